@@ -1,0 +1,83 @@
+"""The envelope of models and checkpoints: safetensors arrays under a versioned, checksummed JSON header."""
+
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from .atomic import PathLike, atomic_file
+from .errors import ClausewrightError, require
+
+Header = TypeVar("Header")
+Arrays = Mapping[str, NDArray[Any]]
+
+_METADATA_KEY = "clausewright"
+
+
+class _Envelope(msgspec.Struct):
+    format: str
+    version: int
+    crc32: int = 0
+    header: msgspec.Raw = msgspec.Raw(b"null")
+
+
+@dataclass(frozen=True)
+class FileFormat(Generic[Header]):
+    name: str
+    version: int
+    header_type: type[Header]
+
+    def write(self, path: PathLike, header: Header, arrays: Arrays) -> None:
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        text = msgspec.json.encode(header, order="deterministic")
+        envelope = _Envelope(self.name, self.version, _checksum(text, contiguous), msgspec.Raw(text))
+        with atomic_file(path) as temporary:
+            temporary.touch()
+            mode = temporary.stat().st_mode
+            try:
+                save_file(contiguous, temporary, {_METADATA_KEY: msgspec.json.encode(envelope).decode()})
+            except SafetensorError as error:
+                raise OSError(f"cannot write {path}: {error}") from error
+            temporary.chmod(mode)  # safetensors ignores the umask
+
+    @contextmanager
+    def read(self, path: PathLike) -> Iterator[tuple[Header, Arrays]]:
+        """Yields the file's content. A fault that the body finds in it is reported with the file's name."""
+        require(Path(path).is_file(), f"there is no {self.name} file at {path}")
+        try:
+            with safe_open(path, "numpy") as file:
+                metadata = file.metadata() or {}
+                require(_METADATA_KEY in metadata, "Clausewright did not write it")
+                envelope = msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
+                require(envelope.format == self.name, f"it is a {envelope.format!r} file")
+                require(
+                    envelope.version <= self.version,
+                    f"format version {envelope.version} is newer than {self.version}; upgrade Clausewright",
+                )
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
+            require(
+                envelope.crc32 == _checksum(bytes(envelope.header), arrays), "it is damaged (bad checksum)"
+            )
+            yield msgspec.json.decode(envelope.header, type=self.header_type), arrays
+        except KeyError as error:
+            raise ClausewrightError(
+                f"cannot read the {self.name} {path}: it lacks the array {error}"
+            ) from error
+        except (SafetensorError, msgspec.DecodeError, TypeError, ClausewrightError) as error:
+            raise ClausewrightError(f"cannot read the {self.name} {path}: {error}") from error
+
+
+def _checksum(header: bytes, arrays: Arrays) -> int:
+    crc = zlib.crc32(header)
+    for name, array in sorted(arrays.items()):
+        crc = zlib.crc32(f"{name} {array.dtype.str} {list(array.shape)}".encode(), crc)
+        crc = zlib.crc32(array.data, crc)
+    return crc

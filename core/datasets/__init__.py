@@ -1,0 +1,5 @@
+"""Labelled images, and the files that they come in."""
+
+from .dataset import Dataset, Split
+
+__all__ = ["Dataset", "Split"]

@@ -1,0 +1,8 @@
+"""The sizes past which input is refused. `docs/formats.md` lists them for users."""
+
+MAX_IMAGE_SIDE = 512
+MAX_CHANNELS = 4
+MAX_VIEW_BITS = 1 << 24
+MAX_CLASSES = 65_536
+MAX_CLAUSES = 1 << 26  # in one specialist
+MAX_CLASS_SUM = 1 << 62

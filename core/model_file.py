@@ -1,0 +1,82 @@
+"""A `Composite` on disk. `docs/formats.md` describes the file."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from .arrays import Shape
+from .atomic import PathLike
+from .clauses import Clauses
+from .composite import Composite
+from .container import Arrays, FileFormat
+from .geometry import Geometry
+from .specialist import Specialist
+from .views import View
+
+
+class _SpecialistHeader(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    view: View
+    geometry: Geometry
+    multiplier: int
+    sum_range: int | None
+    settings: dict[str, Any]
+
+
+class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
+    image_shape: Shape
+    class_names: tuple[str, ...]
+    bias: tuple[int, ...]
+    specialists: list[_SpecialistHeader]
+
+
+MODEL_FORMAT = FileFormat("model", 1, _ModelHeader)
+
+
+def save_composite(model: Composite, path: PathLike) -> None:
+    headers = [
+        _SpecialistHeader(s.name, s.view, s.clauses.geometry, s.multiplier, s.sum_range, s.settings)
+        for s in model.specialists
+    ]
+    arrays = {
+        f"{index}.{name}": array
+        for index, specialist in enumerate(model.specialists)
+        for name, array in _arrays(specialist).items()
+    }
+    MODEL_FORMAT.write(path, _ModelHeader(model.image_shape, model.class_names, model.bias, headers), arrays)
+
+
+def load_composite(path: PathLike) -> Composite:
+    with MODEL_FORMAT.read(path) as (header, arrays):
+        specialists = tuple(
+            _specialist(specialist, arrays, f"{index}.")
+            for index, specialist in enumerate(header.specialists)
+        )
+        return Composite(header.image_shape, header.class_names, specialists, header.bias)
+
+
+def _arrays(specialist: Specialist) -> Arrays:
+    clauses = specialist.clauses
+    arrays: Arrays = {
+        "starts": np.asarray(clauses.starts, np.int64),
+        "literals": np.asarray(clauses.literals, np.int32),
+        "boxes": np.asarray(clauses.boxes, np.int16),
+        "weights": np.asarray(specialist.weights, np.int32),
+    }
+    if specialist.owners is None:
+        return arrays
+    return {**arrays, "owners": np.asarray(specialist.owners, np.int32)}
+
+
+def _specialist(header: _SpecialistHeader, arrays: Arrays, prefix: str) -> Specialist:
+    return Specialist(
+        header.name,
+        header.view,
+        Clauses(header.geometry, *(arrays[prefix + name] for name in ("starts", "literals", "boxes"))),
+        arrays[prefix + "weights"],
+        arrays.get(prefix + "owners"),
+        header.multiplier,
+        header.sum_range,
+        header.settings,
+    )

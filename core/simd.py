@@ -1,0 +1,190 @@
+"""Vectors of 32-bit lanes for Numba kernels. LLVM maps them to AVX-512, AVX2 or NEON.
+
+Vectors support `&`, `|`, `^` and `~`. Nothing here checks bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
+
+LINE = 64
+"""Bytes in a cache line, and in a vector of `LANES` lanes."""
+
+LANES = LINE // 4
+
+Vector = Any
+"""A `VectorType` value, which exists only inside a kernel."""
+
+_I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+
+kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
+"""Compiles a function that Python calls. It allocates nothing, and is cached on disk."""
+
+inlined = njit(
+    forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+"""Compiles a part of a kernel."""
+
+
+class VectorType(types.Type):
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        super().__init__(f"uint32x{lanes}")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        super().__init__(manager, vector, ir.VectorType(_I32, vector.lanes))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no whole vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + LINE, np.uint8)
+    start = -raw.ctypes.data % LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+    """The first two arguments, an array and an index into its flat data, as a pointer."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, lanes: int) -> Any:
+    vector = ir.VectorType(_I32, lanes)
+    word = context.cast(builder, value, value_type, types.uint32)
+    first = builder.insert_element(vector(ir.Undefined), word, _I32(0))
+    return builder.shuffle_vector(first, first, vector(None))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """A vector of `lanes` (a constant) copies of `value`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _broadcast(context, builder, arguments[0], value, lanes.literal_value)
+
+    return VectorType(lanes.literal_value)(value, lanes), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """A vector as wide as `like`, from `array.flat[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, arguments[2].type), align=1)
+
+    return like(array, index, like), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(
+            arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=1
+        )
+
+    return types.void(array, index, vector), emit
+
+
+@intrinsic
+def load64(_: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from `array.flat[index]` on, as an int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, _I64), align=1)
+
+    return types.int64(array, index), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Starts to bring `array.flat[index]` into the cache, to be written."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, _I8)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(1), _I32(3), _I32(1))
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def nonzero_lanes(_: Any, vector: Any) -> Any:
+    """An int64 with bit i set where lane i is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.icmp_unsigned("!=", arguments[0], arguments[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(vector.lanes)), _I64)
+
+    return types.int64(vector), emit
+
+
+@intrinsic
+def funnel_shift(_: Any, low: Any, high: Any, distance: Any) -> Any:
+    """In each lane, the 32 bits of high:low from bit `distance % 32` up."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        distances = _broadcast(context, builder, arguments[2], distance, low.lanes)
+        return _call(
+            builder, f"llvm.fshr.v{low.lanes}i32", distances.type, arguments[1], arguments[0], distances
+        )
+
+    return low(low, high, distance), emit
+
+
+@intrinsic
+def popcount(_: Any, value: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(
+        arguments[0]
+    )
+
+
+@intrinsic
+def trailing_zeros(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], _I1(0))
+
+    return types.int64(types.int64), emit
+
+
+def _define_operator(functions: tuple[Callable[..., Any], ...], instruction: str) -> None:
+    """Gives vectors a binary operator. An integer on its right stands for that value in every lane."""
+
+    def result_type(left: Any, right: Any) -> Any:
+        return left if isinstance(left, VectorType) else None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (left, right), (left_type, right_type) = arguments, signature.args
+        if not isinstance(right_type, VectorType):
+            right = _broadcast(context, builder, right, right_type, left_type.lanes)
+        return getattr(builder, instruction)(left, right)
+
+    for function in functions:
+        type_callable(function)(lambda _: result_type)
+        lower_builtin(function, VectorType, VectorType)(emit)
+        lower_builtin(function, VectorType, types.Integer)(emit)
+
+
+_define_operator((operator.and_, operator.iand), "and_")
+_define_operator((operator.or_, operator.ior), "or_")
+_define_operator((operator.xor, operator.ixor), "xor")
+type_callable(operator.invert)(lambda _: lambda vector: vector if isinstance(vector, VectorType) else None)
+lower_builtin(operator.invert, VectorType)(
+    lambda context, builder, signature, arguments: builder.not_(arguments[0])
+)
