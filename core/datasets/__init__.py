@@ -1,5 +1,8 @@
 """Labelled images, and the files that they come in."""
 
 from .dataset import Dataset, Split
+from .digits import load_digits
+from .loading import load_dataset, load_split
+from .unlabelled import read_images
 
-__all__ = ["Dataset", "Split"]
+__all__ = ["Dataset", "Split", "load_dataset", "load_digits", "load_split", "read_images"]

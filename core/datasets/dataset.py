@@ -1,23 +1,90 @@
 """Labelled images in memory."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..arrays import Images, Integers
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Bits, Images, Integers, Shape, describe_shape
+from ..errors import require
+from ..images import as_images
+from .labels import (
+    as_class_names,
+    as_labels,
+    check_class_names,
+    find_classes,
+    indices_by_name,
+    indices_into,
+    listed,
+    match_classes,
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Images, and for each an index into `class_names`."""
+    """Images, and for each an index into `class_names`. Kernels rely on the checks made here."""
 
     images: Images
     labels: Integers
     class_names: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        images, labels, names = as_images(self.images), as_labels(self.labels), tuple(self.class_names)
+        check_class_names(names)
+        require(labels.dtype.kind == "i", "a Split's labels are indices; for names, use Split.from_arrays")
+        require(
+            len(labels) == len(images),
+            f"there are {len(images):,} images and {len(labels):,} labels; give one label an image",
+        )
+        strays = labels[(labels < 0) | (labels >= len(names))]
+        require(
+            not len(strays),
+            f"label {listed(strays[:1])} is not an index into the {len(names)} class names; "
+            f"use 0 to {len(names) - 1}",
+        )
+        for field, value in (("images", images), ("labels", labels), ("class_names", names)):
+            object.__setattr__(self, field, value)
+
+    @staticmethod
+    def from_arrays(images: ArrayLike, labels: ArrayLike, class_names: ArrayLike | None = None) -> "Split":
+        """Labels are numbers or strings. Without `class_names`, each label that occurs names a class."""
+        pixels, values = as_images(images), as_labels(labels)
+        require(len(pixels), "there are no images")
+        if class_names is None:
+            names = find_classes([values])
+            return Split(pixels, indices_by_name(values, names), names)
+        names = as_class_names(class_names)
+        return Split(pixels, indices_into(values, names), names)
+
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, chosen: slice | Integers) -> "Split":
+    def __getitem__(self, chosen: slice | Integers | Bits) -> "Split":
         return Split(self.images[chosen], self.labels[chosen], self.class_names)
+
+    @property
+    def image_shape(self) -> Shape:
+        height, width, channels = self.images.shape[1:]
+        return height, width, channels
+
+    def with_classes(self, class_names: Sequence[str]) -> "Split":
+        """The same images, labelled by a model's classes. An image of a class that it lacks is an error."""
+        names = tuple(class_names)
+        return Split(self.images, match_classes(self.labels, self.class_names, names), names)
+
+    def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
+        """(kept, held out): `fraction` of each class is held out, but never none or all of two or more."""
+        require(0 < fraction < 1, f"cannot hold out a fraction of {fraction}; use one between 0 and 1")
+        require(seed >= 0, f"seed {seed} is negative; use 0 or more")
+        counts = np.bincount(self.labels)
+        quotas = np.minimum(np.maximum(np.rint(counts * fraction), 1), counts - 1)
+        # NumPy keeps a bit generator's raw stream the same across versions, but not its shuffles.
+        order = np.lexsort((np.random.PCG64(seed).random_raw(len(self)), self.labels))
+        ranks = np.argsort(order) - (counts.cumsum() - counts)[self.labels]
+        held = ranks < quotas[self.labels]
+        require(held.any(), "no class has two images, so none can be held out; add images")
+        return self[~held], self[held]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +93,17 @@ class Dataset:
 
     train: Split | None
     test: Split | None
+
+    def __post_init__(self) -> None:
+        train, test = self.train, self.test
+        require(train is not None or test is not None, "a data set needs a training split or a test split")
+        if train is not None and test is not None:
+            require(
+                train.image_shape == test.image_shape,
+                f"the training images are {describe_shape(train.image_shape)} and the test images "
+                f"{describe_shape(test.image_shape)}; make them one size",
+            )
+            require(
+                train.class_names == test.class_names,
+                "the two splits list different classes; use test.with_classes(train.class_names)",
+            )

@@ -1,0 +1,94 @@
+"""Turns labels as users have them into indices, and matches one list of classes to another."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Integers
+from ..errors import require
+from ..limits import MAX_CLASSES
+
+Labels = NDArray[Any]
+"""One int64 or one string for each image."""
+
+ClassNames = tuple[str, ...]
+
+
+def as_labels(array: ArrayLike) -> Labels:
+    """Accepts whole numbers or strings, shaped (images,) or (images, 1)."""
+    labels = np.asarray(array)
+    if labels.dtype == object:  # as pandas holds strings
+        labels = np.array(labels.tolist())
+    require(
+        labels.ndim >= 1 and labels.shape[1:] in ((), (1,)),
+        f"labels have shape {labels.shape}; give one label an image (for one-hot rows, their argmax)",
+    )
+    labels = labels.reshape(-1)
+    if labels.dtype.kind in "SU":
+        return np.strings.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
+    require(labels.dtype.kind in "biuf", f"labels hold {labels.dtype}; use whole numbers or strings")
+    with np.errstate(invalid="ignore"):
+        numbers = labels.astype(np.int64)
+    changed = labels[numbers != labels]
+    require(not len(changed), f"label {listed(changed[:1])} is not a whole number of at most 63 bits")
+    return numbers
+
+
+def as_class_names(names: ArrayLike) -> ClassNames:
+    return tuple(map(str, as_labels(names).tolist()))
+
+
+def check_class_names(names: ClassNames) -> None:
+    require(all(isinstance(name, str) for name in names), "class names must be strings")
+    require(len(names) <= MAX_CLASSES, f"there are {len(names):,} classes; use at most {MAX_CLASSES:,}")
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    require(not repeated, f"two classes are called {listed(repeated)}; give each its own name")
+
+
+def find_classes(label_sets: Sequence[Labels]) -> ClassNames:
+    """A class for each label that occurs, in sorted order."""
+    require(
+        len({labels.dtype.kind for labels in label_sets}) == 1,
+        "one split's labels are numbers and the other's are strings; use one kind for both",
+    )
+    return as_class_names(np.unique(np.concatenate(label_sets)))
+
+
+def indices_by_name(labels: Labels, class_names: ClassNames) -> Integers:
+    """The index of the class that each label spells."""
+    values, inverse = np.unique(labels, return_inverse=True)
+    names, index_of = as_class_names(values), {name: index for index, name in enumerate(class_names)}
+    unknown = [name for name in names if name not in index_of]
+    require(not unknown, f"the classes ({listed(class_names)}) do not include {listed(unknown)}")
+    return np.array([index_of[name] for name in names], np.int64)[inverse]
+
+
+def indices_into(labels: Labels, class_names: ClassNames) -> Integers:
+    """Where the classes are given, a number is an index already and a string is a name."""
+    return indices_by_name(labels, class_names) if labels.dtype.kind == "U" else labels
+
+
+def match_classes(labels: Integers, old: ClassNames, new: ClassNames) -> Integers:
+    """`labels`, which index `old`, as indices into `new`.
+
+    Names decide, unless one side has no names but indices and the other has no numbers to confuse with them.
+    """
+    indices = tuple(map(str, range(len(new))))
+    if set(old) <= set(indices) and not _has_numbers(new):
+        new = indices
+    elif new == indices and len(old) == len(new) and not _has_numbers(old):
+        old = indices
+    return indices_by_name(np.array(old, np.str_)[labels], new)
+
+
+def listed(values: Sequence[object] | Labels, limit: int = 10) -> str:
+    """The first few of `values`, for a message."""
+    shown = ", ".join(map(repr, np.asarray(values[:limit]).tolist()))
+    return shown if len(values) <= limit else f"{shown} and {len(values) - limit:,} more"
+
+
+def _has_numbers(names: ClassNames) -> bool:
+    return any(name.isdecimal() for name in names)
