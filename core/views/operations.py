@@ -1,4 +1,4 @@
-"""The integer operations of a streaming view, as data, and their meaning in NumPy.
+"""The integer operations of a streaming view, as data, and their meaning on a CPU.
 
 Hardware interprets the same declarations, so a view made of them is exact everywhere.
 """
@@ -37,6 +37,7 @@ class Stencil(Operation, frozen=True):
                 len(taps) % 2 == 1 and len(taps) <= MAX_TAPS and any(taps),
                 f"a stencil has the taps {list(taps)}; use an odd number up to {MAX_TAPS}, not all zero",
             )
+        _check_size("tap", (*self.vertical, *self.horizontal, self.centre))
 
     def output_shape(self, shape: Shape) -> Shape:
         return shape
@@ -53,8 +54,9 @@ class Stencil(Operation, frozen=True):
         return gain * max(map(abs, bounds))
 
     def apply(self, maps: Maps) -> Maps:
-        values = maps.astype(np.int32)
-        return _filter(_filter(values, self.vertical, 2), self.horizontal, 3) + self.centre * values
+        from .filters import separable_filter  # Numba is slow to import, and a declaration does not need it
+
+        return separable_filter(maps, self.vertical, self.horizontal, self.centre)
 
 
 class Compare(Operation, frozen=True):
@@ -67,6 +69,7 @@ class Compare(Operation, frozen=True):
             1 <= len(self.levels) <= MAX_LEVELS,
             f"a comparison has {len(self.levels)} levels; use 1 to {MAX_LEVELS}",
         )
+        _check_size("level", self.levels)
 
     def output_shape(self, shape: Shape) -> Shape:
         height, width, channels = shape
@@ -80,11 +83,6 @@ class Compare(Operation, frozen=True):
         return planes.reshape(count, channels * len(self.levels), height, width)
 
 
-def _filter(maps: Maps, taps: tuple[int, ...], axis: int) -> Maps:
-    size, radius = maps.shape[axis], len(taps) // 2
-    padded = maps.take(np.arange(-radius, size + radius), axis, mode="clip")
-    total = np.zeros_like(maps)
-    for offset, tap in enumerate(taps):
-        shifted = padded[(slice(None),) * axis + (slice(offset, offset + size),)]
-        total += shifted if tap == 1 else tap * shifted
-    return total
+def _check_size(what: str, values: tuple[int, ...]) -> None:
+    largest = max(values, key=abs)
+    require(abs(largest) < 2**31, f"{what} {largest} does not fit 32 bits; use a smaller one")

@@ -1,19 +1,56 @@
-"""Finds views by name."""
+"""Finds host views by name: built in, registered in this process, or installed as entry points."""
 
 from collections.abc import Callable
+from importlib.metadata import entry_points
 
 from ..arrays import Planes
-from ..errors import require
+from ..errors import ClausewrightError, require
+from .host import HOST_VIEWS
+from .streaming import STREAMING_VIEWS
 
 HostFunction = Callable[..., Planes]
+"""Takes `Images`, then its options by keyword. It is called from several threads at once."""
 
-_host_functions: dict[str, HostFunction] = {}
+ENTRY_POINT_GROUP = "clausewright.views"
+
+_host_functions: dict[str, HostFunction] = dict(HOST_VIEWS)
 
 
 def register_host_view(name: str, function: HostFunction) -> None:
+    """Makes `function` the view called `name` in this process, in place of any registered before."""
+    require(
+        callable(function), f"view {name!r} is a {type(function).__name__}; give a function of the images"
+    )
+    require(
+        name not in STREAMING_VIEWS and HOST_VIEWS.get(name, function) is function,
+        f"view {name!r} is built in, and models rely on its meaning; choose another name",
+    )
     _host_functions[name] = function
 
 
 def host_function(name: str) -> HostFunction:
-    require(name in _host_functions, f"there is no view called {name!r}")
+    """The function behind the host view `name`. An entry point is imported on its first use."""
+    if name not in _host_functions:
+        register_host_view(name, _installed_function(name))
     return _host_functions[name]
+
+
+def view_names() -> list[str]:
+    """Every name that `make_view` knows."""
+    return sorted({*STREAMING_VIEWS, *_host_functions, *entry_points(group=ENTRY_POINT_GROUP).names})
+
+
+def _installed_function(name: str) -> HostFunction:
+    offers = {point.value: point for point in entry_points(group=ENTRY_POINT_GROUP, name=name)}
+    require(name not in STREAMING_VIEWS, f"view {name!r} is a streaming view, and has no host function")
+    require(
+        offers,
+        f"there is no view called {name!r}; use one of {', '.join(view_names())}, "
+        "or install the package that provides it, or call register_host_view",
+    )
+    require(len(offers) == 1, f"view {name!r} is provided by {' and '.join(sorted(offers))}; uninstall one")
+    [(target, point)] = offers.items()
+    try:
+        return point.load()
+    except (ImportError, AttributeError) as error:
+        raise ClausewrightError(f"view {name!r} cannot be loaded from {target}: {error}") from error

@@ -3,12 +3,14 @@
 import msgspec
 import numpy as np
 
-from ..arrays import Images, Maps, Planes, Shape
+from ..arrays import Images, Planes, Shape
 from ..errors import require
+from ..images import as_images
+from .host import HOST_VIEWS, check_built_in
+from .maps import as_maps
 from .operations import PIXEL_BOUNDS, Compare, Stencil
+from .options import Option, checked_options
 from .registry import host_function
-
-Option = bool | int | float | str
 
 
 class _View(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -37,7 +39,7 @@ class StreamingView(_View, frozen=True, tag="streaming"):
         return shape
 
     def planes(self, images: Images) -> Planes:
-        maps: Maps = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
+        maps = as_maps(as_images(images))
         for operation in self.operations:
             maps = operation.apply(maps)
         return maps
@@ -51,6 +53,11 @@ class HostView(_View, frozen=True, tag="host"):
 
     options: dict[str, Option] = {}
 
+    def __post_init__(self) -> None:
+        # Finding any other view may import its package, so its options are checked when it runs.
+        if self.name in HOST_VIEWS:
+            check_built_in(self.name, self.options)
+
     def __hash__(self) -> int:
         return hash((self.name, frozenset(self.options.items())))
 
@@ -59,7 +66,12 @@ class HostView(_View, frozen=True, tag="host"):
         return height, width, planes
 
     def planes(self, images: Images) -> Planes:
-        planes = np.asarray(host_function(self.name)(images, **self.options))
+        images = as_images(images).view()
+        if not len(images):  # spares every function this case
+            return self.planes(np.zeros((1, *images.shape[1:]), np.uint8))[:0]
+        images.flags.writeable = False  # other views are reading them
+        function = host_function(self.name)
+        planes = np.asarray(function(images, **checked_options(self.name, function, self.options)))
         require(
             planes.dtype == np.bool_ and planes.ndim == 4 and len(planes) == len(images),
             f"view {self.name!r} gave {planes.dtype} of shape {planes.shape} for {len(images)} images; "
