@@ -1,0 +1,84 @@
+"""Pieces that the blocks build their pipelines from.
+
+Those that add registers do so in the caller's context: call them under `with m.If(advance(m, o))`.
+"""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth.lib import stream
+
+Item = TypeVar("Item")
+
+_ADDENDS_A_STAGE = 4  # two adders deep
+_CAT_PARTS = 64  # Amaranth's simulator overflows Python's stack on a much longer one
+
+
+def runs(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def concatenate(values: Sequence[Value]) -> Value:
+    """`Cat`, for any number of values."""
+    while len(values) > _CAT_PARTS:
+        values = [Cat(run) for run in runs(values, _CAT_PARTS)]
+    return Cat(values)
+
+
+def wire(m: Module, name: str, value: Value) -> Signal:
+    """Names a value that is used more than once. Amaranth would build it again for each use."""
+    signal = Signal(value.shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def advance(m: Module, o: stream.Interface) -> Signal:
+    """High when a pipeline that ends in `o` may move on."""
+    return wire(m, "advance", o.ready | ~o.valid)
+
+
+def transfer(m: Module, name: str, port: stream.Interface) -> Signal:
+    """High when a beat passes."""
+    return wire(m, name, port.valid & port.ready)
+
+
+def successor(counter: Value, period: int) -> Value:
+    return Mux(counter == period - 1, 0, counter + 1)
+
+
+def registered(m: Module, value: Value) -> Signal:
+    """Data a stage later. It needs no reset, because a flag says when it is valid."""
+    stage = Signal(value.shape(), reset_less=True)
+    m.d.sync += stage.eq(value)
+    return stage
+
+
+def delayed(m: Module, flag: Value, stages: int) -> Value:
+    """One bit, `stages` later. Reset clears it."""
+    flags = Signal(stages)
+    m.d.sync += flags.eq(Cat(flag, flags[:-1]))
+    return flags[-1]
+
+
+def sum_stages(addends: int) -> int:
+    """The fewest stages in which `pipelined_sum` adds so many values."""
+    return 0 if addends <= 1 else 1 + sum_stages(-(-addends // _ADDENDS_A_STAGE))
+
+
+def pipelined_sum(m: Module, addends: Sequence[Value], stages: int) -> Value:
+    """Their sum, exactly `stages` later."""
+    for _ in range(stages):
+        addends = [registered(m, _balanced_sum(run)) for run in runs(addends, _ADDENDS_A_STAGE)]
+    return _balanced_sum(addends)
+
+
+def scaled(value: Value, factor: int) -> Value:
+    return value if factor == 1 else -value if factor == -1 else value * factor
+
+
+def _balanced_sum(addends: Sequence[Value]) -> Value:
+    if len(addends) <= 1:
+        return addends[0] if addends else Const(0)
+    half = len(addends) // 2
+    return _balanced_sum(addends[:half]) + _balanced_sum(addends[half:])
