@@ -1,0 +1,35 @@
+"""Runs a job in Amaranth's own simulator, which needs nothing installed but does not see the Verilog."""
+
+from collections.abc import Callable
+
+from amaranth.sim import Simulator, SimulatorContext
+
+from clausewright.hdl import WiredCore
+
+from .bench import Bench
+from .host import Host, Job, Outcome
+from .watchdog import Watchdog
+
+
+def run_in_amaranth(
+    core: WiredCore, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]
+) -> Outcome:
+    bench, outcomes = Bench(core, job.images), []
+
+    async def serve_bench(context: SimulatorContext) -> None:
+        host = Host(
+            job,
+            lambda port: context.get(getattr(bench, port)),
+            lambda port, value: context.set(getattr(bench, port), value),
+        )
+        while host.serve():
+            watchdog.check("Amaranth's simulator")
+            on_heartbeat(host.images_done)
+            await context.changed(bench.wake)
+        outcomes.append(host.outcome)
+
+    simulator = Simulator(bench)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(serve_bench)
+    simulator.run()
+    return outcomes[0]

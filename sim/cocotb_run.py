@@ -1,0 +1,59 @@
+"""Runs a job on exported Verilog, under cocotb.
+
+cocotb's own runner is passed over: it cannot stop a simulator, prints, and acts differently under pytest.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from cocotb_tools import config
+
+from clausewright.errors import require
+from clausewright.hdl.design import VERILOG_FILE, to_verilog
+
+from .bench import HEARTBEAT_CYCLES, Bench, VerilogCore
+from .host import Job, Outcome
+from .simulators import BENCH_MODULE, VerilogSimulator, Workload, libpython
+from .watchdog import Watchdog, likely_cause
+
+JOB_FILE = "job.msgpack"
+OUTCOME_FILE = "outcome.json"
+
+
+def run_in_cocotb(
+    simulator: VerilogSimulator,
+    folder: Path,
+    job: Job,
+    work: Workload,
+    watchdog: Watchdog,
+    on_heartbeat: Callable[[int], object],
+) -> Outcome:
+    """`folder` holds the core's Verilog, and is filled with the build."""
+    (folder / "bench.v").write_text(to_verilog(Bench(VerilogCore(job.ports), job.images), BENCH_MODULE))
+    (folder / JOB_FILE).write_bytes(msgspec.msgpack.encode(job, enc_hook=int))
+    command = simulator.build(folder, ["bench.v", VERILOG_FILE], work, watchdog)
+    patience = simulator.patience(HEARTBEAT_CYCLES * simulator.cycle_seconds(work))
+    log = watchdog.run(command, folder, patience, _environment(), on_heartbeat)
+    # A simulator exits with 0 after a failed test, and after none. Only the outcome shows that it ran.
+    outcome = folder / OUTCOME_FILE
+    require(outcome.is_file(), f"{simulator.name} ended without giving results: {likely_cause(log)}")
+    return msgspec.json.decode(outcome.read_bytes(), type=Outcome)
+
+
+def _environment() -> dict[str, str]:
+    """Ours, without the settings of any other cocotb project."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("COCOTB_", "GPI_", "PYGPI_"))}
+    return inherited | {
+        "GPI_USERS": f"{libpython()};{config.pygpi_entry_point()}",
+        "PYGPI_PYTHON_BIN": sys.executable,
+        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        "COCOTB_TOPLEVEL": BENCH_MODULE,
+        "COCOTB_TEST_MODULES": f"{__package__}.cocotb_host",
+        "COCOTB_REWRITE_ASSERTION_FILES": "",
+        "COCOTB_TRUST_INERTIAL_WRITES": "1",
+        "COCOTB_LOG_LEVEL": "WARNING",
+        "COCOTB_ANSI_OUTPUT": "0",
+    }
