@@ -40,7 +40,10 @@ def _class_names(file: Path) -> ClassNames:
         return tuple(map(str, range(_CLASSES)))
     with naming(file.name):
         names = tuple(filter(None, map(str.strip, file.read_text("utf-8-sig").splitlines())))
-        require(names, "it is empty; list one class name a line")
+        require(
+            1 <= len(names) <= _CLASSES,
+            f"it has {len(names)} lines of text; list only the {_CLASSES} class names, one a line",
+        )
         return names
 
 

@@ -38,6 +38,8 @@ def as_labels(array: ArrayLike) -> Labels:
 
 
 def as_class_names(names: ArrayLike) -> ClassNames:
+    shape = np.shape(names)
+    require(len(shape) == 1, f"class names have shape {shape}; give a list with one name a class")
     return tuple(map(str, as_labels(names).tolist()))
 
 
@@ -91,4 +93,4 @@ def listed(values: Sequence[object] | Labels, limit: int = 10) -> str:
 
 
 def _has_numbers(names: ClassNames) -> bool:
-    return any(name.isdecimal() for name in names)
+    return any(name.removeprefix("-").isdecimal() for name in names)

@@ -1,5 +1,6 @@
 """Finds which format a path holds, and builds splits from it."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 
@@ -42,7 +43,8 @@ def _open(path: Path) -> StoredDataset:
         return open_npz(path)
     found = [(path, opener) for holds, opener in _FOLDER_FORMATS if holds(path)] or [
         (folder, opener)
-        for folder in sorted(filter(Path.is_dir, path.iterdir()))
+        for folder in sorted(path.iterdir())
+        if folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)
         for holds, opener in _FOLDER_FORMATS
         if holds(folder)
     ]

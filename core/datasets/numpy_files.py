@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, is_zipfile
 
 from numpy.lib import format as npy
 
@@ -68,8 +68,7 @@ class _Archive:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        with ZipFile(file) as archive:
-            members = [member for member in archive.namelist() if member.endswith(".npy")]
+        members = [member for member in _checked_members(file) if member.endswith(".npy")]
         self.members = {member.removesuffix(".npy").lower(): member for member in members}
         require(
             len(self.members) == len(members), f"two of {listed(members)} differ only in case; rename one"
@@ -85,3 +84,18 @@ class _Archive:
     def read(self, name: str) -> Array:
         with naming(name), ZipFile(self._file) as archive, archive.open(self.members[name]) as stream:
             return read_npy(stream)
+
+
+def _checked_members(file: Path) -> list[str]:
+    """A zip file's index has no checksum, and damage to it could hide a whole split."""
+    with file.open("rb") as stream:
+        require(is_zipfile(stream), "it is cut short, or np.savez did not write it")
+        archive = ZipFile(stream)
+        for entry in archive.infolist():
+            # A damaged length makes the entries that follow into this one's comment.
+            require(
+                entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) and not entry.comment,
+                "it is damaged, or np.savez did not write it",
+            )
+            archive.open(entry).close()  # compares the index with the member's own header
+        return archive.namelist()
