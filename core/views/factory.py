@@ -1,11 +1,15 @@
 """Builds a view from a name and options, as a recipe gives them."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from .options import Option, checked_options, converted
 from .registry import host_function, view_names
 from .streaming import STREAMING_VIEWS, Operations
 from .view import HostView, StreamingView, View
+
+_OPERATIONS_RULE = Meta(description="a list of tables whose op is 'stencil', then one whose op is 'compare'")
 
 
 def make_view(name: str, /, **options: Any) -> View:
@@ -17,5 +21,5 @@ def make_view(name: str, /, **options: Any) -> View:
     return HostView(name, {key: converted(name, key, value, Option) for key, value in complete.items()})
 
 
-def _as_declared(*, operations: Operations) -> Operations:
+def _as_declared(*, operations: Annotated[Operations, _OPERATIONS_RULE]) -> Operations:
     return operations

@@ -82,7 +82,7 @@ def hog_bits(maps: Maps, cell: int, block_cells: int, bins: int, level: float) -
 @inlined
 def _mirrored(index: int, size: int) -> int:
     """`index`, from −1 to `size`, reflected about the border pixel."""
-    return max(size - 1 - abs(size - 1 - abs(index)), 0) if size > 1 else 0
+    return max(size - 1 - abs(size - 1 - abs(index)), 0)
 
 
 @inlined

@@ -1,4 +1,7 @@
-"""Thresholds that each map takes from its own histogram: Otsu's, and the adaptive thermometer's."""
+"""Thresholds that each map takes from its own histogram: Otsu's, and the adaptive thermometer's.
+
+OpenCV finds Otsu's threshold for one map a call, which on small maps is mostly time spent holding the GIL.
+"""
 
 import math
 

@@ -3,7 +3,8 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, get_args, get_origin
+from types import SimpleNamespace
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 import numpy as np
@@ -28,7 +29,7 @@ def checked_options(view: str, function: Callable[..., Any], given: Mapping[str,
 
     A host view's first parameter takes the images; a streaming view's parameters are all keyword-only.
     """
-    parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+    parameters = list(inspect.signature(function).parameters.values())
     if parameters and parameters[0].kind != inspect.Parameter.KEYWORD_ONLY:
         del parameters[0]
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
@@ -38,10 +39,9 @@ def checked_options(view: str, function: Callable[..., Any], given: Mapping[str,
         require(key in named or takes_any, f"view {view!r} has no option {key!r}; {allowed}")
     options = dict(given)
     for key, parameter in named.items():
-        kind = Option if parameter.annotation is parameter.empty else parameter.annotation
         value = given.get(key, parameter.default)
         require(value is not parameter.empty, f"view {view!r} needs the option {key!r}")
-        options[key] = converted(view, key, value, kind)
+        options[key] = converted(view, key, value, _annotated_type(function, parameter))
     return options
 
 
@@ -51,9 +51,19 @@ def converted(view: str, key: str, value: Any, kind: Any) -> Any:
         return msgspec.convert(msgspec.to_builtins(value, enc_hook=_from_numpy), kind)
     except (msgspec.ValidationError, TypeError) as error:
         shown = " ".join(repr(value).split())
-        raise ClausewrightError(
-            f"view {view!r} cannot take {key} = {shown}; {_rule(kind) or error}"
-        ) from error
+        rule = _rule(kind)
+        # In a list, msgspec's own words say which item is at fault.
+        advice = f"{error}; {rule}" if rule and isinstance(value, list | tuple) else rule or error
+        raise ClausewrightError(f"view {view!r} cannot take {key} = {shown}; {advice}") from error
+
+
+def _annotated_type(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    if parameter.annotation is parameter.empty:
+        return Option
+    # Resolved alone, since the function's other annotations may name types that only a type checker imports.
+    holder = SimpleNamespace(__annotations__={parameter.name: parameter.annotation})
+    names = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})  # or a partial's
+    return get_type_hints(holder, names, include_extras=True)[parameter.name]
 
 
 def _from_numpy(value: Any) -> Any:
