@@ -1,0 +1,72 @@
+"""The CUDA kernel without a GPU: compiled by NVRTC, and run on the CPU against the oracle."""
+
+import sys
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clausewright import Geometry
+from clausewright.trainer.gpu import program
+from clausewright.trainer.layout import Layout
+from support.cuda import emulated_cupy
+from support.learning import CASES, assert_matches_oracle, rule
+
+if sys.platform != "linux":
+    pytest.skip("CuPy and the emulator need Linux", allow_module_level=True)
+
+from cupy_backends.cuda.libs import nvrtc
+
+from clausewright.trainer.gpu import learner
+
+make_learner = partial(learner.GpuLearner, gpu=0)
+
+
+def emulate(monkeypatch, multiprocessors, cooperative=True):
+    cupy = emulated_cupy(multiprocessors, cooperative)
+    monkeypatch.setattr(learner, "cupy", cupy)
+    return cupy.launches
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_kernel_equals_the_oracle(case, monkeypatch):
+    emulate(monkeypatch, multiprocessors=2)
+    assert assert_matches_oracle(make_learner, *CASES[case])
+    assert assert_matches_oracle(make_learner, *CASES[case], worn=True)
+
+
+@pytest.mark.parametrize(
+    ("multiprocessors", "cooperative", "blocks"), [(7, True, 6), (132, True, 6), (132, False, 2), (1, True, 1)]
+)
+def test_the_device_does_not_change_the_result(multiprocessors, cooperative, blocks, monkeypatch):
+    launches = emulate(monkeypatch, multiprocessors, cooperative)
+    assert assert_matches_oracle(make_learner, CASES["many clauses"][0], rule(70, T=20, drop=0.1), 2, 20)
+    assert {(launch.blocks, launch.cooperative) for launch in launches} == {(blocks, blocks > 2)}
+
+
+def test_a_block_with_more_clauses_than_threads(monkeypatch):
+    emulate(monkeypatch, multiprocessors=2)
+    assert assert_matches_oracle(make_learner, CASES["many clauses"][0], rule(2100, T=300), 2, 3, worn=True)
+
+
+@settings(max_examples=300)
+@given(st.integers(2, 65536), st.integers(1, 100_000), st.integers(1, 400), st.booleans())
+def test_blocks_that_wait_for_each_other_are_resident_together(classes, pairs, resident, cooperative):
+    launch = learner.plan_launch(classes, 2 * pairs, resident, cooperative)
+    assert 1 <= launch.blocks <= resident
+    assert launch.team_size == 1 or (cooperative and launch.teams == classes and launch.team_size <= 2 * pairs)
+
+
+@pytest.mark.parametrize("architecture", ["75", "86", "90", "120"])
+@pytest.mark.parametrize(
+    "geometry", [CASES["thermometer"][0], CASES["128×128"][0], CASES["one pixel"][0], Geometry(64, 64, 20, 5, 5)]
+)
+def test_nvrtc_compiles_it(geometry, architecture):
+    compilation = nvrtc.createProgram(program.source(Layout(geometry), 64), "kernel.cu", [], [])
+    try:
+        nvrtc.compileProgram(compilation, ["-std=c++17", f"-arch=sm_{architecture}"])
+    finally:
+        assert not nvrtc.getProgramLog(compilation)
+    binary = nvrtc.getCUBIN(compilation)
+    assert binary.startswith(b"\x7fELF") and b"walk" in binary

@@ -1,0 +1,261 @@
+// The learning rule in CUDA. layout.py says where each bit lies, and program.py defines the capitals.
+//
+// A class is walked by a team of blocks, which share out its clauses and meet once a step to add up their votes.
+// A warp works on one clause at a time: in matching, each lane has 32 patches; in feedback, 32 automata.
+
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+constexpr u32 ALL = 0xffffffffu;
+constexpr int CHUNKS = SPAN_WORDS / 32;
+constexpr int POSITIONS = PATCH_ROWS + PATCH_COLUMNS - 2;
+constexpr int ROW_BITS = WINDOW_WIDTH * PLANES;
+constexpr int MEMBER_BITS = 16;  // the low bits of a tally count the blocks that have voted
+
+enum Feedback { RECOGNISE, ERASE, REJECT };  // Types Ia, Ib and II
+
+struct Clause {
+  u32* automata;
+  u32* list;
+  int* size;
+  const u32* offsets;
+};
+
+__device__ __forceinline__ u32 mix(u32 x) {
+  x = (x ^ x >> 16) * 0x7feb352du;
+  x = (x ^ x >> 15) * 0x846ca68bu;
+  return x ^ x >> 16;
+}
+
+// The lowest `count` bits, for any count.
+__device__ __forceinline__ u32 low_bits(int count) {
+  return count <= 0 ? 0 : count >= 32 ? ALL : (1u << count) - 1;
+}
+
+__device__ __forceinline__ u32 running_total(u32 value, int lane) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    u32 below = __shfl_up_sync(ALL, value, distance);
+    if (lane >= distance) value += below;
+  }
+  return value;
+}
+
+// 32 patches' worth of the literal whose span starts at bit `offset` of the tile.
+__device__ __forceinline__ u32 literal(const u32* tile_at_lane, u32 offset) {
+  const u32* word = tile_at_lane + (offset >> 5);
+  // Where a word is a whole row, no patch reaches into the next.
+  return __funnelshift_r(word[0], WIDTH == 32 ? 0u : word[1], offset);
+}
+
+// The patches, in word 32 * chunk + lane of a span, on which every literal of the clause holds.
+__device__ __forceinline__ u32 match(const u32* tile, const Clause& clause, int chunk, int lane) {
+  const u32* at = tile + 32 * chunk + lane;
+  const int size = *clause.size;
+  u32 patches = at[PATCHES_WORD];
+  for (int first = 0; first < min(size, CAPACITY); first += 8) {
+    const uint4 a = *(const uint4*)(clause.list + first), b = *(const uint4*)(clause.list + first + 4);
+    patches &= literal(at, a.x) & literal(at, a.y) & literal(at, a.z) & literal(at, a.w) &
+               literal(at, b.x) & literal(at, b.y) & literal(at, b.z) & literal(at, b.w);
+    if (!__any_sync(ALL, patches != 0)) return 0;
+  }
+  if (size > CAPACITY)
+    for (int word = 0; word < 2 * FEATURE_WORDS; word++)
+      for (u32 bits = clause.automata[(SLICES - 1) * WORDS + word]; bits; bits &= bits - 1)
+        patches &= literal(at, clause.offsets[32 * word + __ffs(bits) - 1]);
+  return patches;
+}
+
+__device__ __forceinline__ bool fires(const u32* tile, const Clause& clause, int lane) {
+  for (int chunk = 0; chunk < CHUNKS; chunk++)
+    if (__any_sync(ALL, match(tile, clause, chunk, lane) != 0)) return true;
+  return false;
+}
+
+// One of the patches that a firing clause matches, uniformly, as its bit in a span.
+__device__ __forceinline__ int pick_patch(const u32* tile, const Clause& clause, u32 draw, int lane) {
+  u32 patches = 0, count = 0;
+  for (int chunk = 0; chunk < CHUNKS; chunk++) {
+    patches = match(tile, clause, chunk, lane);
+    count += __popc(patches);
+  }
+  u32 rank = __umulhi(draw, __shfl_sync(ALL, running_total(count, lane), 31));
+  for (int chunk = 0; chunk < CHUNKS; chunk++) {
+    if (CHUNKS > 1) patches = match(tile, clause, chunk, lane);
+    const u32 through = running_total(__popc(patches), lane), past = __ballot_sync(ALL, rank < through);
+    if (past) {
+      const int word = __ffs(past) - 1;
+      rank -= __shfl_sync(ALL, through - __popc(patches), word);
+      const u32 bits = __shfl_sync(ALL, patches, word);
+      return 32 * (32 * chunk + word) + __ffs(__ballot_sync(ALL, (u32)__popc(bits & low_bits(lane + 1)) > rank)) - 1;
+    }
+    rank -= __shfl_sync(ALL, through, 31);
+  }
+  return 0;
+}
+
+// Features 32 * word onwards of one patch.
+__device__ __forceinline__ u32 features(const u32* __restrict__ string, int patch, int word) {
+  const int first = 32 * word, columns = PATCH_ROWS - 1 - first, pixels = POSITIONS - first;
+  u32 bits = low_bits(patch / WIDTH - first) | (low_bits(columns + patch % WIDTH) & ~low_bits(columns));
+  for (int filled = max(pixels, 0); filled < 32;) {
+    const int row = (filled - pixels) / ROW_BITS, along = (filled - pixels) % ROW_BITS;
+    if (row >= WINDOW_HEIGHT) break;
+    const int from = (patch + row * WIDTH) * PLANES + along;
+    const u32 run = __funnelshift_r(string[from >> 5], string[(from >> 5) + 1], from);
+    bits |= (run & low_bits(ROW_BITS - along)) << filled;
+    filled += ROW_BITS - along;
+  }
+  return bits;
+}
+
+// Rebuilds a clause's list and size from its automata.
+__device__ __forceinline__ void relist(const Clause& clause, int lane) {
+  int size = 0;
+  for (int first = 0; first < 2 * FEATURE_WORDS; first += 32) {
+    const int word = first + lane;
+    u32 bits = word < 2 * FEATURE_WORDS ? clause.automata[(SLICES - 1) * WORDS + word] : 0;
+    const u32 through = running_total(__popc(bits), lane);
+    for (int entry = size + through - __popc(bits); bits && entry < CAPACITY; bits &= bits - 1)
+      clause.list[entry++] = clause.offsets[32 * word + __ffs(bits) - 1];
+    size += __shfl_sync(ALL, through, 31);
+  }
+  if (lane < 8 && size + lane < CAPACITY) clause.list[size + lane] = 32 * PATCHES_WORD;
+  if (lane == 0) *clause.size = size;
+}
+
+// Steps a clause's automata, and returns whether a literal was included or excluded.
+__device__ __forceinline__ bool feed(const Clause& clause, Feedback kind, bool boosted, const u32* __restrict__ string,
+                                     int patch, const u32* __restrict__ pool, u32 draw, int lane) {
+  u32 flips = 0;
+  for (int word = lane; word < 2 * FEATURE_WORDS; word += 32) {
+    const bool negated = word >= FEATURE_WORDS;
+    const int feature_word = negated ? word - FEATURE_WORDS : word;
+    u32 states[SLICES], highest = ALL, above_lowest = 0;
+#pragma unroll
+    for (int bit = 0; bit < SLICES; bit++) states[bit] = clause.automata[bit * WORDS + word];
+
+    // Type II raises the false literals as Type Ia raises the true ones, and has no coins.
+    u32 raised = kind == ERASE ? 0 : features(string, patch, feature_word) ^ (negated != (kind == REJECT) ? ALL : 0);
+    u32 coins = kind == REJECT ? 0 : pool[(draw >> 5) % COIN_WORDS + word];
+    coins = __funnelshift_r(coins, coins, draw);
+    const u32 up = boosted ? raised : raised & ~coins, down = ~raised & coins;
+
+#pragma unroll
+    for (int bit = 0; bit < SLICES; bit++) highest &= states[bit], above_lowest |= states[bit];
+    u32 carry = ((up & ~highest) | (down & above_lowest)) & low_bits(FEATURES - 32 * feature_word);
+#pragma unroll
+    for (int bit = 0; bit < SLICES; bit++) {
+      if (carry) clause.automata[bit * WORDS + word] = states[bit] ^ carry;
+      if (bit == SLICES - 1) flips |= carry;
+      carry &= states[bit] ^ down;
+    }
+  }
+  __syncwarp();  // every lane has read the old list before any writes the new
+  return __any_sync(ALL, flips != 0);
+}
+
+// Adds a block's votes to its team's, and waits for the rest. One word is both the barrier and the sum.
+// The wait ends only because a cooperative launch keeps all of a team's blocks resident together.
+__device__ __forceinline__ i64 class_sum(u64* tally, u64 votes, int team_size) {
+  if (team_size == 1) return (i64)votes;
+  const u64 mine = (votes << MEMBER_BITS) + 1;
+  u64 seen = atomicAdd(tally, mine) + mine;
+  while ((seen & low_bits(MEMBER_BITS)) != (u64)team_size) seen = *(volatile u64*)tally;
+  return (i64)seen >> MEMBER_BITS;
+}
+
+__device__ __forceinline__ void prefetch(const u32* address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.L2 [%0];" : : "l"(address));
+#endif
+}
+
+// Takes each class through its steps `skip` to `skip + count`.
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
+walk(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* __restrict__ starts,
+     const bool* __restrict__ active, const u32* __restrict__ pool, const u32* __restrict__ offsets,
+     const u32* __restrict__ blank_tile, u32* automata, int* weights, u32* lists, int* sizes, bool* fired,
+     u64* tallies, u32* spilled_tiles, int classes, int clauses_per_class, int T, int weighted, int boosted,
+     int most_literals, int team_size, int skip, int count) {
+  __shared__ u32 shared_tile[TILE_IS_SHARED ? TILE_WORDS : 1];
+  __shared__ int queue[MAX_THREADS], queued[2];
+  __shared__ u64 block_votes;
+  __shared__ u32 step_limit;
+
+  const int thread = threadIdx.x, threads = blockDim.x, lane = thread % 32, warp = thread / 32, warps = threads / 32;
+  const int member = blockIdx.x % team_size, mine = (clauses_per_class - member + team_size - 1) / team_size;
+  u32* const tile = TILE_IS_SHARED ? shared_tile : spilled_tiles + (size_t)blockIdx.x * TILE_WORDS;
+  auto clause_at = [&](int index) {
+    return Clause{automata + (size_t)index * SLICES * WORDS, lists + (size_t)index * CAPACITY, sizes + index, offsets};
+  };
+
+  for (int word = PATCHES_WORD + thread; word < TILE_WORDS; word += threads) tile[word] = blank_tile[word];
+  if (thread == 0) block_votes = 0, queued[0] = queued[1] = 0;
+  int turn = 0;  // which of the two queue counters is in use, while the other is cleared
+
+  for (int owner = blockIdx.x / team_size; owner < classes; owner += gridDim.x / team_size) {
+    // Members take clauses in turn, so that each has as many positive as negative ones.
+    const int first = owner * clauses_per_class + member;
+    const i64 begin = starts[owner] + skip, end = min(starts[owner + 1], begin + count);
+    if (skip == 0)
+      for (int slot = warp; slot < mine; slot += warps) relist(clause_at(first + slot * team_size), lane);
+
+    for (i64 step = begin; step < end; step++) {
+      const u32* const image = images + (size_t)(steps[2 * step] >> 1) * 2 * STRING_WORDS;
+      const int direction = steps[2 * step] & 1 ? 1 : -1;
+      const u32 step_key = steps[2 * step + 1];
+      for (int word = thread; word < STRING_WORDS; word += threads) {
+        tile[word] = image[word];
+        tile[STRING_WORDS + word] = ~image[word];
+      }
+      if (step + 1 < end && 8 * thread < 2 * STRING_WORDS)
+        prefetch(images + (size_t)(steps[2 * step + 2] >> 1) * 2 * STRING_WORDS + 8 * thread);
+      __syncthreads();
+
+      i64 votes = 0;
+      for (int slot = warp; slot < mine; slot += warps) {
+        const int index = first + slot * team_size;
+        const bool on = active[index] && fires(tile, clause_at(index), lane);
+        if (lane == 0) fired[index] = on, votes += on ? weights[index] : 0;
+      }
+      if (votes) atomicAdd(&block_votes, (u64)votes);
+      __syncthreads();
+
+      if (thread == 0) {
+        const i64 vote = max(-(i64)T, min((i64)T, class_sum(tallies + step, block_votes, team_size)));
+        step_limit = (u32)(((T - direction * vote) << (CHANCE_BITS - 1)) / T);
+        block_votes = 0;
+      }
+      __syncthreads();
+
+      const u32 limit = step_limit;
+      for (int base = 0; base < mine; base += threads, turn ^= 1) {
+        if (base + thread < mine) {
+          const int index = first + (base + thread) * team_size, weight = weights[index];
+          const u32 key = mix(step_key ^ (u32)index * CLAUSE_STRIDE);
+          const bool on = fired[index], type_one = (weight > 0) == (direction > 0);
+          const Feedback kind = !type_one ? REJECT : on && sizes[index] <= most_literals ? RECOGNISE : ERASE;
+          if (key >> (32 - CHANCE_BITS) < limit && active[index] && (type_one || on))
+            queue[atomicAdd(queued + turn, 1)] = 4 * index + kind;
+          if (weighted && on && mix(key + WEIGHT_DRAW) >> (32 - CHANCE_BITS) < limit && weight != -direction)
+            weights[index] = weight + direction;
+        }
+        if (thread == 0) queued[turn ^ 1] = 0;
+        __syncthreads();
+
+        for (int entry = warp; entry < queued[turn]; entry += warps) {
+          const int index = queue[entry] / 4;
+          const Feedback kind = (Feedback)(queue[entry] % 4);
+          const Clause clause = clause_at(index);
+          const u32 key = mix(step_key ^ (u32)index * CLAUSE_STRIDE);
+          const int patch = kind == ERASE ? 0 : pick_patch(tile, clause, mix(key + PATCH_DRAW), lane);
+          if (feed(clause, kind, boosted, image + STRING_WORDS, patch, pool, mix(key + COIN_DRAW), lane))
+            relist(clause, lane);
+        }
+        __syncthreads();
+      }
+    }
+  }
+}
