@@ -2,11 +2,13 @@
 
 from .clauses import Clauses
 from .composite import Composite
-from .datasets import Dataset, Split
+from .datasets import Dataset, Split, load_dataset, load_digits, load_split
 from .errors import ClausewrightError
+from .evaluation import evaluate
 from .geometry import Geometry
 from .specialist import Specialist
-from .views import make_view
+from .views import make_view, register_host_view
+from .voting import combine
 
 __all__ = [
     "Clauses",
@@ -16,5 +18,11 @@ __all__ = [
     "Geometry",
     "Specialist",
     "Split",
+    "combine",
+    "evaluate",
+    "load_dataset",
+    "load_digits",
+    "load_split",
     "make_view",
+    "register_host_view",
 ]

@@ -8,13 +8,15 @@ from pathlib import Path
 
 PathLike = str | os.PathLike[str]
 
+UNFINISHED_PREFIX = ".unfinished-"
+
 
 @contextmanager
 def atomic_files(folder: PathLike) -> Iterator[Path]:
     """Yields an empty folder to write files in; they move into `folder` once all are whole."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=folder) as staging:
+    with tempfile.TemporaryDirectory(prefix=UNFINISHED_PREFIX, dir=folder) as staging:
         yield Path(staging)
         written = sorted(Path(staging).iterdir())
         for file in written:

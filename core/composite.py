@@ -69,6 +69,10 @@ class Composite:
     def clause_count(self) -> int:
         return sum(len(specialist.clauses) for specialist in self.specialists)
 
+    @property
+    def multipliers(self) -> Integers:
+        return np.array([specialist.multiplier for specialist in self.specialists], np.int64)
+
     @cached_property
     def sum_bounds(self) -> tuple[int, int]:
         """The least and the greatest class sum that any image could get."""
@@ -87,33 +91,28 @@ class Composite:
         )
         return pixels
 
-    def specialist_sums(
-        self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
-    ) -> Integers:
-        """Each specialist's own class sums, before its multiplier: (specialists, images, classes)."""
-        empty = np.zeros((len(self.specialists), 0, self.classes), np.int64)
-        return np.concatenate([empty, *self._batch_sums(images, threads, progress)], axis=1)
-
     def class_sums(
         self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
     ) -> Integers:
         """The integer score of every class for every image: (images, classes)."""
-        empty = np.zeros((0, self.classes), np.int64)
-        return np.concatenate([empty, *map(self.vote, self._batch_sums(images, threads, progress))])
-
-    def vote(self, specialist_sums: Integers) -> Integers:
-        """Class sums from `specialist_sums`."""
-        multipliers = np.array([specialist.multiplier for specialist in self.specialists])
-        return np.einsum("s,sik->ik", multipliers, specialist_sums) + self.bias
+        votes = map(self.vote, self.batch_sums(images, threads=threads, progress=progress))
+        return np.concatenate([np.zeros((0, self.classes), np.int64), *votes])
 
     def predict(self, images: ArrayLike, *, threads: int | None = None) -> Integers:
         """Each image's class, as an index into `class_names`. A tie goes to the lowest."""
         return self.class_sums(images, threads=threads).argmax(1)
 
-    def _batch_sums(self, images: ArrayLike, threads: int | None, progress: Progress) -> Iterator[Integers]:
+    def batch_sums(
+        self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
+    ) -> Iterator[Integers]:
+        """Yields each specialist's own sums, (specialists, images, classes), for one batch after another."""
         for sums in self._evaluator.batch_sums(self.check_images(images), threads):
             progress(sums.shape[1])
             yield sums
+
+    def vote(self, specialist_sums: Integers) -> Integers:
+        """Class sums, from one of `batch_sums`."""
+        return np.einsum("s,sik->ik", self.multipliers, specialist_sums) + self.bias
 
     @cached_property
     def _evaluator(self) -> "Evaluator":

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from .atomic import PathLike, atomic_file
-from .errors import ClausewrightError, require
+from .errors import ClausewrightError, naming, require
 
 Header = TypeVar("Header")
 Arrays = Mapping[str, NDArray[Any]]
@@ -48,31 +48,40 @@ class FileFormat(Generic[Header]):
                 raise OSError(f"cannot write {path}: {error}") from error
             temporary.chmod(mode)  # safetensors ignores the umask
 
+    def read_header(self, path: PathLike) -> Header:
+        """The header alone, which is quick but unchecked by the checksum."""
+        with self._open(path) as (_, envelope):
+            return msgspec.json.decode(envelope.header, type=self.header_type)
+
     @contextmanager
     def read(self, path: PathLike) -> Iterator[tuple[Header, Arrays]]:
         """Yields the file's content. A fault that the body finds in it is reported with the file's name."""
-        require(Path(path).is_file(), f"there is no {self.name} file at {path}")
-        try:
-            with safe_open(path, "numpy") as file:
-                metadata = file.metadata() or {}
-                require(_METADATA_KEY in metadata, "Clausewright did not write it")
-                envelope = msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
-                require(envelope.format == self.name, f"it is a {envelope.format!r} file")
-                require(
-                    envelope.version <= self.version,
-                    f"format version {envelope.version} is newer than {self.version}; upgrade Clausewright",
-                )
-                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
+        with self._open(path) as (file, envelope):
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
             require(
                 envelope.crc32 == _checksum(bytes(envelope.header), arrays), "it is damaged (bad checksum)"
             )
             yield msgspec.json.decode(envelope.header, type=self.header_type), arrays
-        except KeyError as error:
-            raise ClausewrightError(
-                f"cannot read the {self.name} {path}: it lacks the array {error}"
-            ) from error
-        except (SafetensorError, msgspec.DecodeError, TypeError, ClausewrightError) as error:
-            raise ClausewrightError(f"cannot read the {self.name} {path}: {error}") from error
+
+    @contextmanager
+    def _open(self, path: PathLike) -> Iterator[tuple[Any, _Envelope]]:
+        require(Path(path).is_file(), f"there is no {self.name} file at {path}")
+        with naming(f"cannot read the {self.name} {path}"):
+            try:
+                with safe_open(path, "numpy") as file:
+                    metadata = file.metadata() or {}
+                    require(_METADATA_KEY in metadata, "Clausewright did not write it")
+                    envelope = msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
+                    require(envelope.format == self.name, f"it is a {envelope.format!r} file")
+                    require(
+                        envelope.version <= self.version,
+                        f"its format, {envelope.version}, is newer than {self.version}; upgrade Clausewright",
+                    )
+                    yield file, envelope
+            except KeyError as error:
+                raise ClausewrightError(f"it lacks the array {error}") from error
+            except (SafetensorError, msgspec.DecodeError, TypeError) as error:
+                raise ClausewrightError(f"it is damaged, or another kind of file ({error})") from error
 
 
 def _checksum(header: bytes, arrays: Arrays) -> int:

@@ -1,5 +1,14 @@
 """The one exception that Clausewright raises on purpose."""
 
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import BadZipFile
+
+# ValueError includes our own errors; zipfile raises RuntimeError for encryption and unknown compression.
+_FAULTS = (OSError, EOFError, ValueError, RuntimeError, MemoryError, BadZipFile, zlib.error)
+
 
 class ClausewrightError(ValueError):
     """A problem that the user can put right. Its message is one line: the value, the rule and the fix."""
@@ -9,3 +18,13 @@ def require(condition: object, message: str) -> None:
     """Raises `ClausewrightError` with `message` unless `condition` holds."""
     if not condition:
         raise ClausewrightError(message)
+
+
+@contextmanager
+def naming(place: Path | str) -> Iterator[None]:
+    """Reports a fault in the body as one line that starts with `place`. Uses nest, outermost first."""
+    try:
+        yield
+    except _FAULTS as error:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        raise ClausewrightError(" ".join(f"{place}: {cause}".splitlines())) from error

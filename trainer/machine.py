@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from clausewright import Clauses, Geometry
-from clausewright.arrays import Integers
+from clausewright.arrays import Integers, Words
 from clausewright.parallel import Progress, batches
 from clausewright.simd import aligned_zeros
 
@@ -33,13 +33,11 @@ class Machine:
     def draw_epoch(self, number: int, labels: Integers) -> Epoch:
         return draw_epoch(self.seed, number, labels, self.classes, self.clause_count, self.rule.drop)
 
-    def clauses(self) -> Clauses:
-        parts = batches(self.clause_count, max(1, _FREEZE_BITS // self.geometry.literals))
-        masks = (self.layout.unpack_literals(self.automata[part, -1]) for part in parts)
-        return Clauses.concatenate([Clauses.from_include(self.geometry, include) for include in masks])
 
-    def owners(self) -> Integers:
-        return np.repeat(np.arange(self.classes, dtype=np.int32), self.rule.clauses_per_class)
+def frozen_clauses(layout: Layout, automata: Words) -> Clauses:
+    parts = batches(len(automata), max(1, _FREEZE_BITS // layout.geometry.literals))
+    masks = (layout.unpack_literals(automata[part, -1]) for part in parts)
+    return Clauses.concatenate([Clauses.from_include(layout.geometry, include) for include in masks])
 
 
 class Learner(Protocol):

@@ -20,10 +20,18 @@ from .rule import Rule
 
 
 def learn_epoch(
-    geometry: Geometry, rule: Rule, states: Integers, weights: Integers, planes: Planes, epoch: Epoch, pool: Words
+    geometry: Geometry,
+    rule: Rule,
+    states: Integers,
+    weights: Integers,
+    planes: Planes,
+    epoch: Epoch,
+    pool: Words,
 ) -> None:
     """Updates `states`, shaped (clauses, literals) and from 0 to 255, and `weights`, in place."""
-    for image, target, other, step_key in zip(epoch.images, epoch.targets, epoch.others, epoch.keys, strict=True):
+    for image, target, other, step_key in zip(
+        epoch.images, epoch.targets, epoch.others, epoch.keys, strict=True
+    ):
         truths = _patch_literals(geometry, planes[image])
         for owner, direction in ((target, 1), (other, -1)):
             clauses = np.arange(rule.clauses_per_class) + owner * rule.clauses_per_class
@@ -37,7 +45,10 @@ def learn_epoch(
             patch_draws, coin_draws = mix(keys + PATCH_DRAW), mix(keys + COIN_DRAW)
 
             for i in np.flatnonzero(keys >> (32 - CHANCE_BITS) < limit):
-                type_one, coin = weights[clauses[i]] * direction > 0, _coins(geometry, pool, int(coin_draws[i]))
+                type_one, coin = (
+                    weights[clauses[i]] * direction > 0,
+                    _coins(geometry, pool, int(coin_draws[i])),
+                )
                 patches = np.flatnonzero(matches[i])
                 true = truths[patches[int(patch_draws[i]) * len(patches) >> 32]] if fired[i] else coin
                 if type_one and fired[i] and included[i].sum() <= rule.most_literals(geometry.literals):

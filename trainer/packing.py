@@ -19,7 +19,7 @@ def pack_planes(layout: Layout, planes: Planes, packed: Words) -> None:
     _interleave(bits.view(np.uint8), np.empty(bits.shape[2], np.uint32), packed)
 
 
-def pack_images(layout: Layout, view: View, images: Images, *, mirror: bool, threads: int) -> Words:
+def pack_images(layout: Layout, view: View, images: Images, mirror: bool, threads: int) -> Words:
     """Every image through `view`; with `mirror`, then every image again, mirrored left to right."""
     sources = [images, images[:, :, ::-1]] if mirror else [images]
     packed = aligned_zeros((len(sources), len(images), 2, layout.string_words), np.uint32)

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ..arrays import Bytes, Images
-from ..errors import require
+from ..errors import naming, require
 from .labels import ClassNames
-from .reading import Array, Role, StoredDataset, StoredSplit, naming
+from .reading import Array, Role, StoredDataset, StoredSplit
 
 _FILES: dict[Role, list[str]] = {
     "train": [f"data_batch_{number}.bin" for number in range(1, 6)],

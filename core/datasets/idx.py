@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import ClausewrightError, require
+from ..errors import ClausewrightError, naming, require
 from .labels import listed
-from .reading import Array, Role, StoredDataset, StoredSplit, naming, read_rest
+from .reading import Array, Role, StoredDataset, StoredSplit, read_rest
 
 # A leading dot marks the metadata that macOS leaves beside a file.
 _NAME = re.compile(r"(?!\.)(?P<set>.*)(?P<content>images|labels)[-._]idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from ..atomic import PathLike
-from ..errors import require
+from ..errors import naming, require
 from .cifar import holds_cifar, open_cifar
 from .dataset import Dataset, Split
 from .idx import holds_idx, open_idx
 from .labels import as_labels, find_classes, indices_by_name, listed
 from .numpy_files import open_npz
-from .reading import Role, StoredDataset, naming
+from .reading import Role, StoredDataset
 
 _FOLDER_FORMATS = ((holds_cifar, open_cifar), (holds_idx, open_idx))
 _EXPECTED = "give an .npz file, a folder of IDX files, or CIFAR-10's binary (not Python) version"

@@ -8,9 +8,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, is_zipfile
 
 from numpy.lib import format as npy
 
-from ..errors import ClausewrightError, require
+from ..errors import ClausewrightError, naming, require
 from .labels import as_class_names, listed
-from .reading import Array, Role, StoredDataset, StoredSplit, naming, read_rest
+from .reading import Array, Role, StoredDataset, StoredSplit, read_rest
 
 _PAIRS: dict[Role, list[tuple[str, str]]] = {
     "test": [("x_test", "y_test"), ("test_images", "test_labels")],

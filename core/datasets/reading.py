@@ -1,27 +1,21 @@
-"""What every file format shares: errors that name the file, and reads that do not trust a header."""
+"""What every file format shares: splits that are read on demand, and reads that do not trust a header."""
 
 import math
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import BufferedIOBase
-from pathlib import Path
 from typing import IO, Any, Literal
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import ClausewrightError, require
+from ..errors import require
 from .labels import ClassNames
 
 Array = NDArray[Any]
 Role = Literal["train", "test"]
 
 _CHUNK = 1 << 20
-# ValueError includes our own errors; zipfile raises RuntimeError for encryption and unknown compression.
-_FAULTS = (OSError, EOFError, ValueError, RuntimeError, MemoryError, BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -37,16 +31,6 @@ class StoredSplit:
 class StoredDataset:
     splits: dict[Role, StoredSplit]
     class_names: ClassNames | None = None
-
-
-@contextmanager
-def naming(place: Path | str) -> Iterator[None]:
-    """Reports a fault in the body as one line that starts with `place`. Uses nest, outermost first."""
-    try:
-        yield
-    except _FAULTS as error:
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        raise ClausewrightError(" ".join(f"{place}: {cause}".splitlines())) from error
 
 
 def read_rest(stream: IO[bytes] | BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..arrays import Images, Shape, describe_shape
 from ..atomic import PathLike
-from ..errors import ClausewrightError, require
+from ..errors import ClausewrightError, naming, require
 from ..images import as_images
 from .numpy_files import read_npy, read_npz_images
-from .reading import Array, naming
+from .reading import Array
 
 
 def read_images(paths: Iterable[PathLike], shape: Shape) -> tuple[Images, list[str]]:

@@ -59,7 +59,10 @@ def assert_matches_oracle(make_learner, geometry, rule, classes, count, *, epoch
     if worn:
         rng, shape = np.random.default_rng(seed), (machine.clause_count, geometry.literals)
         included = rng.random(shape) < min(0.3, 3 / geometry.literals)
-        set_states(machine, np.where(included, rng.choice([128, 129, 255], shape), rng.choice([0, 1, 99, 126], shape)))
+        set_states(
+            machine,
+            np.where(included, rng.choice([128, 129, 255], shape), rng.choice([0, 1, 99, 126], shape)),
+        )
     states, weights = states_of(machine), machine.weights.copy()
     start = states.copy()
     learner = make_learner(machine, packed(machine, planes))

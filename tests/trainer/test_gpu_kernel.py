@@ -37,7 +37,8 @@ def test_the_kernel_equals_the_oracle(case, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("multiprocessors", "cooperative", "blocks"), [(7, True, 6), (132, True, 6), (132, False, 2), (1, True, 1)]
+    ("multiprocessors", "cooperative", "blocks"),
+    [(7, True, 6), (132, True, 6), (132, False, 2), (1, True, 1)],
 )
 def test_the_device_does_not_change_the_result(multiprocessors, cooperative, blocks, monkeypatch):
     launches = emulate(monkeypatch, multiprocessors, cooperative)
@@ -55,12 +56,15 @@ def test_a_block_with_more_clauses_than_threads(monkeypatch):
 def test_blocks_that_wait_for_each_other_are_resident_together(classes, pairs, resident, cooperative):
     launch = learner.plan_launch(classes, 2 * pairs, resident, cooperative)
     assert 1 <= launch.blocks <= resident
-    assert launch.team_size == 1 or (cooperative and launch.teams == classes and launch.team_size <= 2 * pairs)
+    assert launch.team_size == 1 or (
+        cooperative and launch.teams == classes and launch.team_size <= 2 * pairs
+    )
 
 
 @pytest.mark.parametrize("architecture", ["75", "86", "90", "120"])
 @pytest.mark.parametrize(
-    "geometry", [CASES["thermometer"][0], CASES["128×128"][0], CASES["one pixel"][0], Geometry(64, 64, 20, 5, 5)]
+    "geometry",
+    [CASES["thermometer"][0], CASES["128×128"][0], CASES["one pixel"][0], Geometry(64, 64, 20, 5, 5)],
 )
 def test_nvrtc_compiles_it(geometry, architecture):
     compilation = nvrtc.createProgram(program.source(Layout(geometry), 64), "kernel.cu", [], [])

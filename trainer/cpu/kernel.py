@@ -42,7 +42,14 @@ def _class_sum(
 
 @inlined
 def _decide(
-    step_key: int, direction: int, limit: int, first: int, active: Bits, fixed: Constants, bank: Bank, scratch: Scratch
+    step_key: int,
+    direction: int,
+    limit: int,
+    first: int,
+    active: Bits,
+    fixed: Constants,
+    bank: Bank,
+    scratch: Scratch,
 ) -> None:
     """Moves the weights and chooses each clause's feedback. It has no branch, so that it vectorises."""
     count, shift, chance = fixed.clauses_per_class, np.uint32(32 - CHANCE_BITS), np.uint32(limit)
@@ -70,12 +77,19 @@ def _enqueue(fixed: Constants, scratch: Scratch) -> int:
         others += np.uint64(action & 1)  # RECOGNISE and REJECT
     for entry in range(others):
         queue[erased + entry] = queue[np.uint64(count) + entry]
-    return np.int64(erased + others)
+    return int(np.int64(erased + others))
 
 
 @kernel
 def walk(
-    owner: int, steps: Words, images: Words, active: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
+    owner: int,
+    steps: Words,
+    images: Words,
+    active: Bits,
+    fixed: Constants,
+    tables: Tables,
+    bank: Bank,
+    scratch: Scratch,
 ) -> None:
     first, clause_words = owner * fixed.clauses_per_class, SLICES * bank.automata.shape[2]
     for step in range(len(steps)):

@@ -33,7 +33,9 @@ def stage(images: Words, image: int, tables: Tables, scratch: Scratch) -> None:
     for copy in range(len(tables.copies)):
         shift, at = tables.copies[copy, 0], tables.copies[copy, 1]
         for word in range(0, words, LANES):
-            bits = funnel_shift(load(images, first + word, vector), load(images, first + word + 1, vector), shift)
+            bits = funnel_shift(
+                load(images, first + word, vector), load(images, first + word + 1, vector), shift
+            )
             store(scratch.tile, at + 4 * word, bits)
             store(scratch.tile, at + 4 * (words + word), ~bits)
     for word in range(0, words, LANES):
@@ -120,7 +122,9 @@ def toggle(clause: int, offset: int, included: bool, fixed: Constants, bank: Ban
         bank.sizes[clause] = size + 1
         return True
     for first in range(0, capacity, CHUNK):
-        same = nonzero_lanes(load(bank.lists, clause * capacity + first, splat(0, CHUNK)) ^ offset) ^ _ALL_LANES
+        same = (
+            nonzero_lanes(load(bank.lists, clause * capacity + first, splat(0, CHUNK)) ^ offset) ^ _ALL_LANES
+        )
         if same:
             bank.lists[clause, first + trailing_zeros(same)] = bank.lists[clause, size - 1]
             break

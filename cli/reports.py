@@ -1,0 +1,78 @@
+"""Results as text for people."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from clausewright import Composite
+from clausewright.arrays import describe_shape
+from clausewright.evaluation import Evaluation
+from clausewright.views import HostView
+
+from .command import Report
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
+    """The first `text_columns` are set to the left, and the numbers after them to the right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in (header, *rows)
+    ]
+
+
+def evaluation_report(evaluation: Evaluation, images: str = "images") -> Report:
+    lines = [
+        f"Accuracy {evaluation.accuracy:.2%} on {evaluation.images:,} {images}, with {evaluation.clauses:,} clauses."
+    ]
+    if len(evaluation.specialists) > 1:
+        rows = [
+            (s.name, f"{s.clauses:,}", f"{s.accuracy:.2%}", f"{100 * s.worth:+.2f}")
+            for s in evaluation.specialists
+        ]
+        lines = [*table(("Specialist", "Clauses", "Alone", "Worth (points)"), rows), "", *lines]
+    return Report(asdict(evaluation), lines)
+
+
+def model_report(model: Composite) -> Report:
+    specialists, rows = [], []
+    for specialist in model.specialists:
+        clauses, view = specialist.clauses, specialist.view
+        window = clauses.geometry.window_height, clauses.geometry.window_width
+        literals, on_host = float(clauses.lengths.mean()), isinstance(view, HostView)
+        specialists.append(
+            {
+                "name": specialist.name,
+                "view": view.name,
+                "host_view": on_host,
+                "view_shape": clauses.geometry.shape,
+                "window": window,
+                "clauses": len(clauses),
+                "literals_per_clause": literals,
+                "multiplier": specialist.multiplier,
+                "settings": specialist.settings,
+            }
+        )
+        shapes = describe_shape(clauses.geometry.shape), describe_shape(window)
+        sizes = f"{len(clauses):,}", f"{literals:.1f}", str(specialist.multiplier)
+        rows.append((specialist.name, view.name + " (host)" * on_host, *shapes, *sizes))
+    low, high = model.sum_bounds
+    names = ", ".join(model.class_names[:20]) + ", …" * (model.classes > 20)
+    fields = {
+        "image_shape": model.image_shape,
+        "class_names": model.class_names,
+        "clauses": model.clause_count,
+        "sum_bounds": model.sum_bounds,
+        "specialists": specialists,
+    }
+    header = "Specialist", "View", "Bits", "Window", "Clauses", "Literals", "Multiplier"
+    lines = [
+        f"Images:  {describe_shape(model.image_shape)}",
+        f"Classes: {model.classes} ({names})",
+        f"Clauses: {model.clause_count:,}, with class sums from {low:,} to {high:,}",
+        "",
+        *table(header, rows, text_columns=2),
+    ]
+    return Report(fields, lines)

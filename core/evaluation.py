@@ -1,0 +1,49 @@
+"""How well a composite does, and what each specialist adds to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .composite import Composite
+from .datasets import Split
+from .errors import require
+from .parallel import Progress, no_progress
+
+
+@dataclass(frozen=True)
+class SpecialistScore:
+    name: str
+    clauses: int
+    accuracy: float
+    """Its own, alone."""
+    worth: float
+    """The composite's accuracy, minus its accuracy without this specialist."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    accuracy: float
+    images: int
+    clauses: int
+    specialists: tuple[SpecialistScore, ...]
+
+
+def evaluate(
+    model: Composite, split: Split, *, threads: int | None = None, progress: Progress = no_progress
+) -> Evaluation:
+    """Scores `model` on labelled images, whose classes are matched to the model's by name."""
+    require(len(split), "there are no images to evaluate on")
+    images, labels = model.check_images(split.images), split.with_classes(model.class_names).labels
+    count, done, together = len(labels), 0, 0
+    alone, without = np.zeros((2, len(model.specialists)), np.int64)
+    for sums in model.batch_sums(images, threads=threads, progress=progress):
+        truth, total = labels[done : done + sums.shape[1]], model.vote(sums)
+        done += len(truth)
+        together += int((total.argmax(1) == truth).sum())
+        alone += (sums.argmax(2) == truth).sum(1)
+        without += ((total - model.multipliers[:, None, None] * sums).argmax(2) == truth).sum(1)
+    scores = (
+        SpecialistScore(specialist.name, len(specialist.clauses), own / count, (together - rest) / count)
+        for specialist, own, rest in zip(model.specialists, alone.tolist(), without.tolist(), strict=True)
+    )
+    return Evaluation(together / count, count, model.clause_count, tuple(scores))

@@ -1,0 +1,112 @@
+"""Keeps checkpoints on disk, so that the same command goes on where it stopped."""
+
+import hashlib
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+
+from clausewright import ClausewrightError, Split
+from clausewright.atomic import UNFINISHED_PREFIX
+from clausewright.container import FileFormat
+from clausewright.errors import require
+
+from .job import Checkpoint, EpochReport, Job
+from .machine import SLICES
+
+
+class _Header(msgspec.Struct, forbid_unknown_fields=True):
+    job: str
+    curve: tuple[EpochReport, ...]
+
+
+CHECKPOINT_FORMAT = FileFormat("checkpoint", 1, _Header)
+
+
+def data_digest(split: Split) -> str:
+    digest = hashlib.sha256(msgspec.json.encode([split.images.shape, len(split.class_names)]))
+    digest.update(np.ascontiguousarray(split.images).data)
+    digest.update(np.ascontiguousarray(split.labels, "<i8").data)
+    return digest.hexdigest()
+
+
+def job_digest(job: Job, data: str) -> str:
+    """Differs between any two jobs that would learn differently. More epochs only go on further."""
+    settings = job.recipe.table() | {"view": job.recipe.make_view(), "window": job.geometry, "epochs": None}
+    identity = msgspec.json.encode([data, job.run_seed, settings], order="sorted")
+    return hashlib.sha256(identity).hexdigest()[:24]
+
+
+class Checkpoints:
+    """One file for each job, named by its digest: another run neither resumes from it nor replaces it."""
+
+    def __init__(self, folder: Path, data: str) -> None:
+        self._folder, self._data = folder, data
+
+    def _path(self, job: Job) -> Path:
+        return self._folder / f"{job_digest(job, self._data)}.safetensors"
+
+    def epochs_done(self, job: Job) -> int:
+        """Reads the header alone."""
+        path = self._path(job)
+        done = len(CHECKPOINT_FORMAT.read_header(path).curve) if path.exists() else 0
+        require(
+            done <= job.recipe.epochs,
+            f"{path} holds {done} epochs of specialist {job.recipe.name!r}, and {job.recipe.epochs} would replace "
+            f"them; ask for {done} or more, choose another output, or delete that folder",
+        )
+        return done
+
+    def load(self, job: Job) -> Checkpoint | None:
+        if not self.epochs_done(job):
+            return None
+        with CHECKPOINT_FORMAT.read(self._path(job)) as (header, arrays):
+            automata, weights, layout = arrays["automata"], arrays["weights"], job.layout
+            require(
+                header.job == job_digest(job, self._data)
+                and automata.dtype == np.uint32
+                and automata.shape == (job.clause_count, SLICES, layout.words)
+                and weights.dtype == np.int32
+                and weights.shape == (job.clause_count,)
+                and not (np.bitwise_or.reduce(automata, axis=(0, 1)) & ~layout.literal_mask).any(),
+                "it belongs to another specialist; delete it",
+            )
+        return Checkpoint(header.curve, automata, weights)
+
+    def save(self, job: Job, checkpoint: Checkpoint) -> None:
+        header = _Header(job_digest(job, self._data), checkpoint.curve)
+        CHECKPOINT_FORMAT.write(
+            self._path(job), header, {"automata": checkpoint.automata, "weights": checkpoint.weights}
+        )
+
+    def discard(self, job: Job) -> None:
+        self._path(job).unlink(missing_ok=True)
+
+
+@contextmanager
+def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
+    """The checkpoints of the run that writes `output`. Only one run at a time may."""
+    require(not output.is_dir(), f"{output} is a folder; name a file to write")
+    folder = output.with_name(f"{output.name}.checkpoints")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / "lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise ClausewrightError(
+            f"another run is writing {output}; wait for it, or choose another output"
+        ) from error
+    try:
+        for leftover in folder.glob(f"{UNFINISHED_PREFIX}*"):  # from a run that was killed as it wrote
+            shutil.rmtree(leftover)
+        yield Checkpoints(folder, data_digest(train))
+    finally:
+        if not any(folder.glob("*.safetensors")):
+            with suppress(OSError):  # Windows does not delete an open file
+                Path(lock.lock_file).unlink()
+                folder.rmdir()
+        lock.release()

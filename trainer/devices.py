@@ -1,0 +1,65 @@
+"""Which kernel runs, and where."""
+
+from dataclasses import dataclass
+
+from clausewright.arrays import Words
+from clausewright.errors import require
+
+from .machine import Learner, Machine
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What one job has to itself."""
+
+    threads: int
+    gpu: int | None = None
+
+    def learner(self, machine: Machine, images: Words) -> Learner:
+        if self.gpu is None:
+            from .cpu.learner import CpuLearner
+
+            return CpuLearner(machine, images, self.threads)
+        from .gpu.learner import GpuLearner
+
+        return GpuLearner(machine, images, self.gpu)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    name: str
+    free_bytes: int
+
+
+def find_gpus() -> tuple[list[Gpu], str]:
+    """This host's GPUs, and why there are none if so."""
+    try:
+        import cupy
+    except ImportError:
+        return [], "CuPy is not installed (the cuda12 or cuda13 extra) or cannot be loaded"
+    runtime = cupy.cuda.runtime
+    try:
+        gpus = [
+            Gpu(
+                index,
+                runtime.getDeviceProperties(index)["name"].decode(),
+                cupy.cuda.Device(index).mem_info[0],
+            )
+            for index in range(runtime.getDeviceCount())
+        ]
+    except runtime.CUDARuntimeError as error:
+        return [], f"CUDA finds no GPU ({str(error).partition(':')[0]})"
+    return gpus, "" if gpus else "CUDA finds no GPU"
+
+
+def uses_gpu(device: str, why_no_gpu: str) -> bool:
+    """Settles `device`. `why_no_gpu` is empty where there is one."""
+    require(device in DEVICES, f"there is no device called {device!r}; use {', '.join(DEVICES)}")
+    require(
+        device != "cuda" or not why_no_gpu,
+        f"device cuda needs an NVIDIA GPU, but {why_no_gpu}; use device cpu",
+    )
+    return device != "cpu" and not why_no_gpu

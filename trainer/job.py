@@ -1,0 +1,168 @@
+"""One specialist's training, as a job that depends on no other and can run anywhere."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from clausewright import Composite, Geometry, Specialist, Split, evaluate
+from clausewright.arrays import Images, Integers, Words
+from clausewright.errors import naming, require
+from clausewright.limits import MAX_CLASSES, MAX_CLAUSES
+from clausewright.parallel import Progress, batches
+
+from .devices import Worker
+from .layout import Layout
+from .machine import Machine, frozen_clauses
+from .packing import pack_images
+from .randomness import derive_seed
+from .recipe import SpecialistRecipe
+
+CHECKPOINT_SECONDS = 60.0
+
+
+class EpochReport(msgspec.Struct, frozen=True):
+    """A point on a learning curve. Long runs measure accuracy on only some epochs."""
+
+    specialist: str
+    epoch: int
+    seconds: float
+    """Spent in the kernel on this epoch."""
+    train_accuracy: float | None = None
+    held_out_accuracy: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """All that is needed to go on: every random draw follows from the seed and the epoch's number."""
+
+    curve: tuple[EpochReport, ...]
+    automata: Words
+    weights: Integers
+
+    @property
+    def epochs(self) -> int:
+        return len(self.curve)
+
+
+@dataclass(frozen=True, eq=False)
+class JobData:
+    """The images that all of a run's jobs share."""
+
+    train: Split
+    train_sample: Split
+    held_out: Split | None
+    """The learning curves are measured on these two."""
+
+
+Event = EpochReport | Checkpoint
+Resume = Callable[[], Checkpoint | None]
+"""Gives a job's latest checkpoint. It is called only once there is memory for the job."""
+
+
+def spread_sample(split: Split, count: int) -> Split:
+    """Up to `count` images, evenly spaced within each class."""
+    if len(split) <= count:
+        return split
+    return split[np.argsort(split.labels, kind="stable")[np.arange(count) * len(split) // count]]
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: SpecialistRecipe
+    geometry: Geometry
+    classes: int
+    images_per_epoch: int
+    run_seed: int
+
+    @staticmethod
+    def plan(recipe: SpecialistRecipe, train: Split, seed: int) -> "Job":
+        """Checks that `recipe` suits the images, so that a fault shows before any training."""
+        classes = len(train.class_names)
+        require(len(np.unique(train.labels)) >= 2, "the training images must come from at least two classes")
+        require(classes <= MAX_CLASSES, f"there are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
+        with naming(f"specialist {recipe.name!r}"):
+            require(
+                classes * recipe.clauses_per_class <= MAX_CLAUSES,
+                f"{recipe.clauses_per_class:,} clauses for each of {classes:,} classes are more than the limit "
+                f"of {MAX_CLAUSES:,} in all; use fewer",
+            )
+            geometry = recipe.geometry(train.image_shape)
+            _check_view_varies(recipe, train.images)
+        return Job(recipe, geometry, classes, len(train) * (1 + recipe.mirror), seed)
+
+    @property
+    def clause_count(self) -> int:
+        return self.classes * self.recipe.clauses_per_class
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.geometry)
+
+    def freeze(self, automata: Words, weights: Integers) -> Specialist:
+        recipe = self.recipe
+        return Specialist(
+            recipe.name,
+            recipe.make_view(),
+            frozen_clauses(self.layout, automata),
+            np.array(weights, np.int32),
+            np.repeat(np.arange(self.classes, dtype=np.int32), recipe.clauses_per_class),
+            settings=recipe.table() | {"seed": self.run_seed},
+        )
+
+    def run(self, data: JobData, resume: Resume, worker: Worker, progress: Progress) -> Iterator[Event]:
+        """Yields a report each epoch, and a checkpoint each minute or epoch, whichever is longer, and at the end.
+
+        A checkpoint shares the machine's arrays: use it before asking for the next event.
+        """
+        recipe, saved = self.recipe, resume()
+        if saved and saved.epochs == recipe.epochs:
+            yield saved
+            return
+        # The seed follows the name, so a specialist is the same whichever others are in its recipe.
+        machine = Machine(self.geometry, recipe, self.classes, derive_seed(self.run_seed, recipe.name))
+        curve = list(saved.curve) if saved else []
+        if saved:
+            machine.automata[...], machine.weights[...] = saved.automata, saved.weights
+            del saved
+        last_checkpoint = time.monotonic()
+        learner = worker.learner(
+            machine,
+            pack_images(self.layout, recipe.make_view(), data.train.images, recipe.mirror, worker.threads),
+        )
+        labels = np.tile(data.train.labels, 1 + recipe.mirror)
+        for number in range(len(curve) + 1, recipe.epochs + 1):
+            started = time.perf_counter()
+            learner.learn(machine.draw_epoch(number, labels), progress)
+            seconds, last = time.perf_counter() - started, number == recipe.epochs
+            accuracies = self._accuracies(machine, data, worker) if last or _is_measured(number) else []
+            curve.append(EpochReport(recipe.name, number, seconds, *accuracies))
+            yield curve[-1]
+            if last or time.monotonic() - last_checkpoint >= CHECKPOINT_SECONDS:
+                yield Checkpoint(tuple(curve), machine.automata, machine.weights)
+                last_checkpoint = time.monotonic()
+
+    def _accuracies(self, machine: Machine, data: JobData, worker: Worker) -> list[float | None]:
+        specialist = self.freeze(machine.automata, machine.weights)
+        model = Composite(data.train.image_shape, data.train.class_names, (specialist,))
+        return [
+            evaluate(model, split, threads=worker.threads).accuracy if split else None
+            for split in (data.train_sample, data.held_out)
+        ]
+
+
+def _is_measured(epoch: int) -> bool:
+    """Every epoch up to 100, every tenth up to 1,000, and so on."""
+    return epoch % 10 ** max(0, len(str(epoch)) - 2) == 0
+
+
+def _check_view_varies(recipe: SpecialistRecipe, images: Images) -> None:
+    view = recipe.make_view()
+    first = view.planes(images[:1])
+    require(
+        any((view.planes(images[batch]) != first).any() for batch in batches(len(images), 16)),
+        f"its view {view.name!r} gives the same bits for every training image, so there is nothing to learn; "
+        "scale the pixels to run from 0 to 255, or change the view's levels",
+    )

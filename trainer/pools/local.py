@@ -1,0 +1,70 @@
+"""Runs jobs on this host. The kernels release the GIL, so threads are enough, and the jobs share the images."""
+
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+
+from clausewright.parallel import Progress, thread_count
+
+from ..devices import Gpu, Worker, find_gpus, uses_gpu
+from ..job import Event, Job, JobData, Resume
+from ..memory import available_memory, check_fits, footprint
+from .pool import Pool
+
+
+class LocalPool(Pool):
+    def __init__(self, data: JobData, device: str, threads: int | None) -> None:
+        super().__init__()
+        cores = thread_count(threads)
+        gpus, why_no_gpu = ([], "") if device == "cpu" else find_gpus()
+        self._gpus = gpus if uses_gpu(device, why_no_gpu) else []
+        if self._gpus:
+            self.device, self.width = "cuda", len(gpus)
+            self.description = f"cuda ({', '.join(gpu.name for gpu in gpus)})"
+            self._threads = -(-cores // self.width)
+        else:
+            # A job has work for one thread a class, so a host with more cores runs several jobs at once.
+            self._threads = min(cores, len(data.train.class_names))
+            self.device, self.width = "cpu", -(-cores // self._threads)
+            self.description = f"cpu ({cores} thread{'s' * (cores > 1)}){why_no_gpu and f', as {why_no_gpu}'}"
+        self._data, self._changed = data, threading.Condition()
+        self._memory = self._free_memory = available_memory()
+        self._idle_gpus = list(self._gpus)
+
+    def check(self, job: Job) -> None:
+        needed = footprint(job, self._threads)
+        check_fits(job, needed.host, self._memory, "this host")
+        if self._gpus:
+            check_fits(job, needed.gpu, max(gpu.free_bytes for gpu in self._gpus), "the largest GPU")
+
+    def run(self, job: Job, resume: Resume, progress: Progress) -> Generator[Event]:
+        def advance(images: int) -> None:
+            self._stop_if_asked()
+            progress(images)
+
+        with self._room_for(job) as gpu:
+            self._stop_if_asked()
+            yield from job.run(self._data, resume, Worker(self._threads, gpu.index if gpu else None), advance)
+
+    @contextmanager
+    def _room_for(self, job: Job) -> Iterator[Gpu | None]:
+        self.check(job)
+        needed = footprint(job, self._threads)
+
+        def places() -> list[Gpu | None]:
+            return [gpu for gpu in self._idle_gpus if gpu.free_bytes >= needed.gpu] if self._gpus else [None]
+
+        with self._changed:
+            self._changed.wait_for(lambda: needed.host <= self._free_memory and places())
+            gpu = places()[0]
+            self._free_memory -= needed.host
+            if gpu:
+                self._idle_gpus.remove(gpu)
+        try:
+            yield gpu
+        finally:
+            with self._changed:
+                self._free_memory += needed.host
+                if gpu:
+                    self._idle_gpus.append(gpu)
+                self._changed.notify_all()

@@ -1,0 +1,142 @@
+"""A recipe lists the specialists to train. `docs/recipes.md` describes its TOML form."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+
+from clausewright import ClausewrightError, Geometry, make_view
+from clausewright.arrays import Shape
+from clausewright.atomic import PathLike, atomic_file
+from clausewright.errors import naming, require
+from clausewright.views import View
+
+from .rule import Rule
+
+_BUILT_IN = files(__package__) / "recipes"
+
+
+class SpecialistRecipe(Rule, frozen=True, kw_only=True):
+    name: str
+    view: str | dict[str, Any]
+    """A view's name, or a table of its name and options."""
+    window: int | tuple[int, int] | Literal["whole"]
+    epochs: int = 10
+    mirror: bool = False
+    """Whether to train on every image's mirror image too."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.name and self.name.isprintable(), f"the name {self.name!r} must be one line of text")
+        require(self.epochs >= 1, f"epochs is {self.epochs}; use 1 or more")
+        self.make_view()
+
+    def make_view(self) -> View:
+        options = {"name": self.view} if isinstance(self.view, str) else dict(self.view)
+        name = options.pop("name", None)
+        require(isinstance(name, str), 'its view has no name; write view = { name = "...", ... }')
+        return make_view(str(name), **options)
+
+    def view_shape(self, image_shape: Shape) -> Shape:
+        return self.make_view().output_shape(image_shape)
+
+    def geometry(self, image_shape: Shape) -> Geometry:
+        height, width, planes = self.view_shape(image_shape)
+        if self.window == "whole":
+            return Geometry(height, width, planes, height, width)
+        return Geometry(
+            height, width, planes, *((self.window,) * 2 if isinstance(self.window, int) else self.window)
+        )
+
+    def table(self) -> dict[str, Any]:
+        """Its settings as plain data, with the name, view and window first."""
+        settings = msgspec.json.decode(msgspec.json.encode(self))
+        return {key: settings[key] for key in ("name", "view", "window")} | settings
+
+    def changed(self, **settings: Any) -> Self:
+        return _specialist(type(self), self.table() | settings)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    specialists: tuple[SpecialistRecipe, ...]
+
+    def __post_init__(self) -> None:
+        require(self.specialists, "it lists no specialist; add a [[specialist]] table")
+        names = [specialist.name for specialist in self.specialists]
+        for name in names:
+            require(names.count(name) == 1, f"two specialists are called {name!r}; give each its own name")
+
+    @staticmethod
+    def from_dict(content: Mapping[str, Any]) -> "Recipe":
+        """From what a recipe's TOML holds: a list under "specialist", and settings for all of them."""
+        shared = dict(content)
+        tables = shared.pop("specialist", [])
+        require(
+            isinstance(tables, list) and all(isinstance(table, dict) for table in tables),
+            "specialists are a list of tables; start each with [[specialist]]",
+        )
+        specialists = []
+        for number, table in enumerate(tables, 1):
+            settings = shared | table
+            view = settings.get("view", "")
+            settings.setdefault("name", str(view.get("name", "") if isinstance(view, dict) else view))
+            with naming(f"specialist {settings['name'] or number!r}"):
+                specialists.append(_specialist(SpecialistRecipe, settings))
+        return Recipe(tuple(specialists))
+
+    def adjusted(self, *, epochs: int | None = None, clauses_per_class: int | None = None) -> "Recipe":
+        """With these for every specialist. T grows and shrinks in proportion to the clauses."""
+
+        def adjust(specialist: SpecialistRecipe) -> SpecialistRecipe:
+            clauses = specialist.clauses_per_class if clauses_per_class is None else clauses_per_class
+            return specialist.changed(
+                epochs=specialist.epochs if epochs is None else epochs,
+                clauses_per_class=clauses,
+                T=max(1, round(specialist.T * clauses / specialist.clauses_per_class)),
+            )
+
+        return Recipe(tuple(map(adjust, self.specialists)))
+
+    def save(self, path: PathLike) -> None:
+        import tomli_w
+
+        content = {"specialist": [specialist.table() for specialist in self.specialists]}
+        with atomic_file(path) as temporary:
+            temporary.write_text(tomli_w.dumps(content), encoding="utf-8")
+
+
+RecipeLike = Recipe | Mapping[str, Any] | PathLike
+
+
+def built_in_recipes() -> list[str]:
+    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
+
+
+def load_recipe(source: RecipeLike) -> Recipe:
+    """From a built-in name, the path of a TOML file, or a dictionary of the same form."""
+    if isinstance(source, Recipe):
+        return source
+    if isinstance(source, Mapping):
+        return Recipe.from_dict(source)
+    file = _BUILT_IN / f"{source}.toml" if source in built_in_recipes() else Path(source)
+    require(
+        file.is_file(),
+        f"there is no recipe called {str(source)!r}; use a TOML file or one of {', '.join(built_in_recipes())}",
+    )
+    with naming(f"cannot read the recipe {source}"):
+        return Recipe.from_dict(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+
+
+def _specialist(kind: Any, settings: dict[str, Any]) -> Any:
+    known = kind.__struct_fields__
+    for key in settings:
+        require(key in known, f"there is no setting called {key!r}; use {', '.join(sorted(known))}")
+    try:
+        return msgspec.convert(settings, kind)
+    except msgspec.ValidationError as error:
+        raise ClausewrightError(str(error).replace("`$.", "`")) from error

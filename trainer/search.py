@@ -1,0 +1,234 @@
+"""Tunes a recipe's specialists with Optuna: TPE proposes settings, and a median rule prunes poor trials.
+
+Trials are proposed in rounds, and a round is told its results only when all are in. So the study is the same on
+one core or a cluster, and whether or not it was interrupted.
+"""
+
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
+
+from clausewright import ClausewrightError, Dataset, Split
+from clausewright.atomic import PathLike
+from clausewright.console import Console
+from clausewright.errors import require
+from clausewright.parallel import Progress
+
+from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
+from .job import Checkpoint, Job, JobData, spread_sample
+from .pools import Pool, open_pool
+from .randomness import derive_seed
+from .recipe import Recipe, RecipeLike, SpecialistRecipe, load_recipe
+from .search_space import SearchSpace
+from .training import training_split
+
+ROUND = 8
+STUDY_VERSION = 1
+_TRAIN_SAMPLE = 64  # a trial is judged on the validation split alone
+
+
+@dataclass(frozen=True)
+class TunedSpecialist:
+    name: str
+    study: str
+    accuracy: float
+    """The best trial's, on the validation split."""
+    settings: dict[str, object]
+    trials: int
+    pruned: int
+
+
+@dataclass(frozen=True)
+class Tuning:
+    recipe: Recipe
+    specialists: tuple[TunedSpecialist, ...]
+    validation_images: int
+    storage: Path
+    seconds: float
+
+
+def tune(
+    data: Dataset | Split,
+    recipe: RecipeLike = "thermometer",
+    *,
+    output: PathLike,
+    trials: int = 50,
+    epochs: int = 5,
+    clauses_per_class: int | None = None,
+    validation: float = 0.1,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    ray: str | None = None,
+    quiet: bool = False,
+) -> Tuning:
+    """Searches each specialist's window, weighting, T, s and budget, and writes the best to `output` as a recipe.
+
+    Trials train for `epochs` and are scored on a `validation` fraction of the training split; the test split is
+    never used. The studies are kept beside `output`: the same call resumes them, and more `trials` extend them.
+    """
+    started, console, path = time.perf_counter(), Console(quiet), Path(output)
+    require(trials >= 1, f"trials is {trials}; use 1 or more")
+    train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
+    base = load_recipe(recipe).adjusted(clauses_per_class=clauses_per_class)
+    spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
+    database, images = path.with_suffix(".study.db"), data_digest(train) + data_digest(held_out)
+
+    with ExitStack() as stack:
+        shared = JobData(train, spread_sample(train, _TRAIN_SAMPLE), held_out)
+        pool = stack.enter_context(open_pool(shared, device, threads, ray))
+        for space in spaces:
+            pool.check(space.start)
+        checkpoints = stack.enter_context(open_checkpoints(path, train))
+        storage = stack.enter_context(_open_storage(database))
+        console.say(f"Tuning on {pool.description}, with {len(held_out):,} images held out for validation.")
+        tuned = []
+        for space in spaces:
+            name = f"{space.start.recipe.name}-{job_digest(space.start, f'{images}/{epochs}')}"
+            tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials))
+        best: list[SpecialistRecipe] = [
+            specialist.changed(**result.settings)
+            for specialist, result in zip(base.specialists, tuned, strict=True)
+        ]
+        Recipe(tuple(best)).save(path)
+    return Tuning(Recipe(tuple(best)), tuple(tuned), len(held_out), database, time.perf_counter() - started)
+
+
+@contextmanager
+def _open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(database)).render_as_string())
+        try:
+            yield storage
+        finally:
+            storage.engine.dispose()
+    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", None) or type(error).__name__
+        raise ClausewrightError(f"cannot use the study {database}: {cause}") from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+class _Search:
+    """One specialist's study."""
+
+    def __init__(
+        self,
+        storage: optuna.storages.RDBStorage,
+        name: str,
+        space: SearchSpace,
+        pool: Pool,
+        checkpoints: Checkpoints,
+        console: Console,
+    ) -> None:
+        self._storage, self._space, self._pool = storage, space, pool
+        self._checkpoints, self._console, self._lock = checkpoints, console, threading.Lock()
+        self._study = optuna.create_study(
+            storage=storage,
+            study_name=name,
+            direction="maximize",
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=ROUND // 2),
+            load_if_exists=True,
+        )
+        version = self._study.user_attrs.get("format_version", STUDY_VERSION)
+        require(version <= STUDY_VERSION, f"the study {name!r} has a newer format; upgrade Clausewright")
+        self._study.set_user_attr("format_version", version)
+
+    def run(self, trials: int) -> TunedSpecialist:
+        study, start = self._study, self._space.start
+        if not study.trials:
+            study.enqueue_trial(self._space.first_trial)
+        told = sum(trial.state.is_finished() for trial in study.trials)
+        trial_images = start.recipe.epochs * start.images_per_epoch
+        with self._console.bar(start.recipe.name, max(0, trials - told) * trial_images) as progress:
+            while told < trials:
+                end = min(trials, (told // ROUND + 1) * ROUND)
+                proposals = [self._propose(number) for number in range(told, end)]
+                self._pool.map(lambda proposal: self._train(*proposal, progress), proposals)
+                for trial, job in proposals:
+                    self._checkpoints.discard(job)
+                    self._tell(study.trials[trial.number])
+                told = end
+                self._console.say(f"{start.recipe.name}: {told} trials, the best at {study.best_value:.2%}.")
+        best, pruned = study.best_trial, len(study.get_trials(states=[TrialState.PRUNED]))
+        return TunedSpecialist(
+            start.recipe.name, study.study_name, study.best_value, best.params, told, pruned
+        )
+
+    def _propose(self, number: int) -> tuple[optuna.Trial, Job]:
+        """Trial `number`: a new one, or the one that an interrupted run left open."""
+        study = self._study
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            study.sampler = optuna.samplers.TPESampler(
+                seed=derive_seed(self._space.start.run_seed, number) % 2**32,
+                n_startup_trials=ROUND,
+                multivariate=True,
+                constant_liar=True,
+            )
+        known = study.trials
+        if number < len(known) and known[number].state == TrialState.RUNNING:
+            study_id = self._storage.get_study_id_from_name(study.study_name)
+            trial = optuna.Trial(
+                study, self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
+            )
+        else:
+            trial = study.ask()
+        return trial, self._space.suggest(trial)
+
+    def _train(self, trial: optuna.Trial, job: Job, progress: Progress) -> None:
+        """Leaves the trial's outcome in the storage, so that an interruption before `_tell` loses nothing."""
+        learned = 0
+
+        def advance(images: int) -> None:
+            nonlocal learned
+            learned += images
+            progress(images)
+
+        with self._lock:
+            known = self._study.trials[trial.number]
+        if "outcome" not in known.user_attrs:
+            outcome = self._outcome(trial, job, set(known.intermediate_values), advance)
+            with self._lock:
+                trial.set_user_attr("outcome", outcome.name)
+        progress(max(0, job.recipe.epochs * job.images_per_epoch - learned))
+
+    def _outcome(self, trial: optuna.Trial, job: Job, reported: set[int], progress: Progress) -> TrialState:
+        try:
+            self._pool.check(job)
+        except ClausewrightError as error:
+            self._console.say(f"Trial {trial.number} is skipped: {error}.")
+            return TrialState.FAIL
+        with closing(self._pool.run(job, lambda: self._checkpoints.load(job), progress)) as events:
+            for event in events:
+                if isinstance(event, Checkpoint):
+                    self._checkpoints.save(job, event)
+                elif event.held_out_accuracy is not None:
+                    with self._lock:
+                        if event.epoch not in reported:
+                            trial.report(event.held_out_accuracy, event.epoch)
+                            reported.add(event.epoch)
+                        if event.epoch == job.recipe.epochs:
+                            break
+                        if max(reported) < job.recipe.epochs and trial.should_prune():
+                            return TrialState.PRUNED
+        return TrialState.COMPLETE
+
+    def _tell(self, trial: FrozenTrial) -> None:
+        state = TrialState[trial.user_attrs["outcome"]]
+        value = (
+            trial.intermediate_values[self._space.start.recipe.epochs]
+            if state == TrialState.COMPLETE
+            else None
+        )
+        self._study.tell(trial.number, value, state)
