@@ -1,38 +1,36 @@
 """Clauses as gates on a window."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .clause_tree import Branch, clause_tree, commonest_first
-from .pipeline import advance, concatenate, runs
+from .clause_tree import Branch, Grove
+from .pipeline import advance, concatenate, runs, transfer
 from .window import WindowLayout
 
-_GROUP = 64  # clauses in one Verilog process; tools take more than linear time over a process
+_WORD_BITS = 64  # simulators read a bit of a machine word several times faster than one of a long vector
 
 
 class ClauseMatcher(wiring.Component):
-    """Which clauses match `window`, with no register. Bit k of `matches` is for clause `order[k]`."""
+    """Which clauses match the window that is on `words`: `matches[k]` is for tree k. It has no register."""
 
-    def __init__(self, width: int, conditions: Sequence[set[int]]) -> None:
-        paths = commonest_first(conditions)
-        self.order = sorted(range(len(paths)), key=paths.__getitem__)
-        self._groups = runs([paths[clause] for clause in self.order], _GROUP)
-        self._used = sorted({code >> 1 for code in set().union(*conditions)})
-        super().__init__({"window": In(width), "matches": Out(len(paths))})
+    def __init__(self, window_bits: int, grove: Grove) -> None:
+        self._grove = grove
+        words = {f"word{k}": In(len(run)) for k, run in enumerate(runs(range(window_bits), _WORD_BITS))}
+        matches = {f"matches{k}": Out(len(members)) for k, members in enumerate(grove.members)}
+        super().__init__(words | matches)
+        self.words, self.matches = ([getattr(self, name) for name in ports] for ports in (words, matches))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Amaranth copies a slice in each of its passes, but not a signal. These leave no trace in Verilog.
-        bits = {bit: Signal(name="") for bit in self._used}
-        m.d.comb += [signal.eq(self.window[bit]) for bit, signal in bits.items()]
-        groups = [Signal(len(paths), name=f"group{index}") for index, paths in enumerate(self._groups)]
-        for group, paths in zip(groups, self._groups, strict=True):
-            _build(m, clause_tree(list(enumerate(paths))), bits, group)
-        m.d.comb += self.matches.eq(concatenate(groups))
+        bits = {bit: Signal(name="") for bit in self._grove.bits}
+        for bit, signal in bits.items():
+            m.d.comb += signal.eq(self.words[bit // _WORD_BITS][bit % _WORD_BITS])
+        for tree, matches in zip(self._grove.trees, self.matches, strict=True):
+            _build(m, tree, bits, matches)
         return m
 
 
@@ -48,7 +46,7 @@ def _build(m: Module, branch: Branch, bits: dict[int, Value], matches: Signal) -
 
 
 class ClauseBank(wiring.Component):
-    """Takes an image's windows and gives one beat, whose bit j says that `conditions[j]` held on some.
+    """Takes an image's windows and gives one beat, whose bit j says that clause j matched some window.
 
     The beat waits in a register of its own, so the next image can stream in while it is counted.
     """
@@ -56,28 +54,37 @@ class ClauseBank(wiring.Component):
     latency = 2
     """From an image's last window."""
 
-    def __init__(self, layout: WindowLayout, conditions: Sequence[set[int]]) -> None:
-        self._layout, self._conditions = layout, conditions
-        super().__init__(
-            {"i": In(stream.Signature(layout.width)), "o": Out(stream.Signature(len(conditions)))}
-        )
+    def __init__(self, layout: WindowLayout, grove: Grove) -> None:
+        self._layout, self._grove = layout, grove
+        clauses = sum(map(len, grove.members))
+        super().__init__({"i": In(stream.Signature(layout.width)), "o": Out(stream.Signature(clauses))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         i, o = self.i, self.o
-        m.submodules.matcher = matcher = ClauseMatcher(self._layout.width, self._conditions)
-        fired, held = (Signal(len(o.payload), reset_less=True, name=name) for name in ("fired", "held"))
-        fresh, complete = Signal(init=1), Signal()
-        y, x, _ = self._layout.split(i.payload)
-        last = y[-1] & x[-1]
+        m.submodules.matcher = matcher = ClauseMatcher(self._layout.width, self._grove)
+        for index, word in enumerate(matcher.words):
+            # Without an operator between them, Amaranth would join the words into one port again.
+            m.d.comb += word.eq(i.payload[index * _WORD_BITS :][: len(word)] | 0)
+        fired = [
+            Signal.like(matches, name=f"fired{k}", reset_less=True)
+            for k, matches in enumerate(matcher.matches)
+        ]
+        held, fresh, complete = Signal(len(o.payload), reset_less=True), Signal(init=1), Signal()
         free = advance(m, o)
-        m.d.comb += [matcher.window.eq(i.payload), i.ready.eq(free | ~complete), o.payload.eq(held)]
+        m.d.comb += [i.ready.eq(free | ~complete), o.payload.eq(held)]
 
-        places = sorted(range(len(fired)), key=matcher.order.__getitem__)
+        flags: dict[int, Value] = {}
+        for members, word in zip(self._grove.members, fired, strict=True):
+            flags.update(zip(members, word, strict=True))
         with m.If(free):
             m.d.sync += [o.valid.eq(complete), complete.eq(0)]
             with m.If(complete):
-                m.d.sync += held.eq(concatenate([fired[place] for place in places]))
-        with m.If(i.valid & i.ready):
-            m.d.sync += [fired.eq(Mux(fresh, 0, fired) | matcher.matches), fresh.eq(last), complete.eq(last)]
+                m.d.sync += held.eq(concatenate([flags[clause] for clause in range(len(held))]))
+
+        y, x, _ = self._layout.split(i.payload)
+        with m.If(transfer(m, "take", i)):
+            m.d.sync += [flag.eq(y[-1] & x[-1]) for flag in (fresh, complete)]
+            for word, matches in zip(fired, matcher.matches, strict=True):
+                m.d.sync += word.eq(Mux(fresh, 0, word) | matches)
         return m

@@ -13,6 +13,7 @@ from clausewright.export.words import signed_width
 from clausewright.views import HostView, StreamingView
 
 from .clause_bank import ClauseBank
+from .clause_tree import guard_sizes, plant
 from .limits import check_size, check_window
 from .ports import RESULTS, InputStream, Ports, input_streams
 from .schedule import plan_votes
@@ -48,12 +49,13 @@ class WiredCore(wiring.Component):
 
         self._banks: dict[int, ClauseBank] = {}
         self._voters: dict[int, Voter] = {}
+        guards = guard_sizes(sum(len(schedule.clauses) for schedule in schedules))
         arrivals = np.zeros((len(schedules), model.classes), np.int64)
         for front in self._fronts:
             for index in front.specialists:
                 specialist, schedule = model.specialists[index], schedules[index]
                 conditions = front.layout.conditions(specialist.clauses, schedule.clauses)
-                bank = self._banks[index] = ClauseBank(front.layout, conditions)
+                bank = self._banks[index] = ClauseBank(front.layout, plant(conditions, guards))
                 voter = self._voters[index] = Voter(
                     schedule, signed_width(specialist.sum_bounds(model.classes))
                 )

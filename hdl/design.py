@@ -1,5 +1,6 @@
 """A core on disk: its Verilog, and a description of it."""
 
+import gc
 import hashlib
 import json
 import re
@@ -54,11 +55,16 @@ def write_verilog(model: Composite, folder: PathLike) -> list[Path]:
 
 def to_verilog(component: wiring.Component, module: str) -> str:
     """Verilog with no source locations, which would hold this machine's paths."""
+    collecting = gc.isenabled()
+    gc.disable()  # it would take two fifths of the time, going over millions of objects that are all in use
     try:
         text = verilog.convert(component, name=module, emit_src=False, strip_internal_attrs=True)
     except verilog.YosysError as error:
         cause = (str(error).splitlines() or ["it was stopped"])[-1]
         raise ClausewrightError(f"Yosys could not write the Verilog: {cause}") from error
+    finally:
+        if collecting:
+            gc.enable()
     return _YOSYS_BANNER.sub("", text)
 
 
@@ -97,7 +103,7 @@ def _header(model: Composite, ports: Ports, model_fingerprint: str) -> list[str]
         "",
         "rst is synchronous and active high. Stream S has the ports S__payload, S__valid and S__ready,",
         "and a beat passes on a rising edge of clk with valid and ready both high.",
-        f"Clocks an image: {ports.cycles_per_image}. From its first beat to its last result: {ports.latency}.",
+        f"Clocks an image: {ports.cycles_per_image}. From first beat to last result: {ports.latency}.",
         "",
         *(line for each in ports.inputs for line in _describe_input(each)),
         f"Output {RESULTS}: {ports.classes} beats an image, one for each class in order.",

@@ -15,7 +15,7 @@ class Chain(wiring.Component):
 
     def __init__(self, blocks: dict[str, wiring.Component]) -> None:
         self._blocks = blocks
-        first, *_ = *_, last = blocks.values()
+        first, last = (list(blocks.values())[end] for end in (0, -1))
         self.latency: int = sum(block.latency for block in blocks.values())
         super().__init__({"i": first.signature.members["i"], "o": last.signature.members["o"]})
 
