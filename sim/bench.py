@@ -22,7 +22,7 @@ HEARTBEAT_CYCLES = 1024
 # A spell lasts a little longer than an image, so that its edges fall all over the images.
 _SPELLS = 32
 _GAPPY_SPELLS = (0, 1, 9)
-_HALTING_SPELLS = (0, 7, 8)
+_HALTING_SPELLS = (0, 1, 2, 7, 8)
 _BLOCKED_SPELLS = (3, 4, 5, 6)  # long enough for the stall to reach the inputs
 _NOISE_TAPS = 0x80200003  # of a maximal 32-bit LFSR
 
@@ -76,8 +76,13 @@ class Bench(wiring.Component):
         inputs, results = self._ports.inputs, getattr(self._core, RESULTS)
 
         rehearsal = 2 + max(each.beats for each in inputs) * 3 // 2
-        cycle, reset, running = _register("cycle", 48), _register("reset", 1, 1), _register("running", 1)
-        m.d.sync += [cycle.eq(cycle + 1), reset.eq(cycle == rehearsal), running.eq(cycle > rehearsal)]
+        cycle, reset, running = (
+            _register("cycle", range(max(rehearsal + 2, 2 * HEARTBEAT_CYCLES))),
+            _register("reset", 1, 1),
+            _register("running", 1),
+        )
+        m.d.sync += [cycle.eq(cycle + 1), reset.eq(~running & (cycle == rehearsal))]
+        m.d.sync += running.eq(running | (cycle == rehearsal + 1))
         m.d.comb += domain.rst.eq(reset)
 
         spell, noise = self._spell(m, running), _register("noise", 32, 0x9E3779B9)

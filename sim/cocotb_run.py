@@ -16,7 +16,7 @@ from clausewright.hdl.design import VERILOG_FILE, to_verilog
 
 from .bench import HEARTBEAT_CYCLES, Bench, VerilogCore
 from .host import Job, Outcome
-from .simulators import BENCH_MODULE, VerilogSimulator, Workload, libpython
+from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, libpython, patience
 from .watchdog import Watchdog, likely_cause
 
 JOB_FILE = "job.msgpack"
@@ -35,8 +35,8 @@ def run_in_cocotb(
     (folder / "bench.v").write_text(to_verilog(Bench(VerilogCore(job.ports), job.images), BENCH_MODULE))
     (folder / JOB_FILE).write_bytes(msgspec.msgpack.encode(job, enc_hook=int))
     command = simulator.build(folder, ["bench.v", VERILOG_FILE], work, watchdog)
-    patience = simulator.patience(HEARTBEAT_CYCLES * simulator.cycle_seconds(work))
-    log = watchdog.run(command, folder, patience, _environment(), on_heartbeat)
+    wait = patience(HEARTBEAT_CYCLES * simulator.cycle_seconds(work))
+    log = watchdog.run(command, folder, wait, _environment(), on_heartbeat)
     # A simulator exits with 0 after a failed test, and after none. Only the outcome shows that it ran.
     outcome = folder / OUTCOME_FILE
     require(outcome.is_file(), f"{simulator.name} ended without giving results: {likely_cause(log)}")
@@ -56,4 +56,5 @@ def _environment() -> dict[str, str]:
         "COCOTB_TRUST_INERTIAL_WRITES": "1",
         "COCOTB_LOG_LEVEL": "WARNING",
         "COCOTB_ANSI_OUTPUT": "0",
+        "OPENBLAS_NUM_THREADS": "1",  # NumPy is imported but not used
     }

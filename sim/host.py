@@ -68,7 +68,8 @@ class Host:
     def serve(self) -> bool:
         """Call it between clock edges, at the start and whenever `wake` changes, until it gives False."""
         try:
-            if self._known("unknown") or self._known("unsteady"):
+            self._known("unknown")  # it is 0, or X once any output has been
+            if self._known("unsteady"):
                 self.outcome.fault = "changed a result before it was taken"
                 return False
             self._turn_pages()

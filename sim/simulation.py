@@ -20,7 +20,8 @@ from clausewright.parallel import Progress, no_progress
 from .amaranth_run import run_in_amaranth
 from .cocotb_run import run_in_cocotb
 from .host import Outcome, make_job
-from .simulators import AMARANTH, Workload, choose_simulator
+from .simulators import AMARANTH, choose_simulator
+from .verilog_simulator import Workload
 from .watchdog import Watchdog
 
 

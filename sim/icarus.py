@@ -1,0 +1,31 @@
+"""Icarus Verilog: quick to start, slow to run, and it shows X and Z."""
+
+import shutil
+from pathlib import Path
+
+from cocotb_tools import config
+
+from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, patience
+from .watchdog import Watchdog
+
+
+class Icarus(VerilogSimulator):
+    name = "icarus"
+
+    def _missing_tool(self) -> str | None:
+        for tool in ("iverilog", "vvp"):
+            if not shutil.which(tool):
+                return f"{tool} is not on PATH; install Icarus Verilog (apt install iverilog)"
+        return None
+
+    def build_seconds(self, work: Workload) -> float:
+        return 0.1 + 1e-5 * work.size
+
+    def cycle_seconds(self, work: Workload) -> float:
+        return 4e-5 + 1e-8 * work.size
+
+    def build(self, folder: Path, sources: list[str], work: Workload, watchdog: Watchdog) -> list[str]:
+        # As SystemVerilog, a block of the bench that has seen only initial values would not have run yet.
+        command = ["iverilog", "-g2005", "-s", BENCH_MODULE, "-o", "bench.vvp", *sources]
+        watchdog.run(command, folder, patience(self.build_seconds(work)))
+        return ["vvp", "-n", "-m", config.lib_entry("vpi", "icarus"), "bench.vvp", "-none"]
