@@ -1,0 +1,170 @@
+# amaranth: UnusedElaboratable=no
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from amaranth.sim import Simulator
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
+from clausewright.hdl import WiredCore
+from clausewright.sim import simulate, verify
+from support.hardware import need, random_model
+from support.models import composite_of, random_images, random_specialist
+
+THRESHOLD = make_view("threshold")
+
+
+def assert_exact(model, images, simulator="amaranth"):
+    result = verify(model, images, simulator=need(simulator))
+    assert result.passed, result.first_mismatches
+    return result
+
+
+def watch(core, images, every):
+    """Offers an image on all inputs `every` so many clocks: when each ends, and how often a beat waited."""
+    ends, waits = [], []
+
+    async def bench(context):
+        streams, ending = [getattr(core, each.name) for each in core.ports.inputs], core.results.payload.last
+        sent = [0] * len(streams)
+        context.set(core.results.ready, 1)
+        for cycle in range(core.latency + int(images + 1) * core.cycles_per_image):
+            for stream, each, count in zip(streams, core.ports.inputs, sent, strict=True):
+                context.set(stream.valid, count < min(images, cycle // every + 1) * each.beats)
+            for index, stream in enumerate(streams):
+                if context.get(stream.valid):
+                    sent[index] += context.get(stream.ready)
+                    waits.append(not context.get(stream.ready))
+            if context.get(core.results.valid) and context.get(ending):
+                ends.append(cycle)
+            await context.tick()
+
+    simulator = Simulator(core)
+    simulator.add_clock(1e-6)
+    simulator.add_testbench(bench)
+    simulator.run()
+    return ends, sum(waits)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32))
+def test_random_models_are_exact(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    assert_exact(model, random_images(rng, 10, model.image_shape))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_models_are_exact_as_verilog(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    assert_exact(model, random_images(rng, 40, model.image_shape), "icarus")
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32))
+def test_the_predicted_timing_is_the_measured(seed):
+    core = WiredCore(random_model(np.random.default_rng(seed)))
+    ends = [core.latency + image * core.cycles_per_image for image in range(8)]
+    assert watch(core, 8, every=core.cycles_per_image) == (ends, 0)
+
+
+def test_more_classes_than_pixels_set_the_rate():
+    shape = (3, 3, 1)
+    specialist = random_specialist(
+        np.random.default_rng(0), THRESHOLD, shape, (2, 2), classes=40, shared=True
+    )
+    core = WiredCore(composite_of(shape, specialist, classes=40))
+    ends, waits = watch(core, 6, every=1)
+    assert np.diff(ends).tolist() == [core.cycles_per_image] * 5
+    assert 40 <= core.cycles_per_image <= 80 and waits
+
+
+def test_views_of_unequal_delay_take_a_pixel_every_clock_and_need_no_more_to_finish():
+    rng, shape = np.random.default_rng(0), (12, 9, 1)
+    views = [THRESHOLD, make_view("adaptive-mean")]
+    core = WiredCore(
+        composite_of(shape, *(random_specialist(rng, v, shape, (3, 3), clauses=150) for v in views))
+    )
+    assert core.cycles_per_image == 12 * 9
+    ends, waits = watch(core, 3.2, every=1)
+    assert (len(ends), waits) == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "view", "window", "classes", "shared", "images"),
+    [
+        ((128, 128, 1), make_view("adaptive-mean", block=3), (3, 2), 2, False, 1),
+        ((4, 4, 1), THRESHOLD, (2, 2), 1000, True, 3),
+        ((4, 4, 1), THRESHOLD, (2, 2), 1000, False, 3),
+        ((9, 1, 2), make_view("adaptive-gaussian"), (2, 1), 3, False, 20),
+        ((1, 1, 4), make_view("thermometer"), (1, 1), 2, True, 20),
+        ((32, 32, 3), make_view("hog"), None, 10, False, 6),
+    ],
+    ids=["128×128", "1,000 shared", "1,000 owned", "one column", "one pixel", "flat HOG"],
+)
+def test_extreme_shapes(shape, view, window, classes, shared, images):
+    rng = np.random.default_rng(1)
+    specialist = random_specialist(rng, view, shape, window, clauses=30, classes=classes, shared=shared)
+    model = composite_of(shape, specialist, classes=classes)
+    assert assert_exact(model, random_images(rng, images, shape), "icarus").clauses_fired
+
+
+@pytest.mark.parametrize("weight", [2**31 - 1, -(2**31)])
+def test_the_worst_case_sum_does_not_overflow(weight):
+    count, multiplier = 16, 2**26
+    bright = Clauses(
+        Geometry(2, 2, 1, 1, 1), np.arange(count + 1), np.zeros(count, int), np.tile([0, 2, 0, 2], (count, 1))
+    )
+    specialist = Specialist("all", THRESHOLD, bright, np.full((count, 3), weight), multiplier=multiplier)
+    model = composite_of((2, 2, 1), specialist, bias=(0, 1, -1))
+    sums = simulate(model, np.full((1, 2, 2), 255), simulator=need("icarus"))
+    assert sums.tolist() == [[count * weight * multiplier + bias for bias in model.bias]]
+
+
+@pytest.mark.parametrize("simulator", ["amaranth", "icarus"])
+def test_a_model_with_no_vote_gives_its_bias_and_the_lowest_of_tied_classes(simulator):
+    rng, shape = np.random.default_rng(0), (3, 3, 1)
+    model = composite_of(shape, random_specialist(rng, THRESHOLD, shape, (2, 2), top=0), bias=(-4, 2, 2))
+    images = random_images(rng, 3, shape)
+    assert model.predict(images).tolist() == [1, 1, 1]
+    assert_exact(model, images, simulator)
+
+
+def test_dead_position_only_contradictory_and_very_long_clauses():
+    rng, shape, geometry = np.random.default_rng(0), (20, 20, 3), Geometry(20, 20, 24, 18, 18)
+    view, images = make_view("thermometer"), random_images(rng, 2, shape)
+    patch = np.flatnonzero(view.planes(images)[0, :, 1:19, 2:20].transpose(1, 2, 0))
+    lists = [[5], [], [6, 7], 2 * patch, *(2 * patch[:length] for length in range(1, 13))]
+    boxes = np.array([[1, 1, 0, 3], [1, 2, 2, 3], *[[0, 3, 0, 3]] * (len(lists) - 2)])
+    clauses = Clauses(geometry, np.cumsum([0, *map(len, lists)]), np.concatenate(lists).astype(int), boxes)
+    model = composite_of(shape, Specialist("odd", view, clauses, 1 << np.arange(16), np.zeros(16, int)))
+    assert (simulate(model, images, simulator="amaranth") == model.class_sums(images)).all()
+    assert (model.class_sums(images)[:, 0] & 15).tolist() == [0b1010, 0b0010]
+
+
+@pytest.mark.parametrize(
+    ("geometry", "count", "length", "classes", "message"),
+    [
+        (Geometry(8, 8, 8, 4, 4), 50_001, 1, 2, "50,001 clauses, and the wired core takes at most 50,000"),
+        (Geometry(8, 8, 8, 4, 4), 30_000, 70, 2, "2,100,000 literals"),
+        (Geometry(8, 8, 8, 4, 4), 3000, 1, 1000, "3,000,000 weights"),
+        (Geometry(100, 100, 8, 100, 100), 2, 1, 2, "holds 80,000 bits"),
+    ],
+)
+def test_a_model_past_the_limits_is_refused(geometry, count, length, classes, message):
+    literals, boxes = np.tile(2 * np.arange(length), count), np.tile([0, 1, 0, 1], (count, 1))
+    clauses = Clauses(geometry, length * np.arange(count + 1), literals, boxes)
+    specialist = Specialist("big", make_view("thermometer"), clauses, np.ones((count, classes), np.int8))
+    with pytest.raises(ClausewrightError, match=message):
+        WiredCore(composite_of((geometry.height, geometry.width, 1), specialist, classes=classes))
+
+
+def test_specialists_that_disagree_on_a_host_views_size_are_refused():
+    rng, shape = np.random.default_rng(0), (4, 4, 1)
+    first = random_specialist(rng, make_view("otsu"), shape, (2, 2))
+    other = replace(random_specialist(rng, make_view("otsu"), (5, 4, 1), (2, 2)), name="other")
+    with pytest.raises(ClausewrightError, match="specialist 'other' are for 5×4×1"):
+        WiredCore(composite_of(shape, first, other))

@@ -1,0 +1,84 @@
+# amaranth: UnusedElaboratable=no
+import json
+import os
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from clausewright import make_view
+from clausewright.hdl import WiredCore, host_views, read_design, write_verilog
+from support.hardware import need, small_case, with_first_specialist
+from support.models import composite_of, random_specialist
+
+NASTY_NAMES = ("*/ endmodule\n`define é", "synopsys translate_off", '\\"(* keep *)\r')
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    model = replace(with_first_specialist(small_case()[0], name="a\nwire b"), class_names=NASTY_NAMES)
+    folder = tmp_path_factory.mktemp("design")
+    return model, folder, write_verilog(model, folder)
+
+
+def test_the_export_says_which_views_are_fed_as_bits(exported):
+    model, folder, (verilog, description) = exported
+    assert sorted(folder.iterdir()) == sorted([verilog, description])
+    assert host_views(model) == [model.specialists[2].view]
+    assert re.search(r'// Input bits0: 4x3x10.*\n.*"resampled".*\n.*fed as bits', verilog.read_text())
+    inputs = json.loads(description.read_text())["ports"]["inputs"]
+    assert [(each["name"], each["shape"]) for each in inputs] == [
+        ("pixels", [6, 7, 3]),
+        ("bits0", [4, 3, 10]),
+    ]
+    assert (inputs[0]["host_view"], inputs[1]["host_view"]["name"]) == (None, "resampled")
+    assert read_design(folder).ports == WiredCore(model).ports
+
+
+def test_names_stay_text(exported, tmp_path):
+    _, folder, (verilog, _) = exported
+    text = verilog.read_text(encoding="ascii")
+    assert tuple(map(json.loads, re.findall(r"^// Class \d: (.*)$", text, re.MULTILINE))) == NASTY_NAMES
+    assert "translate_off" not in text
+    assert read_design(folder).class_names == NASTY_NAMES
+    need("icarus")
+    subprocess.run(["iverilog", "-o", tmp_path / "core", verilog], check=True)
+
+
+def test_another_process_writes_the_same_bytes_and_no_path(exported, tmp_path):
+    model, _, paths = exported
+    model.save(tmp_path / "model")
+    script = (
+        "import clausewright.hdl as h, clausewright as c; h.write_verilog(c.Composite.load('model'), '.')"
+    )
+    environment = {**os.environ, "PYTHONHASHSEED": "7"}
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    for path in paths:
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes()
+        assert not re.search(r"\w/\w|\.py", path.read_text())
+
+
+def test_specialists_share_a_view_and_its_line_buffers_are_memories(tmp_path):
+    rng, shape, view = np.random.default_rng(0), (16, 20, 1), make_view("adaptive-mean", block=5)
+    specialists = [random_specialist(rng, view, shape, (side, side), name=str(side)) for side in (3, 4)]
+    text = write_verilog(composite_of(shape, *specialists), tmp_path)[0].read_text()
+    assert set(re.findall(r"^module \\clausewright_core\.(view\d+) ", text, re.MULTILINE)) == {"view0"}
+    memories = {name: int(last) + 1 for name, last in re.findall(r"reg \[\d+:0\] (\w+) \[(\d+):0\];", text)}
+    assert (memories["start"], memories["kept"], memories["lines"]) == (20, 20, 16)
+
+
+def test_a_failed_export_leaves_the_earlier_one(exported, monkeypatch):
+    model, folder, paths = exported
+    before = [path.read_bytes() for path in paths]
+
+    def full_disk(content):
+        raise OSError("no space left")
+
+    monkeypatch.setattr("clausewright.hdl.design.readable_json", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        write_verilog(replace(model, bias=(7, 8, 9)), folder)
+    assert [path.read_bytes() for path in sorted(folder.iterdir(), reverse=True)] == before

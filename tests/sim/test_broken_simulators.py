@@ -1,0 +1,88 @@
+"""`verify` fails on a simulator that misbehaves, and leaves no process or file behind."""
+
+import os
+import shutil
+import tempfile
+
+import psutil
+import pytest
+
+from clausewright import ClausewrightError
+from clausewright.hdl import write_verilog
+from clausewright.sim import verify
+from support.hardware import need, small_case
+
+MODEL, IMAGES = small_case()
+
+
+@pytest.fixture(scope="module")
+def design(tmp_path_factory):
+    need("icarus")
+    return write_verilog(MODEL, tmp_path_factory.mktemp("design"))[0].parent
+
+
+@pytest.fixture
+def fake_vvp(tmp_path, monkeypatch):
+    """Puts a script in the simulator's place. It starts a child, which must be gone when the test ends."""
+    scratch, pids = tmp_path / "scratch", tmp_path / "pids"
+    scratch.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setenv("REAL_VVP", shutil.which("vvp") or "")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    def install(body):
+        (tmp_path / "vvp").write_text(f"#!/bin/sh\nsleep 100 &\necho $$ $! > '{pids}'\n{body}\n")
+        (tmp_path / "vvp").chmod(0o755)
+
+    yield install
+    assert not list(scratch.iterdir())
+    for pid in map(int, pids.read_text().split()):
+        assert has_ended(pid)
+
+
+def has_ended(pid):
+    try:
+        process = psutil.Process(pid)
+        psutil.wait_procs([process], timeout=0.2)
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("echo out of memory; exit 3", "vvp failed with status 3: out of memory"),
+        ("kill -SEGV $$", "vvp was killed by signal 11"),
+        ("exit 0", "icarus ended without giving results: it printed nothing"),
+        ("wait", "vvp made no progress for 1 s"),
+        ("while :; do echo still here; sleep 0.01; done", "vvp made no progress for 1 s"),
+        ("exec >&- 2>&-; kill $!; sleep 100", "vvp made no progress for 1 s"),
+    ],
+    ids=["fails", "crashes", "does nothing", "hangs", "chatters", "hangs with its output closed"],
+)
+def test_a_broken_simulator(body, message, design, fake_vvp, monkeypatch):
+    fake_vvp(body)
+    monkeypatch.setattr("clausewright.sim.cocotb_run.patience", lambda seconds: 1)
+    with pytest.raises(ClausewrightError, match=message):
+        verify(MODEL, IMAGES, simulator="icarus", design=design)
+
+
+def test_a_timeout_stops_a_simulator_that_keeps_reporting(design, fake_vvp):
+    fake_vvp("while :; do echo clausewright-heartbeat 0; sleep 0.01; done")
+    with pytest.raises(ClausewrightError, match="vvp had not finished after 3 s"):
+        verify(MODEL, IMAGES, simulator="icarus", design=design, timeout=3)
+
+
+def test_a_timeout_stops_amaranths_simulator():
+    with pytest.raises(ClausewrightError, match=r"Amaranth's simulator had not finished after 0\.001 s"):
+        verify(MODEL, IMAGES, simulator="amaranth", timeout=0.001)
+
+
+def test_ctrl_c_stops_the_real_simulator(design, fake_vvp):
+    def interrupt(done):
+        raise KeyboardInterrupt
+
+    fake_vvp('exec "$REAL_VVP" "$@"')
+    with pytest.raises(KeyboardInterrupt):
+        verify(MODEL, IMAGES.repeat(10_000, 0), simulator="icarus", design=design, progress=interrupt)
