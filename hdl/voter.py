@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 
 from clausewright.export.words import bit_rows, hex_lines, signed_width
 
-from .pipeline import advance, delayed, pipelined_sum, registered, successor, sum_stages
+from .pipeline import advance, delayed, pipelined_sum, registered, sum_stages
 from .schedule import Schedule
 
 
@@ -43,10 +43,11 @@ class Voter(wiring.Component):
         ends_class, turn, weights = read.data[0], read.data[1 : 1 + turn_bits], read.data[1 + turn_bits :]
 
         step, moving = Signal(range(schedule.steps)), advance(m, o)
+        final = Signal(init=schedule.steps == 1)  # a register, because every `ready` upstream hangs on it
         # The memory is given the coming step, so its output is always that of the present one.
-        m.d.comb += read.addr.eq(Mux(moving & i.valid, successor(step, schedule.steps), step))
-        m.d.sync += step.eq(read.addr)
-        m.d.comb += i.ready.eq(moving & (step == schedule.steps - 1))
+        m.d.comb += read.addr.eq(Mux(moving & i.valid, Mux(final, 0, step + 1), step))
+        m.d.sync += [step.eq(read.addr), final.eq(read.addr == schedule.steps - 1)]
+        m.d.comb += i.ready.eq(moving & final)
 
         votes = []
         for lane, (start, stop) in enumerate(pairwise(accumulate(map(len, schedule.lanes), initial=0))):

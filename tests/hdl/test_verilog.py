@@ -16,6 +16,27 @@ from support.models import composite_of, random_specialist
 
 NASTY_NAMES = ("*/ endmodule\n`define é", "synopsys translate_off", '\\"(* keep *)\r')
 
+# Written from the documented ports alone, with nothing of the generated bench.
+PLAIN_BENCH = """
+module plain;
+  reg clk = 0, rst = 1;
+  always #1 clk = !clk;
+  initial #4 rst = 0;  // two clocks
+  reg [23:0] pixels [0:{beats} - 1];
+  initial $readmemh("pixels.hex", pixels);
+  integer sent = 0;
+  wire offer = !rst && sent < {beats};
+  wire ready, valid;
+  wire [{sum_bits} + 2:0] beat;
+  clausewright_core core(.clk(clk), .rst(rst), .pixels__payload(pixels[sent]), .pixels__valid(offer),
+      .pixels__ready(ready), .results__payload(beat), .results__valid(valid), .results__ready(1'b1));
+  always @(posedge clk) if (offer && ready) sent <= sent + 1;
+  always @(posedge clk) if (valid)
+    $display($signed(beat[{sum_bits} - 1:0]),, beat[{sum_bits} +: 2],, beat[{sum_bits} + 2]);
+  initial #2000 $finish(0);
+endmodule
+"""
+
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
@@ -60,6 +81,24 @@ def test_another_process_writes_the_same_bytes_and_no_path(exported, tmp_path):
     for path in paths:
         assert (tmp_path / path.name).read_bytes() == path.read_bytes()
         assert not re.search(r"\w/\w|\.py", path.read_text())
+
+
+@pytest.mark.parametrize("standard", ["-g2005", "-g2012"])
+def test_a_users_own_bench_gets_the_class_sums(standard, tmp_path):
+    need("icarus")
+    model, images = small_case(8)
+    model = replace(model, specialists=model.specialists[:2])
+    verilog, _ = write_verilog(model, tmp_path)
+    pixels = images.reshape(-1, 3)
+    (tmp_path / "pixels.hex").write_text("\n".join(pixel[::-1].tobytes().hex() for pixel in pixels))
+    (tmp_path / "plain.v").write_text(
+        PLAIN_BENCH.format(beats=len(pixels), sum_bits=read_design(tmp_path).ports.sum_bits)
+    )
+    subprocess.run(["iverilog", standard, "-o", "plain", "plain.v", verilog], cwd=tmp_path, check=True)
+    printed = subprocess.check_output(["vvp", "plain"], cwd=tmp_path, text=True)
+    sums, best, last = np.array(printed.split(), int).reshape(8, 3, 3).transpose(2, 0, 1)
+    np.testing.assert_array_equal(sums, model.class_sums(images))
+    np.testing.assert_array_equal(best[last == 1], model.predict(images))
 
 
 def test_specialists_share_a_view_and_its_line_buffers_are_memories(tmp_path):

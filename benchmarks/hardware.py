@@ -1,0 +1,67 @@
+"""Times the Verilog export and verification. `docs/hardware.md` holds the figures.
+
+python benchmarks/hardware.py export 2000 20000
+python benchmarks/hardware.py verify MODEL IMAGES.npy 200 verilator icarus
+"""
+
+import argparse
+import tempfile
+import time
+
+import numpy as np
+
+from clausewright import Clauses, Composite, Geometry, Specialist, make_view
+from clausewright.hdl import write_verilog
+from clausewright.sim import SIMULATORS, verify
+
+LITERALS = 20
+CLASSES = 10
+
+
+def random_composite(count: int) -> Composite:
+    """Random literals share least, so they are the slowest to export."""
+    rng, geometry = np.random.default_rng(0), Geometry(32, 32, 24, 5, 5)
+    include = np.zeros((count, 2, geometry.features), np.bool_)
+    for mask in include:
+        pixels = geometry.position_features + rng.choice(geometry.pixel_features, LITERALS, replace=False)
+        mask[rng.integers(2, size=LITERALS), pixels] = True
+    clauses = Clauses.from_include(geometry, include.reshape(count, -1))
+    weights, owners = rng.integers(1, 100, count), np.arange(count) % CLASSES
+    specialist = Specialist("random", make_view("thermometer"), clauses, weights, owners)
+    return Composite((32, 32, 3), tuple(map(str, range(CLASSES))), (specialist,))
+
+
+def time_export(arguments: argparse.Namespace) -> None:
+    for count in arguments.clauses:
+        model = random_composite(count)
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            write_verilog(model, folder)
+            print(f"{count:,} clauses: {time.perf_counter() - started:.1f} s")
+
+
+def time_verify(arguments: argparse.Namespace) -> None:
+    model, images = Composite.load(arguments.model), np.load(arguments.images)[: arguments.count]
+    for simulator in arguments.simulators:
+        result = verify(model, images, simulator=simulator)
+        print(f"{result.simulator}: {result.mismatches} mismatches, {result.seconds:.1f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    commands = parser.add_subparsers(required=True)
+    export = commands.add_parser("export")
+    export.add_argument("clauses", type=int, nargs="+")
+    export.set_defaults(run=time_export)
+    check = commands.add_parser("verify")
+    check.add_argument("model")
+    check.add_argument("images")
+    check.add_argument("count", type=int)
+    check.add_argument("simulators", choices=SIMULATORS, nargs="+")
+    check.set_defaults(run=time_verify)
+    arguments = parser.parse_args()
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()
