@@ -1,5 +1,6 @@
 """Runs a job in Amaranth's own simulator, which needs nothing installed but does not see the Verilog."""
 
+import sys
 from collections.abc import Callable
 
 from amaranth.sim import Simulator, SimulatorContext
@@ -28,7 +29,12 @@ def run_in_amaranth(
             await context.changed(bench.wake)
         outcomes.append(host.outcome)
 
-    simulator = Simulator(bench)
+    digits = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)  # Amaranth writes a wide signal's mask into Python source, in decimal
+    try:
+        simulator = Simulator(bench)
+    finally:
+        sys.set_int_max_str_digits(digits)
     simulator.add_clock(1e-6)
     simulator.add_testbench(serve_bench)
     simulator.run()

@@ -24,7 +24,9 @@ class Icarus(VerilogSimulator):
     def cycle_seconds(self, work: Workload) -> float:
         return 4e-5 + 1e-8 * work.size
 
-    def build(self, folder: Path, sources: list[str], work: Workload, watchdog: Watchdog) -> list[str]:
+    def build(
+        self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
+    ) -> list[str]:
         # As SystemVerilog, a block of the bench that has seen only initial values would not have run yet.
         command = ["iverilog", "-g2005", "-s", BENCH_MODULE, "-o", "bench.vvp", *sources]
         watchdog.run(command, folder, patience(self.build_seconds(work)))

@@ -18,8 +18,6 @@ _INSTALL = "install one (micromamba install -c conda-forge verilator)"
 _OPTIMISED_BUILD = 3  # how many times longer a build takes with the C++ optimiser
 _OPTIMISED_RUN = 4  # and how many times quicker it then runs
 
-# cocotb's own runner makes every signal public, which forbids nearly all optimisation.
-_PUBLIC_PORTS = f'`verilator_config\npublic_flat_rw -module "{BENCH_MODULE}" -port "*"\n'
 _OPTIONS = (
     *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", BENCH_MODULE, "-Mdir", ".", "-o", "Vtop"),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--x-assign", "unique", "--x-initial", "unique"),
@@ -49,11 +47,15 @@ class Verilator(VerilogSimulator):
     def cycle_seconds(self, work: Workload) -> float:
         return _plain_cycle(work) / (_OPTIMISED_RUN if _worth_optimising(work) else 1)
 
-    def build(self, folder: Path, sources: list[str], work: Workload, watchdog: Watchdog) -> list[str]:
+    def build(
+        self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
+    ) -> list[str]:
         wait = patience(self.build_seconds(work))
         # Make cannot take a path with a space, so it is given only names inside the folder.
         (folder / "cocotb").symlink_to(config.libs_dir)
-        (folder / "ports.vlt").write_text(_PUBLIC_PORTS)
+        # cocotb's own runner makes every signal public, which forbids nearly all optimisation.
+        public = (f'public_flat_rw -module "{BENCH_MODULE}" -var "{port}"\n' for port in ports)
+        (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(public))
         watchdog.run(["verilator", *_OPTIONS, "ports.vlt", "main.cpp", *sources], folder, wait)
         (folder / "main.cpp").write_text(_main_with_runtime(folder))
         variables = [

@@ -52,8 +52,13 @@ class VerilogSimulator(ABC):
         """A rough guess, as `build_seconds` is."""
 
     @abstractmethod
-    def build(self, folder: Path, sources: list[str], work: Workload, watchdog: Watchdog) -> list[str]:
-        """Compiles `sources`, which lie in `folder`, and gives the command that runs them there."""
+    def build(
+        self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
+    ) -> list[str]:
+        """Compiles `sources`, which lie in `folder`, and gives the command that runs them there.
+
+        cocotb must be able to reach the bench's `ports`.
+        """
 
 
 def patience(seconds: float) -> float:
