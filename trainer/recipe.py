@@ -33,7 +33,6 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
         super().__post_init__()
         require(self.name and self.name.isprintable(), f"the name {self.name!r} must be one line of text")
         require(self.epochs >= 1, f"epochs is {self.epochs}; use 1 or more")
-        self.make_view()
 
     def make_view(self) -> View:
         options = {"name": self.view} if isinstance(self.view, str) else dict(self.view)
@@ -68,8 +67,10 @@ class Recipe:
     def __post_init__(self) -> None:
         require(self.specialists, "it lists no specialist; add a [[specialist]] table")
         names = [specialist.name for specialist in self.specialists]
-        for name in names:
+        for name, specialist in zip(names, self.specialists, strict=True):
             require(names.count(name) == 1, f"two specialists are called {name!r}; give each its own name")
+            with naming(f"specialist {name!r}"):
+                specialist.make_view()
 
     @staticmethod
     def from_dict(content: Mapping[str, Any]) -> "Recipe":

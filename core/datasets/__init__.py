@@ -3,6 +3,7 @@
 from .dataset import Dataset, Split
 from .digits import load_digits
 from .loading import load_dataset, load_split
+from .noisy_xor import make_noisy_xor
 from .unlabelled import read_images
 
-__all__ = ["Dataset", "Split", "load_dataset", "load_digits", "load_split", "read_images"]
+__all__ = ["Dataset", "Split", "load_dataset", "load_digits", "load_split", "make_noisy_xor", "read_images"]

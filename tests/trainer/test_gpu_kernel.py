@@ -8,10 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clausewright import Geometry
+from clausewright.trainer import train
+from clausewright.trainer.devices import Gpu
 from clausewright.trainer.gpu import program
 from clausewright.trainer.layout import Layout
+from clausewright.trainer.pools import local
 from support.cuda import emulated_cupy
 from support.learning import CASES, assert_matches_oracle, rule
+from support.training import model_bytes, small_digits, small_recipe
 
 if sys.platform != "linux":
     pytest.skip("CuPy and the emulator need Linux", allow_module_level=True)
@@ -74,3 +78,12 @@ def test_nvrtc_compiles_it(geometry, architecture):
         assert not nvrtc.getProgramLog(compilation)
     binary = nvrtc.getCUBIN(compilation)
     assert binary.startswith(b"\x7fELF") and b"walk" in binary
+
+
+def test_training_on_the_gpu_gives_the_cpus_model(monkeypatch, tmp_path):
+    launches = emulate(monkeypatch, multiprocessors=3)
+    monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", 10**10), Gpu(1, "b", 10**10)], ""))
+    on_gpu, on_cpu = (
+        train(small_digits().train[:40], small_recipe(2), device=device) for device in ("auto", "cpu")
+    )
+    assert launches and model_bytes(on_gpu.model, tmp_path) == model_bytes(on_cpu.model, tmp_path)

@@ -30,6 +30,8 @@ def connect(address: str, data: JobData, device: str, threads: int | None) -> It
     require(find_spec("ray"), "Ray is not installed; install Clausewright with its ray extra")
     # Under `uv run`, Ray would otherwise upload the current folder, data and all, to every node.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    # It would also go on trying an address that does not answer for ten minutes.
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
     import ray
 
     ours = not ray.is_initialized()
@@ -40,7 +42,7 @@ def connect(address: str, data: JobData, device: str, threads: int | None) -> It
                 require(
                     host and port.isdigit() and "/" not in host, "give auto, or the head node's HOST:PORT"
                 )
-                # Ray itself goes on trying a wrong address for many minutes.
+                # A mistyped address fails here at once, with its cause.
                 socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     try:
@@ -100,8 +102,9 @@ class ClusterPool(Pool):
                     yield event
                 return
             except faults.RayTaskError as error:
+                cause = str(error.cause).partition("\n")[0] or type(error.cause).__name__
                 raise ClausewrightError(
-                    f"specialist {job.recipe.name!r} failed on a node: {error.cause}"
+                    f"specialist {job.recipe.name!r} failed on a node: {cause}"
                 ) from error
             except faults.RayError as error:
                 failures += 1
@@ -125,7 +128,7 @@ class ClusterPool(Pool):
             self._data,
             resume(),
             Worker(self._threads, 0 if self._on_gpu else None),  # Ray shows a task only its own GPU
-            host_function(view.name) if isinstance(view, HostView) else None,
+            {view.name: host_function(view.name)} if isinstance(view, HostView) else {},
             version("clausewright"),
         )
         try:
@@ -141,10 +144,10 @@ class ClusterPool(Pool):
 
 
 def _run_on_node(
-    job: Job, data: JobData, saved: Checkpoint | None, worker: Worker, view_function: Any, wanted: str
+    job: Job, data: JobData, saved: Checkpoint | None, worker: Worker, views: dict[str, Any], wanted: str
 ) -> Iterator[Event]:
     installed = version("clausewright")
     require(installed == wanted, f"it has Clausewright {installed}; install {wanted} on every node")
-    if view_function:
-        register_host_view(job.recipe.make_view().name, view_function)
+    for name, function in views.items():
+        register_host_view(name, function)
     yield from job.run(data, lambda: saved, worker, no_progress)

@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clausewright import ClausewrightError, Split, combine, evaluate, make_view
+from clausewright.voting import multipliers, team
+from support.models import composite_of, plain_class_sums, random_images, random_specialist
+from support.public_data import public
+
+SHAPE, NAMES = (5, 5, 1), ("0", "1", "2")
+
+
+def specialist(seed, name, sum_range=10):
+    rng = np.random.default_rng(seed)
+    return random_specialist(
+        rng, make_view("threshold"), SHAPE, (3, 3), clauses=30, name=name, sum_range=sum_range
+    )
+
+
+def test_the_integer_vote_matches_the_published_one():
+    golden = dict(np.load(public("golden/paper-class-sums.npz")))
+    labels, sums = golden.pop("labels"), np.array(list(golden.values()), np.int64)
+    ranges = np.ptp(sums, axis=(1, 2))
+    assert ((sums / ranges[:, None, None]).sum(0).argmax(1) == labels).sum() == 7512
+    stand_ins = [specialist(0, name, int(alpha)) for name, alpha in zip(golden, ranges, strict=True)]
+    frozen = team(SHAPE, tuple(map(str, range(10))), stand_ins)
+    assert abs((frozen.vote(sums).argmax(1) == labels).sum() - 7512) <= 5
+
+
+@given(st.lists(st.integers(1, 10**6), min_size=1, max_size=30))
+def test_each_multiplier_is_within_one_percent_of_its_share(ranges):
+    says = np.multiply(multipliers(ranges), ranges, dtype=float)
+    assert says.max() / says.min() < 1.02
+
+
+def test_multipliers_are_as_small_as_they_can_be():
+    assert multipliers([731]) == [1] and multipliers([300, 100]) == [1, 3] and multipliers([0, 0]) == [1, 1]
+
+
+def test_a_taken_name_gets_a_number():
+    model = team(SHAPE, NAMES, [specialist(0, "a")])
+    assert [s.name for s in combine(model, model, model, without="a-2").specialists] == ["a", "a-3"]
+
+
+def test_what_cannot_be_combined_is_refused():
+    model = team(SHAPE, NAMES, [specialist(0, "a")])
+    for other, without, message in [
+        (replace(model, class_names=NAMES[::-1]), [], "class names"),
+        (replace(model, bias=(1, 0, 0)), [], "biases"),
+        (composite_of(SHAPE, specialist(0, "b", None)), [], "has no sum_range"),
+        (model, ["b"], "no specialist called 'b'; use one of a, a-2"),
+        (model, ["a", "a-2"], "no specialist is left"),
+    ]:
+        with pytest.raises(ClausewrightError, match=message):
+            combine(model, other, without=without)
+
+
+def test_evaluation_scores_the_team_each_member_and_the_team_without_it():
+    model = team(SHAPE, NAMES, [specialist(seed, f"s{seed}", 10 + 7 * seed) for seed in range(3)])
+    images = random_images(np.random.default_rng(0), 100, SHAPE)
+    labels = np.where(np.arange(100) < 80, model.predict(images), 0)
+
+    def accuracy(members):
+        return (plain_class_sums(replace(model, specialists=members), images).argmax(1) == labels).mean()
+
+    result = evaluate(model, Split(images, labels, NAMES), threads=3)
+    assert (result.accuracy, result.images, result.clauses) == (accuracy(model.specialists), 100, 90)
+    for score, member in zip(result.specialists, model.specialists, strict=True):
+        rest = tuple(other for other in model.specialists if other is not member)
+        assert score.accuracy == accuracy((member,)) and score.worth == pytest.approx(
+            result.accuracy - accuracy(rest)
+        )
+    assert evaluate(model, Split(images, 2 - labels, NAMES[::-1])) == result

@@ -1,0 +1,32 @@
+"""The CUDA kernel on a real GPU, where there is one."""
+
+import pytest
+
+from clausewright import Geometry
+from clausewright.trainer import train
+from clausewright.trainer.devices import Worker, find_gpus
+from support.learning import CASES, assert_matches_oracle, rule
+from support.training import model_bytes, small_digits, small_recipe
+
+gpus, why_not = find_gpus()
+pytestmark = pytest.mark.skipif(not gpus, reason=why_not)
+
+TEAMS = {
+    "large teams": (Geometry(8, 8, 3, 3, 3), rule(9000, T=2000), 2, 6),
+    "1,000 classes in turn": (Geometry(4, 4, 1, 2, 2), rule(100, T=20), 1000, 100),
+}
+
+
+@pytest.mark.parametrize("worn", [False, True])
+@pytest.mark.parametrize("case", CASES | TEAMS)
+def test_the_kernel_equals_the_oracle(case, worn):
+    assert assert_matches_oracle(Worker(1, gpu=0).learner, *(CASES | TEAMS)[case], worn=worn)
+
+
+def test_the_device_does_not_change_the_model(tmp_path):
+    on_gpu, on_cpu = (
+        train(small_digits(), small_recipe(), clauses_per_class=400, device=d) for d in ("cuda", "cpu")
+    )
+    assert on_gpu.device == "cuda" and model_bytes(on_gpu.model, tmp_path) == model_bytes(
+        on_cpu.model, tmp_path
+    )

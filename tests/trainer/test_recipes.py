@@ -1,0 +1,74 @@
+import pytest
+
+from clausewright import ClausewrightError
+from clausewright.trainer import built_in_recipes, load_recipe
+from support.training import small_recipe
+
+CLEAN = 's = 5\n\n[[specialist]]\nview = "thermometer"\nwindow = 5\nclauses_per_class = 2000\nT = 3000\n'
+
+
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_a_built_in_recipe_survives_saving(name, tmp_path):
+    load_recipe(name).save(tmp_path / "r.toml")
+    assert load_recipe(tmp_path / "r.toml") == load_recipe(name)
+
+
+def test_the_paper_recipe_is_the_papers_table():
+    table = [
+        ("canny", 10, 1500, 10), ("adaptive-gaussian", 5, 2500, 3.5), ("adaptive-mean", 10, 500, 10),
+        ("otsu", 10, 3000, 10), *(("thermometer", window, 3000, 5) for window in (3, 4, 5)),
+        ("hog", "whole", 50, 10), *(("adaptive-thermometer", window, 3000, 5) for window in (3, 4, 5)),
+    ]  # fmt: skip
+    specialists = load_recipe("paper").specialists
+    assert [(s.make_view().name, s.window, s.T, s.s, s.mirror, s.weighted) for s in specialists] == [
+        (*row, mirror, row[0] != "hog") for row in table for mirror in (False, True)
+    ]
+    assert {(s.clauses_per_class, s.budget, s.epochs) for s in specialists} == {(2000, 32, 250)}
+
+
+def test_t_follows_the_clauses():
+    before, after = load_recipe("paper"), load_recipe("paper").adjusted(clauses_per_class=64_000)
+    assert [s.T for s in after.specialists] == [32 * s.T for s in before.specialists]
+    assert min(s.T for s in before.adjusted(clauses_per_class=2).specialists) == 1
+
+
+def test_a_specialists_own_setting_beats_the_shared_one():
+    assert [s.weighted for s in load_recipe(small_recipe(weighted=True)).specialists] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    "content", [CLEAN.encode(), CLEAN.encode("utf-8-sig"), CLEAN.replace("\n", " \r\n").encode()]
+)
+def test_files_as_editors_save_them(content, tmp_path):
+    (tmp_path / "r.toml").write_bytes(content)
+    assert load_recipe(tmp_path / "r.toml") == load_recipe("thermometer")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "lists no specialist"),
+        (CLEAN + "windw = 3", "specialist 'thermometer': there is no setting called 'windw'"),
+        (CLEAN + "drop = 1.0", "drop is 1.0"),
+        (CLEAN + "s = nan", "s is nan"),
+        (CLEAN + "epochs = 0", "epochs is 0"),
+        (CLEAN + "weighted = 'yes'", "Expected `bool`, got `str` - at `weighted`"),
+        (CLEAN.replace("2000", "15"), "even number"),
+        (CLEAN.replace("T = 3000", ""), "missing required field `T`"),
+        (CLEAN.replace("thermometer", "thermo"), "no view called 'thermo'"),
+        (CLEAN.replace('"thermometer"', '{ name = "otsu", block = 3 }'), "block"),
+        (CLEAN.replace('"thermometer"', "{ block = 3 }") + "name = 'a'", "its view has no name"),
+        (CLEAN.replace("[[specialist]]", "[specialist]"), r"start each with \[\[specialist\]\]"),
+        (CLEAN + CLEAN[6:], "two specialists are called 'thermometer'"),
+        (CLEAN + "budget = ", "Invalid value"),
+    ],
+)
+def test_a_faulty_recipe_names_its_file_and_the_fault(content, message, tmp_path):
+    (tmp_path / "r.toml").write_text(content)
+    with pytest.raises(ClausewrightError, match=f"cannot read the recipe .*r.toml: .*{message}"):
+        load_recipe(tmp_path / "r.toml")
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    with pytest.raises(ClausewrightError, match="use a TOML file or one of demo, mnist, noisy-xor, paper"):
+        load_recipe("papr")
