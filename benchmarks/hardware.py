@@ -5,8 +5,11 @@ python benchmarks/hardware.py verify MODEL IMAGES.npy 200 verilator icarus
 """
 
 import argparse
+import os
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -31,20 +34,27 @@ def random_composite(count: int) -> Composite:
     return Composite((32, 32, 3), tuple(map(str, range(CLASSES))), (specialist,))
 
 
+@contextmanager
+def timed(label: str) -> Iterator[None]:
+    """Prints the processor time too, that of the simulators included, because other work disturbs it less."""
+    wall, processor = time.perf_counter(), sum(os.times()[:4])
+    yield
+    wall, processor = time.perf_counter() - wall, sum(os.times()[:4]) - processor
+    print(f"{label}: {wall:.1f} s, {processor:.1f} s of processor time")
+
+
 def time_export(arguments: argparse.Namespace) -> None:
     for count in arguments.clauses:
         model = random_composite(count)
-        with tempfile.TemporaryDirectory() as folder:
-            started = time.perf_counter()
+        with tempfile.TemporaryDirectory() as folder, timed(f"{count:,} clauses"):
             write_verilog(model, folder)
-            print(f"{count:,} clauses: {time.perf_counter() - started:.1f} s")
 
 
 def time_verify(arguments: argparse.Namespace) -> None:
     model, images = Composite.load(arguments.model), np.load(arguments.images)[: arguments.count]
     for simulator in arguments.simulators:
-        result = verify(model, images, simulator=simulator)
-        print(f"{result.simulator}: {result.mismatches} mismatches, {result.seconds:.1f} s")
+        with timed(simulator):
+            print(f"{verify(model, images, simulator=simulator).mismatches} mismatches")
 
 
 def main() -> None:
