@@ -3,14 +3,14 @@
 import numpy as np
 
 from clausewright.arrays import Bits, Words
-from clausewright.simd import LANES, LINE, Vector, inlined, kernel, prefetch, splat
+from clausewright.simd import LANES, LINE, inlined, kernel, prefetch, splat
 
 from .. import randomness
 from ..layout import CHUNK
 from ..machine import SLICES
 from ..randomness import CHANCE_BITS, CLAUSE_STRIDE, COIN_DRAW, PATCH_DRAW, WEIGHT_DRAW
 from .feedback import ERASE, RECOGNISE, REJECT, feed, read_patch
-from .matching import fires, pick_patch, relist, stage
+from .matching import find_fired, pick_patch, relist, stage
 from .structures import Bank, Constants, Scratch, Tables
 
 _mix = inlined(randomness.mix)
@@ -29,14 +29,16 @@ def _draw(key: int, purpose: np.uint32) -> int:
 
 @inlined
 def _class_sum(
-    like: Vector, first: int, active: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
+    first: int, active: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
 ) -> int:
-    total = 0
+    if fixed.span_bytes <= LINE:
+        find_fired(splat(0, LANES), first, fixed, tables, bank, scratch)
+    else:
+        find_fired(splat(0, CHUNK), first, fixed, tables, bank, scratch)
+    total, weights, active = 0, bank.weights[first:], active[first:]
     for slot in range(fixed.clauses_per_class):
-        clause = np.uint64(first + slot)
-        fired = active[clause] and fires(like, clause, fixed, tables, bank, scratch)
-        scratch.fired[slot] = fired
-        total += bank.weights[clause] * fired
+        scratch.fired[slot] &= active[slot]
+        total += weights[slot] * scratch.fired[slot]
     return total
 
 
@@ -96,10 +98,7 @@ def walk(
         image, step_key = np.int64(steps[step, 0] >> 1), steps[step, 1]
         direction = 1 if steps[step, 0] & 1 else -1
         stage(images, image, tables, scratch)
-        if fixed.span_bytes <= LINE:
-            total = _class_sum(splat(0, LANES), first, active, fixed, tables, bank, scratch)
-        else:
-            total = _class_sum(splat(0, CHUNK), first, active, fixed, tables, bank, scratch)
+        total = _class_sum(first, active, fixed, tables, bank, scratch)
         limit = (fixed.T - direction * max(-fixed.T, min(fixed.T, total)) << CHANCE_BITS - 1) // fixed.T
         if limit == 0:
             continue

@@ -14,6 +14,7 @@ from ..layout import CHUNK
 from ..machine import Machine
 from ..randomness import Epoch
 from .kernel import list_all, walk
+from .matching import BLOCK
 from .structures import Bank, Constants, Scratch, Tables
 
 _TURN_WORK = 1 << 27  # words touched between returns to Python: a fraction of a second
@@ -65,6 +66,8 @@ class CpuLearner:
         tile[copies_bytes:][: 4 * layout.tile_words] = layout.blank_tile().view(np.uint8)
         return Scratch(
             tile,
+            partial_matches=aligned_zeros((BLOCK, CHUNK), np.uint32),
+            survivors=aligned_zeros((BLOCK,), np.int32),
             span=aligned_zeros((layout.span_words,), np.uint32),
             truth=aligned_zeros((layout.words,), np.uint32),
             fired=aligned_zeros((count + LINE,), np.bool_),

@@ -21,7 +21,8 @@ from clausewright.simd import (
 from ..layout import CHUNK
 from .structures import Bank, Constants, Scratch, Tables
 
-_GROUP = 16  # literals between checks for an early exit, each of which risks a mispredicted branch
+BLOCK = 48  # clauses sifted together, whose partial matches stay in the first-level cache
+_GROUP = 8
 _ALL_LANES = (1 << CHUNK) - 1
 
 
@@ -43,35 +44,73 @@ def stage(images: Words, image: int, tables: Tables, scratch: Scratch) -> None:
 
 
 @inlined
-def _match_chunk(
-    like: Vector, at: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
-) -> Vector:
-    """The patches, from byte `at` of a span, on which every literal of the clause holds."""
-    tile, size, capacity = scratch.tile, bank.sizes[clause], bank.lists.shape[1]
-    match = load(tile, fixed.patches + at, like)
-    for first in range(0, min(size, capacity), _GROUP):
-        for entry in range(_GROUP):
-            match &= load(tile, at + bank.lists[clause, np.uint64(first + entry)], like)
-        if not nonzero_lanes(match):
-            return match
-    if size > capacity:
-        for word in range(2 * fixed.feature_words):
-            bits = np.int64(bank.automata[clause, -1, word])
-            while bits:
-                match &= load(tile, at + tables.offsets[32 * word + trailing_zeros(bits)], like)
-                bits &= bits - 1
+def _and_group(match: Vector, at: int, clause: int, first: int, bank: Bank, scratch: Scratch) -> Vector:
+    """Narrows `match`, the patches from byte `at` of a span, by a group of the clause's listed literals."""
+    for entry in range(_GROUP):
+        match &= load(scratch.tile, at + bank.lists[np.uint64(clause), np.uint64(first + entry)], match)
     return match
 
 
 @inlined
-def fires(like: Vector, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> bool:
-    """`like` is a chunk wide, or narrower if it still covers the span."""
-    at = 0
-    while True:
-        found = nonzero_lanes(_match_chunk(like, at, clause, fixed, tables, bank, scratch)) != 0
-        at += 4 * CHUNK
-        if at >= fixed.span_bytes or found:
-            return found
+def _and_all(
+    like: Vector, at: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
+) -> Vector:
+    """The patches, from byte `at` of a span, on which every literal of the clause holds."""
+    match = load(scratch.tile, fixed.patches + at, like)
+    if bank.sizes[clause] <= bank.lists.shape[1]:
+        for first in range(0, bank.sizes[clause], _GROUP):
+            match = _and_group(match, at, clause, first, bank, scratch)
+        return match
+    for word in range(2 * fixed.feature_words):
+        bits = np.int64(bank.automata[clause, -1, word])
+        while bits:
+            match &= load(scratch.tile, at + tables.offsets[32 * word + trailing_zeros(bits)], like)
+            bits &= bits - 1
+    return match
+
+
+@inlined
+def _sift(
+    match: Vector, at: int, base: int, slot: int, first: int, kept: int, bank: Bank, scratch: Scratch
+) -> int:
+    """Tries one more group of a clause's literals, and keeps it as survivor `kept` if it is still undecided."""
+    match = _and_group(match, at, base + slot, first, bank, scratch)
+    alive, unfinished = nonzero_lanes(match) != 0, bank.sizes[np.uint64(base + slot)] > first + _GROUP
+    store(scratch.partial_matches, kept * CHUNK, match)
+    scratch.survivors[np.uint64(kept)] = slot
+    scratch.fired[np.uint64(slot)] |= alive & (not unfinished)
+    return kept + (alive & unfinished)
+
+
+@inlined
+def find_fired(
+    like: Vector, base: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
+) -> None:
+    """Sets `scratch.fired` for the class whose first clause is `base`. `like` is a chunk, or as much as the span needs.
+
+    Whether a clause fails early is too random for a branch. So a block of clauses is sifted a group of literals at a
+    time, and only the survivors go on to the next group.
+    """
+    for slot in range(fixed.clauses_per_class):
+        scratch.fired[slot] = False
+    for at in range(0, fixed.span_bytes, 4 * CHUNK):
+        patches = load(scratch.tile, fixed.patches + at, like)
+        for block in range(0, fixed.clauses_per_class, BLOCK):
+            kept = 0
+            for slot in range(block, min(block + BLOCK, fixed.clauses_per_class)):
+                if at == 0 or not scratch.fired[slot]:
+                    kept = _sift(patches, at, base, slot, 0, kept, bank, scratch)
+            first = _GROUP
+            while kept and first < bank.lists.shape[1]:
+                survivors, kept = kept, 0
+                for entry in range(survivors):
+                    match = load(scratch.partial_matches, entry * CHUNK, like)
+                    kept = _sift(match, at, base, scratch.survivors[entry], first, kept, bank, scratch)
+                first += _GROUP
+            for slot in scratch.survivors[:kept]:  # longer than their lists
+                scratch.fired[slot] = (
+                    nonzero_lanes(_and_all(like, at, base + slot, fixed, tables, bank, scratch)) != 0
+                )
 
 
 @inlined
@@ -79,7 +118,7 @@ def pick_patch(draw: int, clause: int, fixed: Constants, tables: Tables, bank: B
     """One of the patches that a firing clause matches, uniformly, as its bit in a span."""
     span, count = scratch.span, 0
     for first in range(0, len(span), CHUNK):
-        store(span, first, _match_chunk(splat(0, CHUNK), 4 * first, clause, fixed, tables, bank, scratch))
+        store(span, first, _and_all(splat(0, CHUNK), 4 * first, clause, fixed, tables, bank, scratch))
         for word in range(0, CHUNK, 2):
             count += popcount(load64(span, first + word))
     rank = np.int64(draw) * count >> 32

@@ -48,6 +48,8 @@ class Scratch(NamedTuple):
     """One thread's own memory."""
 
     tile: Bytes
+    partial_matches: Words
+    survivors: Integers
     span: Words
     truth: Words
     fired: Bits
