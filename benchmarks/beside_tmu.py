@@ -43,9 +43,7 @@ def main() -> None:
         np.savez(Path(folder, "work.npz"), train=bits[0], labels=split.labels, test=bits[1])
         Path(folder, "settings.json").write_text(json.dumps(settings))
         script = Path(__file__).with_name("tmu_peer.py").resolve()
-        subprocess.run(
-            [os.environ.get("UV", "uv"), "run", "--quiet", "--script", script], cwd=folder, check=True
-        )
+        subprocess.run([os.environ.get("UV", "uv"), "run", "--quiet", "--script", script], cwd=folder, check=True)
         theirs = json.loads(Path(folder, "result.json").read_text())
 
     print("| Work | TMU | Clausewright | Ratio |\n|---|--:|--:|--:|")

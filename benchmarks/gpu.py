@@ -14,9 +14,7 @@ from clausewright import Dataset, evaluate, load_dataset
 from clausewright.trainer import train
 
 # YTM's workload: three planes, a 5×5 window and 1,500 clauses a class. T and s are the paper's for this view.
-YTM = {
-    "specialist": [{"view": "adaptive-gaussian", "window": 5, "clauses_per_class": 1500, "T": 1875, "s": 3.5}]
-}
+YTM = {"specialist": [{"view": "adaptive-gaussian", "window": 5, "clauses_per_class": 1500, "T": 1875, "s": 3.5}]}
 EPOCH_SECONDS = 0.25
 PAPER_ACCURACY = 0.79
 
@@ -29,9 +27,7 @@ def oracle(dataset: Dataset, folder: Path) -> tuple[bool, str]:
 
 def identical(dataset: Dataset, folder: Path) -> tuple[bool, str]:
     files = {
-        (name, device): folder / f"{name}-{device}"
-        for name in ("ytm", "thermometer")
-        for device in ("cpu", "cuda")
+        (name, device): folder / f"{name}-{device}" for name in ("ytm", "thermometer") for device in ("cpu", "cuda")
     }
     for (name, device), file in files.items():
         train(dataset, YTM if name == "ytm" else name, epochs=2, device=device, quiet=True).model.save(file)
@@ -42,9 +38,7 @@ def identical(dataset: Dataset, folder: Path) -> tuple[bool, str]:
 def speed(dataset: Dataset, folder: Path) -> tuple[bool, str]:
     training = train(dataset, YTM, epochs=11, device="cuda", quiet=True)
     seconds = np.median([report.seconds for report in training.curve[1:]])
-    return bool(
-        seconds <= EPOCH_SECONDS
-    ), f"{seconds:.3f} s an epoch on YTM's workload; target {EPOCH_SECONDS}"
+    return bool(seconds <= EPOCH_SECONDS), f"{seconds:.3f} s an epoch on YTM's workload; target {EPOCH_SECONDS}"
 
 
 def largest(dataset: Dataset, folder: Path) -> tuple[bool, str]:
@@ -62,9 +56,7 @@ def paper(dataset: Dataset, folder: Path) -> tuple[bool, str]:
     training = train(dataset, "paper", epochs=100, device="cuda", output=folder / "paper.safetensors")
     result = evaluate(training.model, dataset.test)
     print(*(f"{score.name}: {score.accuracy:.2%}" for score in result.specialists), sep="\n")
-    summary = (
-        f"{result.accuracy:.2%} after 100 epochs, in {training.seconds:.0f} s; target {PAPER_ACCURACY:.1%}"
-    )
+    summary = f"{result.accuracy:.2%} after 100 epochs, in {training.seconds:.0f} s; target {PAPER_ACCURACY:.1%}"
     return result.accuracy >= PAPER_ACCURACY, summary
 
 
@@ -78,9 +70,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("build/gpu"))
     arguments = parser.parse_args()
     dataset, failed = load_dataset(arguments.data), False
-    train(
-        dataset, YTM, epochs=1, clauses_per_class=2, device="cuda"
-    )  # names the GPU, or fails if there is none
+    train(dataset, YTM, epochs=1, clauses_per_class=2, device="cuda")  # names the GPU, or fails if there is none
     for name in arguments.checks:
         passed, summary = CHECKS[name](dataset, arguments.folder)
         print(f"{name}: {'passed' if passed else 'FAILED'} ({summary})", flush=True)

@@ -31,9 +31,7 @@ def main() -> None:
     parser.add_argument("data", metavar="CIFAR10")
     parser.add_argument("--clauses-per-class", type=int, nargs="+", default=[2000, 16_000, 64_000])
     arguments = parser.parse_args()
-    print(
-        "| Clauses a class | `train` | Peak | File | `evaluate` | Peak | Accuracy |\n|--:|--:|--:|--:|--:|--:|--:|"
-    )
+    print("| Clauses a class | `train` | Peak | File | `evaluate` | Peak | Accuracy |\n|--:|--:|--:|--:|--:|--:|--:|")
     for clauses in arguments.clauses_per_class:
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder, "model.safetensors")

@@ -5,9 +5,7 @@ import click
 from . import hardware, models, training
 
 
-@click.group(
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100}
-)
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100})
 @click.version_option(package_name="clausewright")
 def main() -> None:
     """From labelled images to a verified logic classifier.

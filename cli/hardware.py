@@ -35,9 +35,7 @@ def _export(model: Composite, target: str, folder: Path) -> Report:
         files, fed = write_verilog(model, folder), [view.name for view in host_views(model)]
     lines = [f"Wrote {', '.join(file.name for file in files)} in {folder}."]
     if fed:
-        lines.append(
-            f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}."
-        )
+        lines.append(f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}.")
     return Report({"files": files, "clauses": model.clause_count, "host_views": fed}, lines)
 
 
@@ -78,16 +76,12 @@ def demo(console: Console, output: Path | None, device: str, simulator: str) -> 
         kept = f"The model, its masks and its Verilog are in {output}."
     checked = _verify(console, training.model, digits.test.images[:_DEMO_IMAGES], simulator=simulator)
     fields = {"device": training.device, "train_images_per_second": training.images_per_second}
-    return Report(
-        scores.fields | checked.fields | fields, [*scores.lines, *checked.lines, kept], checked.failed
-    )
+    return Report(scores.fields | checked.fields | fields, [*scores.lines, *checked.lines, kept], checked.failed)
 
 
 @command
 @model_argument
-@click.option(
-    "--to", "target", type=click.Choice(["verilog", "masks"]), default="verilog", help="What to write."
-)
+@click.option("--to", "target", type=click.Choice(["verilog", "masks"]), default="verilog", help="What to write.")
 @click.option("-o", "--output", type=PATH, required=True, help="The folder to write in.")
 def export(console: Console, model_path: Path, target: str, output: Path) -> Report:
     """Write a model as Verilog, or as include masks and weights."""
@@ -97,16 +91,10 @@ def export(console: Console, model_path: Path, target: str, output: Path) -> Rep
 @command
 @model_argument
 @data_argument
-@click.option(
-    "--images", default=100, help="How many images to simulate, from the start of DATA's test split."
-)
+@click.option("--images", default=100, help="How many images to simulate, from the start of DATA's test split.")
 @_simulator_option
-@click.option(
-    "--design", type=PATH, help="Check the Verilog in this exported folder, and not a fresh export."
-)
-@click.option(
-    "--timeout", type=float, help="A limit in seconds. A simulator that stalls is stopped without one."
-)
+@click.option("--design", type=PATH, help="Check the Verilog in this exported folder, and not a fresh export.")
+@click.option("--timeout", type=float, help="A limit in seconds. A simulator that stalls is stopped without one.")
 def verify(console: Console, model_path: Path, data: Path, images: int, **options: Any) -> Report:
     """Check the hardware's class sums against Python's.
 

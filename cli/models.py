@@ -48,9 +48,7 @@ def predict(console: Console, model_path: Path, images: tuple[Path, ...], thread
 @command
 @click.argument("models", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
-@click.option(
-    "--without", metavar="NAME", multiple=True, help="Leave this specialist out. It may be repeated."
-)
+@click.option("--without", metavar="NAME", multiple=True, help="Leave this specialist out. It may be repeated.")
 def combine(console: Console, models: tuple[Path, ...], output: Path, without: tuple[str, ...]) -> Report:
     """Join models, or remove specialists, without retraining."""
     check_not_input(output, *models)

@@ -29,8 +29,7 @@ def evaluation_report(evaluation: Evaluation, images: str = "images") -> Report:
     ]
     if len(evaluation.specialists) > 1:
         rows = [
-            (s.name, f"{s.clauses:,}", f"{s.accuracy:.2%}", f"{100 * s.worth:+.2f}")
-            for s in evaluation.specialists
+            (s.name, f"{s.clauses:,}", f"{s.accuracy:.2%}", f"{100 * s.worth:+.2f}") for s in evaluation.specialists
         ]
         lines = [*table(("Specialist", "Clauses", "Alone", "Worth (points)"), rows), "", *lines]
     return Report(asdict(evaluation), lines)

@@ -21,9 +21,7 @@ def _job_options(function: Callable[..., Report]) -> Callable[..., Report]:
         click.option("--seed", default=0, help="The same seed gives the same result on any device."),
         device_option,
         threads_option,
-        click.option(
-            "--ray", metavar="ADDRESS", help="Run the jobs on this Ray cluster: HOST:PORT, or auto."
-        ),
+        click.option("--ray", metavar="ADDRESS", help="Run the jobs on this Ray cluster: HOST:PORT, or auto."),
     )
     for option in reversed(options):
         function = option(function)
@@ -49,12 +47,8 @@ def _resumable(console: Console) -> Iterator[None]:
 )
 @click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
 @_job_options
-@click.option(
-    "--curve-images", default=1024, help="Images of each split on which learning curves are measured."
-)
-@click.option(
-    "--keep-checkpoints", is_flag=True, help="Keep them at the end, so that more epochs can follow."
-)
+@click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")
+@click.option("--keep-checkpoints", is_flag=True, help="Keep them at the end, so that more epochs can follow.")
 def train(console: Console, data: Path, output: Path, recipe: str, **options: Any) -> Report:
     """Train a composite. The same command resumes an interrupted run."""
     from clausewright import trainer
@@ -65,9 +59,7 @@ def train(console: Console, data: Path, output: Path, recipe: str, **options: An
     with _resumable(console):
         training = trainer.train(dataset, specialists, output=output, quiet=console.quiet, **options)
     model, curves = training.model, curve_paths(output)
-    scores = Report(
-        {"clauses": model.clause_count}, [f"{data} has no test split, so there is no accuracy to report."]
-    )
+    scores = Report({"clauses": model.clause_count}, [f"{data} has no test split, so there is no accuracy to report."])
     if dataset.test:
         with console.bar("Evaluating", len(dataset.test)) as progress:
             evaluation = evaluate(model, dataset.test, threads=options["threads"], progress=progress)
@@ -91,9 +83,7 @@ def train(console: Console, data: Path, output: Path, recipe: str, **options: An
 @command
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as TOML.")
-@click.option(
-    "--recipe", default="thermometer", help="The specialists to tune: a TOML file or a built-in name."
-)
+@click.option("--recipe", default="thermometer", help="The specialists to tune: a TOML file or a built-in name.")
 @click.option("--trials", default=50, help="For each specialist.")
 @click.option("--epochs", default=5, help="For each trial.")
 @click.option("--validation", default=0.1, help="The fraction of training images on which trials are scored.")

@@ -51,9 +51,7 @@ class Clauses:
             and boxes.shape == (len(starts) - 1, 4),
             "clauses need signed integer arrays: one start more than there are boxes, and four numbers a box",
         )
-        require(
-            1 <= len(self) <= MAX_CLAUSES, f"{len(self):,} clauses; a specialist has 1 to {MAX_CLAUSES:,}"
-        )
+        require(1 <= len(self) <= MAX_CLAUSES, f"{len(self):,} clauses; a specialist has 1 to {MAX_CLAUSES:,}")
         require(
             starts[0] == 0 and starts[-1] == len(literals) and (starts[:-1] <= starts[1:]).all(),
             "the clauses' starts must rise from 0 to the number of literals",
@@ -95,9 +93,7 @@ class Clauses:
             f"include masks have shape {masks.shape}; this window needs (clauses, {geometry.literals})",
         )
         halves = masks.reshape(len(masks), 2, geometry.features)
-        rows, columns, pixels = np.split(
-            halves, [geometry.patch_rows - 1, geometry.position_features], axis=2
-        )
+        rows, columns, pixels = np.split(halves, [geometry.patch_rows - 1, geometry.position_features], axis=2)
         boxes = np.concatenate([_allowed_range(rows), _allowed_range(columns)], axis=1)
         boxes[~masks.any(1)] = 0
         interleaved = np.stack([pixels[:, 0], pixels[:, 1]], axis=2)

@@ -35,9 +35,7 @@ class Composite:
         if not self.bias:
             object.__setattr__(self, "bias", (0,) * self.classes)
         check_image_shape(self.image_shape)
-        require(
-            2 <= self.classes <= MAX_CLASSES, f"a model has 2 to {MAX_CLASSES:,} classes, not {self.classes}"
-        )
+        require(2 <= self.classes <= MAX_CLASSES, f"a model has 2 to {MAX_CLASSES:,} classes, not {self.classes}")
         require(len(set(self.class_names)) == self.classes, "two classes have the same name")
         require(len(self.bias) == self.classes, f"{len(self.bias)} biases for {self.classes} classes")
         require(self.specialists, "a composite needs at least one specialist")
@@ -45,9 +43,7 @@ class Composite:
         for specialist in self.specialists:
             require(names.count(specialist.name) == 1, f"two specialists are called {specialist.name!r}")
             self._check(specialist)
-        require(
-            max(map(abs, self.sum_bounds)) < MAX_CLASS_SUM, "this model's class sums could overflow 63 bits"
-        )
+        require(max(map(abs, self.sum_bounds)) < MAX_CLASS_SUM, "this model's class sums could overflow 63 bits")
 
     def _check(self, specialist: Specialist) -> None:
         owners, view = specialist.owners, specialist.view

@@ -58,9 +58,7 @@ class FileFormat(Generic[Header]):
         """Yields the file's content. A fault that the body finds in it is reported with the file's name."""
         with self._open(path) as (file, envelope):
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
-            require(
-                envelope.crc32 == _checksum(bytes(envelope.header), arrays), "it is damaged (bad checksum)"
-            )
+            require(envelope.crc32 == _checksum(bytes(envelope.header), arrays), "it is damaged (bad checksum)")
             yield msgspec.json.decode(envelope.header, type=self.header_type), arrays
 
     @contextmanager

@@ -25,9 +25,7 @@ class Geometry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         view = f"{self.height}×{self.width}"
         window = f"{self.window_height}×{self.window_width}"
         require(
-            min(self.shape) >= 1
-            and max(self.height, self.width) <= MAX_IMAGE_SIDE
-            and self.view_bits <= MAX_VIEW_BITS,
+            min(self.shape) >= 1 and max(self.height, self.width) <= MAX_IMAGE_SIDE and self.view_bits <= MAX_VIEW_BITS,
             f"a view of {describe_shape(self.shape)} is outside the limits of {MAX_IMAGE_SIDE} a side "
             f"and {MAX_VIEW_BITS:,} bits; use smaller images or fewer planes",
         )

@@ -77,9 +77,7 @@ class Evaluator:
         for index, specialist in enumerate(self._specialists):
             height, planes, width, _ = sliced[specialist.view].shape
             specialist.check_view_shape((height, width, planes))
-            _add_votes(
-                self._matchers[index].fired(sliced[specialist.view]), *self._votes[index], hits, sums[index]
-            )
+            _add_votes(self._matchers[index].fired(sliced[specialist.view]), *self._votes[index], hits, sums[index])
         return sums.transpose(0, 2, 1)
 
 
@@ -159,9 +157,7 @@ def _match(
 
 
 @kernel
-def _add_votes(
-    fired: Bytes, weights: Integers, first_class: Integers, hits: Integers, sums: Integers
-) -> None:
+def _add_votes(fired: Bytes, weights: Integers, first_class: Integers, hits: Integers, sums: Integers) -> None:
     for clause in range(len(fired)):
         for byte in range(fired.shape[1]):
             eight = np.int64(fired[clause, byte])

@@ -50,8 +50,7 @@ def save_composite(model: Composite, path: PathLike) -> None:
 def load_composite(path: PathLike) -> Composite:
     with MODEL_FORMAT.read(path) as (header, arrays):
         specialists = tuple(
-            _specialist(specialist, arrays, f"{index}.")
-            for index, specialist in enumerate(header.specialists)
+            _specialist(specialist, arrays, f"{index}.") for index, specialist in enumerate(header.specialists)
         )
         return Composite(header.image_shape, header.class_names, specialists, header.bias)
 

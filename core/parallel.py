@@ -27,9 +27,7 @@ def thread_count(threads: int | None = None) -> int:
     return threads
 
 
-def thread_map(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Iterator[Result]:
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
     """Yields `work(item)` in order. Items not yet started are dropped on an error or Ctrl-C."""
     with ThreadPoolExecutor(thread_count(threads)) as pool:
         yield from pool.map(work, items)

@@ -28,9 +28,7 @@ _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 """Compiles a function that Python calls. It allocates nothing, and is cached on disk."""
 
-inlined = njit(
-    forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+inlined = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compiles a part of a kernel."""
 
 
@@ -96,9 +94,7 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(
-            arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=1
-        )
+        builder.store(arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=1)
 
     return types.void(array, index, vector), emit
 
@@ -141,18 +137,14 @@ def funnel_shift(_: Any, low: Any, high: Any, distance: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         distances = _broadcast(context, builder, arguments[2], distance, low.lanes)
-        return _call(
-            builder, f"llvm.fshr.v{low.lanes}i32", distances.type, arguments[1], arguments[0], distances
-        )
+        return _call(builder, f"llvm.fshr.v{low.lanes}i32", distances.type, arguments[1], arguments[0], distances)
 
     return low(low, high, distance), emit
 
 
 @intrinsic
 def popcount(_: Any, value: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(
-        arguments[0]
-    )
+    return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 @intrinsic
@@ -185,6 +177,4 @@ _define_operator((operator.and_, operator.iand), "and_")
 _define_operator((operator.or_, operator.ior), "or_")
 _define_operator((operator.xor, operator.ixor), "xor")
 type_callable(operator.invert)(lambda _: lambda vector: vector if isinstance(vector, VectorType) else None)
-lower_builtin(operator.invert, VectorType)(
-    lambda context, builder, signature, arguments: builder.not_(arguments[0])
-)
+lower_builtin(operator.invert, VectorType)(lambda context, builder, signature, arguments: builder.not_(arguments[0]))

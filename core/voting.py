@@ -30,9 +30,7 @@ def team(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence
             "give it the range of its class sums on training images",
         )
     scales = multipliers([specialist.sum_range or 0 for specialist in specialists])
-    scaled = (
-        replace(specialist, multiplier=scale) for specialist, scale in zip(specialists, scales, strict=True)
-    )
+    scaled = (replace(specialist, multiplier=scale) for specialist, scale in zip(specialists, scales, strict=True))
     return Composite(image_shape, class_names, tuple(scaled))
 
 
@@ -63,6 +61,4 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
     unwanted = {without} if isinstance(without, str) else set(without)
     for name in sorted(unwanted):
         require(name in named, f"there is no specialist called {name!r}; use one of {', '.join(named)}")
-    return team(
-        first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted]
-    )
+    return team(first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted])

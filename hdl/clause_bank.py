@@ -66,10 +66,7 @@ class ClauseBank(wiring.Component):
         for index, word in enumerate(matcher.words):
             # Without an operator between them, Amaranth would join the words into one port again.
             m.d.comb += word.eq(i.payload[index * _WORD_BITS :][: len(word)] | 0)
-        fired = [
-            Signal.like(matches, name=f"fired{k}", reset_less=True)
-            for k, matches in enumerate(matcher.matches)
-        ]
+        fired = [Signal.like(matches, name=f"fired{k}", reset_less=True) for k, matches in enumerate(matcher.matches)]
         held, fresh, complete = Signal(len(o.payload), reset_less=True), Signal(init=1), Signal()
         free = advance(m, o)
         m.d.comb += [i.ready.eq(free | ~complete), o.payload.eq(held)]

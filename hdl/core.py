@@ -56,12 +56,8 @@ class WiredCore(wiring.Component):
                 specialist, schedule = model.specialists[index], schedules[index]
                 conditions = front.layout.conditions(specialist.clauses, schedule.clauses)
                 bank = self._banks[index] = ClauseBank(front.layout, plant(conditions, guards))
-                voter = self._voters[index] = Voter(
-                    schedule, signed_width(specialist.sum_bounds(model.classes))
-                )
-                arrivals[index] = (
-                    front.source.beats - 1 + front.block.latency + bank.latency + voter.latencies
-                )
+                voter = self._voters[index] = Voter(schedule, signed_width(specialist.sum_bounds(model.classes)))
+                arrivals[index] = front.source.beats - 1 + front.block.latency + bank.latency + voter.latencies
 
         waits = (arrivals.max(0) - arrivals).max(1).tolist()
         shares = [

@@ -43,9 +43,7 @@ def write_verilog(model: Composite, folder: PathLike) -> list[Path]:
     """Writes the wired core as one Verilog file, and a JSON description of its ports beside it."""
     core, model_fingerprint = WiredCore(model), fingerprint(model)
     with atomic_files(folder) as staging:  # a folder that cannot be written fails before the slow part
-        comment = "".join(
-            f"// {line}".rstrip() + "\n" for line in _header(model, core.ports, model_fingerprint)
-        )
+        comment = "".join(f"// {line}".rstrip() + "\n" for line in _header(model, core.ports, model_fingerprint))
         text = f"{comment}\n{to_verilog(core, MODULE)}".encode()
         design = Design(MODULE, model.class_names, core.ports, model_fingerprint, _checksum(text))
         (staging / VERILOG_FILE).write_bytes(text)
@@ -71,9 +69,7 @@ def to_verilog(component: wiring.Component, module: str) -> str:
 def read_design(folder: PathLike) -> Design:
     """The description of the design that `write_verilog` left in `folder`."""
     for name in (VERILOG_FILE, DESCRIPTION_FILE):
-        require(
-            Path(folder, name).is_file(), f"there is no {name} in {folder}; export the Verilog there first"
-        )
+        require(Path(folder, name).is_file(), f"there is no {name} in {folder}; export the Verilog there first")
     path = Path(folder, DESCRIPTION_FILE)
     try:
         return msgspec.json.decode(path.read_bytes(), type=Design)

@@ -19,9 +19,7 @@ class Neighbourhood(wiring.Component):
     def __init__(self, width: int, radius: int, length: int, stride: int) -> None:
         self._radius, self._stride, self._beats = radius, stride, length * stride
         self.latency = radius * stride
-        super().__init__(
-            {"i": In(stream.Signature(width)), "o": Out(stream.Signature((2 * radius + 1) * width))}
-        )
+        super().__init__({"i": In(stream.Signature(width)), "o": Out(stream.Signature((2 * radius + 1) * width))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

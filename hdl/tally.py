@@ -59,9 +59,7 @@ class Tally(wiring.Component):
 
     def _present_bias(self, m: Module, take: Value) -> Value:
         classes = len(self._bias)
-        m.submodules.bias = memory = Memory(
-            shape=signed(signed_width(self._bias)), depth=classes, init=self._bias
-        )
+        m.submodules.bias = memory = Memory(shape=signed(signed_width(self._bias)), depth=classes, init=self._bias)
         read, index = memory.read_port(), Signal(range(classes))
         m.d.comb += read.addr.eq(Mux(take, successor(index, classes), index))
         m.d.sync += index.eq(read.addr)

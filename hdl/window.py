@@ -64,9 +64,7 @@ class SlidingWindow(wiring.Component):
 
     def __init__(self, layout: WindowLayout) -> None:
         self.layout = layout
-        super().__init__(
-            {"i": In(stream.Signature(layout.geometry.planes)), "o": Out(stream.Signature(layout.width))}
-        )
+        super().__init__({"i": In(stream.Signature(layout.geometry.planes)), "o": Out(stream.Signature(layout.width))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

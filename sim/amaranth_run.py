@@ -12,9 +12,7 @@ from .host import Host, Job, Outcome
 from .watchdog import Watchdog
 
 
-def run_in_amaranth(
-    core: WiredCore, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]
-) -> Outcome:
+def run_in_amaranth(core: WiredCore, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]) -> Outcome:
     bench, outcomes = Bench(core, job.images), []
 
     async def serve_bench(context: SimulatorContext) -> None:

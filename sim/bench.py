@@ -100,9 +100,7 @@ class Bench(wiring.Component):
         heartbeat = cycle[exact_log2(HEARTBEAT_CYCLES)]
         turned = self.received[exact_log2(self._results.beats)]
         # A page number rises by one or, at the reset, may fall to 0.
-        pages = [
-            Cat(wanted[0], wanted.any()) for wanted in (getattr(self, f"{e.name}_wanted") for e in inputs)
-        ]
+        pages = [Cat(wanted[0], wanted.any()) for wanted in (getattr(self, f"{e.name}_wanted") for e in inputs)]
         m.d.comb += self.wake.eq(Cat(self.finished, self.unknown, self.unsteady, heartbeat, turned, pages))
         return m
 
@@ -156,9 +154,7 @@ class Bench(wiring.Component):
 
         outputs = wire(m, "outputs", Cat(results.valid, Mux(results.valid, results.payload.as_value(), 0)))
         parity = wire(m, "parity", Cat(outputs, *(stream.ready for stream in inputs)).xor())
-        finished, unknown, unsteady, waiting = (
-            _register(name, 1) for name in ("over", "poison", "changed", "waiting")
-        )
+        finished, unknown, unsteady, waiting = (_register(name, 1) for name in ("over", "poison", "changed", "waiting"))
         offered = _register("offered", len(outputs))
         with m.If(running):
             # x ^ x is 0 unless x is X or Z, which then stays in the register.

@@ -35,9 +35,7 @@ def run_in_cocotb(
     bench = Bench(VerilogCore(job.ports), job.images)
     (folder / "bench.v").write_text(to_verilog(bench, BENCH_MODULE))
     (folder / JOB_FILE).write_bytes(msgspec.msgpack.encode(job, enc_hook=int))
-    command = simulator.build(
-        folder, ["bench.v", VERILOG_FILE], list(bench.signature.members), work, watchdog
-    )
+    command = simulator.build(folder, ["bench.v", VERILOG_FILE], list(bench.signature.members), work, watchdog)
     wait = patience(HEARTBEAT_CYCLES * simulator.cycle_seconds(work))
     log = watchdog.run(command, folder, wait, _environment(), on_heartbeat)
     # A simulator exits with 0 after a failed test, and after none. Only the outcome shows that it ran.

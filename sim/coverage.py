@@ -18,8 +18,6 @@ def firing_counts(model: Composite, images: Images) -> Integers:
         matcher, count = Matcher(specialist.clauses), np.zeros(len(specialist.clauses), np.int64)
         for batch in batches(len(images), _BATCH):
             fired = matcher.fired(slice_planes(specialist.view.planes(images[batch])))
-            count += np.unpackbits(fired, axis=1, count=len(images[batch]), bitorder="little").sum(
-                1, np.int64
-            )
+            count += np.unpackbits(fired, axis=1, count=len(images[batch]), bitorder="little").sum(1, np.int64)
         counts.append(count)
     return np.concatenate(counts)

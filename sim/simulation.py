@@ -53,9 +53,7 @@ def run_hardware(
     progress: Progress,
 ) -> Answers:
     pixels, watchdog, inputs = model.check_images(images), Watchdog(timeout), input_streams(model)
-    require(
-        len(pixels), "there are no images, and a simulation of none would show nothing; give at least one"
-    )
+    require(len(pixels), "there are no images, and a simulation of none would show nothing; give at least one")
     cycles = (len(pixels) + 4) * max(model.classes, *(each.beats for each in inputs))
     work = Workload.of(model, cycles)
     chosen = choose_simulator(simulator, work)
@@ -70,8 +68,7 @@ def run_hardware(
     if chosen is None:
         require(
             design is None,
-            f"Amaranth's simulator cannot run the Verilog in {design}; "
-            "use Icarus (apt install iverilog) or Verilator",
+            f"Amaranth's simulator cannot run the Verilog in {design}; use Icarus (apt install iverilog) or Verilator",
         )
         core = WiredCore(model)
         ports, outcome = core.ports, run_in_amaranth(core, make_job(core.ports, pixels), watchdog, report)

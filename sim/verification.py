@@ -31,9 +31,7 @@ class Mismatch:
     def __str__(self) -> str:
         for index, (model, hardware) in enumerate(zip(self.model_sums, self.hardware_sums, strict=True)):
             if model != hardware:
-                return (
-                    f"image {self.image}: class {index} sums to {hardware} in hardware, {model} in the model"
-                )
+                return f"image {self.image}: class {index} sums to {hardware} in hardware, {model} in the model"
         return f"image {self.image}: class {self.hardware_class} in hardware, {self.model_class} in the model"
 
 

@@ -97,9 +97,7 @@ def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
     try:
         lock.acquire()
     except Timeout as error:
-        raise ClausewrightError(
-            f"another run is writing {output}; wait for it, or choose another output"
-        ) from error
+        raise ClausewrightError(f"another run is writing {output}; wait for it, or choose another output") from error
     try:
         for leftover in folder.glob(f"{UNFINISHED_PREFIX}*"):  # from a run that was killed as it wrote
             shutil.rmtree(leftover)

@@ -49,17 +49,13 @@ def _write_plot(curve: Sequence[EpochReport], path: Path) -> None:
     for axes, (field, title) in zip(all_axes, panels.items(), strict=True):
         for index, reports in enumerate(groups.values()):
             style = f"C{index % 10}" + ("-", "--", ":")[index // 10 % 3] + "." * (len(reports) <= 30)
-            axes.plot(
-                [report.epoch for report in reports], [getattr(report, field) for report in reports], style
-            )
+            axes.plot([report.epoch for report in reports], [getattr(report, field) for report in reports], style)
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(alpha=0.3)
     all_axes[0].set_ylabel("Accuracy")
-    legend = figure.legend(
-        all_axes[0].lines, list(groups), loc="outside right upper", fontsize="small", frameon=False
-    )
+    legend = figure.legend(all_axes[0].lines, list(groups), loc="outside right upper", fontsize="small", frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)
     with warnings.catch_warnings():

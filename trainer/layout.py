@@ -101,9 +101,7 @@ class Layout:
             for coordinate, size in ((y, geometry.patch_rows), (x, geometry.patch_columns))
             for threshold in range(size - 1)
         ]
-        spans = np.ravel(
-            [pack_words(x < geometry.patch_columns, self.span_words), *above, *(~s for s in above)]
-        )
+        spans = np.ravel([pack_words(x < geometry.patch_columns, self.span_words), *above, *(~s for s in above)])
         return np.pad(spans, (self.patches_word, LANES))
 
     def literal_offsets(self) -> Integers:

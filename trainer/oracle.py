@@ -29,9 +29,7 @@ def learn_epoch(
     pool: Words,
 ) -> None:
     """Updates `states`, shaped (clauses, literals) and from 0 to 255, and `weights`, in place."""
-    for image, target, other, step_key in zip(
-        epoch.images, epoch.targets, epoch.others, epoch.keys, strict=True
-    ):
+    for image, target, other, step_key in zip(epoch.images, epoch.targets, epoch.others, epoch.keys, strict=True):
         truths = _patch_literals(geometry, planes[image])
         for owner, direction in ((target, 1), (other, -1)):
             clauses = np.arange(rule.clauses_per_class) + owner * rule.clauses_per_class

@@ -30,9 +30,7 @@ def mix(x: Any) -> Any:
 
 def derive_seed(*parts: object) -> int:
     """64 bits that depend on all of `parts`."""
-    return int.from_bytes(
-        hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), "little"
-    )
+    return int.from_bytes(hashlib.blake2b("/".join(map(str, parts)).encode(), digest_size=8).digest(), "little")
 
 
 def draws(count: int, *parts: object) -> Words:

@@ -47,9 +47,7 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
         height, width, planes = self.view_shape(image_shape)
         if self.window == "whole":
             return Geometry(height, width, planes, height, width)
-        return Geometry(
-            height, width, planes, *((self.window,) * 2 if isinstance(self.window, int) else self.window)
-        )
+        return Geometry(height, width, planes, *((self.window,) * 2 if isinstance(self.window, int) else self.window))
 
     def table(self) -> dict[str, Any]:
         """Its settings as plain data, with the name, view and window first."""

@@ -96,8 +96,7 @@ def tune(
             name = f"{space.start.recipe.name}-{job_digest(space.start, f'{images}/{epochs}')}"
             tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials))
         best: list[SpecialistRecipe] = [
-            specialist.changed(**result.settings)
-            for specialist, result in zip(base.specialists, tuned, strict=True)
+            specialist.changed(**result.settings) for specialist, result in zip(base.specialists, tuned, strict=True)
         ]
         Recipe(tuple(best)).save(path)
     return Tuning(Recipe(tuple(best)), tuple(tuned), len(held_out), database, time.perf_counter() - started)
@@ -162,9 +161,7 @@ class _Search:
                 told = end
                 self._console.say(f"{start.recipe.name}: {told} trials, the best at {study.best_value:.2%}.")
         best, pruned = study.best_trial, len(study.get_trials(states=[TrialState.PRUNED]))
-        return TunedSpecialist(
-            start.recipe.name, study.study_name, study.best_value, best.params, told, pruned
-        )
+        return TunedSpecialist(start.recipe.name, study.study_name, study.best_value, best.params, told, pruned)
 
     def _propose(self, number: int) -> tuple[optuna.Trial, Job]:
         """Trial `number`: a new one, or the one that an interrupted run left open."""
@@ -179,9 +176,7 @@ class _Search:
         known = study.trials
         if number < len(known) and known[number].state == TrialState.RUNNING:
             study_id = self._storage.get_study_id_from_name(study.study_name)
-            trial = optuna.Trial(
-                study, self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
-            )
+            trial = optuna.Trial(study, self._storage.get_trial_id_from_study_id_trial_number(study_id, number))
         else:
             trial = study.ask()
         return trial, self._space.suggest(trial)
@@ -226,9 +221,5 @@ class _Search:
 
     def _tell(self, trial: FrozenTrial) -> None:
         state = TrialState[trial.user_attrs["outcome"]]
-        value = (
-            trial.intermediate_values[self._space.start.recipe.epochs]
-            if state == TrialState.COMPLETE
-            else None
-        )
+        value = trial.intermediate_values[self._space.start.recipe.epochs] if state == TrialState.COMPLETE else None
         self._study.tell(trial.number, value, state)

@@ -41,9 +41,7 @@ class SearchSpace:
             "weighted": trial.suggest_categorical("weighted", [False, True]),
             "T": trial.suggest_int("T", 1, max(own.T, round(_T_PER_CLAUSE * own.clauses_per_class))),
             "s": trial.suggest_float("s", _S[0], max(own.s, _S[1])),
-            "budget": trial.suggest_int(
-                "budget", min(own.budget, _BUDGETS[0]), max(own.budget, _BUDGETS[1]), log=True
-            ),
+            "budget": trial.suggest_int("budget", min(own.budget, _BUDGETS[0]), max(own.budget, _BUDGETS[1]), log=True),
         }
         if "window" in self.first_trial:
             settings["window"] = trial.suggest_int("window", 1, self._largest_window)

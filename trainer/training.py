@@ -36,9 +36,7 @@ class Training:
 
 def training_split(data: Dataset | Split) -> Split:
     split = data if isinstance(data, Split) else getattr(data, "train", None)
-    require(
-        isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays"
-    )
+    require(isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays")
     require(split is not None, "this data set has only a test split; add training images")
     assert isinstance(split, Split)
     return split
@@ -69,9 +67,7 @@ def train(
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
     specialists = load_recipe(recipe).adjusted(epochs=epochs, clauses_per_class=clauses_per_class).specialists
     planned = [Job.plan(specialist, split, seed) for specialist in specialists]
-    shared = JobData(
-        split, spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None
-    )
+    shared = JobData(split, spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None)
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(shared, device, threads, ray))
@@ -82,22 +78,15 @@ def train(
         place = path or (ray and Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model")
         checkpoints = stack.enter_context(open_checkpoints(place, split)) if place else None
         done = {job.recipe.name: checkpoints.epochs_done(job) if checkpoints else 0 for job in planned}
-        left = {
-            job.recipe.name: (job.recipe.epochs - done[job.recipe.name]) * job.images_per_epoch
-            for job in planned
-        }
+        left = {job.recipe.name: (job.recipe.epochs - done[job.recipe.name]) * job.images_per_epoch for job in planned}
         console.say(f"Training on {pool.description}.")
         if any(done.values()):
-            console.say(
-                f"Resuming: {sum(done.values())} of {sum(s.epochs for s in specialists)} epochs are done."
-            )
+            console.say(f"Resuming: {sum(done.values())} of {sum(s.epochs for s in specialists)} epochs are done.")
 
         progress = stack.enter_context(console.bar("Training", sum(left.values())))
         run = _Run(pool, split, checkpoints, path, list(done), threads, console, progress)
         # The longest start first, so that the pool stays full to the end.
-        finished = pool.map(
-            run.specialist, sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
-        )
+        finished = pool.map(run.specialist, sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count))
         by_name = {specialist.name: specialist for specialist in finished}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
         if path and checkpoints:

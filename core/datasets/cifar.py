@@ -52,8 +52,7 @@ def _record_count(file: Path) -> int:
         size = file.stat().st_size
         require(
             size and size % _RECORD.itemsize == 0,
-            f"its {size:,} bytes are not one or more {_RECORD.itemsize:,}-byte records; "
-            "it is cut short or damaged",
+            f"its {size:,} bytes are not one or more {_RECORD.itemsize:,}-byte records; it is cut short or damaged",
         )
         return size // _RECORD.itemsize
 

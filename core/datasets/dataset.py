@@ -40,8 +40,7 @@ class Split:
         strays = labels[(labels < 0) | (labels >= len(names))]
         require(
             not len(strays),
-            f"label {listed(strays[:1])} is not an index into the {len(names)} class names; "
-            f"use 0 to {len(names) - 1}",
+            f"label {listed(strays[:1])} is not an index into the {len(names)} class names; use 0 to {len(names) - 1}",
         )
         for field, value in (("images", images), ("labels", labels), ("class_names", names)):
             object.__setattr__(self, field, value)

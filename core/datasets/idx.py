@@ -29,9 +29,7 @@ def open_idx(folder: Path) -> StoredDataset:
             require(content in files, f"{present} has no {content} file beside it")
         role: Role = "test" if _TEST_SET.search(name) else "train"
         if role in splits:
-            raise ClausewrightError(
-                f"{splits[role].name} are a {role} split, and so are {present}; keep one a folder"
-            )
+            raise ClausewrightError(f"{splits[role].name} are a {role} split, and so are {present}; keep one a folder")
         splits[role] = StoredSplit(present, partial(_read, files["images"]), partial(_read, files["labels"]))
     return StoredDataset(splits)
 

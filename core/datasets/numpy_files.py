@@ -70,9 +70,7 @@ class _Archive:
         self._file = file
         members = [member for member in _checked_members(file) if member.endswith(".npy")]
         self.members = {member.removesuffix(".npy").lower(): member for member in members}
-        require(
-            len(self.members) == len(members), f"two of {listed(members)} differ only in case; rename one"
-        )
+        require(len(self.members) == len(members), f"two of {listed(members)} differ only in case; rename one")
 
     def pair(self, role: Role) -> tuple[str, str] | None:
         """The names of the images and the labels for `role`, if either is here."""

@@ -44,9 +44,7 @@ def _read(file: Path, channels: int) -> tuple[str, Array]:
 def _decode_picture(file: Path, channels: int) -> Array:
     import cv2  # slow to import, and only pictures need it
 
-    require(
-        channels in (1, 3), f"a picture is grey or RGB, but the model takes {channels} channels; use .npy"
-    )
+    require(channels in (1, 3), f"a picture is grey or RGB, but the model takes {channels} channels; use .npy")
     damaged = "it is damaged, or is not a picture (PNG, JPEG, BMP, TIFF, WebP, ...), .npy or .npz"
     # Python opens the file, since OpenCV cannot open every path on Windows.
     content = np.frombuffer(file.read_bytes(), np.uint8)

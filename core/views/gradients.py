@@ -222,8 +222,6 @@ def _hog(
                 for cell_x in range(cells_across):
                     for cell_y in range(cells_down):
                         values = histograms[cell_x, block_y * run + cell_y * bins :]
-                        cell_bits = bits[
-                            index, :, block_x * blocks_down + block_y, cell_x * cells_down + cell_y
-                        ]
+                        cell_bits = bits[index, :, block_x * blocks_down + block_y, cell_x * cells_down + cell_y]
                         for direction in range(bins):
                             cell_bits[direction] = values[direction] >= level

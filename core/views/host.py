@@ -14,9 +14,7 @@ from .options import between, checked_options
 _Strength = Annotated[int, between(0, 2040)]  # the most that a Sobel gradient of bytes can measure
 
 
-def canny(
-    images: Images, *, low: _Strength = 100, high: _Strength = 200, norm: Literal["l1", "l2"] = "l1"
-) -> Planes:
+def canny(images: Images, *, low: _Strength = 100, high: _Strength = 200, norm: Literal["l1", "l2"] = "l1") -> Planes:
     """One plane a channel: Canny's edges after a 3×3 Gaussian blur."""
     from .edges import canny_edges
 

@@ -18,9 +18,7 @@ _host_functions: dict[str, HostFunction] = dict(HOST_VIEWS)
 
 def register_host_view(name: str, function: HostFunction) -> None:
     """Makes `function` the view called `name` in this process, in place of any registered before."""
-    require(
-        callable(function), f"view {name!r} is a {type(function).__name__}; give a function of the images"
-    )
+    require(callable(function), f"view {name!r} is a {type(function).__name__}; give a function of the images")
     require(
         name not in STREAMING_VIEWS and HOST_VIEWS.get(name, function) is function,
         f"view {name!r} is built in, and models rely on its meaning; choose another name",

@@ -41,9 +41,7 @@ def test_demo_with_and_without_a_simulator(simulator, tmp_path):
         need("icarus")
     path = os.environ["PATH"] if simulator == "icarus" else str(tmp_path)
     command = [Path(sys.executable).with_name("clausewright"), "demo", "-o", "out", "--json"]
-    done = subprocess.run(
-        command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, check=True
-    )
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, check=True)
     report = json.loads(done.stdout)
     assert report["accuracy"] >= 0.95 and report["passed"] and report["mismatches"] == 0
     assert (report["simulator"], report["verilog_simulated"]) == (simulator, simulator == "icarus")
@@ -91,10 +89,7 @@ def test_predict(files, tmp_path):
     sums = Composite.load(files[0]).class_sums(images)
     report = run_json("predict", files[0], tmp_path / "one.png", tmp_path / "rest.npy")
     assert [prediction["class_sums"] for prediction in report["predictions"]] == sums.tolist()
-    assert (
-        run("predict", files[0], tmp_path / "one.png").stdout
-        == f"{tmp_path / 'one.png'}\t{sums[0].argmax()}\n"
-    )
+    assert run("predict", files[0], tmp_path / "one.png").stdout == f"{tmp_path / 'one.png'}\t{sums[0].argmax()}\n"
 
 
 def test_combine(files, tmp_path):
@@ -111,9 +106,7 @@ def test_tune_writes_a_recipe_that_train_takes(files, tmp_path):
 
 
 def test_export_says_which_views_the_host_feeds(files, tmp_path):
-    assert (
-        "feed it their bits: otsu" in run("export", files[0], "--to", "verilog", "-o", tmp_path / "v").stdout
-    )
+    assert "feed it their bits: otsu" in run("export", files[0], "--to", "verilog", "-o", tmp_path / "v").stdout
     written = run_json("export", files[0], "--to", "masks", "-o", tmp_path / "masks")["files"]
     assert sorted(written) == sorted(map(str, (tmp_path / "masks").iterdir()))
 
@@ -135,8 +128,7 @@ def test_verify_passes_its_own_export_and_fails_another(files, tmp_path):
 
 def test_verify_says_when_the_verilog_was_not_simulated(files):
     assert (
-        "Verilog itself was not simulated"
-        in run("verify", *files[:2], "--images", 3, "--simulator", "amaranth").stdout
+        "Verilog itself was not simulated" in run("verify", *files[:2], "--images", 3, "--simulator", "amaranth").stdout
     )
 
 
@@ -182,16 +174,13 @@ def test_cuda_without_a_gpu_is_an_error(files, tmp_path):
         "--device",
         "cuda",
     ]
-    done = subprocess.run(
-        command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True
-    )
+    done = subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True)
     assert done.returncode == 1 and done.stderr.startswith("Error: device cuda needs an NVIDIA GPU")
 
 
 def test_help_names_every_recipe():
     assert all(
-        name in run("train", "--help").stdout.replace("-\n", "-").replace(" ", "")
-        for name in built_in_recipes()
+        name in run("train", "--help").stdout.replace("-\n", "-").replace(" ", "") for name in built_in_recipes()
     )
 
 
@@ -204,7 +193,5 @@ def test_help_names_every_recipe():
 )
 def test_a_part_imports_only_its_own_libraries(module, absent):
     program = f"import sys, clausewright.{module}; print(*sys.modules)"
-    imported = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, check=True
-    ).stdout
+    imported = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert not set(absent.split()) & set(imported.split())

@@ -49,9 +49,7 @@ def test_masks_keep_their_meaning_through_freezing(seed):
     include = rng.random((60, geometry.literals)) < 3 / geometry.literals
     planes = rng.random((10, 2, 6, 5)) < 0.5
     again = Clauses.from_include(geometry, include).include()
-    np.testing.assert_array_equal(
-        plain_fired(geometry, again, planes), plain_fired(geometry, include, planes)
-    )
+    np.testing.assert_array_equal(plain_fired(geometry, again, planes), plain_fired(geometry, include, planes))
 
 
 def test_a_tie_goes_to_the_lowest_class():

@@ -154,9 +154,7 @@ def test_an_incomplete_or_ambiguous_folder_is_refused(tmp_path, cifar):
     assert_refused(tmp_path, r"more than one data set \('cifar-10-batches-bin', 'mnist'\)")
     (folder / "t10k-labels-idx1-ubyte").unlink()
     assert_refused(folder, "'t10k-images-idx3-ubyte' has no labels file")
-    assert_refused(
-        write_idx(tmp_path / "emnist", sets=("digits-train", "letters-train")), "keep one a folder"
-    )
+    assert_refused(write_idx(tmp_path / "emnist", sets=("digits-train", "letters-train")), "keep one a folder")
 
 
 def test_a_path_with_no_data_set_says_what_is_expected(tmp_path):
@@ -176,9 +174,7 @@ def test_a_path_with_no_data_set_says_what_is_expected(tmp_path):
         {name: np.asfortranarray(array, ">f4") for name, array in KERAS.items()},
         KERAS | {"y_train": LABELS[:4].astype(str), "y_test": LABELS[4:].astype(bytes)},
         KERAS | {"y_train": [1, 0, 2, 0], "y_test": [1, 2], "class_names": ["3", "7", "9"]},
-        dict(
-            zip(["train_images", "train_labels", "test_images", "test_labels"], KERAS.values(), strict=True)
-        ),
+        dict(zip(["train_images", "train_labels", "test_images", "test_labels"], KERAS.values(), strict=True)),
     ],
 )
 def test_npz_as_people_have_it(tmp_path, arrays, save):
@@ -232,9 +228,7 @@ def test_a_faulty_npz_is_named(tmp_path, arrays, message):
 def test_a_lying_header_allocates_nothing(tmp_path, count):
     (write_idx(tmp_path) / "train-images-idx3-ubyte").write_bytes(idx_bytes(IMAGES, shape=(count, 5, 4)))
     header = io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        header, {"descr": "u1", "fortran_order": False, "shape": (count, 5, 4)}
-    )
+    np.lib.format.write_array_header_1_0(header, {"descr": "u1", "fortran_order": False, "shape": (count, 5, 4)})
     with zipfile.ZipFile(write_npz(tmp_path, {"y": LABELS}), "a") as archive:
         archive.writestr("x.npy", header.getvalue())
     tracemalloc.start()

@@ -21,9 +21,7 @@ SHAPE = (9, 7, 3)
 def model():
     rng = np.random.default_rng(0)
     specialists = (
-        random_specialist(
-            rng, make_view("adaptive-mean", block=5), SHAPE, (3, 2), multiplier=7, sum_range=40
-        ),
+        random_specialist(rng, make_view("adaptive-mean", block=5), SHAPE, (3, 2), multiplier=7, sum_range=40),
         random_specialist(rng, make_view("canny", norm="l2"), SHAPE, None, shared=True, settings={"T": 3}),
     )
     return Composite(SHAPE, ('a"b', "猫", "*/"), specialists, (4, 0, -9))

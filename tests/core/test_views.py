@@ -46,9 +46,7 @@ def images(request):
 
 def by_channel(function, images):
     """The planes that `function` makes of each channel in turn."""
-    planes = np.array(
-        [[function(channel.copy()) for channel in image.transpose(2, 0, 1)] for image in images]
-    )
+    planes = np.array([[function(channel.copy()) for channel in image.transpose(2, 0, 1)] for image in images])
     return planes.reshape(len(images), -1, *images.shape[1:3]) != 0
 
 
@@ -57,9 +55,7 @@ def opencv_adaptive(images, method, block, offset):
 
 
 def opencv_canny(images, low=100, high=200, norm="l1"):
-    return by_channel(
-        lambda c: cv2.Canny(cv2.GaussianBlur(c, (3, 3), 0), low, high, L2gradient=norm == "l2"), images
-    )
+    return by_channel(lambda c: cv2.Canny(cv2.GaussianBlur(c, (3, 3), 0), low, high, L2gradient=norm == "l2"), images)
 
 
 def opencv_otsu(images):
@@ -159,9 +155,7 @@ def test_otsu_is_opencvs_and_scikit_images(images):
 
 
 def test_the_adaptive_thermometer_follows_its_definition(images):
-    assert_array_equal(
-        make_view("adaptive-thermometer").planes(images), by_channel(plain_adaptive_thermometer, images)
-    )
+    assert_array_equal(make_view("adaptive-thermometer").planes(images), by_channel(plain_adaptive_thermometer, images))
 
 
 @pytest.mark.parametrize("shape", [*SMALL_SHAPES, (512, 512, 1)])
@@ -172,9 +166,7 @@ def test_the_smallest_and_largest_images(shape):
     assert_array_equal(
         make_view("adaptive-mean").planes(images), opencv_adaptive(images, cv2.ADAPTIVE_THRESH_MEAN_C, 11, 2)
     )
-    assert_array_equal(
-        make_view("adaptive-thermometer").planes(images), by_channel(plain_adaptive_thermometer, images)
-    )
+    assert_array_equal(make_view("adaptive-thermometer").planes(images), by_channel(plain_adaptive_thermometer, images))
     height, width, planes = make_view("hog").output_shape(shape)
     assert Geometry(height, width, planes, height, width).view_bits % 18 == 0
 

@@ -15,9 +15,7 @@ SHAPE, NAMES = (5, 5, 1), ("0", "1", "2")
 
 def specialist(seed, name, sum_range=10):
     rng = np.random.default_rng(seed)
-    return random_specialist(
-        rng, make_view("threshold"), SHAPE, (3, 3), clauses=30, name=name, sum_range=sum_range
-    )
+    return random_specialist(rng, make_view("threshold"), SHAPE, (3, 3), clauses=30, name=name, sum_range=sum_range)
 
 
 def test_the_integer_vote_matches_the_published_one():
@@ -70,7 +68,5 @@ def test_evaluation_scores_the_team_each_member_and_the_team_without_it():
     assert (result.accuracy, result.images, result.clauses) == (accuracy(model.specialists), 100, 90)
     for score, member in zip(result.specialists, model.specialists, strict=True):
         rest = tuple(other for other in model.specialists if other is not member)
-        assert score.accuracy == accuracy((member,)) and score.worth == pytest.approx(
-            result.accuracy - accuracy(rest)
-        )
+        assert score.accuracy == accuracy((member,)) and score.worth == pytest.approx(result.accuracy - accuracy(rest))
     assert evaluate(model, Split(images, 2 - labels, NAMES[::-1])) == result

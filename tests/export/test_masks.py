@@ -108,12 +108,8 @@ def test_the_files_are_those_listed_and_do_not_depend_on_the_time(tmp_path, monk
 
 def test_large_masks_are_never_whole_in_memory(tmp_path):
     count, geometry = 40_000, Geometry(32, 32, 24, 5, 5)
-    clauses = Clauses(
-        geometry, np.arange(count + 1), np.arange(count) % 1200, np.tile([0, 28, 0, 28], (count, 1))
-    )
-    specialist = Specialist(
-        "big", make_view("thermometer"), clauses, np.ones(count, int), np.arange(count) % 3
-    )
+    clauses = Clauses(geometry, np.arange(count + 1), np.arange(count) % 1200, np.tile([0, 28, 0, 28], (count, 1)))
+    specialist = Specialist("big", make_view("thermometer"), clauses, np.ones(count, int), np.arange(count) % 3)
     tracemalloc.start()
     paths = write_masks(composite_of((32, 32, 3), specialist), tmp_path)
     peak = tracemalloc.get_traced_memory()[1]
@@ -122,9 +118,7 @@ def test_large_masks_are_never_whole_in_memory(tmp_path):
     np.testing.assert_array_equal(np.load(paths[0])["include_0"], clauses.include())
 
 
-@pytest.mark.parametrize(
-    ("values", "bits"), [([0], 1), ([-1], 1), ([1], 2), ([-128, 127], 8), ([128], 9), ([-129], 9)]
-)
+@pytest.mark.parametrize(("values", "bits"), [([0], 1), ([-1], 1), ([1], 2), ([-128, 127], 8), ([128], 9), ([-129], 9)])
 def test_signed_width(values, bits):
     assert signed_width(values) == bits
 

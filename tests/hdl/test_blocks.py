@@ -36,9 +36,7 @@ def pass_through(block, beats, rng):
         quiet = 0
         while quiet < 10 * block.latency + 80 and len(given_beats) <= len(beats):
             context.set(block.o.ready, bool(rng.random() < eager_sink))
-            _, _, passed, payload = await context.tick().sample(
-                block.o.valid & block.o.ready, block.o.payload
-            )
+            _, _, passed, payload = await context.tick().sample(block.o.valid & block.o.ready, block.o.payload)
             quiet = 0 if passed else quiet + 1
             given_beats.extend([payload] * passed)
 
@@ -102,10 +100,6 @@ def test_a_schedule_adds_each_live_weight_once_within_its_budget(seed, shared, c
     for step, lane in zip(*np.nonzero(schedule.weights), strict=True):
         clause = schedule.lanes[lane][schedule.turns[step]]
         added[clause, np.searchsorted(schedule.class_ends, step)] += schedule.weights[step, lane]
-    weights = (
-        specialist.weights
-        if shared
-        else specialist.weights[:, None] * np.eye(7, dtype=int)[specialist.owners]
-    )
+    weights = specialist.weights if shared else specialist.weights[:, None] * np.eye(7, dtype=int)[specialist.owners]
     np.testing.assert_array_equal(added, weights * specialist.clauses.live[:, None])
     assert schedule.steps <= budget or len(schedule.lanes) == MAX_LANES

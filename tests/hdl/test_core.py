@@ -73,9 +73,7 @@ def test_the_predicted_timing_is_the_measured(seed):
 
 def test_more_classes_than_pixels_set_the_rate():
     shape = (3, 3, 1)
-    specialist = random_specialist(
-        np.random.default_rng(0), THRESHOLD, shape, (2, 2), classes=40, shared=True
-    )
+    specialist = random_specialist(np.random.default_rng(0), THRESHOLD, shape, (2, 2), classes=40, shared=True)
     core = WiredCore(composite_of(shape, specialist, classes=40))
     ends, waits = watch(core, 6, every=1)
     assert np.diff(ends).tolist() == [core.cycles_per_image] * 5
@@ -85,9 +83,7 @@ def test_more_classes_than_pixels_set_the_rate():
 def test_views_of_unequal_delay_take_a_pixel_every_clock_and_need_no_more_to_finish():
     rng, shape = np.random.default_rng(0), (12, 9, 1)
     views = [THRESHOLD, make_view("adaptive-mean")]
-    core = WiredCore(
-        composite_of(shape, *(random_specialist(rng, v, shape, (3, 3), clauses=150) for v in views))
-    )
+    core = WiredCore(composite_of(shape, *(random_specialist(rng, v, shape, (3, 3), clauses=150) for v in views)))
     assert core.cycles_per_image == 12 * 9
     ends, waits = watch(core, 3.2, every=1)
     assert (len(ends), waits) == (3, 0)

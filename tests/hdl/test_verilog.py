@@ -72,9 +72,7 @@ def test_names_stay_text(exported, tmp_path):
 def test_another_process_writes_the_same_bytes_and_no_path(exported, tmp_path):
     model, _, paths = exported
     model.save(tmp_path / "model")
-    script = (
-        "import clausewright.hdl as h, clausewright as c; h.write_verilog(c.Composite.load('model'), '.')"
-    )
+    script = "import clausewright.hdl as h, clausewright as c; h.write_verilog(c.Composite.load('model'), '.')"
     environment = {**os.environ, "PYTHONHASHSEED": "7"}
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")

@@ -22,9 +22,7 @@ SMALL, LARGE = Workload(5000, 5000), Workload(40_000, 10**6)
 def test_the_published_chip_gives_its_published_sums_in_cocotb():
     need("icarus")
     model, published = published_chip()
-    np.testing.assert_array_equal(
-        simulate(model, mnist_test_images()[:200], simulator="icarus"), published[:200]
-    )
+    np.testing.assert_array_equal(simulate(model, mnist_test_images()[:200], simulator="icarus"), published[:200])
 
 
 def test_two_views_of_real_photographs():
@@ -62,10 +60,7 @@ def test_each_simulator_passes_silently_from_a_path_with_spaces(simulator, tmp_p
 def test_coverage_counts_the_clauses_that_the_images_exercise():
     model, images = small_case(11)
     fired = np.hstack(
-        [
-            plain_fired(s.clauses.geometry, s.clauses.include(), s.view.planes(images))
-            for s in model.specialists
-        ]
+        [plain_fired(s.clauses.geometry, s.clauses.include(), s.view.planes(images)) for s in model.specialists]
     )
     result = verify(model, images, simulator="amaranth")
     assert (result.clauses, result.clauses_fired) == (72, fired.any(0).sum())
@@ -81,9 +76,7 @@ def test_with_no_simulator_it_says_that_the_verilog_was_not_simulated(tmp_path, 
     with pytest.raises(ClausewrightError, match="cannot run the Verilog in"):
         verify(model, images, design=tmp_path)
     for name in ("icarus", "verilator"):
-        with pytest.raises(
-            ClausewrightError, match=f"cannot use the simulator {name}: .* not on PATH; install"
-        ):
+        with pytest.raises(ClausewrightError, match=f"cannot use the simulator {name}: .* not on PATH; install"):
             verify(model, images, simulator=name)
 
 

@@ -15,9 +15,7 @@ from support.models import composite_of, random_images
 # Clause j asks for pixels j and j + 4 of a flat 3×3 image.
 GEOMETRY = Geometry(3, 3, 1, 3, 3)
 CLAUSES = Clauses.from_include(GEOMETRY, np.eye(5, 18) + np.eye(5, 18, 4))
-MODEL = composite_of(
-    (3, 3, 1), Specialist("pairs", make_view("threshold"), CLAUSES, np.arange(1, 6), np.arange(5) % 3)
-)
+MODEL = composite_of((3, 3, 1), Specialist("pairs", make_view("threshold"), CLAUSES, np.arange(1, 6), np.arange(5) % 3))
 IMAGES = random_images(np.random.default_rng(0), 40, (3, 3, 1))
 DARK = np.zeros((2, 3, 3), np.uint8)
 

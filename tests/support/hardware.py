@@ -15,11 +15,7 @@ from support.models import composite_of, random_images, random_specialist
 
 def need(simulator):
     """Skips a test whose simulator does not work here. In CI, fails it."""
-    obstacle = (
-        None
-        if simulator == "amaranth"
-        else {"icarus": Icarus, "verilator": Verilator}[simulator]().obstacle()
-    )
+    obstacle = None if simulator == "amaranth" else {"icarus": Icarus, "verilator": Verilator}[simulator]().obstacle()
     if obstacle:
         (pytest.fail if "CI" in os.environ else pytest.skip)(f"{simulator}: {obstacle}")
     return simulator

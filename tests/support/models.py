@@ -10,18 +10,14 @@ def random_images(rng, count, shape):
     return rng.integers(0, 256, (count, *shape), np.uint8)
 
 
-def random_specialist(
-    rng, view, shape, window, *, clauses=12, classes=3, shared=False, top=9, name=None, **rest
-):
+def random_specialist(rng, view, shape, window, *, clauses=12, classes=3, shared=False, top=9, name=None, **rest):
     """Short clauses, some with position literals and some with no literal. `window=None` is flat."""
     view_shape = view.output_shape(shape)
     geometry = Geometry(*view_shape, *(window or view_shape[:2]))
     include = np.zeros((clauses, 2, geometry.features), bool)
     longest = 3 + (geometry.patch_rows * geometry.patch_columns).bit_length()
     for mask in include:
-        pixels = geometry.position_features + rng.integers(
-            geometry.pixel_features, size=rng.integers(longest)
-        )
+        pixels = geometry.position_features + rng.integers(geometry.pixel_features, size=rng.integers(longest))
         mask[rng.integers(2, size=len(pixels)), pixels] = True
         mask[:, : geometry.position_features] = (
             rng.random((2, geometry.position_features)) * geometry.position_features < 0.5

@@ -29,9 +29,7 @@ CASES = {
 
 def opencv_bits(image, block, cell=4, bins=18, level=0.1, block_cells=None):
     window = tuple(side // cell * cell for side in image.shape[1::-1])
-    descriptor = cv2.HOGDescriptor(
-        window, block, (cell, cell), (cell, cell), bins, 1, -1, 0, 0.2, True, 64, True
-    )
+    descriptor = cv2.HOGDescriptor(window, block, (cell, cell), (cell, cell), bins, 1, -1, 0, 0.2, True, 64, True)
     return descriptor.compute(image) >= level
 
 

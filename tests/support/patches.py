@@ -11,9 +11,7 @@ def patch_literals(geometry, planes):
             [
                 *(y > t for t in range(rows - 1)),
                 *(x > t for t in range(columns - 1)),
-                *planes[:, y : y + geometry.window_height, x : x + geometry.window_width]
-                .transpose(1, 2, 0)
-                .flat,
+                *planes[:, y : y + geometry.window_height, x : x + geometry.window_width].transpose(1, 2, 0).flat,
             ]
             for y in range(rows)
             for x in range(columns)

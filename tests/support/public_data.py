@@ -41,7 +41,5 @@ def published_chip():
     """The 128-clause model of arXiv 2501.19347, and its class sums on MNIST's test images."""
     golden = np.load(public("golden/convcotm-mnist.npz"))
     clauses = Clauses.from_include(Geometry(28, 28, 1, 10, 10), golden["include"])
-    specialist = Specialist(
-        "chip", make_view("threshold", level=76), clauses, golden["weights"].T.astype(np.int32)
-    )
+    specialist = Specialist("chip", make_view("threshold", level=76), clauses, golden["weights"].T.astype(np.int32))
     return Composite((28, 28, 1), tuple(map(str, range(10))), (specialist,)), golden["class_sums"]

@@ -31,9 +31,7 @@ def test_random_shapes_and_rules_equal_the_oracle(seed):
         budget=int(rng.integers(20)),
         drop=rng.choice([0, 0.3]),
     )
-    assert assert_matches_oracle(
-        partial(CpuLearner, threads=1), geometry, settings, 3, 12, worn=worn, seed=seed
-    )
+    assert assert_matches_oracle(partial(CpuLearner, threads=1), geometry, settings, 3, 12, worn=worn, seed=seed)
 
 
 @pytest.mark.parametrize("threads", [1, 3, 16])

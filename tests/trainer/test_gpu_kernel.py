@@ -60,9 +60,7 @@ def test_a_block_with_more_clauses_than_threads(monkeypatch):
 def test_blocks_that_wait_for_each_other_are_resident_together(classes, pairs, resident, cooperative):
     launch = learner.plan_launch(classes, 2 * pairs, resident, cooperative)
     assert 1 <= launch.blocks <= resident
-    assert launch.team_size == 1 or (
-        cooperative and launch.teams == classes and launch.team_size <= 2 * pairs
-    )
+    assert launch.team_size == 1 or (cooperative and launch.teams == classes and launch.team_size <= 2 * pairs)
 
 
 @pytest.mark.parametrize("architecture", ["75", "86", "90", "120"])
@@ -83,7 +81,5 @@ def test_nvrtc_compiles_it(geometry, architecture):
 def test_training_on_the_gpu_gives_the_cpus_model(monkeypatch, tmp_path):
     launches = emulate(monkeypatch, multiprocessors=3)
     monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", 10**10), Gpu(1, "b", 10**10)], ""))
-    on_gpu, on_cpu = (
-        train(small_digits().train[:40], small_recipe(2), device=device) for device in ("auto", "cpu")
-    )
+    on_gpu, on_cpu = (train(small_digits().train[:40], small_recipe(2), device=device) for device in ("auto", "cpu"))
     assert launches and model_bytes(on_gpu.model, tmp_path) == model_bytes(on_cpu.model, tmp_path)

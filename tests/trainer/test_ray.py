@@ -102,7 +102,5 @@ def test_a_node_that_is_killed_mid_run_changes_nothing(cluster, tmp_path, monkey
 def test_an_address_where_nothing_listens_fails_at_once():
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
-        with pytest.raises(
-            ClausewrightError, match=r"cannot reach a Ray cluster at 127.0.0.1:\d+: Connection refused"
-        ):
+        with pytest.raises(ClausewrightError, match=r"cannot reach a Ray cluster at 127.0.0.1:\d+: Connection refused"):
             train(small_digits(), small_recipe(), ray=f"127.0.0.1:{ours.getsockname()[1]}")

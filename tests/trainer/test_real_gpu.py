@@ -24,9 +24,5 @@ def test_the_kernel_equals_the_oracle(case, worn):
 
 
 def test_the_device_does_not_change_the_model(tmp_path):
-    on_gpu, on_cpu = (
-        train(small_digits(), small_recipe(), clauses_per_class=400, device=d) for d in ("cuda", "cpu")
-    )
-    assert on_gpu.device == "cuda" and model_bytes(on_gpu.model, tmp_path) == model_bytes(
-        on_cpu.model, tmp_path
-    )
+    on_gpu, on_cpu = (train(small_digits(), small_recipe(), clauses_per_class=400, device=d) for d in ("cuda", "cpu"))
+    assert on_gpu.device == "cuda" and model_bytes(on_gpu.model, tmp_path) == model_bytes(on_cpu.model, tmp_path)

@@ -36,9 +36,7 @@ def test_a_specialists_own_setting_beats_the_shared_one():
     assert [s.weighted for s in load_recipe(small_recipe(weighted=True)).specialists] == [True, False, True]
 
 
-@pytest.mark.parametrize(
-    "content", [CLEAN.encode(), CLEAN.encode("utf-8-sig"), CLEAN.replace("\n", " \r\n").encode()]
-)
+@pytest.mark.parametrize("content", [CLEAN.encode(), CLEAN.encode("utf-8-sig"), CLEAN.replace("\n", " \r\n").encode()])
 def test_files_as_editors_save_them(content, tmp_path):
     (tmp_path / "r.toml").write_bytes(content)
     assert load_recipe(tmp_path / "r.toml") == load_recipe("thermometer")

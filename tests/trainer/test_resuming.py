@@ -45,9 +45,7 @@ def test_a_resumed_run_repeats_nothing_and_ends_the_same(saves, tmp_path, monkey
     assert not output.exists()
     resumed = train(small_digits(), small_recipe(), output=output)
     assert output.read_bytes() == model_bytes(unbroken.model, tmp_path)
-    assert [point.held_out_accuracy for point in resumed.curve] == [
-        p.held_out_accuracy for p in unbroken.curve
-    ]
+    assert [point.held_out_accuracy for point in resumed.curve] == [p.held_out_accuracy for p in unbroken.curve]
     assert f"Resuming: {saves} of 12 epochs are done." in capsys.readouterr().err
     assert (resumed.images_per_second == 0) == (saves == 12)
     assert not (tmp_path / "m.checkpoints").exists()

@@ -46,9 +46,7 @@ def test_specialists_trained_apart_combine_to_the_same_composite(tmp_path):
 
 def test_mirror_trains_on_the_images_and_their_mirror_images():
     split, recipe = small_digits().train, small_recipe(specialist=[{"view": "threshold", "window": 5}])
-    both = Split(
-        np.concatenate([split.images, split.images[:, :, ::-1]]), np.tile(split.labels, 2), split.class_names
-    )
+    both = Split(np.concatenate([split.images, split.images[:, :, ::-1]]), np.tile(split.labels, 2), split.class_names)
     mirrored, doubled = train(split, recipe | {"mirror": True}).model, train(both, recipe).model
     np.testing.assert_array_equal(mirrored.class_sums(split.images), doubled.class_sums(split.images))
 
@@ -57,18 +55,14 @@ def test_the_sum_range_comes_from_training_images():
     model = train(small_digits(), small_recipe()).model
     for specialist in model.specialists:
         others = [other.name for other in model.specialists if other is not specialist]
-        assert specialist.sum_range == np.ptp(
-            combine(model, without=others).class_sums(small_digits().train.images)
-        )
+        assert specialist.sum_range == np.ptp(combine(model, without=others).class_sums(small_digits().train.images))
 
 
 def test_large_non_square_images_and_a_thousand_classes():
     rng, recipe = np.random.default_rng(0), {"clauses_per_class": 4, "T": 4, "s": 10, "epochs": 3}
     labels = np.arange(40) % 2
     large = np.zeros((40, 128, 160), np.uint8)
-    for image, label, y, x in zip(
-        large, labels, rng.integers(120, size=40), rng.integers(150, size=40), strict=True
-    ):
+    for image, label, y, x in zip(large, labels, rng.integers(120, size=40), rng.integers(150, size=40), strict=True):
         image[y : y + 1 + 3 * label, x : x + 4 - 3 * label] = 255
     split = Split.from_arrays(large, labels)
     bars = recipe | {
@@ -76,9 +70,7 @@ def test_large_non_square_images_and_a_thousand_classes():
     }
     assert evaluate(train(split, bars).model, split).accuracy > 0.8
 
-    split = Split.from_arrays(
-        np.tile(rng.integers(256, size=(1000, 6, 6)), (5, 1, 1)), np.tile(np.arange(1000), 5)
-    )
+    split = Split.from_arrays(np.tile(rng.integers(256, size=(1000, 6, 6)), (5, 1, 1)), np.tile(np.arange(1000), 5))
     flat = recipe | {"specialist": [{"view": "threshold", "window": "whole", "epochs": 50, "T": 50}]}
     assert evaluate(train(split, flat).model, split).accuracy > 0.95
 
@@ -92,9 +84,7 @@ def test_curves_are_written_beside_the_model(tmp_path):
         "m.safetensors",
     ]
     rows = list(csv.DictReader((tmp_path / "new" / "m.curves.csv").read_text("utf-8").splitlines()))
-    assert [(row["specialist"], row["epoch"]) for row in rows] == [
-        ('\'=1+1,"$\\x$" 猫', str(n)) for n in range(1, 5)
-    ]
+    assert [(row["specialist"], row["epoch"]) for row in rows] == [('\'=1+1,"$\\x$" 猫', str(n)) for n in range(1, 5)]
     saved = Composite.load(tmp_path / "new" / "m.safetensors")
     assert float(rows[-1]["test_accuracy"]) == evaluate(saved, small_digits().test).accuracy
     assert float(rows[-1]["train_accuracy"]) == evaluate(training.model, small_digits().train).accuracy
@@ -159,9 +149,7 @@ def test_jobs_fill_the_cores(monkeypatch):
 
 
 def test_jobs_fill_the_gpus_that_they_fit_one_each(monkeypatch):
-    monkeypatch.setattr(
-        local, "find_gpus", lambda: ([Gpu(0, "a", 10**10), Gpu(1, "b", 10), Gpu(2, "c", 10**10)], "")
-    )
+    monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", 10**10), Gpu(1, "b", 10), Gpu(2, "c", 10**10)], ""))
     seen = watch_overlap(monkeypatch, together=2)
     assert train(small_digits(), small_recipe()).device == "cuda"
     assert all(sorted(worker.gpu for worker in busy) in ([0], [2], [0, 2]) for busy in seen)
@@ -175,9 +163,7 @@ def test_jobs_that_do_not_fit_together_queue_and_one_that_never_fits_is_refused(
     train(small_digits(), small_recipe(epochs=30), threads=30, device="cpu")
     assert list(map(len, seen)) == [1, 1, 1]
     monkeypatch.setattr(local, "available_memory", lambda: needed // 2)
-    with pytest.raises(
-        ClausewrightError, match=r"'thermometer' needs about 0.5 GB, and this host has 0.3 GB free"
-    ):
+    with pytest.raises(ClausewrightError, match=r"'thermometer' needs about 0.5 GB, and this host has 0.3 GB free"):
         train(small_digits(), small_recipe(), threads=30, device="cpu")
 
 
@@ -185,9 +171,7 @@ def test_the_memory_estimate_bounds_the_real_peak():
     rng = np.random.default_rng(0)
     split = Split.from_arrays(rng.integers(256, size=(1500, 32, 32, 3), dtype=np.uint8), np.arange(1500) % 10)
     recipe = load_recipe("thermometer").adjusted(epochs=1, clauses_per_class=6000)
-    train(
-        split[:20], "thermometer", epochs=1, clauses_per_class=2, threads=1
-    )  # so that compiling is not counted
+    train(split[:20], "thermometer", epochs=1, clauses_per_class=2, threads=1)  # so that compiling is not counted
     tracemalloc.start()
     train(split, recipe, threads=1, device="cpu")
     peak = tracemalloc.get_traced_memory()[1]

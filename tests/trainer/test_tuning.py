@@ -17,9 +17,7 @@ def history(tuning):
 
 
 def search_in(folder, data=None, **options):
-    return tune(
-        data or small_digits(), POOR, output=folder / "r.toml", **{"trials": 20, "epochs": 3} | options
-    )
+    return tune(data or small_digits(), POOR, output=folder / "r.toml", **{"trials": 20, "epochs": 3} | options)
 
 
 @pytest.fixture(scope="module")
@@ -39,18 +37,14 @@ def test_the_recipe_that_it_writes_gives_the_score_that_it_reports(unbroken):
     recipe = load_recipe(unbroken.storage.with_name("r.toml"))
     assert recipe == unbroken.recipe and recipe.specialists[0].epochs == 7
     kept, held_out = small_digits().train.hold_out(0.1, derive_seed(0, "validation"))
-    assert (
-        evaluate(train(kept, recipe, epochs=3).model, held_out).accuracy == unbroken.specialists[0].accuracy
-    )
+    assert evaluate(train(kept, recipe, epochs=3).model, held_out).accuracy == unbroken.specialists[0].accuracy
 
 
 def test_neither_the_workers_nor_the_test_split_change_the_study(unbroken, tmp_path):
     assert history(search_in(tmp_path, Dataset(small_digits().train, None), threads=80)) == history(unbroken)
 
 
-@pytest.mark.parametrize(
-    ("method", "calls"), [("_train", 11), ("_propose", 10), ("_tell", 12), ("report", 30)]
-)
+@pytest.mark.parametrize(("method", "calls"), [("_train", 11), ("_propose", 10), ("_tell", 12), ("report", 30)])
 def test_an_interrupted_study_resumes_to_the_same_end(method, calls, unbroken, tmp_path, monkeypatch):
     owner = optuna.Trial if method == "report" else search._Search
     original, count = getattr(owner, method), iter(range(calls))
@@ -76,9 +70,7 @@ def test_more_trials_extend_a_study_and_other_settings_start_their_own(unbroken,
 
 
 def test_each_specialist_has_a_study_and_keeps_its_shape(tmp_path):
-    tuned = tune(
-        small_digits(), small_recipe(), output=tmp_path / "r.toml", trials=3, epochs=1
-    ).recipe.specialists
+    tuned = tune(small_digits(), small_recipe(), output=tmp_path / "r.toml", trials=3, epochs=1).recipe.specialists
     assert [(s.name, s.mirror) for s in tuned] == [
         ("thermometer", False),
         ("otsu", False),

@@ -52,9 +52,7 @@ def read_patch(images: Words, image: int, patch: int, fixed: Constants, scratch:
 
 
 @inlined
-def feed(
-    kind: int, draw: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
-) -> None:
+def feed(kind: int, draw: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> None:
     automata, words, zero = bank.automata, bank.automata.shape[2], splat(0, LANES)
     first_coin = draw >> 5 & COIN_WORDS - 1
     listed = True
@@ -85,9 +83,7 @@ def feed(
             bits, include = np.int64(scratch.span[lane]), np.int64(automata[clause, SLICES - 1, word + lane])
             while bits and listed:
                 bit = trailing_zeros(bits)
-                listed = toggle(
-                    clause, tables.offsets[32 * (word + lane) + bit], include >> bit & 1, fixed, bank
-                )
+                listed = toggle(clause, tables.offsets[32 * (word + lane) + bit], include >> bit & 1, fixed, bank)
                 bits &= bits - 1
             lanes &= lanes - 1
     if not listed:

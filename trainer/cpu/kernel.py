@@ -28,9 +28,7 @@ def _draw(key: int, purpose: np.uint32) -> int:
 
 
 @inlined
-def _class_sum(
-    first: int, active: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
-) -> int:
+def _class_sum(first: int, active: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> int:
     if fixed.span_bytes <= LINE:
         find_fired(splat(0, LANES), first, fixed, tables, bank, scratch)
     else:

@@ -34,9 +34,7 @@ def stage(images: Words, image: int, tables: Tables, scratch: Scratch) -> None:
     for copy in range(len(tables.copies)):
         shift, at = tables.copies[copy, 0], tables.copies[copy, 1]
         for word in range(0, words, LANES):
-            bits = funnel_shift(
-                load(images, first + word, vector), load(images, first + word + 1, vector), shift
-            )
+            bits = funnel_shift(load(images, first + word, vector), load(images, first + word + 1, vector), shift)
             store(scratch.tile, at + 4 * word, bits)
             store(scratch.tile, at + 4 * (words + word), ~bits)
     for word in range(0, words, LANES):
@@ -70,9 +68,7 @@ def _and_all(
 
 
 @inlined
-def _sift(
-    match: Vector, at: int, base: int, slot: int, first: int, kept: int, bank: Bank, scratch: Scratch
-) -> int:
+def _sift(match: Vector, at: int, base: int, slot: int, first: int, kept: int, bank: Bank, scratch: Scratch) -> int:
     """Tries one more group of a clause's literals, and keeps it as survivor `kept` if it is still undecided."""
     match = _and_group(match, at, base + slot, first, bank, scratch)
     alive, unfinished = nonzero_lanes(match) != 0, bank.sizes[np.uint64(base + slot)] > first + _GROUP
@@ -83,9 +79,7 @@ def _sift(
 
 
 @inlined
-def find_fired(
-    like: Vector, base: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
-) -> None:
+def find_fired(like: Vector, base: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> None:
     """Sets `scratch.fired` for the class whose first clause is `base`. `like` is a chunk, or as much as the span needs.
 
     Whether a clause fails early is too random for a branch. So a block of clauses is sifted a group of literals at a
@@ -108,9 +102,7 @@ def find_fired(
                     kept = _sift(match, at, base, scratch.survivors[entry], first, kept, bank, scratch)
                 first += _GROUP
             for slot in scratch.survivors[:kept]:  # longer than their lists
-                scratch.fired[slot] = (
-                    nonzero_lanes(_and_all(like, at, base + slot, fixed, tables, bank, scratch)) != 0
-                )
+                scratch.fired[slot] = nonzero_lanes(_and_all(like, at, base + slot, fixed, tables, bank, scratch)) != 0
 
 
 @inlined
@@ -161,9 +153,7 @@ def toggle(clause: int, offset: int, included: bool, fixed: Constants, bank: Ban
         bank.sizes[clause] = size + 1
         return True
     for first in range(0, capacity, CHUNK):
-        same = (
-            nonzero_lanes(load(bank.lists, clause * capacity + first, splat(0, CHUNK)) ^ offset) ^ _ALL_LANES
-        )
+        same = nonzero_lanes(load(bank.lists, clause * capacity + first, splat(0, CHUNK)) ^ offset) ^ _ALL_LANES
         if same:
             bank.lists[clause, first + trailing_zeros(same)] = bank.lists[clause, size - 1]
             break

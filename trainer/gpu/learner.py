@@ -47,9 +47,7 @@ class GpuLearner:
         with self._device:
             self._kernel = cupy.RawKernel(source, "walk")
             attributes = self._device.attributes
-            resident = attributes[
-                "MultiProcessorCount"
-            ] * cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
+            resident = attributes["MultiProcessorCount"] * cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
                 self._kernel.kernel.ptr, program.MAX_THREADS, 0
             )
             self._launch = plan_launch(

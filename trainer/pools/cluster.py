@@ -39,9 +39,7 @@ def connect(address: str, data: JobData, device: str, threads: int | None) -> It
         with naming(f"cannot reach a Ray cluster at {address}"):
             if address != "auto":
                 host, _, port = address.rpartition(":")
-                require(
-                    host and port.isdigit() and "/" not in host, "give auto, or the head node's HOST:PORT"
-                )
+                require(host and port.isdigit() and "/" not in host, "give auto, or the head node's HOST:PORT")
                 # A mistyped address fails here at once, with its cause.
                 socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
@@ -55,11 +53,7 @@ def connect(address: str, data: JobData, device: str, threads: int | None) -> It
 class ClusterPool(Pool):
     def __init__(self, ray: Any, data: JobData, device: str, threads: int | None) -> None:
         super().__init__()
-        nodes = [
-            node["Resources"]
-            for node in ray.nodes()
-            if node["Alive"] and node["Resources"].get("CPU", 0) >= 1
-        ]
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         require(nodes, "the Ray cluster has no node with a CPU; start a worker node")
         with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1]
         self._on_gpu = uses_gpu(device, "" if with_gpus else "no node of the Ray cluster has one")
@@ -70,14 +64,9 @@ class ClusterPool(Pool):
             self._threads = min(len(data.train.class_names), *(int(node["CPU"]) for node in self._nodes))
         if threads is not None:
             self._threads = min(self._threads, thread_count(threads))
-        slots = [
-            int(node["GPU"]) if self._on_gpu else -(-int(node["CPU"]) // self._threads)
-            for node in self._nodes
-        ]
+        slots = [int(node["GPU"]) if self._on_gpu else -(-int(node["CPU"]) // self._threads) for node in self._nodes]
         # As on one host, a node's cores are shared out whole, though its jobs' threads then outnumber them.
-        self._cores = min(
-            self._threads, *(int(node["CPU"]) // n for node, n in zip(self._nodes, slots, strict=True))
-        )
+        self._cores = min(self._threads, *(int(node["CPU"]) // n for node, n in zip(self._nodes, slots, strict=True)))
         self.device, self.width = "cuda" if self._on_gpu else "cpu", sum(slots)
         self.description = f"{self.device} (Ray nodes: {len(self._nodes)}; jobs at a time: {self.width})"
         self._ray, self._data = ray, ray.put(data)
@@ -103,9 +92,7 @@ class ClusterPool(Pool):
                 return
             except faults.RayTaskError as error:
                 cause = str(error.cause).partition("\n")[0] or type(error.cause).__name__
-                raise ClausewrightError(
-                    f"specialist {job.recipe.name!r} failed on a node: {cause}"
-                ) from error
+                raise ClausewrightError(f"specialist {job.recipe.name!r} failed on a node: {cause}") from error
             except faults.RayError as error:
                 failures += 1
                 require(

@@ -76,9 +76,7 @@ def emulated_cupy(multiprocessors, cooperative=True):
         def __call__(self, grid, block, arguments):
             assert not self.cooperative or (cooperative and grid[0] <= multiprocessors)
             assert block[0] % 32 == 0 and block[0] <= 1024
-            values = [
-                np.array(np.uintp(a.data.ctypes.data) if isinstance(a, DeviceArray) else a) for a in arguments
-            ]
+            values = [np.array(np.uintp(a.data.ctypes.data) if isinstance(a, DeviceArray) else a) for a in arguments]
             sizes = (ctypes.c_int * 64)()
             assert sizes[: self.library.sizes(sizes)] == [value.itemsize for value in values]
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
@@ -94,8 +92,6 @@ def emulated_cupy(multiprocessors, cooperative=True):
         zeros=lambda shape, dtype: DeviceArray.of(np.zeros(shape, dtype)),
         cuda=SimpleNamespace(
             Device=Device,
-            driver=SimpleNamespace(
-                occupancyMaxActiveBlocksPerMultiprocessor=lambda kernel, threads, shared: 1
-            ),
+            driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda kernel, threads, shared: 1),
         ),
     )
