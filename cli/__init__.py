@@ -1,5 +1,7 @@
 """The `clausewright` command. Each command imports its own libraries, so that start-up is quick."""
 
+import signal
+
 import click
 
 from . import hardware, models, training
@@ -12,6 +14,8 @@ def main() -> None:
 
     DATA is CIFAR-10's binary folder, a folder of IDX files, or an .npz file.
     """
+    # A scheduler's polite kill then cleans up as Ctrl-C does, and leaves no simulator running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 for _command in (

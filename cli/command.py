@@ -63,10 +63,10 @@ def _describe(error: BaseException) -> str:
     return f"out of memory ({message})" if isinstance(error, MemoryError) else message
 
 
-def check_not_input(output: Path, *inputs: Path | str) -> None:
+def check_not_input(output: Path, *inputs: Path | str | None) -> None:
     """Refuses an output that would replace an input, or one of a data folder's files."""
     if output.is_file():
-        for source in filter(Path.exists, map(Path, inputs)):
+        for source in filter(Path.exists, map(Path, filter(None, inputs))):
             inside = source.resolve() in output.resolve().parents and output.suffix not in (
                 ".safetensors",
                 ".toml",

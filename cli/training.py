@@ -40,24 +40,20 @@ def _resumable(console: Console) -> Iterator[None]:
 @command
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
-@click.option(
-    "--recipe",
-    default="starter",
-    help="A TOML file, or starter, thermometer, paper, mnist, noisy-xor or demo.",
-)
+@click.option("--recipe", help="A TOML file, or starter (the default), thermometer, paper, mnist, noisy-xor or demo.")
 @click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
 @_job_options
 @click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")
 @click.option("--keep-checkpoints", is_flag=True, help="Keep them at the end, so that more epochs can follow.")
-def train(console: Console, data: Path, output: Path, recipe: str, **options: Any) -> Report:
+def train(console: Console, data: Path, output: Path, recipe: str | None, **options: Any) -> Report:
     """Train a composite. The same command resumes an interrupted run."""
     from clausewright import trainer
     from clausewright.trainer.curves import curve_paths
 
     check_not_input(output, data, recipe)
-    specialists, dataset = trainer.load_recipe(recipe), load_dataset(data)
+    dataset = load_dataset(data)
     with _resumable(console):
-        training = trainer.train(dataset, specialists, output=output, quiet=console.quiet, **options)
+        training = trainer.train(dataset, recipe, output=output, quiet=console.quiet, **options)
     model, curves = training.model, curve_paths(output)
     scores = Report({"clauses": model.clause_count}, [f"{data} has no test split, so there is no accuracy to report."])
     if dataset.test:
@@ -74,7 +70,8 @@ def train(console: Console, data: Path, output: Path, recipe: str, **options: An
         scores.fields | fields,
         [
             *scores.lines,
-            f"Trained in {training.seconds:,.1f} s on {training.device}, at {training.images_per_second:,.0f} images a second.",
+            f"Trained in {training.seconds:,.1f} s on {training.device}, "
+            f"at {training.images_per_second:,.0f} images a second.",
             f"Saved {output}, with learning curves in {curves[0].name} and {curves[1].name}.",
         ],
     )
@@ -96,9 +93,9 @@ def tune(console: Console, data: Path, output: Path, recipe: str, **options: Any
     from clausewright import trainer
 
     check_not_input(output, data, recipe)
-    specialists, dataset = trainer.load_recipe(recipe), load_dataset(data)
+    dataset = load_dataset(data)
     with _resumable(console):
-        tuning = trainer.tune(dataset, specialists, output=output, quiet=console.quiet, **options)
+        tuning = trainer.tune(dataset, recipe, output=output, quiet=console.quiet, **options)
     rows = [
         (
             result.name,

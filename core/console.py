@@ -5,10 +5,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from tqdm import tqdm
 
 from .parallel import Progress
+
+_ON_TERMINAL: dict[str, Any] = {"leave": False}
+_IN_LOG: dict[str, Any] = {"delay": 30, "mininterval": 30, "maxinterval": 120, "bar_format": "{l_bar}{r_bar}\n"}
 
 
 @dataclass(frozen=True)
@@ -16,24 +20,25 @@ class Console:
     quiet: bool = False
 
     def say(self, message: str) -> None:
-        if not self.quiet:
+        if self.quiet:
+            return
+        if sys.stderr.isatty():
             tqdm.write(message, file=sys.stderr)
+        else:
+            print(message, file=sys.stderr)
 
     @contextmanager
     def bar(self, task: str, images: int) -> Iterator[Progress]:
         """A progress bar that any thread may advance. A log file gets a line of it only now and then."""
-        lock, interval = threading.Lock(), 0.1 if sys.stderr.isatty() else 30
+        lock, style = threading.Lock(), _ON_TERMINAL if sys.stderr.isatty() else _IN_LOG
         with tqdm(
             desc=task,
             total=images,
             unit=" images",
             unit_scale=images >= 10_000,
             disable=self.quiet,
-            delay=max(0.5, interval),
-            mininterval=interval,
-            maxinterval=4 * interval,
             miniters=0,
-            smoothing=0.1,
+            **style,
         ) as bar:
 
             def advance(done: int) -> None:

@@ -14,7 +14,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def curve_paths(output: Path) -> tuple[Path, Path]:
-    return output.with_suffix(".curves.csv"), output.with_suffix(".curves.png")
+    stem = output.name.removesuffix(".safetensors")
+    return output.with_name(f"{stem}.curves.csv"), output.with_name(f"{stem}.curves.png")
 
 
 def write_curves(curve: Sequence[EpochReport], output: Path) -> None:

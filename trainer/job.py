@@ -137,18 +137,19 @@ class Job:
             started = time.perf_counter()
             learner.learn(machine.draw_epoch(number, labels), progress)
             seconds, last = time.perf_counter() - started, number == recipe.epochs
-            accuracies = self._accuracies(machine, data, worker) if last or _is_measured(number) else []
+            accuracies = self._accuracies(machine, data, worker, progress) if last or _is_measured(number) else []
             curve.append(EpochReport(recipe.name, number, seconds, *accuracies))
             yield curve[-1]
             if last or time.monotonic() - last_checkpoint >= CHECKPOINT_SECONDS:
                 yield Checkpoint(tuple(curve), machine.automata, machine.weights)
                 last_checkpoint = time.monotonic()
 
-    def _accuracies(self, machine: Machine, data: JobData, worker: Worker) -> list[float | None]:
+    def _accuracies(self, machine: Machine, data: JobData, worker: Worker, progress: Progress) -> list[float | None]:
         specialist = self.freeze(machine.automata, machine.weights)
         model = Composite(data.train.image_shape, data.train.class_names, (specialist,))
+        # Reporting no progress still lets the pool stop the job.
         return [
-            evaluate(model, split, threads=worker.threads).accuracy if split else None
+            evaluate(model, split, threads=worker.threads, progress=lambda _: progress(0)).accuracy if split else None
             for split in (data.train_sample, data.held_out)
         ]
 

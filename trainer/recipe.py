@@ -116,6 +116,15 @@ def built_in_recipes() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
 
 
+def default_recipe(image_shape: Shape) -> Recipe:
+    """`starter`, with its windows cut down to fit small images."""
+    fitted = []
+    for specialist in load_recipe("starter").specialists:
+        assert isinstance(specialist.window, int)
+        fitted.append(specialist.changed(window=[min(specialist.window, side) for side in image_shape[:2]]))
+    return Recipe(tuple(fitted))
+
+
 def load_recipe(source: RecipeLike) -> Recipe:
     """From a built-in name, the path of a TOML file, or a dictionary of the same form."""
     if isinstance(source, Recipe):

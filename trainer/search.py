@@ -81,7 +81,8 @@ def tune(
     train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
     base = load_recipe(recipe).adjusted(clauses_per_class=clauses_per_class)
     spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
-    database, images = path.with_suffix(".study.db"), data_digest(train) + data_digest(held_out)
+    database = path.parent / f"{path.name.removesuffix('.toml')}.study.db"
+    images = data_digest(train) + data_digest(held_out)
 
     with ExitStack() as stack:
         shared = JobData(train, spread_sample(train, _TRAIN_SAMPLE), held_out)

@@ -1,27 +1,23 @@
 """Trains a recipe's specialists and freezes them into a composite."""
 
 import tempfile
-import threading
 import time
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
-from clausewright import Composite, Dataset, Specialist, Split
+from clausewright import ClausewrightError, Composite, Dataset, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
-from clausewright.parallel import Progress
 from clausewright.voting import team
 
-from . import job as jobs
-from .checkpoints import Checkpoints, open_checkpoints
+from .checkpoints import open_checkpoints
 from .curves import write_curves
-from .job import Checkpoint, EpochReport, Job, JobData, spread_sample
-from .pools import Pool, open_pool
-from .recipe import RecipeLike, load_recipe
-
-_RANGE_IMAGES = 4096
+from .follower import Follower
+from .job import EpochReport, Job, JobData, spread_sample
+from .pools import open_pool
+from .recipe import RecipeLike, default_recipe, load_recipe
 
 
 @dataclass(frozen=True)
@@ -35,16 +31,16 @@ class Training:
 
 
 def training_split(data: Dataset | Split) -> Split:
-    split = data if isinstance(data, Split) else getattr(data, "train", None)
     require(isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays")
-    require(split is not None, "this data set has only a test split; add training images")
-    assert isinstance(split, Split)
+    split = data if isinstance(data, Split) else data.train
+    if split is None:
+        raise ClausewrightError("this data set has only a test split; add training images")
     return split
 
 
 def train(
     data: Dataset | Split,
-    recipe: RecipeLike = "starter",
+    recipe: RecipeLike | None = None,
     *,
     output: PathLike | None = None,
     epochs: int | None = None,
@@ -65,7 +61,8 @@ def train(
     started, console = time.perf_counter(), Console(quiet)
     split, test = training_split(data), data.test if isinstance(data, Dataset) else None
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
-    specialists = load_recipe(recipe).adjusted(epochs=epochs, clauses_per_class=clauses_per_class).specialists
+    chosen = default_recipe(split.image_shape) if recipe is None else load_recipe(recipe)
+    specialists = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class).specialists
     planned = [Job.plan(specialist, split, seed) for specialist in specialists]
     shared = JobData(split, spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None)
 
@@ -84,73 +81,16 @@ def train(
             console.say(f"Resuming: {sum(done.values())} of {sum(s.epochs for s in specialists)} epochs are done.")
 
         progress = stack.enter_context(console.bar("Training", sum(left.values())))
-        run = _Run(pool, split, checkpoints, path, list(done), threads, console, progress)
+        follower = Follower(pool, split, checkpoints, path, list(done), threads, console, progress)
         # The longest start first, so that the pool stays full to the end.
-        finished = pool.map(run.specialist, sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count))
-        by_name = {specialist.name: specialist for specialist in finished}
+        queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
+        by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
         if path and checkpoints:
             model.save(path)
-            write_curves(run.curve(), path)
-            for job in [] if keep_checkpoints else planned:
-                checkpoints.discard(job)
+            write_curves(follower.curve(), path)
+            if not keep_checkpoints:
+                for job in planned:
+                    checkpoints.discard(job)
     seconds = time.perf_counter() - started
-    return Training(model, run.curve(), pool.device, seconds, sum(left.values()) / seconds)
-
-
-class _Run:
-    """Follows each job: saves its checkpoints, keeps its curve, and freezes it when it is done."""
-
-    def __init__(
-        self,
-        pool: Pool,
-        train: Split,
-        checkpoints: Checkpoints | None,
-        output: Path | None,
-        names: list[str],
-        threads: int | None,
-        console: Console,
-        progress: Progress,
-    ) -> None:
-        self._pool, self._checkpoints, self._output, self._threads = pool, checkpoints, output, threads
-        self._console, self._progress = console, progress
-        self._range_sample = spread_sample(train, _RANGE_IMAGES)
-        self._curves: dict[str, tuple[EpochReport, ...]] = dict.fromkeys(names, ())
-        self._plotting, self._plotted = threading.Lock(), time.monotonic()
-
-    def curve(self) -> tuple[EpochReport, ...]:
-        return tuple(report for curve in self._curves.values() for report in curve)
-
-    def specialist(self, job: Job) -> Specialist:
-        checkpoints = self._checkpoints
-        with closing(
-            self._pool.run(job, lambda: checkpoints.load(job) if checkpoints else None, self._progress)
-        ) as events:
-            for event in events:
-                if isinstance(event, Checkpoint):
-                    self._keep(job, event)
-                    if event.epochs == job.recipe.epochs:
-                        return self._finish(job, event)
-        raise AssertionError("a job ends with a checkpoint of its last epoch")
-
-    def _keep(self, job: Job, checkpoint: Checkpoint) -> None:
-        if self._checkpoints and checkpoint.epochs > self._checkpoints.epochs_done(job):
-            self._checkpoints.save(job, checkpoint)
-        self._curves[job.recipe.name] = checkpoint.curve
-        with self._plotting:
-            if self._output and time.monotonic() - self._plotted >= jobs.CHECKPOINT_SECONDS:
-                write_curves(self.curve(), self._output)
-                self._plotted = time.monotonic()
-
-    def _finish(self, job: Job, checkpoint: Checkpoint) -> Specialist:
-        specialist, sample, last = (
-            job.freeze(checkpoint.automata, checkpoint.weights),
-            self._range_sample,
-            checkpoint.curve[-1],
-        )
-        alone = Composite(sample.image_shape, sample.class_names, (specialist,))
-        sums = alone.class_sums(sample.images, threads=self._threads)
-        self._console.say(
-            f"{specialist.name}: {last.epoch} epochs, {last.train_accuracy:.1%} of training images right."
-        )
-        return replace(specialist, sum_range=int(sums.max() - sums.min()))
+    return Training(model, follower.curve(), pool.device, seconds, sum(left.values()) / seconds)

@@ -18,6 +18,12 @@ def test_the_default_recipe_learns_digits():
     assert evaluate(train(digits).model, digits.test).accuracy >= 0.95
 
 
+def test_the_default_recipe_fits_images_smaller_than_its_windows():
+    split = small_digits().train
+    model = train(Split(split.images[:, 2:5, 1:7], split.labels, split.class_names), clauses_per_class=4).model
+    assert [specialist.settings["window"] for specialist in model.specialists] == [[3, 4], [3, 6]]
+
+
 def test_the_thermometer_recipe_reaches_half_of_cifar10_in_one_epoch():
     sheets = [cifar10_sheet(index) for index in range(5)]
     images, labels = np.concatenate([s.images for s in sheets]), np.concatenate([s.labels for s in sheets])

@@ -102,7 +102,7 @@ class ClusterPool(Pool):
                 )
 
     def _attempt(self, job: Job, resume: Resume) -> Iterator[Event]:
-        self._stop_if_asked()
+        self.stop_if_asked()
         view = job.recipe.make_view()
         task = self._task.options(
             num_cpus=self._cores,
@@ -120,7 +120,7 @@ class ClusterPool(Pool):
         )
         try:
             while True:
-                self._stop_if_asked()
+                self.stop_if_asked()
                 if self._ray.wait([events], timeout=_POLL_SECONDS)[0]:
                     reference = next(events, None)
                     if reference is None:

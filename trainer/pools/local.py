@@ -39,11 +39,11 @@ class LocalPool(Pool):
 
     def run(self, job: Job, resume: Resume, progress: Progress) -> Generator[Event]:
         def advance(images: int) -> None:
-            self._stop_if_asked()
+            self.stop_if_asked()
             progress(images)
 
         with self._room_for(job) as gpu:
-            self._stop_if_asked()
+            self.stop_if_asked()
             yield from job.run(self._data, resume, Worker(self._threads, gpu.index if gpu else None), advance)
 
     @contextmanager

@@ -46,6 +46,7 @@ class Pool(ABC):
                 raise
         return [future.result() for future in futures]
 
-    def _stop_if_asked(self) -> None:
+    def stop_if_asked(self) -> None:
+        """Long work inside `map` calls this now and then."""
         if self._stopping.is_set():
             raise CancelledError

@@ -1,6 +1,8 @@
 """A stand-in for the part of CuPy that the trainer uses. It compiles the real CUDA source with g++."""
 
 import ctypes
+import os
+import shutil
 import subprocess
 import tempfile
 from functools import cache
@@ -8,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 ENTRY_POINTS = """
 extern "C" int sizes(int* out) { return parameter_sizes(walk, out); }
@@ -53,6 +56,8 @@ class DeviceArray:
 
 
 def emulated_cupy(multiprocessors, cooperative=True):
+    if not shutil.which("g++"):
+        (pytest.fail if "CI" in os.environ else pytest.skip)("emulating the GPU needs g++")
     launches = []
 
     class Device:

@@ -1,0 +1,61 @@
+"""The examples in the README and the docs run as written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from clausewright.cli import main
+from clausewright.trainer import load_recipe
+from support.photographs import photo_crops
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_the_readmes_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "cifar-10-batches-bin"
+    folder.mkdir()
+    records = np.column_stack(
+        [np.arange(120) % 2, photo_crops(120, (32, 32, 3)).transpose(0, 3, 1, 2).reshape(120, -1)]
+    )
+    for name, part in zip([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"], np.split(records, 6), strict=True):
+        part.astype(np.uint8).tofile(folder / f"{name}.bin")
+    lines = [
+        line for block in blocks("README.md", "sh") for line in block.splitlines() if line.startswith("clausewright")
+    ]
+    results = [CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False) for line in lines]
+    assert [result.exit_code for result in results] == [0] * 4 and "Passed: 0 mismatches" in results[-1].stdout
+
+
+def test_the_readmes_python(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(blocks("README.md", "python")[0], {})
+    assert float(capsys.readouterr().out) >= 0.95 and (tmp_path / "design" / "clausewright_core.v").is_file()
+
+
+def test_the_example_recipe(tmp_path):
+    (tmp_path / "r.toml").write_text(blocks("docs/recipes.md", "toml")[0])
+    assert [(s.name, s.s) for s in load_recipe(tmp_path / "r.toml").specialists] == [
+        ("thermometer", 5),
+        ("contrast", 10),
+    ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_options_exist(page):
+    text = page.read_text("utf-8")
+    for target, heading in re.findall(r"\]\(([\w/.]+\.md)#?([\w-]*)\)", text):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
+        assert not heading or heading in [title.lower().replace(" ", "-") for title in headings]
+    for command, rest in re.findall(r"(?<!from )\bclausewright ([a-z]+) ([^`\n]*)", text):
+        known = {name for parameter in main.commands[command].params for name in parameter.opts}
+        assert set(re.findall(r"(?<= )--?[a-z-]+", " " + rest)) <= known
