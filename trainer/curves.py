@@ -49,8 +49,13 @@ def _write_plot(curve: Sequence[EpochReport], path: Path) -> None:
     all_axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for axes, (field, title) in zip(all_axes, panels.items(), strict=True):
         for index, reports in enumerate(groups.values()):
-            style = f"C{index % 10}" + ("-", "--", ":")[index // 10 % 3] + "." * (len(reports) <= 30)
-            axes.plot([report.epoch for report in reports], [getattr(report, field) for report in reports], style)
+            axes.plot(
+                [report.epoch for report in reports],
+                [getattr(report, field) for report in reports],
+                color=f"C{index % 10}",
+                linestyle=("-", "--", ":")[index // 10 % 3],
+                marker="." if len(reports) <= 30 else "",
+            )
         axes.set(title=title, xlabel="Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
