@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """A core on disk: its Verilog, and a description of it."""
 
 import gc

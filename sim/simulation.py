@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """Images in, the hardware's answers out."""
 
 import shutil

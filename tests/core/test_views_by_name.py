@@ -33,7 +33,7 @@ def dark(images: ndarray, level: int = 90, side: Literal["left", "right"] = "lef
 
 @pytest.fixture(autouse=True)
 def fresh_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_host_functions", dict(registry._host_functions))
+    monkeypatch.setattr(registry, "_host_functions", dict(registry.HOST_VIEWS))
 
 
 @pytest.fixture
