@@ -1,6 +1,7 @@
 """Training and tuning on a real Ray cluster on this host: a head that runs no jobs, and two worker nodes."""
 
 import socket
+import threading
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_a_node_that_is_killed_mid_run_changes_nothing(cluster, tmp_path, monkey
         Checkpoints.save,
         cluster_module.ClusterPool._attempt,
     )
-    saved, resumed_from = {}, []
+    saved, resumed_from, once = {}, [], threading.Lock()
 
     def slowly_with_checkpoints(*arguments):
         import time
@@ -78,11 +79,7 @@ def test_a_node_that_is_killed_mid_run_changes_nothing(cluster, tmp_path, monkey
         save(self, job, checkpoint)
         saved[job.recipe.name] = checkpoint.epochs
         both_nodes_busy = sum(epochs < 40 for epochs in saved.values()) == 2
-        if (
-            both_nodes_busy
-            and len(cluster.worker_nodes) == 2
-            and saved.setdefault("killer", 40 + id(job)) == 40 + id(job)
-        ):
+        if both_nodes_busy and once.acquire(blocking=False):
             cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
 
     def noting(self, job, resume):

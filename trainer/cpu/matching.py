@@ -22,7 +22,7 @@ from ..layout import CHUNK
 from .structures import Bank, Constants, Scratch, Tables
 
 BLOCK = 48  # clauses sifted together, whose partial matches stay in the first-level cache
-_GROUP = 8
+_GROUP = 8  # literals tried between siftings
 _ALL_LANES = (1 << CHUNK) - 1
 
 
