@@ -81,9 +81,6 @@ class Clauses:
         top, bottom, left, right = self.boxes.T
         return (top < bottom) & (left < right)
 
-    def pixel_literals(self, clause: int) -> PixelLiterals:
-        return decode_literals(self.geometry, self.literals[self.starts[clause] : self.starts[clause + 1]])
-
     @classmethod
     def from_include(cls, geometry: Geometry, include: ArrayLike) -> Self:
         """From masks shaped (clauses, literals), in the order that `Geometry` describes."""

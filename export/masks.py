@@ -73,7 +73,7 @@ def _tables(model: Composite) -> dict[str, _Table]:
 
     tables = {
         "bias": integers(model.bias, "<i8"),
-        "multipliers": integers([specialist.multiplier for specialist in model.specialists], "<i8"),
+        "multipliers": integers(model.multipliers, "<i8"),
     }
     for index, specialist in enumerate(model.specialists):
         clauses = specialist.clauses

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from clausewright import ClausewrightError
+from clausewright.errors import require
 
 from .job import Job
 from .machine import SLICES
@@ -48,8 +48,8 @@ def available_memory() -> int:
 
 
 def check_fits(job: Job, needed: int, free: int, place: str) -> None:
-    if needed > free:
-        raise ClausewrightError(
-            f"specialist {job.recipe.name!r} needs about {needed / 1e9:,.1f} GB, and {place} has "
-            f"{free / 1e9:,.1f} GB free; use fewer clauses or images, or a smaller window"
-        )
+    require(
+        needed <= free,
+        f"specialist {job.recipe.name!r} needs about {needed / 1e9:,.1f} GB, and {place} has "
+        f"{free / 1e9:,.1f} GB free; use fewer clauses or images, or a smaller window",
+    )

@@ -27,7 +27,7 @@ from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
 from .job import Checkpoint, Job, JobData, spread_sample
 from .pools import Pool, open_pool
 from .randomness import derive_seed
-from .recipe import Recipe, RecipeLike, SpecialistRecipe, load_recipe
+from .recipe import Recipe, RecipeLike, load_recipe
 from .search_space import SearchSpace
 from .training import training_split
 
@@ -96,11 +96,10 @@ def tune(
         for space in spaces:
             name = f"{space.start.recipe.name}-{job_digest(space.start, f'{images}/{epochs}')}"
             tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials))
-        best: list[SpecialistRecipe] = [
-            specialist.changed(**result.settings) for specialist, result in zip(base.specialists, tuned, strict=True)
-        ]
-        Recipe(tuple(best)).save(path)
-    return Tuning(Recipe(tuple(best)), tuple(tuned), len(held_out), database, time.perf_counter() - started)
+        pairs = zip(base.specialists, tuned, strict=True)
+        best = Recipe(tuple(specialist.changed(**result.settings) for specialist, result in pairs))
+        best.save(path)
+    return Tuning(best, tuple(tuned), len(held_out), database, time.perf_counter() - started)
 
 
 @contextmanager
