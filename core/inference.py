@@ -10,9 +10,13 @@ import numpy as np
 
 from .arrays import Bytes, Images, Integers, Planes
 from .clauses import Clauses, decode_literals
+from .errors import require
+from .images import as_images
 from .parallel import batches, thread_count, thread_map
 from .simd import LANES, LINE, Vector, aligned_zeros, inlined, kernel, load, splat, store
 from .specialist import Specialist
+from .views import StreamingView, View
+from .views.program import program_for, slice_depth
 
 _MAX_BATCH = 8 * LINE
 _BATCH_BITS = 1 << 26  # large views take fewer images at a time
@@ -44,7 +48,7 @@ class Matcher:
 def slice_planes(planes: Planes) -> Bytes:
     """Up to 512 images as (height, planes, width, bytes), where image i is bit i of the bytes."""
     count, plane_count, height, width = planes.shape
-    depth = 1 << ((count - 1) // 8).bit_length()  # a power of two, so that pixels tile a vector
+    depth = slice_depth(count)
     groups = np.zeros((depth, plane_count * height * width), np.uint8)
     _pack_eights(np.ascontiguousarray(planes).view(np.uint8).reshape(count, -1), groups)
     # The kernel reads, and masks away, up to a run past the end.
@@ -53,11 +57,26 @@ def slice_planes(planes: Planes) -> Bytes:
     return sliced
 
 
+def slice_views(views: Sequence[View], images: Images) -> list[Bytes]:
+    """`slice_planes` of each view's planes. What the streaming views have in common is computed once."""
+    images = as_images(images)
+    require(1 <= len(images) <= _MAX_BATCH, f"a batch has {len(images)} images; use 1 to {_MAX_BATCH}")
+    streaming = [view for view in views if isinstance(view, StreamingView)]
+    for view in streaming:
+        view.check_runs_on(images.shape[1:])
+    sliced: list[Bytes] = []
+    if streaming:
+        program = program_for(tuple(view.operations for view in streaming), images.shape[1:])
+        sliced = program.sliced(images, spare_bytes=_RUN)
+    return [sliced.pop(0) if isinstance(view, StreamingView) else slice_planes(view.planes(images)) for view in views]
+
+
 class Evaluator:
     """Computes specialists' class sums. Those with the same view share its planes."""
 
     def __init__(self, specialists: Sequence[Specialist], classes: int) -> None:
         self._specialists, self._classes = specialists, classes
+        self._views = list(dict.fromkeys(specialist.view for specialist in specialists))
         self._matchers = [Matcher(specialist.clauses) for specialist in specialists]
         self._votes = [_votes(specialist) for specialist in specialists]
 
@@ -70,8 +89,7 @@ class Evaluator:
         return thread_map(lambda batch: self._sums(images[batch]), batches(len(images), size), threads)
 
     def _sums(self, images: Images) -> Integers:
-        views = {specialist.view for specialist in self._specialists}
-        sliced = {view: slice_planes(view.planes(images)) for view in views}
+        sliced = dict(zip(self._views, slice_views(self._views, images), strict=True))
         sums = np.zeros((len(self._specialists), self._classes, len(images)), np.int64)
         hits = np.empty(_MAX_BATCH, np.int64)
         for index, specialist in enumerate(self._specialists):

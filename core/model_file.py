@@ -31,7 +31,7 @@ class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
     specialists: list[_SpecialistHeader]
 
 
-MODEL_FORMAT = FileFormat("model", 1, _ModelHeader)
+MODEL_FORMAT = FileFormat("model", 2, _ModelHeader)
 
 
 def save_composite(model: Composite, path: PathLike) -> None:

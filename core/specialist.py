@@ -32,6 +32,7 @@ class Specialist:
     """How it was trained. Nothing computes with it."""
 
     def __post_init__(self) -> None:
+        self.view.check_fitted()
         weights, owners = self.weights, self.owners
         require(
             weights.dtype.kind == "i"

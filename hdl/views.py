@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from clausewright import arrays
 from clausewright.views import Compare, Stencil, StreamingView
-from clausewright.views.operations import PIXEL_BOUNDS, Bounds
+from clausewright.views.graph import PIXEL_BOUNDS, Bounds
 
 from .linear_map import Combination, Field, LinearMap
 from .neighbourhood import Neighbourhood
@@ -26,7 +26,6 @@ def view_blocks(view: StreamingView, image_shape: arrays.Shape) -> dict[str, wir
             bounds = operation.output_bounds(bounds)
         else:
             blocks[f"compare{index}"] = Comparator(operation, _channels(bounds, shape[2]))
-        shape = operation.output_shape(shape)
     return blocks
 
 

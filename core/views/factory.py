@@ -4,12 +4,17 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from .fitted_views import FITTED_VIEWS
+from .operations import Operations
 from .options import Option, checked_options, converted
 from .registry import host_function, view_names
-from .streaming import STREAMING_VIEWS, Operations
-from .view import HostView, StreamingView, View
+from .streaming import STREAMING_VIEWS
+from .view import HostView, StreamingView, View, ViewTemplate
 
-_OPERATIONS_RULE = Meta(description="a list of tables whose op is 'stencil', then one whose op is 'compare'")
+_OPERATIONS_RULE = Meta(
+    description="a list of tables whose op is stencil, mix, absolute, minimum, clip, block-sum, scale or fork, "
+    "that ends in compare or quantiles"
+)
 
 
 def make_view(name: str, /, **options: Any) -> View:
@@ -17,8 +22,9 @@ def make_view(name: str, /, **options: Any) -> View:
     if name in STREAMING_VIEWS or ("operations" in options and name not in view_names()):
         declare = STREAMING_VIEWS.get(name, _as_declared)
         return StreamingView(name, declare(**checked_options(name, declare, options)))
-    complete = checked_options(name, host_function(name), options)
-    return HostView(name, {key: converted(name, key, value, Option) for key, value in complete.items()})
+    kind, function = (ViewTemplate, FITTED_VIEWS[name]) if name in FITTED_VIEWS else (HostView, host_function(name))
+    complete = checked_options(name, function, options)
+    return kind(name, {key: converted(name, key, value, Option) for key, value in complete.items()})
 
 
 def _as_declared(*, operations: Annotated[Operations, _OPERATIONS_RULE]) -> Operations:

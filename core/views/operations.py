@@ -1,27 +1,32 @@
-"""The integer operations of a streaming view, as data, and their meaning on a CPU.
+"""The integer operations of a streaming view, as data, and the steps that each one means.
 
 Hardware interprets the same declarations, so a view made of them is exact everywhere.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from typing import Any
+
 import msgspec
-import numpy as np
 
-from ..arrays import Maps, Planes, Shape
 from ..errors import require
+from .graph import Bounds, Graph, Map, Plane, Term
 
-Bounds = tuple[int, int]
-"""The least and the greatest value that a map can hold."""
-
-PIXEL_BOUNDS: Bounds = (0, 255)
 MAX_TAPS = 63
 MAX_LEVELS = 256
+MAX_BLOCK = 64
+MAX_MAPS = 1024  # channels of numbers, at any point of a view
+MAX_PLANES = 4096
+MAX_OPERATIONS = 1024
+MAX_BRANCHES = 64
+MAX_NESTING = 8
 
 
-class Operation(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="op", tag=str.lower):
-    """One step of a view."""
+class _Operation(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="op", tag=str.lower):
+    """Its `apply` adds steps to a graph, and gives the channels that come of `maps`."""
 
 
-class Stencil(Operation, frozen=True):
+class Stencil(_Operation, frozen=True):
     """A separable filter on each channel, plus `centre` times the pixel itself.
 
     `vertical` and `horizontal` are centred on the pixel; past the border, the border pixel repeats.
@@ -39,48 +44,214 @@ class Stencil(Operation, frozen=True):
             )
         _check_size("tap", (*self.vertical, *self.horizontal, self.centre))
 
-    def output_shape(self, shape: Shape) -> Shape:
-        return shape
-
     def output_bounds(self, bounds: Bounds) -> Bounds:
-        kernel = [row * column for row in self.vertical for column in self.horizontal]
-        kernel[len(kernel) // 2] += self.centre
-        products = [sorted(tap * value for value in bounds) for tap in kernel]
-        return sum(low for low, _ in products), sum(high for _, high in products)
+        middle = self.vertical[len(self.vertical) // 2] * self.horizontal[len(self.horizontal) // 2]
+        total = sum(self.vertical) * sum(self.horizontal) + self.centre
+        gain = sum(map(abs, self.vertical)) * sum(map(abs, self.horizontal)) - abs(middle) + abs(middle + self.centre)
+        positive, negative = (total + gain) // 2, (total - gain) // 2
+        low, high = bounds
+        return positive * low + negative * high, positive * high + negative * low
 
-    def reach(self, bounds: Bounds) -> int:
-        """A bound on the size of every partial sum."""
-        gain = sum(map(abs, self.vertical)) * sum(map(abs, self.horizontal)) + abs(self.centre)
-        return gain * max(map(abs, bounds))
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        return [self._filter(graph, source) for source in maps]
 
-    def apply(self, maps: Maps) -> Maps:
-        from .filters import separable_filter  # Numba is slow to import, and a declaration does not need it
-
-        return separable_filter(maps, self.vertical, self.horizontal, self.centre)
+    def _filter(self, graph: Graph, source: Map) -> Map:
+        column = graph.sum(Term(tap, source, down=offset) for offset, tap in centred(self.vertical))
+        row = [Term(tap, column, right=offset) for offset, tap in centred(self.horizontal)]
+        return graph.sum([*row, Term(self.centre, source)], bounds=self.output_bounds(source.bounds))
 
 
-class Compare(Operation, frozen=True):
+class Mix(_Operation, frozen=True):
+    """A channel for each row of `weights`: the sum of the input channels, each times its entry."""
+
+    weights: tuple[tuple[int, ...], ...]
+
+    def __post_init__(self) -> None:
+        _check_length("a mix", len(self.weights), "rows", MAX_MAPS)
+        for row in self.weights:
+            require(
+                len(row) == len(self.weights[0]) and any(row),
+                f"a mix has the row {list(row)}; use rows of one length, none of them all zero",
+            )
+            _check_size("weight", row)
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        require(
+            len(self.weights[0]) == len(maps),
+            f"a mix has rows of {len(self.weights[0])} weights for {len(maps)} channels; give one for each channel",
+        )
+        return [graph.sum(map(Term, row, maps)) for row in self.weights]
+
+
+class Absolute(_Operation, frozen=True):
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        return [graph.greatest([Term(1, source), Term(-1, source)], 0) for source in maps]
+
+
+class Minimum(_Operation, frozen=True):
+    """A channel for each group of channel numbers: the least of their values."""
+
+    groups: tuple[tuple[int, ...], ...]
+
+    def __post_init__(self) -> None:
+        _check_length("a minimum", len(self.groups), "groups", MAX_MAPS)
+        for group in self.groups:
+            _check_length("a minimum's group", len(group), "channels", MAX_MAPS)
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        for channel in (min(map(min, self.groups)), max(map(max, self.groups))):
+            require(0 <= channel < len(maps), f"a minimum takes channel {channel}; use 0 to {len(maps) - 1}")
+        return [graph.least([Term(1, maps[channel]) for channel in group]) for group in self.groups]
+
+
+class Clip(_Operation, frozen=True):
+    """Raises each value to at least `low`, and lowers it to at most `high`."""
+
+    low: int | None = None
+    high: int | None = None
+
+    def __post_init__(self) -> None:
+        limits = tuple(limit for limit in (self.low, self.high) if limit is not None)
+        require(limits, "a clip has no limit; give low, high or both")
+        require(limits[0] <= limits[-1], f"a clip has low = {self.low} above high = {self.high}; swap them")
+        _check_size("limit", limits)
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        if self.low is not None:
+            maps = [graph.greatest([Term(1, source)], self.low) for source in maps]
+        return [graph.least([Term(1, source)], self.high) for source in maps]
+
+
+class BlockSum(_Operation, frozen=True, tag="block-sum"):
+    """The sum of each block of `size` × `size`. Rows and columns that do not fill a block are dropped."""
+
+    size: int
+
+    def __post_init__(self) -> None:
+        require(1 <= self.size <= MAX_BLOCK, f"a block sum has the size {self.size}; use 1 to {MAX_BLOCK}")
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        offsets = list(product(range(self.size), repeat=2))
+        return [graph.sum((Term(1, source, *offset) for offset in offsets), stride=self.size) for source in maps]
+
+
+class Scale(_Operation, frozen=True):
+    """Divides by 2 to the power `shift`, and rounds down."""
+
+    shift: int
+
+    def __post_init__(self) -> None:
+        require(0 <= self.shift <= 31, f"a scale has the shift {self.shift}; use 0 to 31")
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
+        return [graph.sum([Term(1, source)], shift=self.shift) for source in maps]
+
+
+class Compare(_Operation, frozen=True):
     """One bit for each channel and level: value ≥ level. Plane = channel · levels + level."""
 
     levels: tuple[int, ...]
 
     def __post_init__(self) -> None:
-        require(
-            1 <= len(self.levels) <= MAX_LEVELS,
-            f"a comparison has {len(self.levels)} levels; use 1 to {MAX_LEVELS}",
-        )
+        _check_length("a comparison", len(self.levels), "levels", MAX_LEVELS)
         _check_size("level", self.levels)
 
-    def output_shape(self, shape: Shape) -> Shape:
-        height, width, channels = shape
-        return height, width, channels * len(self.levels)
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Plane]:
+        return _planes(maps, self.levels)
 
-    def apply(self, maps: Maps) -> Planes:
-        count, channels, height, width = maps.shape
-        planes = np.empty((count, channels, len(self.levels), height, width), np.bool_)
-        for index, level in enumerate(self.levels):
-            np.greater_equal(maps, level, out=planes[:, :, index])
-        return planes.reshape(count, channels * len(self.levels), height, width)
+
+class Quantiles(_Operation, frozen=True):
+    """A `Compare` whose levels are still to be fitted, so that these `shares` of the values lie below them."""
+
+    shares: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        _check_length("a comparison", len(self.shares), "shares", MAX_LEVELS)
+        require(
+            all(lower < higher for lower, higher in pairwise((0, *self.shares, 1))),
+            f"quantiles have the shares {list(self.shares)}; use rising numbers above 0 and below 1",
+        )
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Plane]:
+        return _planes(maps, [None] * len(self.shares))
+
+
+class Fork(_Operation, frozen=True):
+    """Gives its input to each list of operations in `branches`, and joins their channels in order."""
+
+    branches: "tuple[Operations, ...]"
+
+    def __post_init__(self) -> None:
+        _check_length("a fork", len(self.branches), "branches", MAX_BRANCHES)
+        check_count((self,))
+        require(
+            len({ends_in_bits(branch) for branch in self.branches}) == 1,
+            "a fork joins bits with numbers; end all of its branches in a comparison, or none",
+        )
+
+    def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Any]:
+        channels = [channel for branch in self.branches for channel in apply_all(branch, graph, maps)]
+        bits = isinstance(channels[0], Plane)
+        _check_length("a fork", len(channels), *(("planes", MAX_PLANES) if bits else ("channels", MAX_MAPS)))
+        blocks = sorted({(channel.source if bits else channel).block for channel in channels})
+        require(
+            len(blocks) == 1,
+            f"a fork's branches shrink the image {blocks[0]} and {blocks[-1]} times; "
+            "give them block sums that shrink it alike",
+        )
+        return channels
+
+
+Operation = Stencil | Mix | Absolute | Minimum | Clip | BlockSum | Scale | Compare | Quantiles | Fork
+Operations = tuple[Operation, ...]
+
+
+def apply_all(operations: Operations, graph: Graph, maps: Sequence[Map]) -> list[Any]:
+    """Planes if `operations` end in bits, and else maps."""
+    channels: list[Any] = list(maps)
+    for operation in operations:
+        channels = operation.apply(graph, channels)
+        graph.count_operation(len(channels))
+    return channels
+
+
+def ends_in_bits(operations: Operations) -> bool:
+    def compares(operation: Operation) -> bool:
+        if isinstance(operation, Fork):
+            return ends_in_bits(operation.branches[0])
+        return isinstance(operation, Compare | Quantiles)
+
+    comparisons = [compares(operation) for operation in operations]
+    require(not any(comparisons[:-1]), "an operation follows a comparison; use any others and then one comparison")
+    return any(comparisons)
+
+
+def walk(operations: Operations, depth: int = 0) -> Iterator[Operation]:
+    """Every operation, with those inside forks."""
+    require(depth <= MAX_NESTING, f"forks are nested more than {MAX_NESTING} deep; use fewer")
+    for operation in operations:
+        yield operation
+        for branch in operation.branches if isinstance(operation, Fork) else ():
+            yield from walk(branch, depth + 1)
+
+
+def check_count(operations: Operations) -> None:
+    count = sum(1 for _ in walk(operations))
+    require(count <= MAX_OPERATIONS, f"there are {count:,} operations; use at most {MAX_OPERATIONS:,}")
+
+
+def centred(taps: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Each tap, after its distance from the middle one."""
+    return enumerate(taps, -(len(taps) // 2))
+
+
+def _planes(maps: Sequence[Map], levels: Sequence[int | None]) -> list[Plane]:
+    _check_length("a comparison", len(maps) * len(levels), "planes", MAX_PLANES)
+    return [Plane(source, level) for source in maps for level in levels]
+
+
+def _check_length(owner: str, count: int, what: str, limit: int) -> None:
+    require(1 <= count <= limit, f"{owner} has {count} {what}; use 1 to {limit}")
 
 
 def _check_size(what: str, values: tuple[int, ...]) -> None:

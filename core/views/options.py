@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from textwrap import shorten
 from types import SimpleNamespace
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -27,7 +28,7 @@ def between(low: float, high: float) -> msgspec.Meta:
 def checked_options(view: str, function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Every option of `function`: the given value as its annotated type, or else the default.
 
-    A host view's first parameter takes the images; a streaming view's parameters are all keyword-only.
+    A host view's first parameter takes the images, and a fitted view's their shape. Others' are all keyword-only.
     """
     parameters = list(inspect.signature(function).parameters.values())
     if parameters and parameters[0].kind != inspect.Parameter.KEYWORD_ONLY:
@@ -49,8 +50,10 @@ def converted(view: str, key: str, value: Any, kind: Any) -> Any:
     """`value` as the type `kind`. Lists, tables and NumPy's numbers are accepted for what they spell."""
     try:
         return msgspec.convert(msgspec.to_builtins(value, enc_hook=_from_numpy), kind)
+    except RecursionError as error:
+        raise ClausewrightError(f"view {view!r} has {key} nested too deep to read; use fewer levels") from error
     except (msgspec.ValidationError, TypeError) as error:
-        shown = " ".join(repr(value).split())
+        shown = shorten(repr(value), 200, placeholder=" …")
         rule = _rule(kind)
         # In a list, msgspec's own words say which item is at fault.
         advice = f"{error}; {rule}" if rule and isinstance(value, list | tuple) else rule or error

@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 
 from ..arrays import Planes
 from ..errors import ClausewrightError, require
+from .fitted_views import FITTED_VIEWS
 from .host import HOST_VIEWS
 from .streaming import STREAMING_VIEWS
 
@@ -13,6 +14,7 @@ HostFunction = Callable[..., Planes]
 
 ENTRY_POINT_GROUP = "clausewright.views"
 
+_DECLARED = {*STREAMING_VIEWS, *FITTED_VIEWS}
 _host_functions: dict[str, HostFunction] = dict(HOST_VIEWS)
 
 
@@ -20,7 +22,7 @@ def register_host_view(name: str, function: HostFunction) -> None:
     """Makes `function` the view called `name` in this process, in place of any registered before."""
     require(callable(function), f"view {name!r} is a {type(function).__name__}; give a function of the images")
     require(
-        name not in STREAMING_VIEWS and HOST_VIEWS.get(name, function) is function,
+        name not in _DECLARED and HOST_VIEWS.get(name, function) is function,
         f"view {name!r} is built in, and models rely on its meaning; choose another name",
     )
     _host_functions[name] = function
@@ -35,12 +37,12 @@ def host_function(name: str) -> HostFunction:
 
 def view_names() -> list[str]:
     """Every name that `make_view` knows."""
-    return sorted({*STREAMING_VIEWS, *_host_functions, *entry_points(group=ENTRY_POINT_GROUP).names})
+    return sorted({*_DECLARED, *_host_functions, *entry_points(group=ENTRY_POINT_GROUP).names})
 
 
 def _installed_function(name: str) -> HostFunction:
     offers = {point.value: point for point in entry_points(group=ENTRY_POINT_GROUP, name=name)}
-    require(name not in STREAMING_VIEWS, f"view {name!r} is a streaming view, and has no host function")
+    require(name not in _DECLARED, f"view {name!r} is a streaming view, and has no host function")
     require(
         offers,
         f"there is no view called {name!r}; use one of {', '.join(view_names())}, "

@@ -1,4 +1,4 @@
-"""The built-in streaming views. Each function declares one view's operations."""
+"""The built-in streaming views that need no fitting. Each function declares one view's operations."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -7,10 +7,8 @@ import numpy as np
 from msgspec import Meta
 
 from ..errors import require
-from .operations import MAX_LEVELS, MAX_TAPS, Compare, Stencil
+from .operations import MAX_LEVELS, MAX_TAPS, Compare, Operations, Stencil
 from .options import between
-
-Operations = tuple[Stencil | Compare, ...]
 
 THERMOMETER_LEVELS = (29, 57, 85, 114, 142, 170, 199, 227)
 

@@ -1,48 +1,116 @@
 """A view turns pixels into bit planes."""
 
+from functools import cached_property
+
 import msgspec
 import numpy as np
 
 from ..arrays import Images, Planes, Shape
-from ..errors import require
-from ..images import as_images
+from ..errors import ClausewrightError, naming, require
+from ..images import as_images, check_image_shape
+from .declaration import check_declaration, output_shape, trace
+from .fitted_views import FITTED_VIEWS
+from .fitting import fit_levels
+from .graph import Graph
 from .host import HOST_VIEWS, check_built_in
-from .maps import as_maps
-from .operations import PIXEL_BOUNDS, Compare, Stencil
+from .operations import Operations, Quantiles, walk
 from .options import Option, checked_options
+from .plain import Array, compute_planes
 from .registry import host_function
 
 
 class _View(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
     name: str
 
+    @property
+    def is_fitted(self) -> bool:
+        return True
 
-class StreamingView(_View, frozen=True, tag="streaming"):
-    """Stencils, then one comparison. A device computes it from raw pixels as they arrive."""
+    def check_fitted(self) -> None:
+        if not self.is_fitted:
+            raise self._unfitted()
 
-    operations: tuple[Stencil | Compare, ...]
+    def _unfitted(self) -> ClausewrightError:
+        return ClausewrightError(f"view {self.name!r} has levels still to fit; use view.fitted(training_images)")
+
+
+class StreamingView(_View, frozen=True, tag="streaming", dict=True):
+    """Integer operations that end in comparisons. A device computes it from raw pixels as they arrive."""
+
+    operations: Operations
 
     def __post_init__(self) -> None:
-        stencils = [operation for operation in self.operations if isinstance(operation, Stencil)]
-        require(
-            len(stencils) == len(self.operations) - 1 and isinstance(self.operations[-1], Compare),
-            f"view {self.name!r} must be any number of stencils and then one comparison",
-        )
-        bounds = PIXEL_BOUNDS
-        for stencil in stencils:
-            require(stencil.reach(bounds) < 2**31, f"view {self.name!r} overflows 32 bits; use smaller taps")
-            bounds = stencil.output_bounds(bounds)
+        with naming(f"view {self.name!r}"):
+            check_declaration(self.operations)
+
+    @cached_property
+    def is_fitted(self) -> bool:
+        return not any(isinstance(operation, Quantiles) for operation in walk(self.operations))
 
     def output_shape(self, shape: Shape) -> Shape:
-        for operation in self.operations:
-            shape = operation.output_shape(shape)
-        return shape
+        with naming(f"view {self.name!r}"):
+            return output_shape(self.operations, tuple(shape))
+
+    def fitted(self, images: Images) -> "StreamingView":
+        """This view, with each `Quantiles` replaced by the `Compare` that suits the training `images`."""
+        if self.is_fitted:
+            return self
+        images = as_images(images)
+        require(len(images), f"view {self.name!r} cannot be fitted to no images; give at least one")
+        self.output_shape(images.shape[1:])
+        return StreamingView(self.name, fit_levels(self.operations, images))
+
+    def check_runs_on(self, shape: Shape) -> None:
+        self.check_fitted()
+        self.output_shape(shape)
 
     def planes(self, images: Images) -> Planes:
-        maps = as_maps(as_images(images))
-        for operation in self.operations:
-            maps = operation.apply(maps)
-        return maps
+        from .program import program_for  # Numba is slow to import, and a declaration does not need it
+
+        images = as_images(images)
+        self.check_runs_on(images.shape[1:])
+        return program_for((self.operations,), images.shape[1:]).planes(images)
+
+    def bits(self, pixels: Array) -> Array:
+        """Booleans shaped (planes, height, width, images), from a NumPy or CuPy array of whole numbers from 0 to 255
+        that is shaped (channels, height, width, images). It needs no Numba.
+        """
+        require(pixels.ndim == 4, f"pixels have shape {pixels.shape}; expected (channels, height, width, images)")
+        channels, height, width, _ = pixels.shape
+        check_image_shape((height, width, channels))
+        self.check_runs_on((height, width, channels))
+        graph = Graph(channels)
+        return compute_planes(graph, trace(self.operations, graph), pixels)
+
+
+class ViewTemplate(_View, frozen=True, tag="template"):
+    """A built-in streaming view whose operations depend on the images. `fitted` gives the view itself."""
+
+    options: dict[str, Option] = {}
+
+    def __post_init__(self) -> None:
+        require(self.name in FITTED_VIEWS, f"view {self.name!r} is no template; use one of {', '.join(FITTED_VIEWS)}")
+
+    def __hash__(self) -> int:
+        return hash((self.name, frozenset(self.options.items())))
+
+    @property
+    def is_fitted(self) -> bool:
+        return False
+
+    def declared_for(self, shape: Shape) -> StreamingView:
+        declare = FITTED_VIEWS[self.name]
+        return StreamingView(self.name, declare(shape, **checked_options(self.name, declare, self.options)))
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return self.declared_for(shape).output_shape(shape)
+
+    def fitted(self, images: Images) -> StreamingView:
+        images = as_images(images)
+        return self.declared_for(images.shape[1:]).fitted(images)
+
+    def planes(self, images: Images) -> Planes:
+        raise self._unfitted()
 
 
 class HostView(_View, frozen=True, tag="host"):
@@ -65,6 +133,9 @@ class HostView(_View, frozen=True, tag="host"):
         planes, height, width = self.planes(np.zeros((1, *shape), np.uint8)).shape[1:]
         return height, width, planes
 
+    def fitted(self, images: Images) -> "HostView":
+        return self
+
     def planes(self, images: Images) -> Planes:
         images = as_images(images).view()
         if not len(images):  # spares every function this case
@@ -80,4 +151,4 @@ class HostView(_View, frozen=True, tag="host"):
         return planes
 
 
-View = StreamingView | HostView
+View = StreamingView | ViewTemplate | HostView

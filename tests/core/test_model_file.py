@@ -94,7 +94,7 @@ def test_arrays_that_would_lead_a_kernel_astray_are_refused(name, change, messag
 
 
 def test_other_files_are_named_for_what_they_are(tmp_path):
-    FileFormat("model", 2, dict).write(tmp_path / "newer", {}, {})
+    FileFormat("model", MODEL_FORMAT.version + 1, dict).write(tmp_path / "newer", {}, {})
     FileFormat("checkpoint", 1, dict).write(tmp_path / "checkpoint", {}, {})
     save_file({"a": np.zeros(1)}, tmp_path / "foreign", {"format": json.dumps("pt")})
     expected = {

@@ -120,8 +120,9 @@ def test_a_host_view_stores_its_defaults():
 
 def test_every_view_keeps_its_meaning_in_a_model_file(tmp_path):
     register_host_view("bright", bright)
-    views = [make_view(name) for name in view_names()]
-    model, images = model_of(*views), photo_crops(20, SHAPE)
+    images = photo_crops(20, SHAPE)
+    views = [make_view(name).fitted(images) for name in view_names()]
+    model = model_of(*views)
     model.save(tmp_path / "model")
     loaded = Composite.load(tmp_path / "model")
     assert {specialist.view for specialist in loaded.specialists} == set(views)
@@ -217,7 +218,7 @@ def test_a_users_function_is_held_to_its_contract():
 
 
 def test_importing_and_loading_need_no_slow_library(tmp_path):
-    model_of(*map(make_view, view_names())).save(tmp_path / "model")
+    model_of(*(make_view(name).fitted(photo_crops(4, SHAPE)) for name in view_names())).save(tmp_path / "model")
     script = """
 import sys, clausewright, clausewright.datasets
 clausewright.Composite.load("model")

@@ -9,7 +9,7 @@ import pytest
 from clausewright import Clauses, make_view
 from clausewright.sim.icarus import Icarus
 from clausewright.sim.verilator import Verilator
-from clausewright.views import Compare, Stencil, StreamingView, register_host_view
+from clausewright.views import Quantiles, Stencil, StreamingView, register_host_view
 from support.models import composite_of, random_images, random_specialist
 
 
@@ -40,11 +40,7 @@ def random_stencil_view(rng, shape):
         return tuple(values.tolist())
 
     stencils = [Stencil(taps(), taps(), int(rng.choice([0, -7, 5]))) for _ in range(rng.integers(1, 3))]
-    maps = np.ascontiguousarray(random_images(rng, 8, shape).transpose(0, 3, 1, 2))
-    for stencil in stencils:
-        maps = stencil.apply(maps)
-    levels = tuple(int(level) for level in np.quantile(maps, [0.3, 0.6]))
-    return StreamingView("stencils", (*stencils, Compare(levels)))
+    return StreamingView("stencils", (*stencils, Quantiles((0.3, 0.6)))).fitted(random_images(rng, 8, shape))
 
 
 def random_model(rng):
