@@ -19,7 +19,7 @@ from .ports import RESULTS, InputStream, Ports, input_streams
 from .schedule import plan_votes
 from .streams import Chain, broadcast
 from .tally import Share, Tally
-from .views import view_blocks
+from .views import view_chain
 from .voter import Voter
 from .window import SlidingWindow, WindowLayout
 from .winner import Winner
@@ -41,23 +41,24 @@ class WiredCore(wiring.Component):
     def __init__(self, model: Composite) -> None:
         check_size(model)
         inputs = input_streams(model)
-        self._fronts = _fronts(model, inputs)
         beats = max(each.beats for each in inputs)
         # A class needs a step, and a second where its clauses straddle two turns of the lanes.
         schedules = [plan_votes(s, model.classes, max(beats, 2 * model.classes)) for s in model.specialists]
         period = max(beats, *(schedule.steps for schedule in schedules))
+        self._fronts = _fronts(model, inputs, period)
 
         self._banks: dict[int, ClauseBank] = {}
         self._voters: dict[int, Voter] = {}
         guards = guard_sizes(sum(len(schedule.clauses) for schedule in schedules))
         arrivals = np.zeros((len(schedules), model.classes), np.int64)
         for front in self._fronts:
+            last_window = front.block.departures(np.arange(front.source.beats))[-1]
             for index in front.specialists:
                 specialist, schedule = model.specialists[index], schedules[index]
                 conditions = front.layout.conditions(specialist.clauses, schedule.clauses)
                 bank = self._banks[index] = ClauseBank(front.layout, plant(conditions, guards))
                 voter = self._voters[index] = Voter(schedule, signed_width(specialist.sum_bounds(model.classes)))
-                arrivals[index] = front.source.beats - 1 + front.block.latency + bank.latency + voter.latencies
+                arrivals[index] = last_window + bank.latency + voter.latencies
 
         waits = (arrivals.max(0) - arrivals).max(1).tolist()
         shares = [
@@ -101,7 +102,7 @@ class WiredCore(wiring.Component):
         return m
 
 
-def _fronts(model: Composite, inputs: tuple[InputStream, ...]) -> list[_Front]:
+def _fronts(model: Composite, inputs: tuple[InputStream, ...], period: int) -> list[_Front]:
     sharing = defaultdict(list)
     for index, specialist in enumerate(model.specialists):
         view = specialist.view
@@ -111,7 +112,7 @@ def _fronts(model: Composite, inputs: tuple[InputStream, ...]) -> list[_Front]:
     for indices in sharing.values():
         view = model.specialists[indices[0]].view
         layout = _shared_window([model.specialists[index] for index in indices])
-        blocks = {} if isinstance(view, HostView) else view_blocks(view, model.image_shape)
+        blocks = {"planes": view_chain(view, model.image_shape, period)} if isinstance(view, StreamingView) else {}
         source = sources[view if isinstance(view, HostView) else None]
         fronts.append(_Front(source, Chain({**blocks, "window": SlidingWindow(layout)}), layout, indices))
     return fronts

@@ -8,7 +8,7 @@ from .schedule import voting_clauses
 MAX_CLAUSES = 50_000
 MAX_LITERALS = 2_000_000
 MAX_WEIGHTS = 2_000_000
-MAX_WINDOW_BITS = 60_000  # simulators take no vector of more than 65,536 bits
+MAX_VECTOR_BITS = 60_000  # simulators take no vector of more than 65,536 bits
 
 
 def check_size(model: Composite) -> None:
@@ -30,9 +30,17 @@ def check_size(model: Composite) -> None:
         )
 
 
+def check_beat(bits: int) -> None:
+    require(
+        bits <= MAX_VECTOR_BITS,
+        f"it handles {bits:,} bits at once, and the wired core takes at most {MAX_VECTOR_BITS:,}; "
+        "use fewer channels or taps",
+    )
+
+
 def check_window(geometry: Geometry, view_name: str) -> None:
     require(
-        geometry.pixel_features <= MAX_WINDOW_BITS,
+        geometry.pixel_features <= MAX_VECTOR_BITS,
         f"the window on view {view_name!r} holds {geometry.pixel_features:,} bits, and the wired core takes "
-        f"at most {MAX_WINDOW_BITS:,}; use a smaller window or fewer planes",
+        f"at most {MAX_VECTOR_BITS:,}; use a smaller window or fewer planes",
     )

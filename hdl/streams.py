@@ -7,17 +7,24 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from clausewright.arrays import Integers
+
 from .pipeline import wire
 
 
 class Chain(wiring.Component):
-    """Named blocks in a row. Each has the streams `i` and `o`, and a `latency`."""
+    """Named blocks in a row. Each has the streams `i` and `o`."""
 
     def __init__(self, blocks: dict[str, wiring.Component]) -> None:
         self._blocks = blocks
         first, last = (list(blocks.values())[end] for end in (0, -1))
-        self.latency: int = sum(block.latency for block in blocks.values())
         super().__init__({"i": first.signature.members["i"], "o": last.signature.members["o"]})
+
+    def departures(self, arrivals: Integers) -> Integers:
+        """The clocks at which an image's beats leave, given those at which they come, if no stream waits."""
+        for block in self._blocks.values():
+            arrivals = block.departures(arrivals)
+        return arrivals
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -1,112 +1,145 @@
 # amaranth: UnusedElaboratable=no
-"""A streaming view's operations, in gates."""
+"""Chooses the blocks for a streaming view's operations."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from copy import copy
+from functools import partial
+from typing import Any
 
-from amaranth import Module, Shape
-from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+import numpy as np
+from amaranth import Shape
+from amaranth.lib import wiring
 
 from clausewright import arrays
-from clausewright.views import Compare, Stencil, StreamingView
-from clausewright.views.graph import PIXEL_BOUNDS, Bounds
+from clausewright.errors import naming
+from clausewright.views import Absolute, BlockSum, Clip, Compare, Fork, Minimum, Mix, Scale, Stencil, StreamingView
+from clausewright.views.graph import Graph, Map, Plane
+from clausewright.views.operations import Operation, Operations
 
-from .linear_map import Combination, Field, LinearMap
-from .neighbourhood import Neighbourhood
-from .pipeline import concatenate
+from .branches import Branches
+from .fields import Field, holding, side_by_side, total_width
+from .limits import check_beat
+from .linear_map import Combination, LinearMap
+from .pointwise import Comparator, Least, Mapper, Selector, clipped
+from .run_sum import RunSum
+from .stencil import stencil_blocks
+from .streams import Chain
 
-
-def view_blocks(view: StreamingView, image_shape: arrays.Shape) -> dict[str, wiring.Component]:
-    """The blocks of a `Chain` from a pixel, channel 0 in the lowest byte, to its planes, plane 0 lowest."""
-    blocks: dict[str, wiring.Component] = {}
-    shape, bounds = image_shape, PIXEL_BOUNDS
-    for index, operation in enumerate(view.operations):
-        if isinstance(operation, Stencil):
-            blocks |= {f"{name}{index}": block for name, block in _stencil(operation, shape, bounds).items()}
-            bounds = operation.output_bounds(bounds)
-        else:
-            blocks[f"compare{index}"] = Comparator(operation, _channels(bounds, shape[2]))
-    return blocks
+_Channel = Map | Plane
+_Blocks = dict[str, wiring.Component]
 
 
-class Comparator(wiring.Component):
-    """`Compare`. It has no register, because a window's follows it."""
-
-    latency = 0
-
-    def __init__(self, compare: Compare, channels: Sequence[Field]) -> None:
-        self._levels, self._channels = compare.levels, channels
-        planes = len(channels) * len(compare.levels)
-        super().__init__({"i": In(stream.Signature(_end(channels))), "o": Out(stream.Signature(planes))})
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        values = [channel.of(self.i.payload) for channel in self._channels]
-        planes = concatenate([value >= int(level) for value in values for level in self._levels])
-        m.d.comb += [self.o.payload.eq(planes), self.o.valid.eq(self.i.valid), self.i.ready.eq(self.o.ready)]
-        return m
+def view_chain(view: StreamingView, image_shape: arrays.Shape, period: int) -> Chain:
+    """From a pixel, channel 0 in the lowest byte, to its planes, plane 0 lowest. Images start `period` clocks apart."""
+    builder = _Builder(image_shape, period)
+    with naming(f"view {view.name!r}"):
+        [planes] = builder.follow([view.operations], builder.graph.pixels)
+        return builder.finish(planes)
 
 
-def _stencil(stencil: Stencil, shape: arrays.Shape, bounds: Bounds) -> dict[str, wiring.Component]:
-    """Columns are summed before rows, so that the line buffers hold the narrower values."""
-    height, width, channels = shape
-    vertical, horizontal = _fold(stencil.vertical, height), _fold(stencil.horizontal, width)
-    blocks: dict[str, wiring.Component] = {}
+class _Builder:
+    """Adds blocks to a chain, and knows which channels the last one's beats hold, and when they leave it."""
 
-    pixels = _channels(bounds, channels)
-    column_bounds = Stencil(stencil.vertical, (1,)).output_bounds(bounds)
-    column_sums = _channels(column_bounds, channels)
-    # The pixel itself travels beside its column's sum.
-    centres = _channels(bounds, channels, _end(column_sums)) if stencil.centre else []
-    beat = _end(pixels)
-    combinations = [Combination(_holding(column_bounds), _terms(vertical, pixel, beat)) for pixel in pixels]
-    if centres:
-        combinations += [Combination(p.shape, _terms(_centred(1, vertical), p, beat)) for p in pixels]
-    if len(vertical) > 1:
-        blocks["column"] = Neighbourhood(beat, len(vertical) // 2, height, width)
-    blocks["column_sum"] = LinearMap(beat * len(vertical), combinations)
+    def __init__(self, image_shape: arrays.Shape, period: int) -> None:
+        height, width, channels = image_shape
+        self.graph, self._size, self._period = Graph(channels), (height, width), period
+        self._blocks: _Blocks = {}
+        self._beat: list[_Channel] = list(self.graph.pixels)
+        self._times = np.arange(height * width)
 
-    beat = _end(column_sums + centres)
-    terms = [_terms(horizontal, column_sum, beat) for column_sum in column_sums]
-    for channel, centre in enumerate(centres):
-        terms[channel] += _terms(_centred(stencil.centre, horizontal), centre, beat)
-    result = _holding(stencil.output_bounds(bounds))
-    if len(horizontal) > 1:
-        blocks["row"] = Neighbourhood(beat, len(horizontal) // 2, width, 1)
-    blocks["row_sum"] = LinearMap(beat * len(horizontal), [Combination(result, each) for each in terms])
-    return blocks
+    def follow(self, branches: Sequence[Operations], channels: list[Any]) -> list[list[Any]]:
+        """The channels that each branch gives. Branches share blocks for as long as their operations are the same."""
+        while all(branches) and len({branch[0] for branch in branches}) == 1:
+            channels = self._apply(branches[0][0], channels)
+            branches = [branch[1:] for branch in branches]
+        if not any(branches):
+            return [channels] * len(branches)
+        groups: dict[Operations, list[Operations]] = defaultdict(list)
+        for branch in branches:
+            groups[branch[:1]].append(branch)
+        arms, beat = [], []
+        results: dict[Operations, list[Any]] = {}
+        for group in groups.values():
+            arm = copy(self)
+            arm._blocks = {}
+            given = arm.follow(group, channels)
+            results.update(zip(group, given, strict=True))
+            arms.append(arm.finish(_distinct(channel for each in given for channel in each)))
+            beat += arm._beat
+        self._add({"fork": Branches(arms, self._times, self._period)}, beat)
+        return [results[branch] for branch in branches]
+
+    def finish(self, channels: Sequence[_Channel]) -> Chain:
+        if self._beat != channels or not self._blocks:
+            self._select(channels)
+        return Chain(self._blocks)
+
+    def _apply(self, operation: Operation, maps: list[Map]) -> list[Any]:
+        if isinstance(operation, Fork):
+            return [channel for branch in self.follow(operation.branches, maps) for channel in branch]
+        results: list[Any] = operation.apply(self.graph, maps)
+        if not set(results) <= set(self._beat):  # or it only picks channels, or changes nothing
+            self._build(operation, maps, results)
+        return results
+
+    def _build(self, operation: Operation, maps: list[Map], results: list[Any]) -> None:
+        beat, sources = _distinct(results), _distinct(maps)
+        if isinstance(operation, Stencil | BlockSum) and self._beat != sources:
+            self._select(sources)
+        bits, fields, shapes = self._width(), self._fields(), _shapes(beat)
+        bounds, (height, width) = [source.bounds for source in sources], maps[0].size(*self._size)
+
+        def origins(items: Sequence[Any]) -> list[Any]:
+            """Of `items`, which stand for the results in turn, one for each channel of the new beat."""
+            return list(dict(zip(results, items, strict=True)).values())
+
+        inputs = [fields[each] for each in maps]
+        blocks: _Blocks
+        match operation:
+            case Stencil():
+                blocks = stencil_blocks(operation, bounds, height, width)
+            case BlockSum(size):
+                across = RunSum(bounds, size, width, 1)
+                blocks = {"across": across, "down": RunSum(across.bounds, size, height, width // size)}
+            case Mix(weights):
+                rows = [list(zip(map(int, row), inputs, strict=True)) for row in origins(weights)]
+                blocks = {"mix": LinearMap(bits, list(map(Combination, shapes, rows)))}
+            case Minimum(groups):
+                blocks = {"minimum": Least(bits, [[inputs[k] for k in group] for group in origins(groups)], shapes)}
+            case Absolute():
+                blocks = {"absolute": Mapper(bits, origins(inputs), shapes, abs)}
+            case Clip():
+                blocks = {"clip": Mapper(bits, origins(inputs), shapes, partial(clipped, operation))}
+            case Scale(shift):
+                blocks = {"scale": Selector(bits, origins(inputs), shapes, int(shift))}
+            case Compare():
+                blocks = {"compare": Comparator(bits, [(fields[source], level) for source, level in beat])}
+            case _:
+                raise AssertionError(f"{operation} has no gates")
+        self._add(blocks, beat)
+
+    def _select(self, channels: Sequence[_Channel]) -> None:
+        fields = self._fields()
+        self._add({"select": Selector(self._width(), [fields[each] for each in channels], _shapes(channels))}, channels)
+
+    def _add(self, blocks: _Blocks, beat: Sequence[_Channel]) -> None:
+        for name, block in blocks.items():
+            check_beat(len(block.o.payload))
+            self._blocks[f"{name}{len(self._blocks)}"] = block
+            self._times = block.departures(self._times)
+        self._beat = list(beat)
+
+    def _fields(self) -> dict[_Channel, Field]:
+        return dict(zip(self._beat, side_by_side(_shapes(self._beat)), strict=True))
+
+    def _width(self) -> int:
+        return total_width(_shapes(self._beat))
 
 
-def _fold(taps: Sequence[int], length: int) -> list[int]:
-    """Taps that reach past the image from every pixel always see the border, so they merge into one."""
-    spare = len(taps) // 2 - (length - 1)
-    if spare <= 0:
-        return list(taps)
-    folded = list(taps[spare:-spare])
-    folded[0] += sum(taps[:spare])
-    folded[-1] += sum(taps[-spare:])
-    return folded
+def _distinct(channels: Iterable[Any]) -> list[Any]:
+    return list(dict.fromkeys(channels))
 
 
-def _centred(factor: int, taps: Sequence[int]) -> list[int]:
-    """As many taps, with `factor` in the middle and zeros around it."""
-    zeros = [0] * (len(taps) // 2)
-    return [*zeros, factor, *zeros]
-
-
-def _terms(taps: Sequence[int], field: Field, beat: int) -> list[tuple[int, Field]]:
-    """Each tap with `field` of its own neighbour, where a neighbour is `beat` bits."""
-    return [(int(tap), Field(index * beat + field.offset, field.shape)) for index, tap in enumerate(taps)]
-
-
-def _holding(bounds: Bounds) -> Shape:
-    return Shape.cast(range(bounds[0], max(bounds[1], 1) + 1))
-
-
-def _channels(bounds: Bounds, count: int, offset: int = 0) -> list[Field]:
-    shape = _holding(bounds)
-    return [Field(offset + channel * shape.width, shape) for channel in range(count)]
-
-
-def _end(fields: Sequence[Field]) -> int:
-    return fields[-1].offset + fields[-1].shape.width
+def _shapes(channels: Sequence[_Channel]) -> list[Shape]:
+    return [Shape(1) if isinstance(channel, Plane) else holding(channel.bounds) for channel in channels]

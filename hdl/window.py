@@ -7,6 +7,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from clausewright import Clauses, Geometry
+from clausewright.arrays import Integers
 from clausewright.clauses import decode_literals
 
 from .line_delay import line_delay
@@ -60,11 +61,12 @@ def _within(first: int, stop: int, window: int, size: int, offset: int) -> list[
 class SlidingWindow(wiring.Component):
     """Takes a view's pixels in raster order, and gives for each the window that ends on it."""
 
-    latency = 1
-
     def __init__(self, layout: WindowLayout) -> None:
         self.layout = layout
         super().__init__({"i": In(stream.Signature(layout.geometry.planes)), "o": Out(stream.Signature(layout.width))})
+
+    def departures(self, arrivals: Integers) -> Integers:
+        return arrivals + 1
 
     def elaborate(self, platform: object) -> Module:
         m = Module()

@@ -11,13 +11,13 @@ _BATCH = 64
 
 def firing_counts(model: Composite, images: Images) -> Integers:
     """For every clause, specialist after specialist, the number of images on which it fires."""
-    from clausewright.inference import Matcher, slice_planes  # Numba must not load inside the simulator
+    from clausewright.inference import Matcher, slice_views  # Numba must not load inside the simulator
 
     counts = []
     for specialist in model.specialists:
         matcher, count = Matcher(specialist.clauses), np.zeros(len(specialist.clauses), np.int64)
         for batch in batches(len(images), _BATCH):
-            fired = matcher.fired(slice_planes(specialist.view.planes(images[batch])))
+            fired = matcher.fired(slice_views([specialist.view], images[batch])[0])
             count += np.unpackbits(fired, axis=1, count=len(images[batch]), bitorder="little").sum(1, np.int64)
         counts.append(count)
     return np.concatenate(counts)

@@ -8,11 +8,15 @@ from typing import NamedTuple, Self
 from find_libpython import find_libpython
 
 from clausewright import Composite
+from clausewright.views import StreamingView
+from clausewright.views.declaration import term_count
 
 from .watchdog import Watchdog
 
 BENCH_MODULE = "clausewright_bench"
 LEAST_PATIENCE = 30.0
+
+_TERM_LITERALS = 8  # a view's term is an adder, of a byte or more
 
 
 class Workload(NamedTuple):
@@ -26,7 +30,9 @@ class Workload(NamedTuple):
         # Weights and the window cost about as much as literals do, and can far outnumber them.
         weights = sum(specialist.weights.size for specialist in model.specialists)
         window = sum(specialist.clauses.geometry.pixel_features for specialist in model.specialists)
-        return cls(literals + (weights + window) // 4, cycles)
+        views = {each.view.operations for each in model.specialists if isinstance(each.view, StreamingView)}
+        terms = sum(term_count(operations, model.image_shape[2]) for operations in views)
+        return cls(literals + (weights + window) // 4 + _TERM_LITERALS * terms, cycles)
 
 
 class VerilogSimulator(ABC):

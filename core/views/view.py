@@ -13,7 +13,8 @@ from .fitted_views import FITTED_VIEWS
 from .fitting import fit_levels
 from .graph import Graph
 from .host import HOST_VIEWS, check_built_in
-from .operations import Operations, Quantiles, walk
+from .maps import compare_pixels
+from .operations import Compare, Operations, Quantiles, walk
 from .options import Option, checked_options
 from .plain import Array, compute_planes
 from .registry import host_function
@@ -65,10 +66,12 @@ class StreamingView(_View, frozen=True, tag="streaming", dict=True):
         self.output_shape(shape)
 
     def planes(self, images: Images) -> Planes:
-        from .program import program_for  # Numba is slow to import, and a declaration does not need it
-
         images = as_images(images)
         self.check_runs_on(images.shape[1:])
+        if isinstance(first := self.operations[0], Compare):  # too little work to repay putting the images last
+            return compare_pixels(images, first.levels)
+        from .program import program_for  # Numba is slow to import, and a declaration does not need it
+
         return program_for((self.operations,), images.shape[1:]).planes(images)
 
     def bits(self, pixels: Array) -> Array:

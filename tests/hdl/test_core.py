@@ -12,6 +12,7 @@ from clausewright.hdl import WiredCore
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
 from support.models import composite_of, random_images, random_specialist
+from support.photographs import photo_crops
 
 THRESHOLD = make_view("threshold")
 
@@ -69,6 +70,16 @@ def test_the_predicted_timing_is_the_measured(seed):
     core = WiredCore(random_model(np.random.default_rng(seed)))
     ends = [core.latency + image * core.cycles_per_image for image in range(8)]
     assert watch(core, 8, every=core.cycles_per_image) == (ends, 0)
+
+
+@pytest.mark.parametrize("shape", [(11, 9, 1), (8, 13, 3)], ids=["grey", "colour"])
+def test_edges_beside_a_view_of_full_size_is_exact_as_verilog_and_takes_a_pixel_a_clock(shape):
+    rng, images = np.random.default_rng(0), photo_crops(20, (*shape[:2], 3))[..., : shape[2]]
+    edges = random_specialist(rng, make_view("edges").fitted(images), shape, (2, 2), clauses=100)
+    model = composite_of(shape, edges, random_specialist(rng, THRESHOLD, shape, (2, 2), clauses=10))
+    assert assert_exact(model, images, "icarus").clauses_toggled > 30
+    core, pixels = WiredCore(model), shape[0] * shape[1]
+    assert watch(core, 3, every=1) == ([core.latency + image * pixels for image in range(3)], 0)
 
 
 def test_more_classes_than_pixels_set_the_rate():

@@ -9,7 +9,8 @@ import pytest
 from clausewright import Clauses, make_view
 from clausewright.sim.icarus import Icarus
 from clausewright.sim.verilator import Verilator
-from clausewright.views import Quantiles, Stencil, StreamingView, register_host_view
+from clausewright.views import register_host_view
+from support.declarations import random_view
 from support.models import composite_of, random_images, random_specialist
 
 
@@ -31,18 +32,6 @@ def resampled(images, *, height: int, width: int, planes: int):
 register_host_view("resampled", resampled)
 
 
-def random_stencil_view(rng, shape):
-    """One or two stencils of any taps, compared with levels that random images fall on both sides of."""
-
-    def taps():
-        values = rng.integers(-2, 3, 2 * rng.integers(5) + 1)
-        values[rng.integers(len(values))] = rng.choice([-3, 3])
-        return tuple(values.tolist())
-
-    stencils = [Stencil(taps(), taps(), int(rng.choice([0, -7, 5]))) for _ in range(rng.integers(1, 3))]
-    return StreamingView("stencils", (*stencils, Quantiles((0.3, 0.6)))).fitted(random_images(rng, 8, shape))
-
-
 def random_model(rng):
     """One to four specialists of every kind, some of which share a view."""
     shape = (int(rng.integers(1, 8)), int(rng.integers(1, 8)), int(rng.choice([1, 3])))
@@ -51,7 +40,8 @@ def random_model(rng):
     views = [
         make_view(str(rng.choice(["threshold", "thermometer"]))),
         make_view(str(rng.choice(["adaptive-mean", "adaptive-gaussian"])), block=int(rng.choice([3, 5, 11]))),
-        random_stencil_view(rng, shape),
+        random_view(rng, shape),
+        random_view(rng, shape),
         make_view("resampled", **sizes),
     ]
     specialists = []
