@@ -22,6 +22,7 @@ for _command in (
     hardware.demo,
     training.train,
     training.tune,
+    training.compress,
     models.evaluate,
     models.predict,
     models.combine,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from clausewright import Composite
 from clausewright.arrays import describe_shape
@@ -9,6 +10,9 @@ from clausewright.evaluation import Evaluation
 from clausewright.views import HostView
 
 from .command import Report
+
+if TYPE_CHECKING:
+    from clausewright.trainer.compression.sizes import SizePoint
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
@@ -33,6 +37,18 @@ def evaluation_report(evaluation: Evaluation, images: str = "images") -> Report:
         ]
         lines = [*table(("Specialist", "Clauses", "Alone", "Worth (points)"), rows), "", *lines]
     return Report(asdict(evaluation), lines)
+
+
+def size_table(points: Sequence["SizePoint"]) -> list[str]:
+    rows = [
+        (
+            f"{point.clauses:,}",
+            f"{point.literals / point.clauses:.1f}",
+            *("" if score is None else f"{score:.2%}" for score in (point.train_accuracy, point.test_accuracy)),
+        )
+        for point in points
+    ]
+    return table(("Clauses", "Literals", "Training", "Test"), rows, text_columns=0)
 
 
 def model_report(model: Composite) -> Report:

@@ -7,18 +7,34 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import to_builtins
 
-from clausewright import evaluate, load_dataset
+from clausewright import Composite, Dataset, evaluate, load_dataset
 from clausewright.console import Console
+from clausewright.errors import require
 
-from .command import PATH, Report, check_not_input, command, data_argument, device_option, threads_option
-from .reports import evaluation_report, table
+from .command import (
+    PATH,
+    Report,
+    check_not_input,
+    command,
+    data_argument,
+    device_option,
+    model_argument,
+    threads_option,
+)
+from .reports import evaluation_report, size_table, table
+
+seed_option = click.option("--seed", default=0, help="The same seed gives the same result on any device.")
+mirror_option = click.option(
+    "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
+)
 
 
 def _job_options(function: Callable[..., Report]) -> Callable[..., Report]:
     options = (
         click.option("--clauses-per-class", type=int, help="For each specialist; T is scaled in proportion."),
-        click.option("--seed", default=0, help="The same seed gives the same result on any device."),
+        seed_option,
         device_option,
         threads_option,
         click.option("--ray", metavar="ADDRESS", help="Run the jobs on this Ray cluster: HOST:PORT, or auto."),
@@ -40,7 +56,12 @@ def _resumable(console: Console) -> Iterator[None]:
 @command
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
-@click.option("--recipe", help="A TOML file, or starter (the default), thermometer, paper, mnist, noisy-xor or demo.")
+@click.option(
+    "--recipe",
+    help="A TOML file, or compact (the default), best, starter, thermometer, paper, mnist, noisy-xor or demo.",
+)
+@click.option("--clauses", type=int, help="In all: the size to compress to.  [default: the recipe's]")
+@mirror_option
 @click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
 @_job_options
 @click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")
@@ -48,33 +69,108 @@ def _resumable(console: Console) -> Iterator[None]:
 def train(console: Console, data: Path, output: Path, recipe: str | None, **options: Any) -> Report:
     """Train a composite. The same command resumes an interrupted run."""
     from clausewright import trainer
+    from clausewright.trainer.compression.sizes import size_paths
     from clausewright.trainer.curves import curve_paths
 
     check_not_input(output, data, recipe)
     dataset = load_dataset(data)
     with _resumable(console):
         training = trainer.train(dataset, recipe, output=output, quiet=console.quiet, **options)
-    model, curves = training.model, curve_paths(output)
-    scores = Report({"clauses": model.clause_count}, [f"{data} has no test split, so there is no accuracy to report."])
-    if dataset.test:
-        with console.bar("Evaluating", len(dataset.test)) as progress:
-            evaluation = evaluate(model, dataset.test, threads=options["threads"], progress=progress)
-        scores = evaluation_report(evaluation, "test images")
+    curves = curve_paths(output) + (size_paths(output) if training.sizes else ())
+    scores = _test_report(training.model, dataset, data, options["threads"], console)
     fields = {
         "model": output,
         "curves": curves,
         "device": training.device,
+        "augmentation": to_builtins(training.augmentation),
+        "sizes": to_builtins(training.sizes),
         "train_images_per_second": training.images_per_second,
     }
     return Report(
         scores.fields | fields,
         [
             *scores.lines,
+            f"Augmentation: {training.augmentation.describe()}.",
             f"Trained in {training.seconds:,.1f} s on {training.device}, "
             f"at {training.images_per_second:,.0f} images a second.",
-            f"Saved {output}, with learning curves in {curves[0].name} and {curves[1].name}.",
+            f"Saved {output}, with curves in {', '.join(path.name for path in curves)}.",
         ],
     )
+
+
+@command
+@model_argument
+@data_argument
+@click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
+@click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has]")
+@click.option("--bits", type=int, help="Of a weight, 2 to 8.  [default: 4]")
+@click.option("--literals", type=int, help="The most in a clause.  [default: 12]")
+@click.option("--rounds", type=int, help="Of pruning and refining. More take longer, and do better.  [default: 16]")
+@click.option("--refine/--no-refine", default=None, help="Whether to search for better literals.  [default: yes]")
+@click.option("--twins", is_flag=True, default=None, help="Make half of the clauses mirror images, if mirroring is on.")
+@click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to vary the images.  [default: auto]")
+@mirror_option
+@click.option("--exact", is_flag=True, help="Remove only what changes no class sum. DATA then gives just the accuracy.")
+@seed_option
+@device_option
+@threads_option
+def compress(
+    console: Console,
+    model_path: Path,
+    data: Path,
+    output: Path,
+    exact: bool,
+    seed: int,
+    device: str,
+    threads: int | None,
+    **options: Any,
+) -> Report:
+    """Refit, prune, refine and quantise a model. The same command resumes an interrupted run."""
+    from clausewright import trainer
+    from clausewright.trainer.compression.sizes import size_paths
+
+    check_not_input(output, model_path, data)
+    settings = {name: value for name, value in options.items() if value is not None}
+    require(not (exact and settings), f"--exact changes no class sum, so it cannot take --{next(iter(settings), '')}")
+    model, dataset = Composite.load(model_path), load_dataset(data)
+    if exact:
+        simpler = trainer.simplify(model)
+        scores = _test_report(simpler, dataset, data, threads, console)
+        simpler.save(output)
+        removed = f"Removed {model.clause_count - simpler.clause_count:,} of {model.clause_count:,} clauses."
+        return Report(scores.fields | {"model": output}, [*scores.lines, removed, f"Saved {output}."])
+    with _resumable(console):
+        result = trainer.compress(
+            model, dataset, output=output, seed=seed, device=device, threads=threads, quiet=console.quiet, **settings
+        )
+    scores, curves = _test_report(result.model, dataset, data, threads, console), size_paths(output)
+    fields = {
+        "model": output,
+        "curves": curves,
+        "device": result.device,
+        "augmentation": to_builtins(result.augmentation),
+        "sizes": to_builtins(result.sizes),
+    }
+    return Report(
+        scores.fields | fields,
+        [
+            *size_table(result.sizes),
+            "",
+            *scores.lines,
+            f"Augmentation: {result.augmentation.describe()}.",
+            f"Compressed in {result.seconds:,.1f} s on {result.device}.",
+            f"Saved {output}, with the curve in {curves[0].name} and {curves[1].name}.",
+        ],
+    )
+
+
+def _test_report(model: Composite, dataset: Dataset, data: Path, threads: int | None, console: Console) -> Report:
+    if not dataset.test:
+        return Report(
+            {"clauses": model.clause_count}, [f"{data} has no test split, so there is no accuracy to report."]
+        )
+    with console.bar("Evaluating", len(dataset.test)) as progress:
+        return evaluation_report(evaluate(model, dataset.test, threads=threads, progress=progress), "test images")
 
 
 @command

@@ -20,6 +20,7 @@ Planes = NDArray[np.bool_]
 Bits = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint32]
+Floats = NDArray[np.float32]
 Integers = NDArray[np.signedinteger[Any]]
 
 

@@ -13,6 +13,7 @@ from .clauses import Clauses, decode_literals
 from .errors import require
 from .images import as_images
 from .parallel import batches, thread_count, thread_map
+from .products import class_sums
 from .simd import LANES, LINE, Vector, aligned_zeros, inlined, kernel, load, splat, store
 from .specialist import Specialist
 from .views import StreamingView, View
@@ -79,6 +80,10 @@ class Evaluator:
         self._views = list(dict.fromkeys(specialist.view for specialist in specialists))
         self._matchers = [Matcher(specialist.clauses) for specialist in specialists]
         self._votes = [_votes(specialist) for specialist in specialists]
+        # Tables of 32-bit sums repay their cost where a full batch meets a weight for every class.
+        self._by_table = [
+            each.owners is None and np.abs(each.sum_bounds(classes)).max() < 2**31 for each in specialists
+        ]
 
     def batch_sums(self, images: Images, threads: int | None) -> Iterator[Integers]:
         """Yields (specialists, images, classes) for one batch after another."""
@@ -95,7 +100,11 @@ class Evaluator:
         for index, specialist in enumerate(self._specialists):
             height, planes, width, _ = sliced[specialist.view].shape
             specialist.check_view_shape((height, width, planes))
-            _add_votes(self._matchers[index].fired(sliced[specialist.view]), *self._votes[index], hits, sums[index])
+            fired = self._matchers[index].fired(sliced[specialist.view])
+            if self._by_table[index] and fired.shape[1] == LINE:
+                sums[index] = class_sums(fired, self._votes[index][0])[: len(images)].T
+            else:
+                _add_votes(fired, *self._votes[index], hits, sums[index])
         return sums.transpose(0, 2, 1)
 
 

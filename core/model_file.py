@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from .arrays import Shape
+from .arrays import Integers, Shape
 from .atomic import PathLike
 from .clauses import Clauses
 from .composite import Composite
@@ -32,6 +32,7 @@ class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
 
 
 MODEL_FORMAT = FileFormat("model", 2, _ModelHeader)
+_TYPES: dict[str, Any] = {"starts": np.int64, "literals": np.int32, "boxes": np.int16, "weights": np.int32}
 
 
 def save_composite(model: Composite, path: PathLike) -> None:
@@ -58,23 +59,34 @@ def load_composite(path: PathLike) -> Composite:
 def _arrays(specialist: Specialist) -> Arrays:
     clauses = specialist.clauses
     arrays: Arrays = {
-        "starts": np.asarray(clauses.starts, np.int64),
-        "literals": np.asarray(clauses.literals, np.int32),
-        "boxes": np.asarray(clauses.boxes, np.int16),
-        "weights": np.asarray(specialist.weights, np.int32),
+        "starts": clauses.starts,
+        "literals": clauses.literals,
+        "boxes": clauses.boxes,
+        "weights": specialist.weights,
     }
-    if specialist.owners is None:
-        return arrays
-    return {**arrays, "owners": np.asarray(specialist.owners, np.int32)}
+    if specialist.owners is not None:
+        arrays = {**arrays, "owners": specialist.owners}
+    return {name: _narrowed(array) for name, array in arrays.items()}
+
+
+def _narrowed(array: Integers) -> Integers:
+    return array.astype(np.min_scalar_type(min(int(array.min(initial=-1)), -1 - int(array.max(initial=0)))))
+
+
+def _widened(array: Integers, least: type[np.signedinteger[Any]]) -> Integers:
+    """Leaves any other kind of array for the model to refuse."""
+    return array.astype(np.promote_types(array.dtype, least)) if array.dtype.kind == "i" else array
 
 
 def _specialist(header: _SpecialistHeader, arrays: Arrays, prefix: str) -> Specialist:
+    owners = arrays.get(prefix + "owners")
+    starts, literals, boxes, weights = (_widened(arrays[prefix + name], least) for name, least in _TYPES.items())
     return Specialist(
         header.name,
         header.view,
-        Clauses(header.geometry, *(arrays[prefix + name] for name in ("starts", "literals", "boxes"))),
-        arrays[prefix + "weights"],
-        arrays.get(prefix + "owners"),
+        Clauses(header.geometry, starts, literals, boxes),
+        weights,
+        None if owners is None else _widened(owners, np.int32),
         header.multiplier,
         header.sum_range,
         header.settings,

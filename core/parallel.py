@@ -1,10 +1,13 @@
 """Spreads work that releases the GIL over the cores."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from .errors import require
+
+_AHEAD = 4
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -28,9 +31,22 @@ def thread_count(threads: int | None = None) -> int:
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> Iterator[Result]:
-    """Yields `work(item)` in order. Items not yet started are dropped on an error or Ctrl-C."""
-    with ThreadPoolExecutor(thread_count(threads)) as pool:
-        yield from pool.map(work, items)
+    """Yields `work(item)` in order. The threads run only a little ahead, so results do not pile up.
+
+    Items not yet started are dropped on an error or Ctrl-C.
+    """
+    count = thread_count(threads)
+    started: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(count)
+    try:
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > _AHEAD * count:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def batches(count: int, size: int) -> list[slice]:

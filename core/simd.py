@@ -1,6 +1,7 @@
 """Vectors of 32-bit lanes for Numba kernels. LLVM maps them to AVX-512, AVX2 or NEON.
 
-Vectors support `&`, `|`, `^` and `~`. Nothing here checks bounds.
+Vectors of words support `&`, `|`, `^`, `~`, `+`, `-`, `<<` and `>>`; vectors of floats `+`, `-`, `*` and `/`, each
+rounded on its own, so that every CPU gives the same bits. Nothing here checks bounds.
 """
 
 import math
@@ -33,15 +34,23 @@ inlined = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wra
 
 
 class VectorType(types.Type):
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"uint32x{lanes}")
+    def __init__(self, lanes: int, element: Any = types.uint32) -> None:
+        self.lanes, self.element = lanes, element
+        super().__init__(f"{element}x{lanes}")
+
+    @property
+    def floating(self) -> bool:
+        return self.element == types.float32
+
+    def retyped(self) -> "VectorType":
+        """Floats for words, and words for floats."""
+        return VectorType(self.lanes, types.uint32 if self.floating else types.float32)
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(_I32, vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(ir.FloatType() if vector.floating else _I32, vector.lanes))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -59,11 +68,14 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
-def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, lanes: int) -> Any:
-    vector = ir.VectorType(_I32, lanes)
-    word = context.cast(builder, value, value_type, types.uint32)
-    first = builder.insert_element(vector(ir.Undefined), word, _I32(0))
-    return builder.shuffle_vector(first, first, vector(None))
+def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, vector: VectorType) -> Any:
+    element = context.cast(builder, value, value_type, vector.element)
+    first = builder.insert_element(context.get_value_type(vector)(ir.Undefined), element, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.lanes)(None))
+
+
+def _flags(builder: Any, bits: Any, lanes: int) -> Any:
+    return builder.bitcast(builder.trunc(bits, ir.IntType(lanes)), ir.VectorType(_I1, lanes))
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -73,12 +85,13 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, lanes: Any) -> Any:
-    """A vector of `lanes` (a constant) copies of `value`."""
+    """A vector of `lanes` (a constant) copies of `value`, a float or a word."""
+    vector = VectorType(lanes.literal_value, types.float32 if isinstance(value, types.Float) else types.uint32)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _broadcast(context, builder, arguments[0], value, lanes.literal_value)
+        return _broadcast(context, builder, arguments[0], value, vector)
 
-    return VectorType(lanes.literal_value)(value, lanes), emit
+    return vector(value, lanes), emit
 
 
 @intrinsic
@@ -136,10 +149,53 @@ def funnel_shift(_: Any, low: Any, high: Any, distance: Any) -> Any:
     """In each lane, the 32 bits of high:low from bit `distance % 32` up."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        distances = _broadcast(context, builder, arguments[2], distance, low.lanes)
+        distances = _broadcast(context, builder, arguments[2], distance, low)
         return _call(builder, f"llvm.fshr.v{low.lanes}i32", distances.type, arguments[1], arguments[0], distances)
 
     return low(low, high, distance), emit
+
+
+@intrinsic
+def where(_: Any, bits: Any, chosen: Any, other: Any) -> Any:
+    """Lane i of `chosen` where bit i of `bits` is set, and else of `other`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(_flags(builder, arguments[0], chosen.lanes), *arguments[1:])
+
+    return chosen(types.int64, chosen, other), emit
+
+
+@intrinsic
+def compact(_: Any, bits: Any, vector: Any) -> Any:
+    """The words whose bit is set in `bits`, moved to the lowest lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags, words = _flags(builder, arguments[0], vector.lanes), arguments[1]
+        name = f"llvm.experimental.vector.compress.v{vector.lanes}i32"
+        return _call(builder, name, words.type, words, flags, words.type(ir.Undefined))
+
+    return vector(types.int64, vector), emit
+
+
+@intrinsic
+def reinterpret(_: Any, vector: Any) -> Any:
+    """The same bits, as floats for words and as words for floats."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return vector.retyped()(vector), emit
+
+
+@intrinsic
+def convert(_: Any, vector: Any) -> Any:
+    """Signed words as floats, or floats as signed words, rounded towards zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        instruction = builder.fptosi if vector.floating else builder.sitofp
+        return instruction(arguments[0], context.get_value_type(signature.return_type))
+
+    return vector.retyped()(vector), emit
 
 
 @intrinsic
@@ -155,8 +211,8 @@ def trailing_zeros(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-def _define_operator(functions: tuple[Callable[..., Any], ...], instruction: str) -> None:
-    """Gives vectors a binary operator. An integer on its right stands for that value in every lane."""
+def _define_operator(functions: tuple[Callable[..., Any], ...], on_words: str, on_floats: str = "") -> None:
+    """Gives vectors a binary operator. A number on its right stands for that value in every lane."""
 
     def result_type(left: Any, right: Any) -> Any:
         return left if isinstance(left, VectorType) else None
@@ -164,17 +220,23 @@ def _define_operator(functions: tuple[Callable[..., Any], ...], instruction: str
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (left, right), (left_type, right_type) = arguments, signature.args
         if not isinstance(right_type, VectorType):
-            right = _broadcast(context, builder, right, right_type, left_type.lanes)
-        return getattr(builder, instruction)(left, right)
+            right = _broadcast(context, builder, right, right_type, left_type)
+        return getattr(builder, on_floats if left_type.floating else on_words)(left, right)
 
     for function in functions:
         type_callable(function)(lambda _: result_type)
         lower_builtin(function, VectorType, VectorType)(emit)
-        lower_builtin(function, VectorType, types.Integer)(emit)
+        lower_builtin(function, VectorType, types.Number)(emit)
 
 
 _define_operator((operator.and_, operator.iand), "and_")
 _define_operator((operator.or_, operator.ior), "or_")
 _define_operator((operator.xor, operator.ixor), "xor")
+_define_operator((operator.lshift,), "shl")
+_define_operator((operator.rshift,), "lshr")
+_define_operator((operator.add, operator.iadd), "add", "fadd")
+_define_operator((operator.sub, operator.isub), "sub", "fsub")
+_define_operator((operator.mul,), "mul", "fmul")
+_define_operator((operator.truediv,), "udiv", "fdiv")
 type_callable(operator.invert)(lambda _: lambda vector: vector if isinstance(vector, VectorType) else None)
 lower_builtin(operator.invert, VectorType)(lambda context, builder, signature, arguments: builder.not_(arguments[0]))

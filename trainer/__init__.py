@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
+from .compression.running import Compression, compress
+from .compression.settings import CompressionRecipe
+from .compression.simplification import simplify
 from .recipe import Recipe, SpecialistRecipe, built_in_recipes, load_recipe
 from .training import Training, train
 
@@ -19,12 +22,16 @@ def __getattr__(name: str) -> Any:
 
 
 __all__ = [
+    "Compression",
+    "CompressionRecipe",
     "Recipe",
     "SpecialistRecipe",
     "Training",
     "Tuning",
     "built_in_recipes",
+    "compress",
     "load_recipe",
+    "simplify",
     "train",
     "tune",
 ]

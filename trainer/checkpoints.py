@@ -15,6 +15,7 @@ from clausewright.atomic import UNFINISHED_PREFIX
 from clausewright.container import FileFormat
 from clausewright.errors import require
 
+from .augmentation import UNCHANGED, as_augmentation
 from .job import Checkpoint, EpochReport, Job
 from .machine import SLICES
 
@@ -36,9 +37,14 @@ def data_digest(split: Split) -> str:
 
 def job_digest(job: Job, data: str) -> str:
     """Differs between any two jobs that would learn differently. More epochs only go on further."""
-    settings = job.recipe.table() | {"view": job.recipe.make_view(), "window": job.geometry, "epochs": None}
-    identity = msgspec.json.encode([data, job.run_seed, settings], order="sorted")
-    return hashlib.sha256(identity).hexdigest()[:24]
+    settings = job.recipe.table() | {"view": job.view, "window": job.geometry, "epochs": None}
+    if as_augmentation(job.recipe.augment) == UNCHANGED:  # so that a job's name stays the same in every release
+        del settings["augment"]
+    return _digest([data, job.run_seed, settings])
+
+
+def _digest(identity: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:24]
 
 
 class Checkpoints:
@@ -46,6 +52,10 @@ class Checkpoints:
 
     def __init__(self, folder: Path, data: str) -> None:
         self._folder, self._data = folder, data
+
+    def path_for(self, *identity: object) -> Path:
+        """For other work on these images."""
+        return self._folder / f"{_digest([self._data, *identity])}.safetensors"
 
     def _path(self, job: Job) -> Path:
         return self._folder / f"{job_digest(job, self._data)}.safetensors"

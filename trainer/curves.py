@@ -13,9 +13,9 @@ from .job import EpochReport
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def curve_paths(output: Path) -> tuple[Path, Path]:
+def curve_paths(output: Path, kind: str = "curves") -> tuple[Path, Path]:
     stem = output.name.removesuffix(".safetensors")
-    return output.with_name(f"{stem}.curves.csv"), output.with_name(f"{stem}.curves.png")
+    return output.with_name(f"{stem}.{kind}.csv"), output.with_name(f"{stem}.{kind}.png")
 
 
 def write_curves(curve: Sequence[EpochReport], output: Path) -> None:

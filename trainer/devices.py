@@ -1,11 +1,16 @@
 """Which kernel runs, and where."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from clausewright.arrays import Words
+from clausewright.arrays import Images, Words
 from clausewright.errors import require
+from clausewright.parallel import thread_count
 
 from .machine import Learner, Machine
+
+if TYPE_CHECKING:
+    from .compression.feed import Feed
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -17,6 +22,10 @@ class Worker:
     threads: int
     gpu: int | None = None
 
+    @property
+    def device(self) -> str:
+        return "cpu" if self.gpu is None else "cuda"
+
     def learner(self, machine: Machine, images: Words) -> Learner:
         if self.gpu is None:
             from .cpu.learner import CpuLearner
@@ -25,6 +34,11 @@ class Worker:
         from .gpu.learner import GpuLearner
 
         return GpuLearner(machine, images, self.gpu)
+
+    def feed(self, images: Images) -> "Feed":
+        from .compression.feed import CpuFeed
+
+        return CpuFeed(images, self.threads)
 
 
 @dataclass(frozen=True)
@@ -53,6 +67,13 @@ def find_gpus() -> tuple[list[Gpu], str]:
     except runtime.CUDARuntimeError as error:
         return [], f"CUDA finds no GPU ({str(error).partition(':')[0]})"
     return gpus, "" if gpus else "CUDA finds no GPU"
+
+
+def local_worker(device: str, threads: int | None) -> Worker:
+    """All of this host's cores and, if `device` calls for one, its GPU with the most free memory."""
+    gpus, why_no_gpu = ([], "") if device == "cpu" else find_gpus()
+    gpu = max(gpus, key=lambda gpu: gpu.free_bytes).index if uses_gpu(device, why_no_gpu) else None
+    return Worker(thread_count(threads), gpu)
 
 
 def uses_gpu(device: str, why_no_gpu: str) -> bool:

@@ -7,16 +7,18 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from clausewright import Composite, Geometry, Specialist, Split, evaluate
+from clausewright import ClausewrightError, Composite, Dataset, Geometry, Specialist, Split, evaluate
 from clausewright.arrays import Images, Integers, Words
 from clausewright.errors import naming, require
 from clausewright.limits import MAX_CLASSES, MAX_CLAUSES
 from clausewright.parallel import Progress, batches
+from clausewright.views import View
 
+from .augmentation import UNCHANGED, Variations, as_augmentation, mirrored
 from .devices import Worker
 from .layout import Layout
 from .machine import Machine, frozen_clauses
-from .packing import pack_images
+from .packing import blank_strings
 from .randomness import derive_seed
 from .recipe import SpecialistRecipe
 
@@ -62,16 +64,35 @@ Resume = Callable[[], Checkpoint | None]
 """Gives a job's latest checkpoint. It is called only once there is memory for the job."""
 
 
-def spread_sample(split: Split, count: int) -> Split:
+def spread_indices(labels: Integers, count: int) -> Integers:
     """Up to `count` images, evenly spaced within each class."""
-    if len(split) <= count:
-        return split
-    return split[np.argsort(split.labels, kind="stable")[np.arange(count) * len(split) // count]]
+    count = min(count, len(labels))
+    return np.argsort(labels, kind="stable")[np.arange(count) * len(labels) // count]
+
+
+def spread_sample(split: Split, count: int) -> Split:
+    return split if len(split) <= count else split[spread_indices(split.labels, count)]
+
+
+def training_split(data: Dataset | Split) -> Split:
+    require(isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays")
+    split = data if isinstance(data, Split) else data.train
+    if split is None:
+        raise ClausewrightError("this data set has only a test split; add training images")
+    return split
+
+
+def check_classes(train: Split) -> None:
+    classes = len(train.class_names)
+    require(len(np.unique(train.labels)) >= 2, "the training images must come from at least two classes")
+    require(classes <= MAX_CLASSES, f"there are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
 
 
 @dataclass(frozen=True)
 class Job:
     recipe: SpecialistRecipe
+    view: View
+    """Fitted to the training images."""
     geometry: Geometry
     classes: int
     images_per_epoch: int
@@ -81,8 +102,7 @@ class Job:
     def plan(recipe: SpecialistRecipe, train: Split, seed: int) -> "Job":
         """Checks that `recipe` suits the images, so that a fault shows before any training."""
         classes = len(train.class_names)
-        require(len(np.unique(train.labels)) >= 2, "the training images must come from at least two classes")
-        require(classes <= MAX_CLASSES, f"there are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
+        check_classes(train)
         with naming(f"specialist {recipe.name!r}"):
             require(
                 classes * recipe.clauses_per_class <= MAX_CLAUSES,
@@ -90,8 +110,9 @@ class Job:
                 f"of {MAX_CLAUSES:,} in all; use fewer",
             )
             geometry = recipe.geometry(train.image_shape)
-            _check_view_varies(recipe, train.images)
-        return Job(recipe, geometry, classes, len(train) * (1 + recipe.mirror), seed)
+            view = recipe.make_view().fitted(train.images)
+            _check_view_varies(view, train.images)
+        return Job(recipe, view, geometry, classes, len(train) * (1 + recipe.mirror), seed)
 
     @property
     def clause_count(self) -> int:
@@ -105,7 +126,7 @@ class Job:
         recipe = self.recipe
         return Specialist(
             recipe.name,
-            recipe.make_view(),
+            self.view,
             frozen_clauses(self.layout, automata),
             np.array(weights, np.int32),
             np.repeat(np.arange(self.classes, dtype=np.int32), recipe.clauses_per_class),
@@ -128,12 +149,12 @@ class Job:
             machine.automata[...], machine.weights[...] = saved.automata, saved.weights
             del saved
         last_checkpoint = time.monotonic()
-        learner = worker.learner(
-            machine,
-            pack_images(self.layout, recipe.make_view(), data.train.images, recipe.mirror, worker.threads),
-        )
+        learner = worker.learner(machine, blank_strings(self.layout, self.images_per_epoch))
+        first, augmentation = len(curve) + 1, as_augmentation(recipe.augment)
         labels = np.tile(data.train.labels, 1 + recipe.mirror)
-        for number in range(len(curve) + 1, recipe.epochs + 1):
+        for number in range(first, recipe.epochs + 1):
+            if number == first or augmentation != UNCHANGED:
+                learner.look_at(self.view, data.train.images, self._variations(data.train, machine.seed, number))
             started = time.perf_counter()
             learner.learn(machine.draw_epoch(number, labels), progress)
             seconds, last = time.perf_counter() - started, number == recipe.epochs
@@ -143,6 +164,11 @@ class Job:
             if last or time.monotonic() - last_checkpoint >= CHECKPOINT_SECONDS:
                 yield Checkpoint(tuple(curve), machine.automata, machine.weights)
                 last_checkpoint = time.monotonic()
+
+    def _variations(self, train: Split, seed: int, epoch: int) -> Variations:
+        shape = train.image_shape
+        own = as_augmentation(self.recipe.augment).draw(np.arange(len(train)), shape, seed, epoch, "variations")
+        return np.concatenate([own, mirrored(own, shape[1])]) if self.recipe.mirror else own
 
     def _accuracies(self, machine: Machine, data: JobData, worker: Worker, progress: Progress) -> list[float | None]:
         specialist = self.freeze(machine.automata, machine.weights)
@@ -159,8 +185,7 @@ def _is_measured(epoch: int) -> bool:
     return epoch % 10 ** max(0, len(str(epoch)) - 2) == 0
 
 
-def _check_view_varies(recipe: SpecialistRecipe, images: Images) -> None:
-    view = recipe.make_view()
+def _check_view_varies(view: View, images: Images) -> None:
     first = view.planes(images[:1])
     require(
         any((view.planes(images[batch]) != first).any() for batch in batches(len(images), 16)),

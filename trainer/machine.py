@@ -5,10 +5,12 @@ from typing import Protocol
 import numpy as np
 
 from clausewright import Clauses, Geometry
-from clausewright.arrays import Integers, Words
+from clausewright.arrays import Images, Integers, Words
 from clausewright.parallel import Progress, batches
 from clausewright.simd import aligned_zeros
+from clausewright.views import View
 
+from .augmentation import Variations
 from .layout import Layout
 from .randomness import Epoch, coin_pool, draw_epoch
 from .rule import Rule
@@ -42,6 +44,9 @@ def frozen_clauses(layout: Layout, automata: Words) -> Clauses:
 
 class Learner(Protocol):
     """A kernel that is bound to one machine and its packed training images."""
+
+    def look_at(self, view: View, images: Images, variations: Variations) -> None:
+        """Replaces the packed images with as many `variations` of `images`."""
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         """Runs one epoch, after which the machine's arrays are up to date."""

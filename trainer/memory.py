@@ -10,7 +10,7 @@ from clausewright.errors import require
 from .job import Job
 from .machine import SLICES
 
-_BYTES_PER_STEP = 64  # an epoch's order, draws and sorting
+_BYTES_PER_STEP = 192  # an epoch's variations, order, draws and sorting
 _BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
 _BYTES_PER_THREAD = 48 << 20  # a batch of planes
 _SPILLED_TILES = 512  # more than the blocks resident on any GPU
@@ -48,8 +48,12 @@ def available_memory() -> int:
 
 
 def check_fits(job: Job, needed: int, free: int, place: str) -> None:
+    check_room(f"specialist {job.recipe.name!r}", needed, free, place)
+
+
+def check_room(work: str, needed: int, free: int, place: str) -> None:
     require(
         needed <= free,
-        f"specialist {job.recipe.name!r} needs about {needed / 1e9:,.1f} GB, and {place} has "
+        f"{work} needs about {needed / 1e9:,.1f} GB, and {place} has "
         f"{free / 1e9:,.1f} GB free; use fewer clauses or images, or a smaller window",
     )

@@ -2,51 +2,39 @@
 
 import numpy as np
 
-from clausewright.arrays import Bytes, Images, Planes, Words
+from clausewright.arrays import Bytes, Images, Words
+from clausewright.inference import slice_views
 from clausewright.parallel import batches, thread_map
-from clausewright.simd import aligned_zeros, kernel
+from clausewright.simd import aligned_zeros
+from clausewright.transposition import LINE_BITS, transpose_lines
 from clausewright.views import View
 
-from .layout import Layout, pack_words
+from .augmentation import Variations
+from .layout import Layout
+from .varying import vary
 
-_BATCH_BITS = 1 << 22
-
-
-def pack_planes(layout: Layout, planes: Planes, packed: Words) -> None:
-    """Fills `packed`, which is zero and shaped (images, 2, string words)."""
-    bits = np.ascontiguousarray(planes).reshape(len(planes), layout.geometry.planes, -1)
-    packed[:, 0] = pack_words(bits.reshape(len(bits), -1), layout.string_words)
-    _interleave(bits.view(np.uint8), np.empty(bits.shape[2], np.uint32), packed)
+_BATCH_BITS = 1 << 25
 
 
-def pack_images(layout: Layout, view: View, images: Images, mirror: bool, threads: int) -> Words:
-    """Every image through `view`; with `mirror`, then every image again, mirrored left to right."""
-    sources = [images, images[:, :, ::-1]] if mirror else [images]
-    packed = aligned_zeros((len(sources), len(images), 2, layout.string_words), np.uint32)
-    size = min(512, max(1, _BATCH_BITS // layout.geometry.view_bits))
+def blank_strings(layout: Layout, count: int) -> Words:
+    return aligned_zeros((count, 2, layout.string_words), np.uint32)
+
+
+def pack_sliced(sliced: Bytes, packed: Words) -> None:
+    """Fills `packed`, from `blank_strings`, with a batch from `slice_planes`."""
+    height, planes, width, _ = sliced.shape
+    lines = np.arange(height * planes * width).reshape(height, planes, width)
+    for string, axes in enumerate([(1, 0, 2), (0, 2, 1)]):
+        transpose_lines(sliced, lines.transpose(axes).ravel(), packed[:, string])
+
+
+def pack_images(
+    layout: Layout, view: View, images: Images, variations: Variations, packed: Words, threads: int
+) -> None:
+    """Fills `packed` with each of the `variations` of `images`, through `view`."""
+    size = min(LINE_BITS, max(8, _BATCH_BITS // layout.geometry.view_bits))
 
     def pack(batch: slice) -> None:
-        for source, destination in zip(sources, packed, strict=True):
-            pack_planes(layout, view.planes(source[batch]), destination[batch])
+        pack_sliced(slice_views([view], vary(images, variations[batch]))[0], packed[batch])
 
-    list(thread_map(pack, batches(len(images), size), threads))
-    return packed.reshape(-1, 2, layout.string_words)
-
-
-@kernel
-def _interleave(bits: Bytes, gathered: Words, packed: Words) -> None:
-    images, planes, pixels = bits.shape
-    for image in range(images):
-        string = packed[image, 1]
-        for first in range(0, planes, 32):
-            for pixel in range(pixels):
-                gathered[pixel] = 0
-            for plane in range(first, min(first + 32, planes)):
-                source, flag = bits[image, plane], np.uint32(1 << (plane - first))
-                for pixel in range(pixels):
-                    gathered[pixel] |= flag if source[pixel] else np.uint32(0)
-            for pixel in range(pixels):
-                at = pixel * planes + first
-                shifted = np.int64(gathered[pixel]) << (at & 31)
-                string[at >> 5] |= shifted
-                string[(at >> 5) + 1] |= shifted >> 32
+    list(thread_map(pack, batches(len(variations), size), threads))

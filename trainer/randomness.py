@@ -4,6 +4,7 @@ So a result depends on neither the device, the thread count, the NumPy version n
 """
 
 import hashlib
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,15 @@ def draws(count: int, *parts: object) -> Words:
     """`count` distinct 32-bit numbers."""
     high, low = divmod(derive_seed(*parts), 2**32)
     return mix(mix(np.arange(count, dtype=np.uint32) + np.uint32(low)) ^ np.uint32(high))
+
+
+def uniform(shape: tuple[int, ...], *parts: object) -> NDArray[np.float64]:
+    """Numbers from 0 up to, but not, 1."""
+    return (draws(math.prod(shape), *parts) / 2**32).reshape(shape)
+
+
+def shuffled(count: int, *parts: object) -> Integers:
+    return np.argsort(draws(count, *parts))
 
 
 def coin_pool(seed: int, s: float, words: int) -> Words:
@@ -78,7 +88,7 @@ class Epoch:
 
 def draw_epoch(seed: int, number: int, labels: Integers, classes: int, clauses: int, drop: float) -> Epoch:
     count = len(labels)
-    images = np.argsort(draws(count, seed, number, "order"))
+    images = shuffled(count, seed, number, "order")
     targets = labels[images].astype(np.int64)
     skips = draws(count, seed, number, "other").astype(np.int64) * (classes - 1) >> 32
     active = draws(clauses, seed, number, "drop") >= int(drop * 2**32)

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -15,6 +15,8 @@ from clausewright.atomic import PathLike, atomic_file
 from clausewright.errors import naming, require
 from clausewright.views import View
 
+from .augmentation import AugmentationLike
+from .compression.settings import CompressionRecipe
 from .rule import Rule
 
 _BUILT_IN = files(__package__) / "recipes"
@@ -28,6 +30,7 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
     epochs: int = 10
     mirror: bool = False
     """Whether to train on every image's mirror image too."""
+    augment: AugmentationLike = "none"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,15 +58,28 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
         return {key: settings[key] for key in ("name", "view", "window")} | settings
 
     def changed(self, **settings: Any) -> Self:
-        return _specialist(type(self), self.table() | settings)
+        return checked(type(self), self.table() | msgspec.to_builtins(settings))
+
+    def resized(self, clauses_per_class: int) -> Self:
+        """T keeps in proportion."""
+        scaled = round(self.T * clauses_per_class / self.clauses_per_class)
+        return self.changed(clauses_per_class=clauses_per_class, T=max(1, scaled))
 
 
 @dataclass(frozen=True)
 class Recipe:
     specialists: tuple[SpecialistRecipe, ...]
+    compress: CompressionRecipe | None = None
+    """What to make of the specialists. Without it, they vote as in the paper."""
+    sized_for: int | None = None
+    """The number of training images, of ten classes, that its sizes suit. With it, they follow the data."""
 
     def __post_init__(self) -> None:
         require(self.specialists, "it lists no specialist; add a [[specialist]] table")
+        require(
+            self.sized_for is None or (type(self.sized_for) is int and self.sized_for >= 1),
+            f"sized_for is {self.sized_for!r}; use a number of images",
+        )
         names = [specialist.name for specialist in self.specialists]
         for name, specialist in zip(names, self.specialists, strict=True):
             require(names.count(name) == 1, f"two specialists are called {name!r}; give each its own name")
@@ -74,7 +90,11 @@ class Recipe:
     def from_dict(content: Mapping[str, Any]) -> "Recipe":
         """From what a recipe's TOML holds: a list under "specialist", and settings for all of them."""
         shared = dict(content)
-        tables = shared.pop("specialist", [])
+        tables, compress, sized_for = (
+            shared.pop("specialist", []),
+            shared.pop("compress", None),
+            shared.pop("sized_for", None),
+        )
         require(
             isinstance(tables, list) and all(isinstance(table, dict) for table in tables),
             "specialists are a list of tables; start each with [[specialist]]",
@@ -85,26 +105,42 @@ class Recipe:
             view = settings.get("view", "")
             settings.setdefault("name", str(view.get("name", "") if isinstance(view, dict) else view))
             with naming(f"specialist {settings['name'] or number!r}"):
-                specialists.append(_specialist(SpecialistRecipe, settings))
-        return Recipe(tuple(specialists))
+                specialists.append(checked(SpecialistRecipe, settings))
+        if compress is not None:
+            require(isinstance(compress, dict), "compress is a table; start it with [compress]")
+            with naming("[compress]"):
+                compress = checked(CompressionRecipe, {"augment": shared.get("augment", "auto")} | compress)
+        return Recipe(tuple(specialists), compress, sized_for)
 
     def adjusted(self, *, epochs: int | None = None, clauses_per_class: int | None = None) -> "Recipe":
-        """With these for every specialist. T grows and shrinks in proportion to the clauses."""
+        """With these for every specialist. T, and the size to compress to, keep in proportion to the clauses."""
 
         def adjust(specialist: SpecialistRecipe) -> SpecialistRecipe:
-            clauses = specialist.clauses_per_class if clauses_per_class is None else clauses_per_class
-            return specialist.changed(
-                epochs=specialist.epochs if epochs is None else epochs,
-                clauses_per_class=clauses,
-                T=max(1, round(specialist.T * clauses / specialist.clauses_per_class)),
-            )
+            resized = specialist if clauses_per_class is None else specialist.resized(clauses_per_class)
+            return resized if epochs is None else resized.changed(epochs=epochs)
 
-        return Recipe(tuple(map(adjust, self.specialists)))
+        adjusted = replace(self, specialists=tuple(map(adjust, self.specialists)))
+        before, after = (sum(each.clauses_per_class for each in recipe.specialists) for recipe in (self, adjusted))
+        return adjusted.with_compression_scaled(after / before)
+
+    def with_compression_scaled(self, factor: float) -> "Recipe":
+        if not (self.compress and self.compress.clauses):
+            return self
+        return self.compressing(clauses=max(1, round(self.compress.clauses * factor)))
+
+    def compressing(self, **settings: Any) -> "Recipe":
+        """With these settings for compression, which it gains if it had none."""
+        table = msgspec.to_builtins(self.compress or CompressionRecipe()) | msgspec.to_builtins(settings)
+        return replace(self, compress=checked(CompressionRecipe, table))
 
     def save(self, path: PathLike) -> None:
         import tomli_w
 
-        content = {"specialist": [specialist.table() for specialist in self.specialists]}
+        content: dict[str, Any] = {"specialist": [specialist.table() for specialist in self.specialists]}
+        if self.sized_for:
+            content["sized_for"] = self.sized_for
+        if self.compress:
+            content["compress"] = {k: v for k, v in msgspec.to_builtins(self.compress).items() if v is not None}
         with atomic_file(path) as temporary:
             temporary.write_text(tomli_w.dumps(content), encoding="utf-8")
 
@@ -114,15 +150,6 @@ RecipeLike = Recipe | Mapping[str, Any] | PathLike
 
 def built_in_recipes() -> list[str]:
     return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
-
-
-def default_recipe(image_shape: Shape) -> Recipe:
-    """`starter`, with its windows cut down to fit small images."""
-    fitted = []
-    for specialist in load_recipe("starter").specialists:
-        assert isinstance(specialist.window, int)
-        fitted.append(specialist.changed(window=[min(specialist.window, side) for side in image_shape[:2]]))
-    return Recipe(tuple(fitted))
 
 
 def load_recipe(source: RecipeLike) -> Recipe:
@@ -140,11 +167,12 @@ def load_recipe(source: RecipeLike) -> Recipe:
         return Recipe.from_dict(tomllib.loads(file.read_text(encoding="utf-8-sig")))
 
 
-def _specialist(kind: Any, settings: dict[str, Any]) -> Any:
+def checked(kind: Any, settings: dict[str, Any]) -> Any:
+    """A struct of the type `kind`."""
     known = kind.__struct_fields__
     for key in settings:
         require(key in known, f"there is no setting called {key!r}; use {', '.join(sorted(known))}")
     try:
-        return msgspec.convert(settings, kind)
+        return msgspec.convert(settings, kind, from_attributes=True)
     except msgspec.ValidationError as error:
         raise ClausewrightError(str(error).replace("`$.", "`")) from error

@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import optuna
@@ -24,12 +24,14 @@ from clausewright.errors import require
 from clausewright.parallel import Progress
 
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
-from .job import Checkpoint, Job, JobData, spread_sample
+from .devices import local_worker
+from .job import Checkpoint, Job, JobData, spread_sample, training_split
 from .pools import Pool, open_pool
 from .randomness import derive_seed
 from .recipe import Recipe, RecipeLike, load_recipe
 from .search_space import SearchSpace
-from .training import training_split
+from .settling import settle_recipe
+from .sizing import sized
 
 ROUND = 8
 STUDY_VERSION = 1
@@ -79,7 +81,8 @@ def tune(
     started, console, path = time.perf_counter(), Console(quiet), Path(output)
     require(trials >= 1, f"trials is {trials}; use 1 or more")
     train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
-    base = load_recipe(recipe).adjusted(clauses_per_class=clauses_per_class)
+    base = sized(load_recipe(recipe), train).adjusted(clauses_per_class=clauses_per_class)
+    base = settle_recipe(base, train, None, local_worker("cpu" if ray else device, threads), seed, console)
     spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
     database = path.parent / f"{path.name.removesuffix('.toml')}.study.db"
     images = data_digest(train) + data_digest(held_out)
@@ -97,7 +100,7 @@ def tune(
             name = f"{space.start.recipe.name}-{job_digest(space.start, f'{images}/{epochs}')}"
             tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials))
         pairs = zip(base.specialists, tuned, strict=True)
-        best = Recipe(tuple(specialist.changed(**result.settings) for specialist, result in pairs))
+        best = replace(base, specialists=tuple(each.changed(**result.settings) for each, result in pairs))
         best.save(path)
     return Tuning(best, tuple(tuned), len(held_out), database, time.perf_counter() - started)
 

@@ -1,23 +1,29 @@
-"""Trains a recipe's specialists and freezes them into a composite."""
+"""Trains a recipe's specialists, and makes a composite of them by a vote or by compression."""
 
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from clausewright import ClausewrightError, Composite, Dataset, Split
+from clausewright import Composite, Dataset, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.voting import team
 
+from .augmentation import Augmentation, as_augmentation
 from .checkpoints import open_checkpoints
+from .compression.running import Run, check_memory
+from .compression.sizes import SizePoint, write_sizes
 from .curves import write_curves
+from .devices import local_worker
 from .follower import Follower
-from .job import EpochReport, Job, JobData, spread_sample
+from .job import EpochReport, Job, JobData, check_classes, spread_sample, training_split
 from .pools import open_pool
-from .recipe import RecipeLike, default_recipe, load_recipe
+from .recipe import RecipeLike, load_recipe
+from .settling import settle_recipe
+from .sizing import sized
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,10 @@ class Training:
     seconds: float
     images_per_second: float
     """Images learned from in this call, over all epochs and specialists, for each of `seconds`."""
-
-
-def training_split(data: Dataset | Split) -> Split:
-    require(isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays")
-    split = data if isinstance(data, Split) else data.train
-    if split is None:
-        raise ClausewrightError("this data set has only a test split; add training images")
-    return split
+    sizes: tuple[SizePoint, ...]
+    """Accuracy against size, if the recipe compresses."""
+    augmentation: Augmentation
+    """That of the compression, or else of the first specialist."""
 
 
 def train(
@@ -45,6 +47,8 @@ def train(
     output: PathLike | None = None,
     epochs: int | None = None,
     clauses_per_class: int | None = None,
+    clauses: int | None = None,
+    mirror: bool | None = None,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -53,7 +57,9 @@ def train(
     keep_checkpoints: bool = False,
     quiet: bool = False,
 ) -> Training:
-    """Trains on `data`'s training split. Its test split is used only to report learning curves.
+    """Trains on `data`'s training split. Its test split is used only to report curves.
+
+    `clauses` is a total to compress to, and `mirror` says whether augmentation may mirror the images.
 
     With `output`, the model is saved there, the curves beside it, and the same call resumes after any
     interruption. The model is the same, bit for bit, whatever `device`, `threads` and `ray` are.
@@ -61,36 +67,55 @@ def train(
     started, console = time.perf_counter(), Console(quiet)
     split, test = training_split(data), data.test if isinstance(data, Dataset) else None
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
-    chosen = default_recipe(split.image_shape) if recipe is None else load_recipe(recipe)
-    specialists = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class).specialists
-    planned = [Job.plan(specialist, split, seed) for specialist in specialists]
+    check_classes(split)
+    chosen = sized(load_recipe("compact" if recipe is None else recipe), split)
+    chosen = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class)
+    if clauses is not None:
+        chosen = chosen.compressing(clauses=clauses)
+    planned = [Job.plan(specialist, split, seed) for specialist in chosen.specialists]
+    # A cluster's GPUs need not be on this host.
+    worker = local_worker("auto" if ray and device == "cuda" else device, threads)
     shared = JobData(split, spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None)
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(shared, device, threads, ray))
         for job in planned:
             pool.check(job)
+        if chosen.compress:
+            check_memory([(job.geometry, job.clause_count) for job in planned], chosen.compress, split, worker)
         path = None if output is None else Path(output)
         # A job on a cluster needs its checkpoints even when nothing is to be kept.
         place = path or (ray and Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model")
         checkpoints = stack.enter_context(open_checkpoints(place, split)) if place else None
+        chosen = settle_recipe(chosen, split, mirror, worker, seed, console)
+        specialists = chosen.specialists
+        planned = [replace(job, recipe=specialist) for job, specialist in zip(planned, specialists, strict=True)]
         done = {job.recipe.name: checkpoints.epochs_done(job) if checkpoints else 0 for job in planned}
         left = {job.recipe.name: (job.recipe.epochs - done[job.recipe.name]) * job.images_per_epoch for job in planned}
         console.say(f"Training on {pool.description}.")
         if any(done.values()):
             console.say(f"Resuming: {sum(done.values())} of {sum(s.epochs for s in specialists)} epochs are done.")
 
-        progress = stack.enter_context(console.bar("Training", sum(left.values())))
-        follower = Follower(pool, split, checkpoints, path, list(done), threads, console, progress)
-        # The longest start first, so that the pool stays full to the end.
-        queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
-        by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}
+        with console.bar("Training", sum(left.values())) as progress:
+            follower = Follower(pool, split, checkpoints, path, list(done), threads, console, progress)
+            # The longest start first, so that the pool stays full to the end.
+            queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
+            by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
+        sizes: tuple[SizePoint, ...] = ()
+        run = chosen.compress and Run(model, split, test, chosen.compress, worker, seed, checkpoints, console)
+        if run:
+            model, sizes = run.finish(tail=False)
         if path and checkpoints:
             model.save(path)
+            if sizes:
+                write_sizes(sizes, path)
             write_curves(follower.curve(), path)
             if not keep_checkpoints:
                 for job in planned:
                     checkpoints.discard(job)
+                if run:
+                    run.discard_checkpoint()
     seconds = time.perf_counter() - started
-    return Training(model, follower.curve(), pool.device, seconds, sum(left.values()) / seconds)
+    augmentation = as_augmentation((chosen.compress or specialists[0]).augment)
+    return Training(model, follower.curve(), pool.device, seconds, sum(left.values()) / seconds, sizes, augmentation)

@@ -1,49 +1,141 @@
 """The built-in streaming views that are fitted to the training images.
 
-Each function declares one view's operations for images of a given shape.
+Each function declares one view's operations for images of a given shape. `docs/views.md` describes them.
 """
 
 from collections.abc import Callable
+from typing import Annotated
 
 from ..arrays import Shape
-from .operations import BlockSum, Clip, Fork, Minimum, Mix, Operations, Quantiles, Scale, Stencil
+from .operations import MAX_BLOCK, Absolute, BlockSum, Clip, Fork, Minimum, Mix, Operations, Quantiles, Scale, Stencil
+from .options import between
 
-_SLOPE = (-1, 0, 1)
-_PAIR = (0, 1, 1)
+_Shrink = Annotated[int, between(0, MAX_BLOCK)]
+_Span = Annotated[int, between(1, 3)]
+_Levels = Annotated[int, between(1, 16)]
+
+_WORKING_SIDE = 32
+_LEAST_POOLED_SIDE = 16
+_WEAK_SHARE = 0.35  # so much of a strength's range is noise, and gets no level
+_STEP, _SLOPE, _RIDGE = (-1, 1, 0), (-1, 0, 1), (-1, 2, -1)
+_BEFORE, _AFTER = (1, 0, 0), (0, 0, 1)
 _COMPASS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 
 
-def edges(shape: Shape) -> Operations:
-    """At half the size: how strong the edges are in each of eight directions, with the colour and the brightness."""
-    height, width, channels = shape
-    halve = BlockSum(min(2, height, width))
-    strengths = (*_luma(channels), *_directions(), halve, Stencil(_PAIR, _PAIR), Quantiles((0.51, 0.68, 0.84)))
-    colours = [
-        (_mix(channels, opponent), halve, Quantiles(_even_shares(3)))
-        for opponent in ((1, 0, -1), (-1, 2, -1))
-        if channels >= 3
-    ]
-    brightness = (*_luma(channels), halve, Quantiles(_even_shares(2)))
-    return (Fork((strengths, *colours, brightness)),)
+def edges(
+    shape: Shape, *, signed: bool = True, span: _Span = 2, levels: _Levels = 3, shrink: _Shrink = 0
+) -> Operations:
+    """How strong the edges are in each of eight directions, or in four if not `signed`."""
+    image = _Image(shape, shrink)
+    fold = () if signed else (Mix(tuple(_unit(k, 4) * 2 for k in range(4))),)
+    return image.pooled((*image.luma, *_directions(), *fold, *image.pool(span), _strong(levels)))
 
 
-def _mix(channels: int, weights: tuple[int, ...]) -> Mix:
-    """Of the first channels, which leaves out any alpha."""
-    return Mix((weights + (0,) * (channels - len(weights)),))
+def lines(shape: Shape, *, span: _Span = 2, levels: _Levels = 3, shrink: _Shrink = 0) -> Operations:
+    """How strong the thin lines are, light and dark, in each of four directions."""
+    image = _Image(shape, shrink)
+    return image.pooled((*image.luma, _ridges(), *_both_signs(4), *image.pool(span), _strong(levels)))
 
 
-def _luma(channels: int) -> Operations:
-    return (_mix(channels, (1, 2, 1)), Scale(2)) if channels >= 3 else (_mix(channels, (1,)),)
+def texture(shape: Shape, *, span: _Span = 2, levels: _Levels = 4, shrink: _Shrink = 0) -> Operations:
+    """How strong the light and the dark spots are, and the roughness in each of four directions."""
+    image = _Image(shape, shrink)
+    return image.pooled(
+        (*image.luma, _less_surround(3), *_both_signs(1), *image.pool(span), _even(levels)),
+        (*image.luma, _ridges(), Absolute(), *image.pool(1), _even(levels)),
+    )
+
+
+def colour(shape: Shape, *, span: _Span = 2, levels: _Levels = 2, shrink: _Shrink = 0) -> Operations:
+    """How strongly each opponent colour rises and falls, across and down, beside the edges' directions."""
+    image = _Image(shape, shrink)
+    changes = (
+        (*channel, _gradient(_SLOPE), *_both_signs(2), *image.pool(span), _strong(levels))
+        for channel in image.opponents or [image.luma]
+    )
+    return image.pooled(*changes, (*image.luma, *_directions(), *image.pool(span), _strong(1)))
+
+
+def gradients(shape: Shape, *, levels: _Levels = 6, shrink: _Shrink = 0) -> Operations:
+    """Each pixel's step in brightness from the left and from above, with its brightness and colour."""
+    image = _Image(shape, shrink)
+    plain = ((*channel, _even(4)) for channel in (*image.opponents, image.luma))
+    return (Fork(((*image.luma, _gradient(_STEP), _even(levels)), *plain)),)
+
+
+def contrast(shape: Shape, *, levels: _Levels = 8, shrink: _Shrink = 0) -> Operations:
+    """How each pixel's brightness and colour differ from those around it, with the brightness and colour."""
+    image = _Image(shape, shrink)
+    colours = ((*channel, _less_surround(5), _even(-(-levels // 2))) for channel in image.opponents)
+    return (Fork(((*image.luma, _less_surround(3), _even(levels)), *colours, *image.tones(()))),)
+
+
+class _Image:
+    """The operations that give an image's brightness and opponent colours, at the size that the views work at."""
+
+    def __init__(self, shape: Shape, shrink: int) -> None:
+        side, channels = min(shape[:2]), shape[2]
+        shrink = shrink or max(1, side // _WORKING_SIDE)
+        smaller = (BlockSum(shrink), Scale((shrink * shrink - 1).bit_length())) if shrink > 1 else ()
+
+        def mix(*weights: int) -> Operations:
+            """Of the first channels, which leaves out any alpha."""
+            return (*smaller, Mix((weights + (0,) * (channels - len(weights)),)))
+
+        self.luma: Operations = (*mix(1, 2, 1), Scale(2)) if channels >= 3 else mix(1)
+        self.opponents = [mix(1, 0, -1), mix(-1, 2, -1)] if channels >= 3 else []
+        self._halve: Operations = (BlockSum(2),) if side // shrink >= _LEAST_POOLED_SIDE else ()
+
+    def pool(self, span: int) -> Operations:
+        """Halves the size, then adds up `span` × `span` neighbours."""
+        taps = (1,) * span + (0,) * (3 - span)
+        return (*self._halve, Stencil(taps, taps)) if span > 1 else self._halve
+
+    def tones(self, pool: Operations) -> list[Operations]:
+        return [*((*channel, *pool, _even(3)) for channel in self.opponents), (*self.luma, *pool, _even(2))]
+
+    def pooled(self, *branches: Operations) -> Operations:
+        return (Fork((*branches, *self.tones(self._halve))),)
+
+
+def _gradient(taps: tuple[int, ...]) -> Fork:
+    return Fork(((Stencil((1,), taps),), (Stencil(taps, (1,)),)))
 
 
 def _directions() -> Operations:
     """A gradient goes to the two directions that it lies between, with no division or arctangent."""
-    gradient = Fork(((Stencil((1,), _SLOPE),), (Stencil(_SLOPE, (1,)),)))
-    return gradient, Mix(_COMPASS), Clip(low=0), Minimum(tuple(((k - 1) % 8, (k + 1) % 8) for k in range(8)))
+    between_neighbours = Minimum(tuple(((k - 1) % 8, (k + 1) % 8) for k in range(8)))
+    return _gradient(_STEP), Mix(_COMPASS), Clip(low=0), between_neighbours
 
 
-def _even_shares(levels: int) -> tuple[float, ...]:
-    return tuple((level + 1) / (levels + 1) for level in range(levels))
+def _ridges() -> Fork:
+    """Twice a pixel, less its two neighbours: across, down, and along each diagonal."""
+    corners = [(_BEFORE, _BEFORE), (_AFTER, _AFTER), (_BEFORE, _AFTER), (_AFTER, _BEFORE)]
+    diagonals = Fork((*((Stencil(*taps),) for taps in corners), ())), Mix(((-1, -1, 0, 0, 2), (0, 0, -1, -1, 2)))
+    return Fork((*_gradient(_RIDGE).branches, diagonals))
 
 
-FITTED_VIEWS: dict[str, Callable[..., Operations]] = {"edges": edges}
+def _less_surround(side: int) -> Stencil:
+    return Stencil((-1,) * side, (1,) * side, centre=side * side)
+
+
+def _both_signs(channels: int) -> Operations:
+    """Each channel's positive part, then each one's negative part."""
+    return Mix(tuple(_unit(k, channels, sign) for sign in (1, -1) for k in range(channels))), Clip(low=0)
+
+
+def _unit(place: int, length: int, value: int = 1) -> tuple[int, ...]:
+    return tuple(value * (k == place) for k in range(length))
+
+
+def _even(levels: int, above: float = 0) -> Quantiles:
+    return Quantiles(tuple(above + (1 - above) * (level + 1) / (levels + 1) for level in range(levels)))
+
+
+def _strong(levels: int) -> Quantiles:
+    return _even(levels, _WEAK_SHARE)
+
+
+FITTED_VIEWS: dict[str, Callable[..., Operations]] = {
+    view.__name__: view for view in (edges, lines, texture, colour, gradients, contrast)
+}

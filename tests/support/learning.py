@@ -3,10 +3,11 @@
 import numpy as np
 
 from clausewright import Geometry
+from clausewright.inference import slice_planes
 from clausewright.parallel import no_progress
 from clausewright.trainer import oracle
 from clausewright.trainer.machine import Machine
-from clausewright.trainer.packing import pack_planes
+from clausewright.trainer.packing import pack_sliced
 from clausewright.trainer.rule import Rule
 
 
@@ -38,7 +39,7 @@ def noisy_patterns(geometry, classes, count, seed=0):
 
 def packed(machine, planes):
     images = np.zeros((len(planes), 2, machine.layout.string_words), np.uint32)
-    pack_planes(machine.layout, planes, images)
+    pack_sliced(slice_planes(planes), images)
     return images
 
 

@@ -6,12 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from clausewright.arrays import Words
+from clausewright.arrays import Images, Words
 from clausewright.parallel import Progress
 from clausewright.simd import LINE, aligned_zeros
+from clausewright.views import View
 
+from ..augmentation import Variations
 from ..layout import CHUNK
 from ..machine import Machine
+from ..packing import pack_images
 from ..randomness import Epoch
 from .kernel import list_all, walk
 from .matching import BLOCK
@@ -23,7 +26,7 @@ _TURN_WORK = 1 << 27  # words touched between returns to Python: a fraction of a
 class CpuLearner:
     def __init__(self, machine: Machine, images: Words, threads: int) -> None:
         layout, geometry, rule = machine.layout, machine.geometry, machine.rule
-        self._machine, self._images = machine, images
+        self._machine, self._images, self._threads = machine, images, threads
 
         # The tile is a copy of the planes for each shift that a literal needs, then the layout's own tile.
         offsets = layout.literal_offsets()
@@ -74,6 +77,9 @@ class CpuLearner:
             actions=aligned_zeros((count + LINE,), np.uint8),
             queue=aligned_zeros((2 * count + LINE,), np.int32),
         )
+
+    def look_at(self, view: View, images: Images, variations: Variations) -> None:
+        pack_images(self._machine.layout, view, images, variations, self._images, self._threads)
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         """Classes take short turns on the threads, which keeps all busy to the end and lets Ctrl-C in."""

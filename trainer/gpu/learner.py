@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import cupy
 import numpy as np
 
-from clausewright.arrays import Words
+from clausewright.arrays import Images, Words
 from clausewright.parallel import Progress
+from clausewright.views import View
 
+from ..augmentation import Variations
 from ..machine import Machine
+from ..packing import blank_strings, pack_images
 from ..randomness import Epoch
 from . import program
 
@@ -67,6 +70,12 @@ class GpuLearner:
             ]
             spilled = 1 if program.tile_is_shared(layout) else self._launch.blocks * layout.tile_words
             self._spilled_tiles = cupy.empty(spilled, np.uint32)
+
+    def look_at(self, view: View, images: Images, variations: Variations) -> None:
+        packed = blank_strings(self._machine.layout, len(variations))
+        pack_images(self._machine.layout, view, images, variations, packed, 1)
+        with self._device:
+            self._images = cupy.asarray(packed)
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         machine, rule, launch = self._machine, self._machine.rule, self._launch

@@ -103,7 +103,7 @@ class ClusterPool(Pool):
 
     def _attempt(self, job: Job, resume: Resume) -> Iterator[Event]:
         self.stop_if_asked()
-        view = job.recipe.make_view()
+        view = job.view
         task = self._task.options(
             num_cpus=self._cores,
             num_gpus=int(self._on_gpu),

@@ -1,0 +1,148 @@
+"""Fits a weight for each clause and class, by softmax regression on the clauses' outputs.
+
+Every sum is of integers, and floats only meet one at a time, so every device gives the same weights. Sums and errors
+are centred on each batch, which spares the weights from acting as biases.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clausewright.arrays import Bits, Floats, Integers
+from clausewright.parallel import Progress, no_progress
+from clausewright.transposition import LINE_BITS
+from clausewright.views.plain import Array
+
+from ..augmentation import Variations
+from .bank import Bank, Banks, all_weights, by_bank, with_weights
+from .feed import Feed
+
+ONE = 1 << 16
+"""1 as a weight, a class sum or a probability."""
+
+_GAP_SHIFT = 8
+_DECAY = np.rint(2**30 * np.exp(-np.arange(21 << _GAP_SHIFT) / (ONE >> _GAP_SHIFT))).astype(np.int64)
+_RATE = 0.78
+_MOMENTUM = 0.9
+_LEAST_VARIANCE = 0.01  # so that a rare clause's few images do not throw its weights about
+_LEAST_ERROR = 0.004
+_LASSO = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Banks whose weights are floats in natural logarithms, and what the last epoch showed."""
+
+    banks: list[Bank]
+    centre: Integers
+    """Each class's mean sum. It stands for the bias, and does not change when a clause is added or removed."""
+    error: float = 1.0
+    """The mean squared distance of the probabilities from the answers."""
+    unit: float = 0.0
+    """The value of one step of a weight, once rounding has begun."""
+
+    @property
+    def noise(self) -> float:
+        return math.sqrt(max(self.error, _LEAST_ERROR))
+
+
+def probabilities(sums: Array, decay: Array = _DECAY) -> Array:
+    gaps = (sums.max(axis=1, keepdims=True) - sums) >> _GAP_SHIFT
+    shares = decay[np.minimum(gaps, len(decay) - 1)]
+    return shares * ONE // shares.sum(axis=1, keepdims=True)
+
+
+def spread(weights: Floats) -> Floats:
+    """The length of each clause's row of weights, less its mean, which moves no answer."""
+    return np.sqrt(np.square(weights - weights.mean(1, keepdims=True)).sum(1))
+
+
+def refit(
+    fit: Fit,
+    feed: Feed,
+    variations: Variations,
+    labels: Integers,
+    paces: tuple[float, float],
+    *,
+    sparsity: float = 0.0,
+    fixed: Bits | None = None,
+    progress: Progress = no_progress,
+) -> tuple[Fit, Floats]:
+    """One epoch of gradient descent with momentum, whose pace runs from the first of `paces` to the second.
+
+    `sparsity` is a group lasso, which hands a clause's say to others that can do its job. The weights of `fixed`
+    clauses stay as they are. It also gives, for each image, the probability that went to other classes.
+    """
+    start = all_weights(fit.banks)
+    (count, classes), steps = start.shape, len(variations) // LINE_BITS
+    rate = _RATE / fit.noise / math.sqrt(max(count, 1)) / LINE_BITS
+    answers = labels[variations[:, 0]].reshape(steps, LINE_BITS)
+    weights, centre, decay = feed.put(start * np.float32(ONE)), feed.put(fit.centre), feed.put(_DECAY)
+    velocity, total = np.zeros_like(weights), np.zeros_like(weights)
+    device_answers, class_numbers = feed.put(answers[:, :, None]), feed.put(np.arange(classes))
+    # A last column of ones counts each clause's images.
+    values, firings = feed.put(np.ones((LINE_BITS, classes + 1), np.int32)), feed.put(np.zeros(count, np.int64))
+    misses, squares, averaged = [], [], range(steps // 3, steps)
+
+    for step, fired in enumerate(feed.outputs(fit.banks, variations)):
+        sums = feed.class_sums(fired, weights.astype(np.int32)).astype(np.int64)
+        errors = probabilities(sums - sums.sum(axis=0) // LINE_BITS + centre, decay)
+        errors -= (class_numbers == device_answers[step]) * ONE
+        misses.append(-errors.min(axis=1))
+        squares.append((errors * errors).sum())
+        mean = (errors.sum(axis=0) + LINE_BITS // 2) // LINE_BITS
+        centre -= mean // 2
+        values[:, :classes] = errors - mean
+        gradient = feed.clause_sums(fired, values)
+        firings += gradient[:, classes]
+        if step == 0:
+            variances = _variances(feed.get(firings), LINE_BITS)
+            gains = (rate / np.sqrt(variances + _LEAST_VARIANCE) * (1 if fixed is None else ~fixed))[:, None]
+            # The lasso acts as a ridge that is stronger on smaller rows, so that no step needs a row's length.
+            pull = _LASSO * sparsity * fit.noise * LINE_BITS / (1 - _MOMENTUM) * np.mean(paces)
+            kept = 1 / (1 + pull * gains * (np.sqrt(variances) / (spread(start) + 1e-6))[:, None])
+            gains, kept = (feed.put(np.repeat(rows.astype(np.float32), classes, 1)) for rows in (gains, kept))
+        change = gradient[:, :classes].astype(np.float32)
+        change *= gains
+        change *= np.float32(paces[0] + (paces[1] - paces[0]) * step / steps)
+        velocity *= np.float32(_MOMENTUM)
+        velocity += change
+        weights -= velocity
+        if sparsity:
+            weights *= kept
+        if step in averaged:
+            total += weights
+        progress(LINE_BITS)
+
+    fitted = feed.get(total) / np.float32(len(averaged) * ONE)
+    if fixed is not None:
+        fitted[fixed] = start[fixed]
+    error = float(feed.get(np.stack(squares)).sum(dtype=np.float64)) / ONE**2 / len(variations)
+    measured = by_bank(fit.banks, _variances(feed.get(firings), len(variations)))
+    banks = [replace(bank, variances=own) for bank, own in zip(with_weights(fit.banks, fitted), measured, strict=True)]
+    missed = (feed.get(np.concatenate(misses)) / ONE).astype(np.float32)
+    return replace(fit, banks=banks, centre=feed.get(centre), error=error), missed
+
+
+def _variances(firings: Integers, images: int) -> Floats:
+    share = (firings / images).astype(np.float32)
+    return share * (1 - share)
+
+
+def sums_of(banks: Banks, weights: Integers, feed: Feed, variations: Variations) -> Integers:
+    """The class sums of any number of images, with no bias."""
+    whole = np.resize(variations, (-(-len(variations) // LINE_BITS) * LINE_BITS, variations.shape[1]))
+    on_device = feed.put(weights.astype(np.int32))
+    sums = np.concatenate([feed.class_sums(fired, on_device) for fired in feed.outputs(banks, whole)])
+    return feed.get(sums)[: len(variations)].astype(np.int64)
+
+
+def calibrate(sums: Integers, labels: Integers) -> tuple[float, Floats]:
+    """The scale that makes class sums the best log-probabilities, and each image's loss at that scale."""
+    gaps = sums - sums.max(1, keepdims=True)
+    scales = 2 ** np.arange(-3, 4.5, 0.25) / max(1.0, float(sums.std(1).mean()))
+    own = gaps[np.arange(len(gaps)), labels]
+    losses = np.array([np.log(np.exp(gaps * scale).sum(1)) - own * scale for scale in scales])
+    best = losses.mean(1).argmin()
+    return float(scales[best]), losses[best].astype(np.float32)

@@ -1,0 +1,37 @@
+"""Turns weights into integers of a few bits."""
+
+import numpy as np
+
+from clausewright.arrays import Floats, Integers
+
+_OFFSETS = (0.0, -0.25, 0.25, 0.5)
+_SAMPLE = 4096
+
+
+def best_unit(weights: Floats, variances: Floats, bits: int) -> float:
+    """The value of one step at which rounding moves the class sums least."""
+    every = slice(None, None, -(-len(weights) // _SAMPLE) or 1)
+    widest = max(float(np.ptp(weights, axis=1).max(initial=0)), 1e-6) / (2**bits - 1)
+    units = widest * 2 ** -np.arange(0, 5, 0.125)
+    errors = [(_round(weights[every], unit, bits)[1] * variances[every]).sum() * unit**2 for unit in units.tolist()]
+    return float(units[np.argmin(errors)])
+
+
+def rounded(weights: Floats, unit: float, bits: int) -> Integers:
+    """In steps of `unit`, from −2^(bits − 1) to 2^(bits − 1) − 1. A row that would be level is zero."""
+    steps = _round(weights, unit, bits)[0].astype(np.int32)
+    return steps * (np.ptp(steps, axis=1, keepdims=True) > 0)
+
+
+def _round(weights: Floats, unit: float, bits: int) -> tuple[Floats, Floats]:
+    """Adding a number to a whole row changes no answer, so each row slides to where it rounds best."""
+    low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
+    exact = (weights - weights.mean(1, keepdims=True)) / np.float32(unit)
+    up, down = low - exact.min(1, keepdims=True), high - exact.max(1, keepdims=True)
+    exact += np.where(up <= down, np.clip(0, up, down), (up + down) / 2)
+    best, least = np.zeros_like(exact), np.full(len(exact), np.inf, np.float32)
+    for offset in _OFFSETS:
+        steps = np.clip(np.rint(exact + offset), low, high)
+        error = (steps - exact).var(1)
+        best[error < least], least = steps[error < least], np.minimum(least, error)
+    return best, least

@@ -1,0 +1,157 @@
+"""Runs a compression from end to end, with its checkpoint and its curve."""
+
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from clausewright import Composite, Dataset, Geometry, Split, evaluate
+from clausewright.atomic import PathLike
+from clausewright.console import Console
+from clausewright.errors import require
+
+from ..augmentation import Augmentation, AugmentationLike, as_augmentation
+from ..checkpoints import Checkpoints, open_checkpoints
+from ..devices import Worker, local_worker
+from ..job import CHECKPOINT_SECONDS, check_classes, spread_sample, training_split
+from ..memory import available_memory, check_room
+from ..recipe import checked
+from ..settling import settle, with_mirror
+from . import checkpoint
+from .bank import Bank, clause_count
+from .compressor import Compressor, epoch_length
+from .footprint import peak_bytes
+from .schedule import plan, plan_tail
+from .settings import CompressionRecipe
+from .simplification import simplified, without_silent
+from .sizes import SizePoint, write_sizes
+
+_TRAIN_IMAGES, _TEST_IMAGES = 2048, 10_000
+
+
+@dataclass(frozen=True)
+class Compression:
+    model: Composite
+    sizes: tuple[SizePoint, ...]
+    """From the most clauses to the fewest."""
+    augmentation: Augmentation
+    device: str
+    seconds: float
+
+
+def compress(
+    model: Composite,
+    data: Dataset | Split,
+    clauses: int | None = None,
+    *,
+    output: PathLike | None = None,
+    bits: int = 4,
+    literals: int = 12,
+    rounds: int = 16,
+    refine: bool = True,
+    twins: bool = False,
+    augment: AugmentationLike | dict[str, object] = "auto",
+    mirror: bool | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    quiet: bool = False,
+) -> Compression:
+    """Refits, prunes, refines and rounds `model` to at most `clauses`, on `data`'s training split.
+
+    The test split is used only for the curve. With `output`, the model is saved there, the curve beside it, and
+    the same call resumes after any interruption. The model does not depend on `device` or `threads`.
+    """
+    started, console = time.perf_counter(), Console(quiet)
+    settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
+    recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment})
+    train, test = training_split(data), data.test if isinstance(data, Dataset) else None
+    model.check_images(train.images)
+    train, test = train.with_classes(model.class_names), test and test.with_classes(model.class_names)
+    check_classes(train)
+    worker = local_worker(device, threads)
+    check_memory([(each.clauses.geometry, len(each.clauses)) for each in model.specialists], recipe, train, worker)
+
+    with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
+        first = model.specialists[0]
+        window = first.view, first.clauses.geometry
+        augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console)
+        run = Run(model, train, test, structs.replace(recipe, augment=augmentation), worker, seed, checkpoints, console)
+        compressed, sizes = run.finish(tail=True)
+        if output is not None:
+            compressed.save(output)
+            write_sizes(sizes, Path(output))
+            run.discard_checkpoint()
+    return Compression(compressed, sizes, augmentation, worker.device, time.perf_counter() - started)
+
+
+def check_memory(
+    banks: Sequence[tuple[Geometry, int]], recipe: CompressionRecipe, train: Split, worker: Worker
+) -> None:
+    needed = peak_bytes(banks, recipe.clauses or 0, train, worker.threads)
+    check_room("compression", needed, available_memory(), "this host")
+
+
+class Run:
+    def __init__(
+        self,
+        model: Composite,
+        train: Split,
+        test: Split | None,
+        recipe: CompressionRecipe,
+        worker: Worker,
+        seed: int,
+        checkpoints: Checkpoints | None,
+        console: Console,
+    ) -> None:
+        banks = [Bank.of(specialist, model.classes) for specialist in model.specialists]
+        self._banks = without_silent(simplified(banks, model.image_shape[2])[0])
+        require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
+        self._seed, self._worker, self._console = seed, worker, console
+        self._path = checkpoints and checkpoints.path_for(checkpoint.banks_digest(self._banks), recipe, seed)
+        self._scored = spread_sample(train, _TRAIN_IMAGES), test and spread_sample(test, _TEST_IMAGES)
+        feed = worker.feed(train.images)
+        self._compressor = Compressor(model, train, recipe, as_augmentation(recipe.augment), feed, worker.threads)
+
+    def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:
+        """With `tail`, the curve goes on below the model's size."""
+        compressor, start = self._compressor, clause_count(self._banks)
+        wanted = compressor.recipe.clauses or start
+        steps = plan(start, max(1, wanted // compressor.copies), compressor.recipe)
+        more = plan_tail(steps[-1].size, compressor.model.classes, compressor.recipe) if tail else []
+        done, fit, sizes = 0, compressor.start(self._banks), list[SizePoint]()
+        self._console.say(f"Compressing {start:,} clauses to {wanted:,}, on {self._worker.device}.")
+        if self._path and self._path.exists():
+            done, fit, sizes = checkpoint.load(self._path, fit)
+            self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")
+
+        images = (len(steps) + len(more) - done) * epoch_length(len(compressor.train))
+        with self._console.bar("Compressing", images) as progress:
+            saved = time.monotonic()
+            for number, step in enumerate(steps[done:], done + 1):
+                fit = compressor.take(fit, step, progress, self._seed, "compress", number)
+                if step.on_curve:
+                    sizes.append(self._measure(compressor.freeze(fit)))
+                if self._path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
+                    checkpoint.save(self._path, number, fit, sizes)
+                    saved = time.monotonic()
+            model, fit = compressor.freeze(fit), replace(fit, unit=0.0)
+            sizes.append(self._measure(model))
+            for number, step in enumerate(more):
+                fit = compressor.take(fit, step, progress, self._seed, "tail", number)
+                sizes.append(self._measure(compressor.freeze(fit)))
+        return model, tuple(sorted(sizes, key=lambda point: -point.clauses))
+
+    def discard_checkpoint(self) -> None:
+        if self._path:
+            self._path.unlink(missing_ok=True)
+
+    def _measure(self, model: Composite) -> SizePoint:
+        train, test = (
+            evaluate(model, split, threads=self._worker.threads).accuracy if split else None for split in self._scored
+        )
+        literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
+        return SizePoint(model.clause_count, literals, train or 0.0, test)

@@ -1,0 +1,59 @@
+"""The epochs of a compression, in order."""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from .settings import CompressionRecipe
+
+_STEEPEST = 1.5  # the most by which one round divides the clauses
+_ALWAYS_REFINED = 30_000
+_FIXED_SHARES = (0.5, 0.75, 0.9)
+_ROUND_PACES, _FIXING_PACES = (1.0, 0.3), (0.3, 0.1)
+_FEW_CLAUSES = 3000
+
+
+@dataclass(frozen=True)
+class Step:
+    """Prunes to `size`, refits for an epoch, refines `sweeps` times, and grows to `size`."""
+
+    size: int
+    paces: tuple[float, float]
+    sparse: bool = False
+    sweeps: int = 0
+    shorten: bool = False
+    grow: bool = False
+    fixed_share: float = 0.0
+    """Of the clauses, whose weights are rounded first and then left alone."""
+    on_curve: bool = False
+
+
+def plan(start: int, target: int, recipe: CompressionRecipe) -> list[Step]:
+    """From `start` clauses to a finished model of `target`."""
+    held = recipe.rounds // 4
+    changing = max(recipe.rounds - held, math.ceil(abs(math.log(start / target, _STEEPEST))))
+    sizes = [*np.rint(np.geomspace(start, target, changing + 1)[1:]).astype(int).tolist(), *[target] * held]
+    steps = [Step(start, (0.1, 1.0)), Step(start, _ROUND_PACES, on_curve=start != target)]
+    for size in sizes:
+        # Far above the target, most clauses will go whatever is done for them.
+        near = size <= max(_ALWAYS_REFINED, 3 * target)
+        sweeps = _sweeps(size) * (near and recipe.refine)
+        pruning = size > target
+        steps.append(Step(size, _ROUND_PACES, pruning, sweeps, near, sweeps > 0 and not pruning, on_curve=pruning))
+    settling = np.linspace(1, 0, 3 + recipe.rounds // 6).tolist()
+    steps += [Step(target, paces) for paces in pairwise(settling)]
+    return steps + [Step(target, _FIXING_PACES, fixed_share=share) for share in _FIXED_SHARES]
+
+
+def plan_tail(start: int, classes: int, recipe: CompressionRecipe) -> list[Step]:
+    """On from the finished model, quickly, to show what smaller ones would give."""
+    count = max(0, math.floor(math.log(start / (2 * classes), _STEEPEST)))
+    sizes = [round(start / _STEEPEST**step) for step in range(1, count + 1)]
+    return [Step(size, _ROUND_PACES, True, _sweeps(size) * recipe.refine, on_curve=True) for size in sizes]
+
+
+def _sweeps(size: int) -> int:
+    """For a small model, an epoch's views cost more than refining does."""
+    return int(np.clip(_FEW_CLAUSES // size, 1, 4))

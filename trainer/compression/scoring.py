@@ -1,0 +1,269 @@
+"""Scores, in one pass, every literal that could be added to a clause.
+
+With one more literal, a clause fires on an image if that literal holds on any patch that it matches now. So the OR
+of those patches answers for every plain literal at once, and their AND for every negated one. Each image's cost is
+rounded at random to a small whole number, mostly 0, and the ORs and ANDs are added that many times in bit-sliced
+counters. Most images thus cost nothing, and the rest two operations for 512 literals.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from clausewright.arrays import Bytes, Floats, Integers, Words
+from clausewright.simd import (
+    LANES,
+    LINE,
+    Vector,
+    aligned_zeros,
+    compact,
+    convert,
+    inlined,
+    kernel,
+    load,
+    load64,
+    nonzero_lanes,
+    popcount,
+    reinterpret,
+    splat,
+    store,
+    trailing_zeros,
+)
+from clausewright.transposition import LINE_BITS
+
+from .toggling import firing_cost
+
+PIECE = 32
+"""Bytes of a patch that are read together."""
+RUN = 4
+"""Patches that are matched together."""
+MOST_REPEATS = LANES
+_PIECE_LANES, _RUN_LANES = PIECE // 4, RUN * LANES
+_GROUPS = LINE_BITS // LANES
+
+
+class Stems(NamedTuple):
+    """The clauses that a literal is to be added to."""
+
+    pixels: Integers
+    flips: Integers
+    lengths: Integers
+    boxes: Integers
+    votes: Floats
+    scales: Floats
+    """What turns a cost into a number of repeats."""
+    phases: Integers
+    """Where each starts in the random numbers that round its costs."""
+
+
+class Reading(NamedTuple):
+    """Where a patch's features lie. A slot holds its pieces, and then its position literals."""
+
+    pieces: Integers
+    pixel_bytes: int
+    row_bits: Bytes
+    column_bits: Bytes
+
+
+class Scratch(NamedTuple):
+    dither: Floats
+    repeats: Integers
+    chosen: Integers
+    matches: Words
+    words: Words
+    places: Words
+    events: Words
+    ramp: Words
+    slots: Bytes
+    slot_of: Integers
+    rows: Integers
+
+
+@inlined
+def _choose_images(beliefs: Floats, votes: Floats, scale: float, fired: Integers, phase: int, s: Scratch) -> None:
+    for group in range(len(fired)):
+        cost = firing_cost(beliefs, group, votes, fired[group]) * scale
+        # The dither runs from 1024 to 1025, so that rounding towards zero is rounding down.
+        repeats = convert(cost + load(s.dither, phase + group * LANES, cost)) - 1024
+        store(s.repeats, group * LANES, repeats)
+        s.chosen[group] = nonzero_lanes(repeats)
+
+
+@inlined
+def _match(sliced: Bytes, stems: Stems, stem: int, s: Scratch) -> int:
+    """Queues the words in which a chosen image matches a patch, and leaves only such images chosen."""
+    _, planes, width, _ = sliced.shape
+    line, run, queued = splat(0, LANES), splat(0, _RUN_LANES), 0
+    top, bottom, left, right = stems.boxes[stem]
+    pixels, flips, seen = stems.pixels[stem, : stems.lengths[stem]], stems.flips[stem], line
+    for part in range(1, RUN):
+        store(s.chosen, part * _GROUPS, load(s.chosen, 0, line))
+    for y in range(top, bottom):
+        for x in range(left, right, RUN):
+            match, origin = load(s.chosen, 0, run), (y * planes * width + x) * LINE
+            for literal in range(len(pixels)):
+                match &= load(sliced, origin + pixels[literal] * LINE, run) ^ flips[literal]
+            store(s.matches, 0, match)
+            for part in range(RUN):
+                words = load(s.matches, part * LANES, line) & -(x + part < right)
+                flags, seen = nonzero_lanes(words), seen | words
+                store(s.words, queued, compact(flags, words))
+                store(s.places, queued, compact(flags, load(s.ramp, 0, line) + (y << 18 | (x + part) << 9)))
+                queued += popcount(flags)
+    store(s.chosen, 0, seen)
+    return queued
+
+
+@inlined
+def _open_slots(s: Scratch, totals: Integers) -> int:
+    """Gives each chosen image a blank slot, and lists that as often as it is repeated. Gives the list's length."""
+    zero, pitch = splat(0, _PIECE_LANES), s.slots.shape[1]
+    slot, count, helped = pitch, 0, 0
+    for first in range(0, LINE_BITS, 64):
+        images = load64(s.chosen, first // LANES)
+        while images:
+            image = np.uint64(first + trailing_zeros(images))
+            images &= images - 1
+            helps, repeats = s.repeats[image] < 0, min(abs(s.repeats[image]), MOST_REPEATS)
+            s.slot_of[image] = slot
+            store(s.rows, count, splat(2 * slot + helps, LANES))
+            slot, count, helped = slot + pitch, count + repeats, helped + repeats * helps
+    store(s.rows, count, splat(0, LANES))  # slot 0 stays zero, to fill the last eight
+    for start in range(pitch, slot, pitch):
+        for at in range(start, start + pitch // 2, PIECE):
+            store(s.slots, at, zero)
+            store(s.slots, at + pitch // 2, ~zero)
+    totals[0] += count - helped
+    totals[1] += helped
+    return count
+
+
+@inlined
+def _take_lowest_bits(queued: int, s: Scratch) -> int:
+    """Moves one match of each queued word to `s.events`, as y << 18 | x << 9 | image. Gives the words left."""
+    zero, left = splat(0, LANES), 0
+    store(s.words, queued, zero)
+    for at in range(0, queued, LANES):
+        words, places = load(s.words, at, zero), load(s.places, at, zero)
+        lowest = words & (zero - words)
+        store(s.events, at, places + (((reinterpret(convert(lowest)) >> 23) & 255) - 127))
+        flags = nonzero_lanes(words ^ lowest)
+        store(s.words, left, compact(flags, words ^ lowest))
+        store(s.places, left, compact(flags, places))
+        left += popcount(flags)
+    return left
+
+
+@inlined
+def _gather(strings: Bytes, width: int, reading: Reading, events: Words, s: Scratch) -> None:
+    """ORs and ANDs each matching patch into its image's slot."""
+    piece, half, position_bytes = splat(0, _PIECE_LANES), s.slots.shape[1] // 2, reading.row_bits.shape[1]
+    for event in events:
+        y, x, image = np.int64(event >> 18), np.int64(event >> 9 & 511), np.int64(event & 511)
+        origin, at = image * strings.shape[1] + (y * width + x) * reading.pixel_bytes, s.slot_of[np.uint64(image)]
+        for offset in reading.pieces:
+            _merge(s.slots, at, half, load(strings, origin + offset, piece))
+            at += PIECE
+        for offset in range(0, position_bytes, PIECE):
+            row = load(reading.row_bits, y * position_bytes + offset, piece)
+            _merge(s.slots, at + offset, half, row | load(reading.column_bits, x * position_bytes + offset, piece))
+
+
+@inlined
+def _merge(slots: Bytes, at: int, half: int, bits: Vector) -> None:
+    either, both = load(slots, at, bits) | bits, load(slots, at + half, bits) & bits
+    store(slots, at, either)
+    store(slots, at + half, both)
+
+
+@inlined
+def _add_three(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
+    return a ^ b ^ c, (a & b) | ((a ^ b) & c)
+
+
+@inlined
+def _add_pair(ones: Vector, slots: Bytes, column: int, rows: Integers, at: int) -> tuple[Vector, Vector]:
+    first, second = rows[np.uint64(at)], rows[np.uint64(at + 1)]
+    a = load(slots, (first >> 1) + column, ones) ^ -(first & 1)
+    return _add_three(ones, a, load(slots, (second >> 1) + column, ones) ^ -(second & 1))
+
+
+@inlined
+def _count(slots: Bytes, rows: Integers, count: int, counters: Words) -> None:
+    """Adds `count` rows, a multiple of eight, to `counters`, which is shaped (digits, words)."""
+    line, words = splat(0, LANES), counters.shape[1]
+    for word in range(0, words, LANES):
+        ones, twos = load(counters, word, line), load(counters, words + word, line)
+        fours = load(counters, 2 * words + word, line)
+        for at in range(0, count, 8):
+            ones, a = _add_pair(ones, slots, 4 * word, rows, at)
+            ones, b = _add_pair(ones, slots, 4 * word, rows, at + 2)
+            twos, low = _add_three(twos, a, b)
+            ones, a = _add_pair(ones, slots, 4 * word, rows, at + 4)
+            ones, b = _add_pair(ones, slots, 4 * word, rows, at + 6)
+            twos, high = _add_three(twos, a, b)
+            fours, carry = _add_three(fours, low, high)
+            for digit in range(3, len(counters)):
+                held = load(counters, digit * words + word, line)
+                store(counters, digit * words + word, held ^ carry)
+                carry &= held
+        store(counters, word, ones)
+        store(counters, words + word, twos)
+        store(counters, 2 * words + word, fours)
+
+
+@kernel
+def count_batch(
+    sliced: Bytes,
+    strings: Bytes,
+    beliefs: Floats,
+    fired: Integers,
+    stems: Stems,
+    reading: Reading,
+    s: Scratch,
+    counters: Words,
+    totals: Integers,
+) -> None:
+    """Adds one batch to each stem's `counters`. An image that the clause helps adds its complement.
+
+    `totals` counts the repeats of the images that it harms, and of those that it helps.
+    """
+    for stem in range(len(counters)):
+        _choose_images(beliefs, stems.votes[stem], stems.scales[stem], fired[stem], stems.phases[stem], s)
+        queued = _match(sliced, stems, stem, s)
+        count = _open_slots(s, totals[stem])
+        while queued:
+            events, queued = s.events[:queued], _take_lowest_bits(queued, s)
+            _gather(strings, sliced.shape[2], reading, events, s)
+        _count(s.slots, s.rows, (count + 7) & -8, counters[stem])
+
+
+@kernel
+def read_counters(counters: Words, counts: Integers) -> None:
+    """From (stems, digits, words) to (stems, 32, words), where bit b of word w is at [b, w]."""
+    stems, digits, words = counters.shape
+    zero = splat(0, LANES)
+    for stem in range(stems):
+        for word in range(0, words, LANES):
+            for bit in range(32):
+                count = zero
+                for digit in range(digits):
+                    count |= ((load(counters, (stem * digits + digit) * words + word, zero) >> bit) & 1) << digit
+                store(counts, (stem * 32 + bit) * words + word, count)
+
+
+def make_scratch(patches: int, slot_bytes: int, dither: Floats) -> Scratch:
+    words, places, events = np.zeros((3, (patches + 1) * LANES), np.uint32)
+    return Scratch(
+        dither=dither + np.float32(1024),
+        repeats=aligned_zeros((LINE_BITS,), np.int32),
+        chosen=aligned_zeros((RUN * _GROUPS,), np.uint16),
+        matches=aligned_zeros((_RUN_LANES,), np.uint32),
+        words=words,
+        places=places,
+        events=events,
+        ramp=np.arange(0, LINE_BITS, 32, dtype=np.uint32),
+        slots=aligned_zeros((1 + LINE_BITS, slot_bytes), np.uint8),
+        slot_of=np.zeros(LINE_BITS, np.int64),
+        rows=np.zeros((LINE_BITS + 1) * MOST_REPEATS, np.int32),
+    )

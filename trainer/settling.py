@@ -1,0 +1,120 @@
+"""Settles the kinds of augmentation that are "auto", by trying each on a validation split.
+
+The trial model is a refit of random clauses, which takes a fraction of a second.
+"""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from clausewright import Geometry, Split
+from clausewright.arrays import Floats, Integers
+from clausewright.console import Console
+from clausewright.transposition import LINE_BITS
+from clausewright.views import View
+
+from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation
+from .compression.bank import Bank, all_weights, see
+from .compression.compressor import draw_epoch
+from .compression.growth import seeds
+from .compression.refit import ONE, Fit, calibrate, refit, sums_of
+from .devices import Worker
+from .job import spread_sample
+from .randomness import derive_seed
+from .recipe import Recipe
+from .varying import vary
+
+_IMAGES = 4096
+_LEARNED_IMAGES, _LEARNED_A_CLASS = 600, 20  # so few, as a real model has far more clauses for each image
+_WEIGHTS, _FEWEST_CLAUSES = 30_000, 300
+_EPOCHS = 4
+_LITERALS = 3
+_SMALL_LOSS = 0.05
+_HARM = 0.25  # two classes that become one lose log 2 = 0.69
+_TOLERANCE = {"mirror": 0.005, "shift": 0.02, "light": 0.02, "warp": -0.02}
+"""By how much of itself each may raise the loss. Shifts and light pay more in a real model than in the trial."""
+
+
+def settle_recipe(
+    recipe: Recipe, train: Split, mirror: bool | None, worker: Worker, seed: int, console: Console
+) -> Recipe:
+    """`recipe` with nothing left to decide. `mirror`, if given, replaces the mirroring of every augmentation."""
+
+    @cache
+    def settled(setting: AugmentationLike) -> AugmentationLike:
+        first = recipe.specialists[0]
+        if setting == "none" and not mirror:
+            return setting
+        window = first.make_view().fitted(train.images), first.geometry(train.image_shape)
+        return settle(with_mirror(setting, mirror), train, window, worker, seed, console)
+
+    recipe = replace(
+        recipe, specialists=tuple(each.changed(augment=settled(each.augment)) for each in recipe.specialists)
+    )
+    return recipe.compressing(augment=settled(recipe.compress.augment)) if recipe.compress else recipe
+
+
+def with_mirror(setting: AugmentationLike, mirror: bool | None) -> Augmentation:
+    augmentation = as_augmentation(setting)
+    return augmentation if mirror is None else structs.replace(augmentation, mirror=mirror)
+
+
+def settle(
+    wanted: Augmentation, train: Split, window: tuple[View, Geometry], worker: Worker, seed: int, console: Console
+) -> Augmentation:
+    """Adds the undecided kinds one by one, and keeps those that do not raise the loss on validation images."""
+    if not wanted.undecided:
+        return wanted
+    amounts: dict[str, Any] = {
+        "mirror": True,
+        "shift": max(1, min(train.image_shape[:2]) // 16),
+        "light": 0.25,
+        "warp": 0.1,
+    }
+    chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
+    sample = spread_sample(train, _IMAGES)
+    if np.bincount(sample.labels).max() < 2:
+        console.say(f"Augmentation: {chosen.describe()}, as there are too few images to validate on.")
+        return chosen
+    learned = min(0.5, max(_LEARNED_IMAGES, _LEARNED_A_CLASS * len(train.class_names)) / len(sample))
+    trial = _Trial(*sample.hold_out(1 - learned, derive_seed(seed, "augmentation")), window, worker, seed)
+    losses = trial.losses(chosen)
+    for kind in wanted.undecided:
+        more = structs.replace(chosen, **{kind: amounts[kind]})
+        new = trial.losses(more)
+        allowed = _TOLERANCE[kind] * (losses.mean() + _SMALL_LOSS)
+        if (new - losses).mean() < allowed and not _harms_a_class(new - losses, trial.held_out.labels):
+            chosen, losses = more, new
+    console.say(f"Augmentation: {chosen.describe()} (chosen on {len(trial.held_out):,} validation images).")
+    return chosen
+
+
+def _harms_a_class(rises: Floats, labels: Integers) -> bool:
+    """Two arrows among many classes hardly move the mean loss."""
+    counts = np.maximum(np.bincount(labels), 1)
+    means = np.bincount(labels, rises) / counts
+    errors = np.sqrt(np.bincount(labels, np.square(rises - means[labels]))) / counts
+    return bool(((means - 3 * errors > _HARM) & (counts >= 8)).any())
+
+
+class _Trial:
+    def __init__(self, train: Split, held_out: Split, window: tuple[View, Geometry], worker: Worker, seed: int) -> None:
+        self.held_out, self._train, self._seed = held_out, train, (seed, "trial")
+        self._feeds = worker.feed(train.images), worker.feed(held_out.images)
+        self._plain = UNCHANGED.draw(np.arange(len(held_out)), train.image_shape)
+        classes = len(train.class_names)
+        empty = Bank.empty(*window, classes, _LITERALS)
+        sliced = see([empty], vary(train.images, draw_epoch(train, UNCHANGED, *self._seed)[:LINE_BITS]))
+        images = np.arange(max(_FEWEST_CLAUSES, _WEIGHTS // classes)) % LINE_BITS
+        self._start = Fit([seeds(empty, sliced, images, *self._seed)], np.zeros(classes, np.int64))
+
+    def losses(self, augmentation: Augmentation) -> Floats:
+        fit, paces = self._start, np.linspace(2, 0, _EPOCHS + 1).tolist()
+        for epoch in range(_EPOCHS):
+            variations = draw_epoch(self._train, augmentation, *self._seed, epoch)
+            fit, _ = refit(fit, self._feeds[0], variations, self._train.labels, (paces[epoch], paces[epoch + 1]))
+        sums = sums_of(fit.banks, all_weights(fit.banks) * ONE, self._feeds[1], self._plain)
+        return calibrate(sums - sums.mean(0) + fit.centre, self.held_out.labels)[1]
