@@ -23,32 +23,36 @@ _COMPASS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)
 
 
 def edges(
-    shape: Shape, *, signed: bool = True, span: _Span = 2, levels: _Levels = 3, shrink: _Shrink = 0
+    shape: Shape, *, signed: bool = True, span: _Span = 2, levels: _Levels = 3, halve: bool = True, shrink: _Shrink = 0
 ) -> Operations:
     """How strong the edges are in each of eight directions, or in four if not `signed`."""
-    image = _Image(shape, shrink)
+    image = _Image(shape, shrink, halve)
     fold = () if signed else (Mix(tuple(_unit(k, 4) * 2 for k in range(4))),)
     return image.pooled((*image.luma, *_directions(), *fold, *image.pool(span), _strong(levels)))
 
 
-def lines(shape: Shape, *, span: _Span = 2, levels: _Levels = 3, shrink: _Shrink = 0) -> Operations:
+def lines(shape: Shape, *, span: _Span = 2, levels: _Levels = 3, halve: bool = True, shrink: _Shrink = 0) -> Operations:
     """How strong the thin lines are, light and dark, in each of four directions."""
-    image = _Image(shape, shrink)
+    image = _Image(shape, shrink, halve)
     return image.pooled((*image.luma, _ridges(), *_both_signs(4), *image.pool(span), _strong(levels)))
 
 
-def texture(shape: Shape, *, span: _Span = 2, levels: _Levels = 4, shrink: _Shrink = 0) -> Operations:
+def texture(
+    shape: Shape, *, span: _Span = 2, levels: _Levels = 4, halve: bool = True, shrink: _Shrink = 0
+) -> Operations:
     """How strong the light and the dark spots are, and the roughness in each of four directions."""
-    image = _Image(shape, shrink)
+    image = _Image(shape, shrink, halve)
     return image.pooled(
         (*image.luma, _less_surround(3), *_both_signs(1), *image.pool(span), _even(levels)),
         (*image.luma, _ridges(), Absolute(), *image.pool(1), _even(levels)),
     )
 
 
-def colour(shape: Shape, *, span: _Span = 2, levels: _Levels = 2, shrink: _Shrink = 0) -> Operations:
+def colour(
+    shape: Shape, *, span: _Span = 2, levels: _Levels = 2, halve: bool = True, shrink: _Shrink = 0
+) -> Operations:
     """How strongly each opponent colour rises and falls, across and down, beside the edges' directions."""
-    image = _Image(shape, shrink)
+    image = _Image(shape, shrink, halve)
     changes = (
         (*channel, _gradient(_SLOPE), *_both_signs(2), *image.pool(span), _strong(levels))
         for channel in image.opponents or [image.luma]
@@ -73,7 +77,7 @@ def contrast(shape: Shape, *, levels: _Levels = 8, shrink: _Shrink = 0) -> Opera
 class _Image:
     """The operations that give an image's brightness and opponent colours, at the size that the views work at."""
 
-    def __init__(self, shape: Shape, shrink: int) -> None:
+    def __init__(self, shape: Shape, shrink: int, halve: bool = False) -> None:
         side, channels = min(shape[:2]), shape[2]
         shrink = shrink or max(1, side // _WORKING_SIDE)
         smaller = (BlockSum(shrink), Scale((shrink * shrink - 1).bit_length())) if shrink > 1 else ()
@@ -84,7 +88,7 @@ class _Image:
 
         self.luma: Operations = (*mix(1, 2, 1), Scale(2)) if channels >= 3 else mix(1)
         self.opponents = [mix(1, 0, -1), mix(-1, 2, -1)] if channels >= 3 else []
-        self._halve: Operations = (BlockSum(2),) if side // shrink >= _LEAST_POOLED_SIDE else ()
+        self._halve: Operations = (BlockSum(2),) if halve and side // shrink >= _LEAST_POOLED_SIDE else ()
 
     def pool(self, span: int) -> Operations:
         """Halves the size, then adds up `span` × `span` neighbours."""

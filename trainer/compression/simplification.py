@@ -69,7 +69,8 @@ def _live_and_tight(bank: Bank, channels: int) -> Bank:
     """The literals on one value of one map bound it from below and from above. Only the tightest two count."""
     geometry, present = bank.geometry, bank.literals != NO_LITERAL
     row, column, plane, negated = decode_literals(geometry, np.maximum(bank.literals, 0))
-    source, rank, can_be_0, can_be_1 = (facts[plane] for facts in _plane_facts(bank.view, channels, geometry.planes))
+    sources, ranks, zeros, ones = _plane_facts(bank.view, channels, geometry.planes)
+    source, rank, can_be_0, can_be_1 = sources[plane], ranks[plane], zeros[plane], ones[plane]
     impossible = present & ~np.where(negated, can_be_0, can_be_1)
     present &= np.where(negated, can_be_1, can_be_0)
 
