@@ -131,7 +131,9 @@ def compress(
 
     check_not_input(output, model_path, data)
     settings = {name: value for name, value in options.items() if value is not None}
-    require(not (exact and settings), f"--exact changes no class sum, so it cannot take --{next(iter(settings), '')}")
+    for name, value in settings.items():
+        require(not exact, f"--exact changes no class sum, so it cannot take --{'no-' * (value is False)}{name}")
+    require(not output.is_dir(), f"{output} is a folder; name a file to write")
     model, dataset = Composite.load(model_path), load_dataset(data)
     if exact:
         simpler = trainer.simplify(model)

@@ -13,6 +13,7 @@ from msgspec import structs
 from clausewright import Geometry, Split
 from clausewright.arrays import Floats, Integers
 from clausewright.console import Console
+from clausewright.errors import require
 from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
@@ -24,7 +25,7 @@ from .compression.refit import ONE, Fit, calibrate, refit, sums_of
 from .devices import Worker
 from .job import spread_sample
 from .randomness import derive_seed
-from .recipe import Recipe
+from .recipe import Recipe, checked
 from .varying import vary
 
 _IMAGES = 4096
@@ -42,6 +43,11 @@ def settle_recipe(
     recipe: Recipe, train: Split, mirror: bool | None, worker: Worker, seed: int, console: Console
 ) -> Recipe:
     """`recipe` with nothing left to decide. `mirror`, if given, replaces the mirroring of every augmentation."""
+    for specialist in recipe.specialists:
+        require(
+            not (specialist.mirror and mirror is False),
+            f"mirroring is off, but specialist {specialist.name!r} has mirror = true; change the recipe, or allow it",
+        )
 
     @cache
     def settled(setting: AugmentationLike) -> AugmentationLike:
@@ -59,7 +65,7 @@ def settle_recipe(
 
 def with_mirror(setting: AugmentationLike, mirror: bool | None) -> Augmentation:
     augmentation = as_augmentation(setting)
-    return augmentation if mirror is None else structs.replace(augmentation, mirror=mirror)
+    return augmentation if mirror is None else checked(Augmentation, structs.asdict(augmentation) | {"mirror": mirror})
 
 
 def settle(

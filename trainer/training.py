@@ -82,7 +82,9 @@ def train(
         for job in planned:
             pool.check(job)
         if chosen.compress:
-            check_memory([(job.geometry, job.clause_count) for job in planned], chosen.compress, split, worker)
+            longest = [job.layout.list_capacity(job.recipe.most_literals(job.geometry.literals)) for job in planned]
+            banks = [(job.geometry, job.clause_count, most) for job, most in zip(planned, longest, strict=True)]
+            check_memory(banks, chosen.compress, split, worker)
         path = None if output is None else Path(output)
         # A job on a cluster needs its checkpoints even when nothing is to be kept.
         place = path or (ray and Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model")
@@ -114,8 +116,8 @@ def train(
             if not keep_checkpoints:
                 for job in planned:
                     checkpoints.discard(job)
-                if run:
-                    run.discard_checkpoint()
+            if run:
+                run.discard_checkpoint()
     seconds = time.perf_counter() - started
     augmentation = as_augmentation((chosen.compress or specialists[0]).augment)
     return Training(model, follower.curve(), pool.device, seconds, sum(left.values()) / seconds, sizes, augmentation)

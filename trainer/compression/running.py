@@ -73,7 +73,8 @@ def compress(
     train, test = train.with_classes(model.class_names), test and test.with_classes(model.class_names)
     check_classes(train)
     worker = local_worker(device, threads)
-    check_memory([(each.clauses.geometry, len(each.clauses)) for each in model.specialists], recipe, train, worker)
+    parts = [specialist.clauses for specialist in model.specialists]
+    check_memory([(part.geometry, len(part), int(part.lengths.max())) for part in parts], recipe, train, worker)
 
     with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
         first = model.specialists[0]
@@ -89,7 +90,7 @@ def compress(
 
 
 def check_memory(
-    banks: Sequence[tuple[Geometry, int]], recipe: CompressionRecipe, train: Split, worker: Worker
+    banks: Sequence[tuple[Geometry, int, int]], recipe: CompressionRecipe, train: Split, worker: Worker
 ) -> None:
     needed = peak_bytes(banks, recipe.clauses or 0, train, worker.threads)
     check_room("compression", needed, available_memory(), "this host")
@@ -114,6 +115,7 @@ class Run:
         self._path = checkpoints and checkpoints.path_for(checkpoint.banks_digest(self._banks), recipe, seed)
         self._scored = spread_sample(train, _TRAIN_IMAGES), test and spread_sample(test, _TEST_IMAGES)
         feed = worker.feed(train.images)
+        recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
         self._compressor = Compressor(model, train, recipe, as_augmentation(recipe.augment), feed, worker.threads)
 
     def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:

@@ -126,7 +126,7 @@ def _open_slots(s: Scratch, totals: Integers) -> int:
             images &= images - 1
             helps, repeats = s.repeats[image] < 0, min(abs(s.repeats[image]), MOST_REPEATS)
             s.slot_of[image] = slot
-            store(s.rows, count, splat(2 * slot + helps, LANES))
+            store(s.rows, count, splat(slot // LINE * 2 + helps, LANES))  # bytes could pass 31 bits
             slot, count, helped = slot + pitch, count + repeats, helped + repeats * helps
     store(s.rows, count, splat(0, LANES))  # slot 0 stays zero, to fill the last eight
     for start in range(pitch, slot, pitch):
@@ -184,8 +184,8 @@ def _add_three(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
 @inlined
 def _add_pair(ones: Vector, slots: Bytes, column: int, rows: Integers, at: int) -> tuple[Vector, Vector]:
     first, second = rows[np.uint64(at)], rows[np.uint64(at + 1)]
-    a = load(slots, (first >> 1) + column, ones) ^ -(first & 1)
-    return _add_three(ones, a, load(slots, (second >> 1) + column, ones) ^ -(second & 1))
+    a = load(slots, (first >> 1) * LINE + column, ones) ^ -(first & 1)
+    return _add_three(ones, a, load(slots, (second >> 1) * LINE + column, ones) ^ -(second & 1))
 
 
 @inlined
