@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from clausewright.arrays import Images, Words
 from clausewright.errors import require
 from clausewright.parallel import thread_count
@@ -26,19 +28,26 @@ class Worker:
     def device(self) -> str:
         return "cpu" if self.gpu is None else "cuda"
 
-    def learner(self, machine: Machine, images: Words) -> Learner:
+    def learner(self, machine: Machine, images: Words | None = None) -> Learner:
+        """Without packed `images`, it has none until `look_at`."""
+        if images is None:
+            images = np.empty((0, 2, machine.layout.string_words), np.uint32)
         if self.gpu is None:
             from .cpu.learner import CpuLearner
 
             return CpuLearner(machine, images, self.threads)
         from .gpu.learner import GpuLearner
 
-        return GpuLearner(machine, images, self.gpu)
+        return GpuLearner(machine, images, self.threads, self.gpu)
 
     def feed(self, images: Images) -> "Feed":
-        from .compression.feed import CpuFeed
+        if self.gpu is None:
+            from .compression.feed import CpuFeed
 
-        return CpuFeed(images, self.threads)
+            return CpuFeed(images, self.threads)
+        from .gpu.feed import GpuFeed
+
+        return GpuFeed(images, self.threads, self.gpu)
 
 
 @dataclass(frozen=True)

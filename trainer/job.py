@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from clausewright import ClausewrightError, Composite, Dataset, Geometry, Specialist, Split, evaluate
-from clausewright.arrays import Images, Integers, Words
+from clausewright.arrays import Images, Integers, Shape, Words
 from clausewright.errors import naming, require
 from clausewright.limits import MAX_CLASSES, MAX_CLAUSES
 from clausewright.parallel import Progress, batches
@@ -18,7 +18,6 @@ from .augmentation import UNCHANGED, Variations, as_augmentation, mirrored
 from .devices import Worker
 from .layout import Layout
 from .machine import Machine, frozen_clauses
-from .packing import blank_strings
 from .randomness import derive_seed
 from .recipe import SpecialistRecipe
 
@@ -97,6 +96,7 @@ class Job:
     classes: int
     images_per_epoch: int
     run_seed: int
+    image_shape: Shape
 
     @staticmethod
     def plan(recipe: SpecialistRecipe, train: Split, seed: int) -> "Job":
@@ -112,7 +112,7 @@ class Job:
             geometry = recipe.geometry(train.image_shape)
             view = recipe.make_view().fitted(train.images)
             _check_view_varies(view, train.images)
-        return Job(recipe, view, geometry, classes, len(train) * (1 + recipe.mirror), seed)
+        return Job(recipe, view, geometry, classes, len(train) * (1 + recipe.mirror), seed, train.image_shape)
 
     @property
     def clause_count(self) -> int:
@@ -149,7 +149,7 @@ class Job:
             machine.automata[...], machine.weights[...] = saved.automata, saved.weights
             del saved
         last_checkpoint = time.monotonic()
-        learner = worker.learner(machine, blank_strings(self.layout, self.images_per_epoch))
+        learner = worker.learner(machine)
         first, augmentation = len(curve) + 1, as_augmentation(recipe.augment)
         labels = np.tile(data.train.labels, 1 + recipe.mirror)
         for number in range(first, recipe.epochs + 1):

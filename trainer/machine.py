@@ -46,7 +46,7 @@ class Learner(Protocol):
     """A kernel that is bound to one machine and its packed training images."""
 
     def look_at(self, view: View, images: Images, variations: Variations) -> None:
-        """Replaces the packed images with as many `variations` of `images`."""
+        """Replaces the packed images with `variations` of `images`, which do not change from call to call."""
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         """Runs one epoch, after which the machine's arrays are up to date."""

@@ -1,12 +1,20 @@
 """How much memory a job will take, and how much there is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 
 import psutil
 
+from clausewright import Split
 from clausewright.errors import require
+from clausewright.simd import LINE
+from clausewright.transposition import LINE_BITS
+from clausewright.views import View
 
+from .devices import Worker
+from .gpu.chunks import least_chunk_bytes
 from .job import Job
 from .machine import SLICES
 
@@ -14,6 +22,11 @@ _BYTES_PER_STEP = 192  # an epoch's variations, order, draws and sorting
 _BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
 _BYTES_PER_THREAD = 48 << 20  # a batch of planes
 _SPILLED_TILES = 512  # more than the blocks resident on any GPU
+_GPU_BYTES_PER_WEIGHT = 48  # the refit's arrays, and a step's temporaries
+_GPU_BYTES_PER_CLAUSE = 2 * LINE + 320  # two batches' outputs, and its literals and box
+_GPU_BYTES_PER_SUM = 64  # of a batch, with the temporaries of its probabilities
+_GPU_BYTES_PER_IMAGE = 32  # its answer and its miss
+_SUMMED_IMAGES = 4096  # whose class sums are kept together
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -36,7 +49,22 @@ def footprint(job: Job, threads: int) -> Footprint:
     scratch = threads * (_BYTES_PER_THREAD + tile + 64 * layout.string_words)
     # Resuming holds the automata twice, but before the rest exists.
     host = automata + max(automata, lists + images + frozen + scratch)
-    return Footprint(host, automata + lists + images + _SPILLED_TILES * tile)
+    pixels = job.images_per_epoch // (1 + recipe.mirror) * prod(job.image_shape)
+    viewing = pixels + least_chunk_bytes([job.view], job.image_shape)
+    return Footprint(host, automata + lists + images + viewing + _SPILLED_TILES * tile)
+
+
+def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worker: Worker) -> None:
+    """Refuses a compression, of at most `clauses` on `views`, that would not fit on the worker's GPU if it has one."""
+    if worker.gpu is None:
+        return
+    from .gpu.viewer import free_bytes
+
+    classes = len(train.class_names)
+    needed = train.images.nbytes + len(train) * _GPU_BYTES_PER_IMAGE + least_chunk_bytes(views, train.image_shape)
+    needed += clauses * (classes * _GPU_BYTES_PER_WEIGHT + _GPU_BYTES_PER_CLAUSE)
+    needed += classes * (LINE_BITS * _GPU_BYTES_PER_SUM + _SUMMED_IMAGES * 8)
+    check_room("compression", needed, free_bytes(worker.gpu), "the GPU")
 
 
 def available_memory() -> int:

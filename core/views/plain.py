@@ -5,31 +5,71 @@ CuPy takes over NumPy's functions when they are given its arrays, so the same co
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from ..arrays import Shape
+from .declaration import trace
 from .graph import Fold, Graph, Map, Plane, Step, Term, fits
+from .operations import Operations
 
 Array = Any
 """Of NumPy or of CuPy, with the images on the last axis."""
 
 _FOLDS = {Fold.SUM: np.add, Fold.LEAST: np.minimum, Fold.GREATEST: np.maximum}
+_WORKING_MAPS = 8  # the pixels as they were given, and a step's temporaries
 
 
 def compute_planes(graph: Graph, planes: Sequence[Plane], pixels: Array) -> Array:
     """Booleans shaped (planes, height, width, images)."""
+    bits = _compare(graph, planes, pixels)
+    return np.stack([bits[plane] for plane in planes])
+
+
+def compute_views(views: Sequence[Operations], pixels: Array) -> Iterator[Array]:
+    """Each view's planes in turn. What the views have in common is computed once."""
+    graph, traced = _trace_all(tuple(views), len(pixels))
+    bits = _compare(graph, [plane for planes in traced for plane in planes], pixels)
+    return (np.stack([bits[plane] for plane in planes]) for planes in traced)
+
+
+def peak_bytes(views: Sequence[Operations], shape: Shape) -> int:
+    """An estimate from above of what `compute_views` holds for each image."""
+    graph, traced = _trace_all(tuple(views), shape[2])
+    sources = [plane.source for planes in traced for plane in planes]
+    order = graph.order(list(dict.fromkeys(sources)))
+    last_uses = graph.last_uses(order)
+
+    def size(values: Map) -> int:
+        return prod(values.size(*shape[:2])) * (4 if values.wide else 2)
+
+    held = most = sum(map(size, graph.pixels))
+    for result in order:
+        held += size(result)
+        most = max(most, held)
+        held -= sum(map(size, _spent(graph, result, last_uses)))
+    return most + 4 * _WORKING_MAPS * prod(shape[:2]) + 2 * sum(prod(each.size(*shape[:2])) for each in sources)
+
+
+@lru_cache(maxsize=16)
+def _trace_all(views: tuple[Operations, ...], channels: int) -> tuple[Graph, list[list[Plane]]]:
+    graph = Graph(channels)
+    return graph, [trace(operations, graph) for operations in views]
+
+
+def _compare(graph: Graph, planes: Sequence[Plane], pixels: Array) -> dict[Plane, Array]:
     levels = defaultdict(set)
     for source, level in planes:
         levels[source].add(level)
-    bits = {
+    return {
         Plane(source, level): values >= (np.int16(level) if fits([level], 16) else np.int32(level))
         for source, values in compute_maps(graph, list(levels), pixels)
         for level in levels[source]
         if level is not None
     }
-    return np.stack([bits[plane] for plane in planes])
 
 
 def compute_maps(graph: Graph, wanted: Sequence[Map], pixels: Array) -> Iterator[tuple[Map, Array]]:
@@ -39,13 +79,16 @@ def compute_maps(graph: Graph, wanted: Sequence[Map], pixels: Array) -> Iterator
     last_uses = graph.last_uses(order)
     yield from ((channel, values[channel]) for channel in graph.pixels if channel in keep)
     for result in order:
-        step = graph.steps[result]
-        values[result] = _compute(step, result, values)
+        values[result] = _compute(graph.steps[result], result, values)
         if result in keep:
             yield result, values[result]
-        for spent in (*step.sources, result):
-            if last_uses.get(spent, result) == result:
-                del values[spent]
+        for spent in _spent(graph, result, last_uses):
+            del values[spent]
+
+
+def _spent(graph: Graph, result: Map, last_uses: dict[Map, Map]) -> list[Map]:
+    """The maps that no step after that of `result` reads."""
+    return [each for each in (*graph.steps[result].sources, result) if last_uses.get(each, result) == result]
 
 
 def _compute(step: Step, result: Map, values: dict[Map, Array]) -> Array:
@@ -60,14 +103,18 @@ def _compute(step: Step, result: Map, values: dict[Map, Array]) -> Array:
 
 
 def _product(term: Term, values: Array, stride: int, number: type[np.signedinteger[Any]]) -> Array:
-    height, width = values.shape[:2]
-    moved = values[_places(height, stride, term.down)][:, _places(width, stride, term.right)]
-    moved = moved.astype(number, copy=False)
+    moved = _moved(_moved(values, 0, stride, term.down), 1, stride, term.right).astype(number, copy=False)
     return moved if term.weight == 1 else moved * number(term.weight)
 
 
-def _places(side: int, stride: int, offset: int) -> Any:
-    """A slice where no place is past the border, since that needs no copy."""
+def _moved(values: Array, axis: int, stride: int, offset: int) -> Array:
+    """It takes only slices, since a GPU would have to be sent an array of indices."""
+    side, before = values.shape[axis], (slice(None),) * axis
     if 0 <= offset < stride:
-        return slice(offset, side - side % stride, stride)
-    return np.clip(np.arange(side // stride) * stride + offset, 0, side - 1)
+        return values[(*before, slice(offset, side - side % stride, stride))]
+    # Only a step with a stride of 1 looks past the border.
+    past = min(abs(offset), side)
+    inner, border = (slice(past, side), slice(side - 1, side)) if offset > 0 else (slice(side - past), slice(1))
+    repeated = np.broadcast_to(values[(*before, border)], (*values.shape[:axis], past, *values.shape[axis + 1 :]))
+    parts = [values[(*before, inner)], repeated]
+    return np.concatenate(parts if offset > 0 else parts[::-1], axis)

@@ -9,11 +9,8 @@ from hypothesis import strategies as st
 
 from clausewright import Geometry
 from clausewright.trainer import train
-from clausewright.trainer.devices import Gpu
 from clausewright.trainer.gpu import program
 from clausewright.trainer.layout import Layout
-from clausewright.trainer.pools import local
-from support.cuda import emulated_cupy
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -23,14 +20,14 @@ if sys.platform != "linux":
 from cupy_backends.cuda.libs import nvrtc
 
 from clausewright.trainer.gpu import learner
+from support.cuda.emulation import emulate, kernel_names
 
-make_learner = partial(learner.GpuLearner, gpu=0)
+make_learner = partial(learner.GpuLearner, threads=1, gpu=1)
 
-
-def emulate(monkeypatch, multiprocessors, cooperative=True):
-    cupy = emulated_cupy(multiprocessors, cooperative)
-    monkeypatch.setattr(learner, "cupy", cupy)
-    return cupy.launches
+GEOMETRIES = {name: CASES[name][0] for name in ("thermometer", "128×128", "one pixel")}
+GEOMETRIES["spilled tile"] = Geometry(64, 64, 20, 5, 5)
+SOURCES = {name: program.source(Layout(each), 64) for name, each in GEOMETRIES.items()}
+SOURCES["bits"] = program.bits_source()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -64,22 +61,19 @@ def test_blocks_that_wait_for_each_other_are_resident_together(classes, pairs, r
 
 
 @pytest.mark.parametrize("architecture", ["75", "86", "90", "120"])
-@pytest.mark.parametrize(
-    "geometry",
-    [CASES["thermometer"][0], CASES["128×128"][0], CASES["one pixel"][0], Geometry(64, 64, 20, 5, 5)],
-)
-def test_nvrtc_compiles_it(geometry, architecture):
-    compilation = nvrtc.createProgram(program.source(Layout(geometry), 64), "kernel.cu", [], [])
+@pytest.mark.parametrize("name", SOURCES)
+def test_nvrtc_compiles_it(name, architecture):
+    compilation = nvrtc.createProgram(SOURCES[name], "kernel.cu", [], [])
     try:
         nvrtc.compileProgram(compilation, ["-std=c++17", f"-arch=sm_{architecture}"])
     finally:
         assert not nvrtc.getProgramLog(compilation)
     binary = nvrtc.getCUBIN(compilation)
-    assert binary.startswith(b"\x7fELF") and b"walk" in binary
+    assert binary.startswith(b"\x7fELF") and kernel_names(SOURCES[name])
+    assert all(kernel.encode() in binary for kernel in kernel_names(SOURCES[name]))
 
 
 def test_training_on_the_gpu_gives_the_cpus_model(monkeypatch, tmp_path):
     launches = emulate(monkeypatch, multiprocessors=3)
-    monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", 10**10), Gpu(1, "b", 10**10)], ""))
     on_gpu, on_cpu = (train(small_digits().train[:40], small_recipe(2), device=device) for device in ("auto", "cpu"))
     assert launches and model_bytes(on_gpu.model, tmp_path) == model_bytes(on_cpu.model, tmp_path)

@@ -1,10 +1,12 @@
-"""The CUDA kernel on a real GPU, where there is one."""
+"""The CUDA kernels on a real GPU, where there is one."""
 
 import pytest
 
 from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.devices import Worker, find_gpus
+from clausewright.trainer.gpu import chunks
+from support.cuda.agreement import CHECKS, assert_compressed_models_agree
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -26,3 +28,15 @@ def test_the_kernel_equals_the_oracle(case, worn):
 def test_the_device_does_not_change_the_model(tmp_path):
     on_gpu, on_cpu = (train(small_digits(), small_recipe(), clauses_per_class=400, device=d) for d in ("cuda", "cpu"))
     assert on_gpu.device == "cuda" and model_bytes(on_gpu.model, tmp_path) == model_bytes(on_cpu.model, tmp_path)
+
+
+@pytest.mark.parametrize("small_chunks", [False, True])
+@pytest.mark.parametrize("check", CHECKS)
+def test_augmentation_and_the_refit_equal_the_cpus(check, small_chunks, monkeypatch):
+    if small_chunks:
+        monkeypatch.setattr(chunks, "_MOST_BYTES", 1_000_000)
+    CHECKS[check](Worker(2, gpu=gpus[-1].index))
+
+
+def test_an_augmented_and_compressed_model_is_the_cpus(tmp_path):
+    assert_compressed_models_agree(tmp_path)

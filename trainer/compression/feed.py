@@ -1,6 +1,7 @@
 """Gives the refit its clause outputs, and their products, on a device."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ from .bank import BankMatcher, Banks, see
 
 class Feed(Protocol):
     """Some training images on a device. Every device gives the same integers."""
+
+    def current(self) -> AbstractContextManager[object]:
+        """The other methods, and all arithmetic on their arrays, run inside this."""
 
     def put(self, array: NDArray[Any]) -> Array:
         """A copy on the device."""
@@ -40,6 +44,9 @@ class CpuFeed:
 
     def __init__(self, images: Images, threads: int) -> None:
         self._images, self._threads = images, threads
+
+    def current(self) -> AbstractContextManager[object]:
+        return nullcontext()
 
     def put(self, array: NDArray[Any]) -> Array:
         return array.copy()

@@ -27,6 +27,7 @@ _RATE = 0.78
 _MOMENTUM = 0.9
 _LEAST_VARIANCE = 0.01  # so that a rare clause's few images do not throw its weights about
 _LEAST_ERROR = 0.004
+_LEAST_WEIGHT = 2.0**-64  # a GPU flushes denormals to zero, which changes only weights far smaller than this
 _LASSO = 1.0
 
 
@@ -78,51 +79,55 @@ def refit(
     (count, classes), steps = start.shape, len(variations) // LINE_BITS
     rate = _RATE / fit.noise / math.sqrt(max(count, 1)) / LINE_BITS
     answers = labels[variations[:, 0]].reshape(steps, LINE_BITS)
-    weights, centre, decay = feed.put(start * np.float32(ONE)), feed.put(fit.centre), feed.put(_DECAY)
-    velocity, total = np.zeros_like(weights), np.zeros_like(weights)
-    device_answers, class_numbers = feed.put(answers[:, :, None]), feed.put(np.arange(classes))
-    # A last column of ones counts each clause's images.
-    values, firings = feed.put(np.ones((LINE_BITS, classes + 1), np.int32)), feed.put(np.zeros(count, np.int64))
-    misses, squares, averaged = [], [], range(steps // 3, steps)
+    with feed.current():
+        weights, centre, decay = feed.put(start * np.float32(ONE)), feed.put(fit.centre), feed.put(_DECAY)
+        velocity, total = np.zeros_like(weights), np.zeros_like(weights)
+        device_answers, class_numbers = feed.put(answers[:, :, None]), feed.put(np.arange(classes))
+        # A last column of ones counts each clause's images.
+        values, firings = feed.put(np.ones((LINE_BITS, classes + 1), np.int32)), feed.put(np.zeros(count, np.int64))
+        misses, squares, averaged = [], [], range(steps // 3, steps)
 
-    for step, fired in enumerate(feed.outputs(fit.banks, variations)):
-        sums = feed.class_sums(fired, weights.astype(np.int32)).astype(np.int64)
-        errors = probabilities(sums - sums.sum(axis=0) // LINE_BITS + centre, decay)
-        errors -= (class_numbers == device_answers[step]) * ONE
-        misses.append(-errors.min(axis=1))
-        squares.append((errors * errors).sum())
-        mean = (errors.sum(axis=0) + LINE_BITS // 2) // LINE_BITS
-        centre -= mean // 2
-        values[:, :classes] = errors - mean
-        gradient = feed.clause_sums(fired, values)
-        firings += gradient[:, classes]
-        if step == 0:
-            variances = _variances(feed.get(firings), LINE_BITS)
-            gains = (rate / np.sqrt(variances + _LEAST_VARIANCE) * (1 if fixed is None else ~fixed))[:, None]
-            # The lasso acts as a ridge that is stronger on smaller rows, so that no step needs a row's length.
-            pull = _LASSO * sparsity * fit.noise * LINE_BITS / (1 - _MOMENTUM) * np.mean(paces)
-            kept = 1 / (1 + pull * gains * (np.sqrt(variances) / (spread(start) + 1e-6))[:, None])
-            gains, kept = (feed.put(np.repeat(rows.astype(np.float32), classes, 1)) for rows in (gains, kept))
-        change = gradient[:, :classes].astype(np.float32)
-        change *= gains
-        change *= np.float32(paces[0] + (paces[1] - paces[0]) * step / steps)
-        velocity *= np.float32(_MOMENTUM)
-        velocity += change
-        weights -= velocity
-        if sparsity:
-            weights *= kept
-        if step in averaged:
-            total += weights
-        progress(LINE_BITS)
+        for step, fired in enumerate(feed.outputs(fit.banks, variations)):
+            sums = feed.class_sums(fired, weights.astype(np.int32)).astype(np.int64)
+            errors = probabilities(sums - sums.sum(axis=0) // LINE_BITS + centre, decay)
+            errors -= (class_numbers == device_answers[step]) * ONE
+            misses.append(-errors.min(axis=1))
+            squares.append((errors * errors).sum())
+            mean = (errors.sum(axis=0) + LINE_BITS // 2) // LINE_BITS
+            centre -= mean // 2
+            values[:, :classes] = errors - mean
+            gradient = feed.clause_sums(fired, values)
+            firings += gradient[:, classes]
+            if step == 0:
+                variances = _variances(feed.get(firings), LINE_BITS)
+                gains = (rate / np.sqrt(variances + _LEAST_VARIANCE) * (1 if fixed is None else ~fixed))[:, None]
+                # The lasso acts as a ridge that is stronger on smaller rows, so that no step needs a row's length.
+                pull = _LASSO * sparsity * fit.noise * LINE_BITS / (1 - _MOMENTUM) * np.mean(paces)
+                kept = 1 / (1 + pull * gains * (np.sqrt(variances) / (spread(start) + 1e-6))[:, None])
+                gains, kept = (feed.put(np.repeat(rows.astype(np.float32), classes, 1)) for rows in (gains, kept))
+            change = gradient[:, :classes].astype(np.float32)
+            change *= gains
+            change *= np.float32(paces[0] + (paces[1] - paces[0]) * step / steps)
+            velocity *= np.float32(_MOMENTUM)
+            velocity += change
+            weights -= velocity
+            if sparsity:
+                weights *= kept
+            if step in averaged:
+                total += weights
+            progress(LINE_BITS)
 
-    fitted = feed.get(total) / np.float32(len(averaged) * ONE)
-    if fixed is not None:
-        fitted[fixed] = start[fixed]
-    error = float(feed.get(np.stack(squares)).sum(dtype=np.float64)) / ONE**2 / len(variations)
-    measured = by_bank(fit.banks, _variances(feed.get(firings), len(variations)))
-    banks = [replace(bank, variances=own) for bank, own in zip(with_weights(fit.banks, fitted), measured, strict=True)]
-    missed = (feed.get(np.concatenate(misses)) / ONE).astype(np.float32)
-    return replace(fit, banks=banks, centre=feed.get(centre), error=error), missed
+        fitted = feed.get(total) / np.float32(len(averaged) * ONE)
+        fitted[np.abs(fitted) < _LEAST_WEIGHT] = 0
+        if fixed is not None:
+            fitted[fixed] = start[fixed]
+        error = float(feed.get(np.stack(squares)).sum(dtype=np.float64)) / ONE**2 / len(variations)
+        measured = by_bank(fit.banks, _variances(feed.get(firings), len(variations)))
+        banks = [
+            replace(bank, variances=own) for bank, own in zip(with_weights(fit.banks, fitted), measured, strict=True)
+        ]
+        missed = (feed.get(np.concatenate(misses)) / ONE).astype(np.float32)
+        return replace(fit, banks=banks, centre=feed.get(centre), error=error), missed
 
 
 def _variances(firings: Integers, images: int) -> Floats:
@@ -133,9 +138,10 @@ def _variances(firings: Integers, images: int) -> Floats:
 def sums_of(banks: Banks, weights: Integers, feed: Feed, variations: Variations) -> Integers:
     """The class sums of any number of images, with no bias."""
     whole = np.resize(variations, (-(-len(variations) // LINE_BITS) * LINE_BITS, variations.shape[1]))
-    on_device = feed.put(weights.astype(np.int32))
-    sums = np.concatenate([feed.class_sums(fired, on_device) for fired in feed.outputs(banks, whole)])
-    return feed.get(sums)[: len(variations)].astype(np.int64)
+    with feed.current():
+        on_device = feed.put(weights.astype(np.int32))
+        sums = np.concatenate([feed.class_sums(fired, on_device) for fired in feed.outputs(banks, whole)])
+        return feed.get(sums)[: len(variations)].astype(np.int64)
 
 
 def calibrate(sums: Integers, labels: Integers) -> tuple[float, Floats]:

@@ -14,7 +14,7 @@ from clausewright.views import View
 from ..augmentation import Variations
 from ..layout import CHUNK
 from ..machine import Machine
-from ..packing import pack_images
+from ..packing import blank_strings, pack_images
 from ..randomness import Epoch
 from .kernel import list_all, walk
 from .matching import BLOCK
@@ -79,6 +79,8 @@ class CpuLearner:
         )
 
     def look_at(self, view: View, images: Images, variations: Variations) -> None:
+        if len(self._images) != len(variations):
+            self._images = blank_strings(self._machine.layout, len(variations))
         pack_images(self._machine.layout, view, images, variations, self._images, self._threads)
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:

@@ -7,14 +7,15 @@ import cupy
 import numpy as np
 
 from clausewright.arrays import Images, Words
-from clausewright.parallel import Progress
+from clausewright.parallel import Progress, batches
 from clausewright.views import View
 
 from ..augmentation import Variations
 from ..machine import Machine
-from ..packing import blank_strings, pack_images
 from ..randomness import Epoch
 from . import program
+from .launching import BitKernel, resident_blocks
+from .viewer import Viewer
 
 _LAUNCH_SECONDS = 0.25  # well inside a display's watchdog, and quick enough for Ctrl-C
 _FIRST_LAUNCH_STEPS = 8
@@ -41,25 +42,23 @@ def plan_launch(classes: int, clauses_per_class: int, resident_blocks: int, coop
 
 
 class GpuLearner:
-    def __init__(self, machine: Machine, images: Words, gpu: int) -> None:
+    def __init__(self, machine: Machine, images: Words, threads: int, gpu: int) -> None:
         layout, rule, count = machine.layout, machine.rule, machine.clause_count
         self._machine, self._device = machine, cupy.cuda.Device(gpu)
-        self._launch_steps = _FIRST_LAUNCH_STEPS
+        self._threads, self._launch_steps = threads, _FIRST_LAUNCH_STEPS
+        self._viewer: Viewer | None = None
         capacity = layout.list_capacity(machine.most_literals)
         source = program.source(layout, capacity)
         with self._device:
             self._kernel = cupy.RawKernel(source, "walk")
-            attributes = self._device.attributes
-            resident = attributes["MultiProcessorCount"] * cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
-                self._kernel.kernel.ptr, program.MAX_THREADS, 0
-            )
+            resident = resident_blocks(self._kernel, program.MAX_THREADS)
             self._launch = plan_launch(
-                machine.classes, rule.clauses_per_class, resident, bool(attributes["CooperativeLaunch"])
+                machine.classes, rule.clauses_per_class, resident, bool(self._device.attributes["CooperativeLaunch"])
             )
             if self._launch.team_size > 1:
                 self._kernel = cupy.RawKernel(source, "walk", enable_cooperative_groups=True)
 
-            self._images = cupy.asarray(images)
+            self._images, self._pack_strings = cupy.asarray(images), BitKernel("pack_strings")
             tables = machine.coins, layout.literal_offsets().astype(np.uint32), layout.blank_tile()
             self._tables = [cupy.asarray(table) for table in tables]
             self._automata, self._weights = cupy.asarray(machine.automata), cupy.asarray(machine.weights)
@@ -72,10 +71,18 @@ class GpuLearner:
             self._spilled_tiles = cupy.empty(spilled, np.uint32)
 
     def look_at(self, view: View, images: Images, variations: Variations) -> None:
-        packed = blank_strings(self._machine.layout, len(variations))
-        pack_images(self._machine.layout, view, images, variations, packed, 1)
+        string_words = self._machine.layout.string_words
         with self._device:
-            self._images = cupy.asarray(packed)
+            if self._viewer is None or self._viewer.images is not images:
+                self._viewer = Viewer(images, self._threads)
+            if len(self._images) != len(variations):
+                self._images = cupy.empty((len(variations), 2, string_words), np.uint32)
+            for chunk in batches(len(variations), self._viewer.chunk_images([view])):
+                lines, strings = self._viewer.lines([view], variations[chunk])[view], self._images[chunk]
+                planes, height, width, line_bytes = lines.shape
+                sizes = len(strings), line_bytes // 4, planes, height * width, string_words
+                self._pack_strings(strings.size, (lines, strings), *sizes)
+            self._device.synchronize()  # so that `learn` times only its own launches
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         machine, rule, launch = self._machine, self._machine.rule, self._launch

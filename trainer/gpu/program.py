@@ -1,12 +1,16 @@
-"""The CUDA source for one shape of machine."""
+"""The CUDA sources, with their constants."""
 
+from collections.abc import Mapping
 from importlib.resources import files
+
+from clausewright.transposition import LINE_BITS
 
 from .. import randomness
 from ..layout import Layout
 from ..machine import SLICES
 
 MAX_THREADS = 1024
+SHARE_CLAUSES = 128  # that one thread adds up for a class sum
 _SHARED_TILE_WORDS = 10 * 1024  # with the queue, within the 48 KB that every GPU gives a block
 
 
@@ -16,6 +20,7 @@ def tile_is_shared(layout: Layout) -> bool:
 
 
 def source(layout: Layout, capacity: int) -> str:
+    """The learning rule, for one shape of machine."""
     geometry = layout.geometry
     integers = {
         "WIDTH": geometry.width,
@@ -37,6 +42,14 @@ def source(layout: Layout, capacity: int) -> str:
         "MAX_THREADS": MAX_THREADS,
     }
     draws = ("COIN_WORDS", "CLAUSE_STRIDE", "CHANCE_BITS", "WEIGHT_DRAW", "PATCH_DRAW", "COIN_DRAW")
-    lines = [f"#define {name} {value}" for name, value in integers.items()]
-    lines += [f"#define {name} {getattr(randomness, name)}u" for name in draws]
-    return "\n".join([*lines, files(__package__).joinpath("kernel.cu").read_text(encoding="utf-8")])
+    return _with_constants("kernel.cu", integers | {name: f"{getattr(randomness, name)}u" for name in draws})
+
+
+def bits_source() -> str:
+    """The kernels on bit-sliced images, for every shape."""
+    return _with_constants("bits.cu", {"BATCH_IMAGES": LINE_BITS, "SHARE_CLAUSES": SHARE_CLAUSES})
+
+
+def _with_constants(file: str, constants: Mapping[str, object]) -> str:
+    lines = [f"#define {name} {value}" for name, value in constants.items()]
+    return "\n".join([*lines, files(__package__).joinpath(file).read_text(encoding="utf-8")])

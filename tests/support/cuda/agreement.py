@@ -1,0 +1,133 @@
+"""Checks that a GPU's augmentation and refit equal the CPU's. The GPU may be real or emulated."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from clausewright import Geometry
+from clausewright.trainer import train
+from clausewright.trainer.augmentation import Augmentation, mirrored
+from clausewright.trainer.compression.bank import NO_LITERAL, Bank, all_variances, all_weights, clause_count
+from clausewright.trainer.compression.refit import ONE, Fit, refit, sums_of
+from clausewright.trainer.devices import Worker
+from clausewright.trainer.machine import Machine
+from clausewright.views import BlockSum, Compare, Scale, Stencil, StreamingView, make_view
+from support.learning import rule
+from support.training import model_bytes, small_digits, small_recipe
+
+CPU = Worker(2)
+MOVED, WARPED = Augmentation(mirror=True, shift=2, light=0.5), Augmentation(mirror=True, shift=30, light=1, warp=0.5)
+WIDE = StreamingView("wide", (Stencil((900,) * 15, (1, -70, 3)), BlockSum(2), Scale(3), Compare((-(7**8), -(5**10)))))
+
+# name: image shape, view, augmentation, images
+LOOKS = {
+    "grey": ((8, 8, 1), "thermometer", MOVED, 32),
+    "colour": ((16, 16, 3), "colour", MOVED, 35),
+    "non-square": ((7, 13, 3), "lines", MOVED, 9),
+    "warp": ((17, 20, 4), "texture", WARPED, 50),
+    "32 bits, and taps past both borders": ((5, 9, 2), WIDE, WARPED, 20),
+    "one pixel": ((1, 1, 1), "thermometer", WARPED, 3),
+    "host view": ((9, 6, 3), "otsu", WARPED, 150),
+}
+# clauses in each bank, classes
+BANKS = [((131, 0, 7, 30), 17), ((0, 1, 0, 0), 2), ((0, 0, 0, 0), 3)]
+
+
+def random_images(count, shape):
+    return np.random.default_rng(0).integers(256, size=(count, *shape), dtype=np.uint8)
+
+
+def fitted_view(view, images):
+    view = (make_view(view) if isinstance(view, str) else view).fitted(images)
+    height, width, planes = view.output_shape(images.shape[1:])
+    return view, Geometry(height, width, planes, min(height, 2), min(width, 3))
+
+
+def random_banks(images, counts, classes):
+    rng, banks = np.random.default_rng(1), []
+    for name, count in zip(("edges", "threshold", "otsu", "colour"), counts, strict=True):
+        view, geometry = fitted_view(name, images)
+        literals = rng.integers(2 * geometry.pixel_features, size=(count, 5), dtype=np.int32)
+        literals[np.arange(5) >= rng.integers(1, 6, size=(count, 1))] = NO_LITERAL
+        ends = [rng.integers(side + 1, size=(count, 2)) for side in (geometry.patch_rows, geometry.patch_columns)]
+        boxes = np.concatenate(np.sort(ends), axis=1).astype(np.int16)
+        boxes[:1] = 0, 1, 0, 1
+        weights = rng.normal(0, 0.1, (count, classes)).astype(np.float32)
+        banks.append(Bank(name, view, geometry, {}, literals, boxes, weights, np.ones(count, np.float32)))
+    return banks
+
+
+def varied_task(counts, classes, length):
+    images = random_images(50, (6, 9, 3))
+    return images, random_banks(images, counts, classes), WARPED.draw(np.arange(length) % 50, images.shape[1:])
+
+
+def strings(worker, shape, name, augmentation, count):
+    images = random_images(count, shape)
+    view, geometry = fitted_view(name, images)
+    learners = [each.learner(Machine(geometry, rule(), 2, 0)) for each in (CPU, worker)]
+    for epoch in range(2):
+        own = augmentation.draw(np.arange(count), shape, epoch)
+        for learner in learners:
+            learner.look_at(view, images, np.concatenate([own, mirrored(own, shape[1])]))
+        expected = learners[0]._images
+        with learners[1]._device:
+            np.testing.assert_array_equal(learners[1]._images.get(), expected)
+        assert (expected != expected[0]).any()
+
+
+def outputs_and_products(worker, counts, classes):
+    images, banks, variations = varied_task(counts, classes, 1024)
+    rng = np.random.default_rng(2)
+    weights, values = (
+        rng.integers(-(2**31), 2**31, (rows, classes), dtype=np.int32) for rows in (clause_count(banks), 512)
+    )
+
+    def results(feed):
+        with feed.current():
+            return [
+                feed.get(array)
+                for fired in feed.outputs(banks, variations)
+                for array in (
+                    fired,
+                    feed.class_sums(fired, feed.put(weights)),
+                    feed.clause_sums(fired, feed.put(values)),
+                )
+            ]
+
+    expected = results(CPU.feed(images))
+    assert len(expected) == 6 and expected[0].any() == any(counts)
+    for got, wanted in zip(results(worker.feed(images)), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def refit_epoch(worker, paces=(1.0, 0.3), scale=1, **options):
+    images, banks, variations = varied_task((40, 0, 7, 10), 5, 2048)
+    start = Fit([replace(bank, weights=scale * bank.weights) for bank in banks], np.arange(5) * 1000 - 2000)
+
+    def results(feed):
+        fit, misses = refit(start, feed, variations, np.arange(len(images)) % 5, paces, **options)
+        sums = sums_of(fit.banks, all_weights(fit.banks) * ONE, feed, variations[:600])
+        return all_weights(fit.banks), all_variances(fit.banks), fit.centre, np.array(fit.error), misses, sums
+
+    for got, wanted in zip(results(worker.feed(images)), results(CPU.feed(images)), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+CHECKS = {
+    **{f"strings: {name}": lambda worker, case=case: strings(worker, *case) for name, case in LOOKS.items()},
+    **{f"products: {counts}": partial(outputs_and_products, counts=counts, classes=n) for counts, n in BANKS},
+    "refit": refit_epoch,
+    "refit: sparse, with fixed clauses": partial(refit_epoch, sparsity=0.05, fixed=np.arange(57) % 3 == 0),
+    "refit: denormal steps": partial(refit_epoch, paces=(1e-39, 1e-39), scale=0),
+}
+
+
+def assert_compressed_models_agree(folder):
+    augment = {"mirror": True, "shift": 1, "light": 0.2, "warp": 0.1}
+    recipe = small_recipe(2, augment=augment, compress={"clauses": 40, "literals": 4, "rounds": 1, "augment": augment})
+    recipe["specialist"] = [{"view": {"name": "adaptive-mean", "block": 3}, "window": 6, "clauses_per_class": 4}]
+    on_gpu, on_cpu = (train(small_digits().train[:40], recipe, device=d, quiet=True) for d in ("cuda", "cpu"))
+    assert on_gpu.device == "cuda" and on_gpu.sizes
+    assert model_bytes(on_gpu.model, folder) == model_bytes(on_cpu.model, folder)
