@@ -17,7 +17,7 @@ from .sample import Sample
 from .scoring import MOST_REPEATS, Stems, count_batch, make_scratch, read_counters
 
 _OPEN_BOX, _KEEP_ALL = 0.2, 0.25  # shares of the moves; the rest drop a literal
-_BATCHES = 32
+_BATCHES = 64
 _DIGITS = (_BATCHES * LINE_BITS * MOST_REPEATS).bit_length()
 _PHASES = 4096
 _NEVER = 1 << 30

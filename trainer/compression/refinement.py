@@ -17,7 +17,7 @@ from .sample import Sample
 from .toggling import accept_changes
 
 _HURDLE = 0.06
-_COUNTED = 30_000  # about so many repeats stand for a whole sample's errors
+_COUNTED = 70_000  # about so many repeats stand for a whole sample's errors
 _MOST_DETAIL = 4.0
 _WAVE = 16
 _FEWEST, _MOST = 32, 384  # clauses in a block: more would leave the cache, and fewer would read a batch for little
