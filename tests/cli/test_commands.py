@@ -8,23 +8,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from clausewright import Composite, evaluate
-from clausewright.cli import main
 from clausewright.trainer import built_in_recipes, load_recipe, train
+from support.commands import assert_one_line_fault, run, run_json
 from support.hardware import need
 from support.training import model_bytes, save_npz, small_digits, small_recipe
-
-
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def run_json(*arguments, status=0):
-    return json.loads(run(*arguments, "--json", status=status).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -154,12 +143,7 @@ def test_verify_says_when_the_verilog_was_not_simulated(files):
 )
 def test_a_fault_is_one_line_and_leaves_nothing(arguments, message, files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    before, words = [file.read_bytes() for file in files], arguments.split()
-    for name, file in zip(("MODEL", "DATA", "RECIPE"), files, strict=True):
-        words = [word.replace(name, str(file)) for word in words]
-    result = run(*words, "--json", "--quiet", status=1)
-    assert message in result.stderr and result.stderr == f"Error: {json.loads(result.stdout)['error']}\n"
-    assert [file.read_bytes() for file in files] == before and not any(tmp_path.iterdir())
+    assert_one_line_fault(arguments, message, files, tmp_path)
 
 
 def test_cuda_without_a_gpu_is_an_error(files, tmp_path):

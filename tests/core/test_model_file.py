@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
-from clausewright import ClausewrightError, Composite, make_view
+from clausewright import Clauses, ClausewrightError, Composite, Geometry, Specialist, make_view
 from clausewright.container import FileFormat
 from clausewright.model_file import MODEL_FORMAT
-from support.models import random_images, random_specialist
+from support.models import composite_of, random_images, random_specialist
 
 SHAPE = (9, 7, 3)
 
@@ -41,6 +41,34 @@ def test_a_model_comes_back_whole(model, saved, tmp_path):
     np.testing.assert_array_equal(loaded.class_sums(images), model.class_sums(images))
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == saved.read_bytes()
+
+
+@pytest.mark.parametrize(("low", "high", "bits"), [
+    (-128, 127, 8), (-129, 0, 16), (0, 128, 16), (-32768, 32767, 16), (-32769, 0, 32), (0, 32768, 32),
+    (-(2**31), 2**31 - 1, 32),
+])  # fmt: skip
+def test_weights_are_saved_in_the_fewest_bits_that_hold_them(low, high, bits, model, tmp_path):
+    weights = np.resize([low, high], 12)
+    replace(model, specialists=(replace(model.specialists[0], weights=weights),)).save(tmp_path / "m")
+    with MODEL_FORMAT.read(tmp_path / "m") as (_, arrays):
+        assert arrays["0.weights"].dtype == f"int{bits}"
+    [loaded] = Composite.load(tmp_path / "m").specialists
+    assert loaded.weights.dtype == np.int32 and loaded.weights.tolist() == weights.tolist()
+
+
+@pytest.mark.parametrize("top", [127, 128, 32767, 32768])
+def test_clauses_at_the_limits_of_a_width_come_back_at_full_width(top, tmp_path):
+    """`top` is the last start, the largest literal and the largest owner."""
+    shape = (130, 258, 1)
+    geometry = Geometry(*shape, 128, 130)
+    boxes = np.array([[0, geometry.patch_rows, 0, min(top, 128)]] * 2)
+    clauses = Clauses(geometry, np.array([0, 1, top]), np.array([top, *[top - 2] * (top - 1)]), boxes)
+    specialist = Specialist("s", make_view("threshold"), clauses, np.array([3, 5]), np.array([top, 0]))
+    composite_of(shape, specialist, classes=top + 1).save(tmp_path / "m")
+    [loaded] = Composite.load(tmp_path / "m").specialists
+    for name, kind in (("starts", np.int64), ("literals", np.int32), ("boxes", np.int16)):
+        np.testing.assert_array_equal(getattr(loaded.clauses, name), getattr(clauses, name).astype(kind), strict=True)
+    np.testing.assert_array_equal(loaded.owners, np.int32([top, 0]), strict=True)
 
 
 def test_a_failed_save_leaves_the_old_file_and_nothing_else(model, tmp_path):
@@ -77,7 +105,7 @@ def test_any_cut_or_changed_byte_is_refused_or_harmless(saved, data):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("0.literals", lambda array: array + 10**6, "literal outside its window"),
+        ("0.literals", lambda array: array + np.int32(10**6), "literal outside its window"),
         ("0.literals", lambda array: array.astype(np.float32), "signed integer arrays"),
         ("0.starts", lambda array: array[::-1], "starts must rise"),
         ("0.boxes", lambda array: array + 9, "box is outside its view"),

@@ -2,7 +2,8 @@ import pytest
 
 from clausewright import ClausewrightError
 from clausewright.trainer import built_in_recipes, load_recipe
-from support.training import small_recipe
+from clausewright.trainer.sizing import sized
+from support.training import small_digits, small_recipe
 
 CLEAN = 's = 5\n\n[[specialist]]\nview = "thermometer"\nwindow = 5\nclauses_per_class = 2000\nT = 3000\n'
 
@@ -11,6 +12,28 @@ CLEAN = 's = 5\n\n[[specialist]]\nview = "thermometer"\nwindow = 5\nclauses_per_
 def test_a_built_in_recipe_survives_saving(name, tmp_path):
     load_recipe(name).save(tmp_path / "r.toml")
     assert load_recipe(tmp_path / "r.toml") == load_recipe(name)
+
+
+@pytest.mark.parametrize("compress", [{}, {"clauses": 9, "bits": 2, "refine": False, "twins": True, "augment": "none"}])
+@pytest.mark.parametrize("augment", ["auto", "none", {"mirror": False, "shift": "auto", "light": 0.1}], ids=str)
+def test_compression_augmentation_and_sizing_survive_saving(compress, augment, tmp_path):
+    recipe = load_recipe(small_recipe(sized_for=700, augment=augment, compress=compress))
+    assert recipe.sized_for == 700 and recipe.compress.augment == compress.get("augment", recipe.specialists[0].augment)
+    recipe.save(tmp_path / "r.toml")
+    assert load_recipe(tmp_path / "r.toml") == recipe
+
+
+def test_sizes_follow_the_images_up_to_those_that_the_recipe_is_for():
+    def sizes(sized_for):
+        recipe = small_recipe(sized_for=sized_for, clauses_per_class=400, T=100, epochs=8, compress={"clauses": 900})
+        adapted = sized(load_recipe(recipe), small_digits().train)
+        first = adapted.specialists[0]
+        return first.clauses_per_class, first.T, adapted.compress.clauses, first.epochs
+
+    assert sizes(None) == sizes(300) == (400, 100, 900, 8)
+    clauses, threshold, total, epochs = sizes(1200)
+    assert clauses < 400 and threshold < 100 and total < 900 and epochs > 8
+    assert sizes(75)[:3] == (400, 100, 900) and sizes(75)[3] < 8
 
 
 def test_the_paper_recipe_is_the_papers_table():
@@ -59,6 +82,11 @@ def test_files_as_editors_save_them(content, tmp_path):
         (CLEAN.replace("[[specialist]]", "[specialist]"), r"start each with \[\[specialist\]\]"),
         (CLEAN + CLEAN[6:], "two specialists are called 'thermometer'"),
         (CLEAN + "budget = ", "Invalid value"),
+        (CLEAN + "augment = { warp = 0.6 }", "warp is 0.6"),
+        (CLEAN + "[compress]\nbits = 1", r"\[compress\]: bits is 1"),
+        (CLEAN + "[compress]\nbit = 4", "no setting called 'bit'"),
+        ("compress = true\n" + CLEAN, r"start it with \[compress\]"),
+        ("sized_for = 0\n" + CLEAN, "sized_for is 0"),
     ],
 )
 def test_a_faulty_recipe_names_its_file_and_the_fault(content, message, tmp_path):
@@ -68,5 +96,5 @@ def test_a_faulty_recipe_names_its_file_and_the_fault(content, message, tmp_path
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(ClausewrightError, match="use a TOML file or one of demo, mnist, noisy-xor, paper"):
+    with pytest.raises(ClausewrightError, match="use a TOML file or one of best, compact, demo, mnist"):
         load_recipe("papr")

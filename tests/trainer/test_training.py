@@ -18,10 +18,14 @@ def test_the_default_recipe_learns_digits():
     assert evaluate(train(digits).model, digits.test).accuracy >= 0.95
 
 
-def test_the_default_recipe_fits_images_smaller_than_its_windows():
+def test_only_a_sized_recipe_fits_its_windows_to_small_images():
     split = small_digits().train
-    model = train(Split(split.images[:, 2:5, 1:7], split.labels, split.class_names), clauses_per_class=4).model
+    small = Split(split.images[:, 2:5, 1:7], split.labels, split.class_names)
+    recipe = small_recipe(specialist=[{"view": "thermometer", "window": 4}, {"view": "edges", "window": 7}])
+    model = train(small, recipe | {"sized_for": 300}).model
     assert [specialist.settings["window"] for specialist in model.specialists] == [[3, 4], [3, 6]]
+    with pytest.raises(ClausewrightError, match="window 4×4 is larger than the 3×6 view"):
+        train(small, recipe)
 
 
 def test_the_thermometer_recipe_reaches_half_of_cifar10_in_one_epoch():

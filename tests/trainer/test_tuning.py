@@ -79,6 +79,16 @@ def test_each_specialist_has_a_study_and_keeps_its_shape(tmp_path):
     assert [s.window for s in tuned[:2]] == [(4, 5), "whole"]
 
 
+def test_a_tuned_recipe_keeps_its_compression_and_has_its_size_and_augmentation_settled(tmp_path):
+    tables = {"compress": {"clauses": 80, "rounds": 1}, "specialist": [{"view": "edges", "window": 9}]}
+    recipe = small_recipe(sized_for=1000, augment={"mirror": "auto"}, epochs=1, **tables)
+    tune(small_digits(), recipe, output=tmp_path / "r.toml", trials=2, epochs=1)
+    tuned = load_recipe(tmp_path / "r.toml")
+    assert tuned.sized_for is None and tuned.compress.augment == tuned.specialists[0].augment
+    assert not tuned.compress.augment.undecided
+    assert train(small_digits(), tuned).model.clause_count <= tuned.compress.clauses < 80
+
+
 def test_a_damaged_study_is_named(tmp_path):
     (tmp_path / "r.study.db").write_text("not a database, but long enough to be taken for one" * 10)
     with pytest.raises(ClausewrightError, match=r"r\.study\.db: file is not a database"):
