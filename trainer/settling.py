@@ -35,8 +35,10 @@ _EPOCHS = 4
 _LITERALS = 3
 _SMALL_LOSS = 0.05
 _HARM = 0.25  # two classes that become one lose log 2 = 0.69
-_TOLERANCE = {"mirror": 0.005, "shift": 0.02, "light": 0.02, "warp": -0.02}
-"""By how much of itself each may raise the loss. Shifts and light pay more in a real model than in the trial."""
+_TOLERATED = {"shift": 0.02, "light": 0.02}
+"""By how much of itself each may raise the loss, as they pay more in a real model than in the trial. The other
+kinds must lower it by more than luck would.
+"""
 
 
 def settle_recipe(
@@ -91,8 +93,10 @@ def settle(
     for kind in wanted.undecided:
         more = structs.replace(chosen, **{kind: amounts[kind]})
         new = trial.losses(more)
-        allowed = _TOLERANCE[kind] * (losses.mean() + _SMALL_LOSS)
-        if (new - losses).mean() < allowed and not _harms_a_class(new - losses, trial.held_out.labels):
+        rises = new - losses
+        luck = 2 * rises.std() / np.sqrt(len(rises))
+        allowed = _TOLERATED[kind] * (losses.mean() + _SMALL_LOSS) if kind in _TOLERATED else -luck
+        if rises.mean() < allowed and not _harms_a_class(rises, trial.held_out.labels):
             chosen, losses = more, new
     console.say(f"Augmentation: {chosen.describe()} (chosen on {len(trial.held_out):,} validation images).")
     return chosen

@@ -84,7 +84,7 @@ def train(
         if chosen.compress:
             longest = [job.layout.list_capacity(job.recipe.most_literals(job.geometry.literals)) for job in planned]
             banks = [(job.geometry, job.clause_count, most) for job, most in zip(planned, longest, strict=True)]
-            check_memory(banks, chosen.compress, split, worker)
+            check_memory([job.view for job in planned], banks, chosen.compress, split, worker)
         path = None if output is None else Path(output)
         # A job on a cluster needs its checkpoints even when nothing is to be kept.
         place = path or (ray and Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model")

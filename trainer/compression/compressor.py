@@ -120,7 +120,8 @@ class Compressor:
         if all(bank.literals.shape[1] == most for bank in banks):
             return banks
         sliced = see(banks, vary(self.train.images, variations[:LINE_BITS]))
-        return [shorten(bank, planes, most, self.threads) for bank, planes in zip(banks, sliced, strict=True)]
+        short = [shorten(bank, planes, most, self.threads) for bank, planes in zip(banks, sliced, strict=True)]
+        return simplified(short, self.train.image_shape[2])[0]
 
 
 def _pruned(banks: Banks, size: int) -> list[Bank]:

@@ -23,12 +23,12 @@ ONE = 1 << 16
 
 _GAP_SHIFT = 8
 _DECAY = np.rint(2**30 * np.exp(-np.arange(21 << _GAP_SHIFT) / (ONE >> _GAP_SHIFT))).astype(np.int64)
-_RATE = 0.78
+_RATE = 1.25
 _MOMENTUM = 0.9
 _LEAST_VARIANCE = 0.01  # so that a rare clause's few images do not throw its weights about
 _LEAST_ERROR = 0.004
 _LEAST_WEIGHT = 2.0**-64  # a GPU flushes denormals to zero, which changes only weights far smaller than this
-_LASSO = 1.0
+_LASSO = 1.5
 
 
 @dataclass(frozen=True, eq=False)

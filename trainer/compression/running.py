@@ -12,12 +12,13 @@ from clausewright import Composite, Dataset, Geometry, Split, evaluate
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.views import View
 
 from ..augmentation import Augmentation, AugmentationLike, as_augmentation
 from ..checkpoints import Checkpoints, open_checkpoints
 from ..devices import Worker, local_worker
 from ..job import CHECKPOINT_SECONDS, check_classes, spread_sample, training_split
-from ..memory import available_memory, check_room
+from ..memory import available_memory, check_gpu_can_refit, check_room
 from ..recipe import checked
 from ..settling import settle, with_mirror
 from . import checkpoint
@@ -74,7 +75,8 @@ def compress(
     check_classes(train)
     worker = local_worker(device, threads)
     parts = [specialist.clauses for specialist in model.specialists]
-    check_memory([(part.geometry, len(part), int(part.lengths.max())) for part in parts], recipe, train, worker)
+    banks = [(part.geometry, len(part), int(part.lengths.max())) for part in parts]
+    check_memory([specialist.view for specialist in model.specialists], banks, recipe, train, worker)
 
     with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
         first = model.specialists[0]
@@ -90,10 +92,15 @@ def compress(
 
 
 def check_memory(
-    banks: Sequence[tuple[Geometry, int, int]], recipe: CompressionRecipe, train: Split, worker: Worker
+    views: Sequence[View],
+    banks: Sequence[tuple[Geometry, int, int]],
+    recipe: CompressionRecipe,
+    train: Split,
+    worker: Worker,
 ) -> None:
     needed = peak_bytes(banks, recipe.clauses or 0, train, worker.threads)
     check_room("compression", needed, available_memory(), "this host")
+    check_gpu_can_refit(views, max(recipe.clauses or 0, sum(count for _, count, _ in banks)), train, worker)
 
 
 class Run:
@@ -126,6 +133,8 @@ class Run:
         more = plan_tail(steps[-1].size, compressor.model.classes, compressor.recipe) if tail else []
         done, fit, sizes = 0, compressor.start(self._banks), list[SizePoint]()
         self._console.say(f"Compressing {start:,} clauses to {wanted:,}, on {self._worker.device}.")
+        if compressor.recipe.twins and compressor.copies == 1:
+            self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
         if self._path and self._path.exists():
             done, fit, sizes = checkpoint.load(self._path, fit)
             self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")

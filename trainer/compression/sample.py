@@ -20,7 +20,7 @@ from .patches import patch_layout
 from .refit import ONE, Fit, probabilities
 
 _FEWEST_IMAGES, MOST_IMAGES = 8192, 32768
-MOST_BYTES = 1 << 30
+MOST_BYTES = 1 << 31
 _EASY_SHARE = 0.05  # even the easiest image has this much of the mean chance
 
 

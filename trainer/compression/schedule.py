@@ -42,7 +42,7 @@ def plan(start: int, target: int, recipe: CompressionRecipe) -> list[Step]:
         sweeps = _sweeps(size) * (near and recipe.refine)
         pruning = size > target
         steps.append(Step(size, _ROUND_PACES, pruning, sweeps, near, sweeps > 0 and not pruning, on_curve=pruning))
-    settling = np.linspace(1, 0, 3 + recipe.rounds // 6).tolist()
+    settling = np.linspace(1, 0, 4 + recipe.rounds // 4).tolist()
     steps += [Step(target, paces) for paces in pairwise(settling)]
     return steps + [Step(target, _FIXING_PACES, fixed_share=share) for share in _FIXED_SHARES]
 
