@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .arrays import Images, Integers
 from .composite import Composite
 from .datasets import Split
 from .errors import require
 from .parallel import Progress, no_progress
+
+_MEAN_IMAGES = 1024
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,25 @@ def evaluate(
     images, labels = model.check_images(split.images), split.with_classes(model.class_names).labels
     count, done, together = len(labels), 0, 0
     alone, without = np.zeros((2, len(model.specialists)), np.int64)
+    means = _mean_sums(model, images, threads)
     for sums in model.batch_sums(images, threads=threads, progress=progress):
         truth, total = labels[done : done + sums.shape[1]], model.vote(sums)
         done += len(truth)
         together += int((total.argmax(1) == truth).sum())
-        alone += (sums.argmax(2) == truth).sum(1)
-        without += ((total - model.multipliers[:, None, None] * sums).argmax(2) == truth).sum(1)
+        own = model.multipliers[:, None, None] * sums - means
+        alone += ((own + means.sum(0) + model.bias).argmax(2) == truth).sum(1)
+        without += ((total - own).argmax(2) == truth).sum(1)
     scores = (
         SpecialistScore(specialist.name, len(specialist.clauses), own / count, (together - rest) / count)
         for specialist, own, rest in zip(model.specialists, alone.tolist(), without.tolist(), strict=True)
     )
     return Evaluation(together / count, count, model.clause_count, tuple(scores))
+
+
+def _mean_sums(model: Composite, images: Images, threads: int | None) -> Integers:
+    """What stands in for a specialist that is left out. Biases offset all of the specialists' mean sums together."""
+    if not any(model.bias):
+        return np.zeros((len(model.specialists), 1, model.classes), np.int64)
+    sample = images[:: -(-len(images) // _MEAN_IMAGES)]
+    means = np.concatenate(list(model.batch_sums(sample, threads=threads)), axis=1).mean(1, keepdims=True)
+    return model.multipliers[:, None, None] * np.rint(means).astype(np.int64)

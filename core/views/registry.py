@@ -14,7 +14,6 @@ HostFunction = Callable[..., Planes]
 
 ENTRY_POINT_GROUP = "clausewright.views"
 
-_DECLARED = {*STREAMING_VIEWS, *FITTED_VIEWS}
 _host_functions: dict[str, HostFunction] = dict(HOST_VIEWS)
 
 
@@ -22,7 +21,7 @@ def register_host_view(name: str, function: HostFunction) -> None:
     """Makes `function` the view called `name` in this process, in place of any registered before."""
     require(callable(function), f"view {name!r} is a {type(function).__name__}; give a function of the images")
     require(
-        name not in _DECLARED and HOST_VIEWS.get(name, function) is function,
+        name not in STREAMING_VIEWS and HOST_VIEWS.get(name, function) is function,
         f"view {name!r} is built in, and models rely on its meaning; choose another name",
     )
     _host_functions[name] = function
@@ -37,12 +36,16 @@ def host_function(name: str) -> HostFunction:
 
 def view_names() -> list[str]:
     """Every name that `make_view` knows."""
-    return sorted({*_DECLARED, *_host_functions, *entry_points(group=ENTRY_POINT_GROUP).names})
+    return sorted({*STREAMING_VIEWS, *FITTED_VIEWS, *_host_functions, *entry_points(group=ENTRY_POINT_GROUP).names})
+
+
+def has_host_function(name: str) -> bool:
+    return name in _host_functions or bool(entry_points(group=ENTRY_POINT_GROUP, name=name))
 
 
 def _installed_function(name: str) -> HostFunction:
     offers = {point.value: point for point in entry_points(group=ENTRY_POINT_GROUP, name=name)}
-    require(name not in _DECLARED, f"view {name!r} is a streaming view, and has no host function")
+    require(name not in STREAMING_VIEWS, f"view {name!r} is a streaming view, and has no host function")
     require(
         offers,
         f"there is no view called {name!r}; use one of {', '.join(view_names())}, "

@@ -225,3 +225,14 @@ clausewright.Composite.load("model")
 print(sorted({"cv2", "numba", "sklearn"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"
+
+
+def test_a_users_own_view_keeps_a_name_that_a_fitted_view_has(tmp_path):
+    images = photo_crops(3, SHAPE)
+    declared = make_view("edges", operations=[{"op": "compare", "levels": [9]}])
+    assert_array_equal(declared.planes(images), images.transpose(0, 3, 1, 2) >= 9)
+    register_host_view("contrast", bright)
+    assert_array_equal(make_view("contrast").planes(images), bright(images))
+    model = model_of(make_view("contrast"))
+    model.save(tmp_path / "model")
+    assert_array_equal(Composite.load(tmp_path / "model").class_sums(images), model.class_sums(images))

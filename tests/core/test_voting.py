@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clausewright import ClausewrightError, Split, combine, evaluate, make_view
+from clausewright import Clauses, ClausewrightError, Composite, Split, combine, evaluate, make_view
 from clausewright.voting import multipliers, team
 from support.models import composite_of, plain_class_sums, random_images, random_specialist
 from support.public_data import public
@@ -70,3 +70,13 @@ def test_evaluation_scores_the_team_each_member_and_the_team_without_it():
         rest = tuple(other for other in model.specialists if other is not member)
         assert score.accuracy == accuracy((member,)) and score.worth == pytest.approx(result.accuracy - accuracy(rest))
     assert evaluate(model, Split(images, 2 - labels, NAMES[::-1])) == result
+
+
+def test_a_specialist_that_only_cancels_the_biases_is_worth_nothing():
+    real, images = specialist(0, "real", 1), random_images(np.random.default_rng(0), 100, SHAPE)
+    labels = composite_of(SHAPE, real).predict(images)
+    always = Clauses(real.clauses.geometry, np.zeros(2, np.int64), np.zeros(0, np.int32), np.array([[0, 1, 0, 1]]))
+    constant = replace(real, name="constant", clauses=always, weights=np.array([[10**6, 0, 0]]), owners=None)
+    model = Composite(SHAPE, NAMES, (real, constant), bias=(-(10**6), 0, 0))
+    scores = evaluate(model, Split(images, labels, NAMES)).specialists
+    assert len(set(labels)) > 1 and (scores[0].accuracy, scores[1].worth) == (1, 0)

@@ -59,9 +59,10 @@ def interrupt_after_each_step(patch):
     take, taken = Compressor.take, []
 
     def interrupted(self, fit, step, progress, *seed):
-        taken.append(seed)
-        if "tail" not in seed and len(taken) > 1 and taken.count(seed) == 1:
-            raise KeyboardInterrupt
+        if "compress" in seed:
+            taken.append(seed)
+            if len(taken) > 1 and taken.count(seed) == 1:
+                raise KeyboardInterrupt
         return take(self, fit, step, progress, *seed)
 
     patch.setattr(running, "CHECKPOINT_SECONDS", 0)

@@ -54,10 +54,11 @@ def test_fixed_clauses_keep_their_weights_and_the_others_make_up_for_them(split,
 
 
 def test_sparsity_shrinks_the_small_rows_most(split, fit):
-    before, after = (spread(each.banks[0].weights) for each in (fit, refitted(fit, split, epochs=1, sparsity=0.05)))
+    before, after = (spread(each.banks[0].weights) for each in (fit, refitted(fit, split, epochs=6, sparsity=0.02)))
     order = np.argsort(before * np.sqrt(fit.banks[0].variances))
-    small, large = (after[part].sum() / before[part].sum() for part in (order[10:30], order[-20:]))
-    assert small < large < 1
+    order = order[fit.banks[0].variances[order] > 0.05]  # rare clauses learn too slowly to show it
+    small, large = (after[part].sum() / before[part].sum() for part in (order[:15], order[-15:]))
+    assert small < 0.8 * large < 0.8
 
 
 @pytest.mark.parametrize("bits", range(2, 9))

@@ -20,6 +20,11 @@ RECIPE = {
         {"view": "otsu", "window": "whole"},
     ],
 }
+COMPRESSING = RECIPE | {
+    "augment": {"mirror": True, "shift": 1, "light": 0.1, "warp": 0.1},
+    "compress": {"clauses": 12, "rounds": 2, "twins": True},
+    "specialist": [{"view": "edges", "window": 2}, {"view": "texture", "window": 3}],
+}
 SEARCH = {"trials": 2, "epochs": 1}
 
 
@@ -28,11 +33,13 @@ def made_up_split():
     return Split.from_arrays(images, images[:, 0, 0] // 86, ["low", "middle", "high"])
 
 
-@pytest.fixture(params=["version-1"])
+@pytest.fixture
 def released(request, tmp_path):
-    return Path(shutil.copytree(Path(__file__).parents[1] / "fixtures" / request.param, tmp_path / "copy"))
+    folder = getattr(request, "param", "version-1")
+    return Path(shutil.copytree(Path(__file__).parents[1] / "fixtures" / folder, tmp_path / "copy"))
 
 
+@pytest.mark.parametrize("released", ["version-1", "version-2"], indirect=True)
 def test_a_model_gives_its_class_sums(released):
     model = Composite.load(released / "model.safetensors")
     assert model.class_names == ("low", "middle", "high")
@@ -44,6 +51,14 @@ def test_checkpoints_resume_to_the_same_model(released, capsys):
     resumed = train(made_up_split(), RECIPE, output=released / "model.safetensors").model
     assert "Resuming: 2 of 4 epochs are done." in capsys.readouterr().err
     np.testing.assert_array_equal(resumed.class_sums(made_up_split().images), np.loadtxt(released / "class-sums.txt"))
+
+
+@pytest.mark.parametrize("released", ["version-2"], indirect=True)
+def test_checkpoints_of_augmented_jobs_and_of_a_compression_resume(released, capsys):
+    resumed = train(made_up_split(), COMPRESSING, output=released / "model.safetensors").model
+    said = capsys.readouterr().err
+    assert "Resuming: 4 of 4 epochs are done." in said and "Resuming: 3 of" in said
+    assert 0 < resumed.clause_count <= 12 and not (released / "model.safetensors.checkpoints").exists()
 
 
 def test_a_study_needs_no_trial_again(released, monkeypatch):

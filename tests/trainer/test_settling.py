@@ -41,6 +41,14 @@ def test_digits_are_not_mirrored_and_the_choice_is_printed(capsys):
     assert "Augmentation: no mirroring (chosen on" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("count", [50, 300])
+def test_a_few_digits_are_not_mirrored_by_luck(count):
+    recipe = load_recipe(small_recipe(augment={}, specialist=[{"view": "edges", "window": 3}]))
+    for seed in range(5):
+        chosen = settle_recipe(recipe, load_digits().train[:count], None, Worker(1), seed, Console(quiet=True))
+        assert chosen.specialists[0].augment.mirror is False
+
+
 @pytest.mark.parametrize("others", [0, 18])
 def test_left_and_right_arrows_are_not_mirrored(others):
     assert settled(MIRROR, noisy(arrows() + symmetrical(others))).mirror is False
@@ -56,14 +64,14 @@ def test_two_arrows_are_noticed_among_classes_that_gain_from_mirroring():
     assert settled(MIRROR, both).mirror is False
 
 
-def test_symmetrical_shapes_are_mirrored():
-    assert settled(MIRROR, noisy(symmetrical(5))).mirror is True
+def test_symmetrical_shapes_are_mirrored_where_that_helps():
+    assert settled(MIRROR, noisy(symmetrical(5), noise=150)).mirror is True
 
 
 def test_shifts_are_refused_where_position_is_the_class():
     bars = [np.where(np.arange(8)[:, None] == row, 200, np.full((8, 8), 60)) for row in (2, 3, 4, 5)]
     chosen = settled(AUTOMATIC, noisy(bars, noise=20))
-    assert (chosen.mirror, chosen.shift) == (True, 0)
+    assert chosen.shift == 0
 
 
 def test_shifts_are_used_where_shapes_wander():

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from clausewright import Composite, Dataset, Geometry, Split, evaluate
+from clausewright import Composite, Dataset, Geometry, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.parallel import no_progress
 from clausewright.views import View
 
 from ..augmentation import Augmentation, AugmentationLike, as_augmentation
@@ -25,7 +26,8 @@ from . import checkpoint
 from .bank import Bank, clause_count
 from .compressor import Compressor, epoch_length
 from .footprint import peak_bytes
-from .schedule import plan, plan_tail
+from .refit import Fit
+from .schedule import plan, plan_tail, preview
 from .settings import CompressionRecipe
 from .simplification import simplified, without_silent
 from .sizes import SizePoint, write_sizes
@@ -56,6 +58,7 @@ def compress(
     twins: bool = False,
     augment: AugmentationLike | dict[str, object] = "auto",
     mirror: bool | None = None,
+    tail: bool = True,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -63,8 +66,9 @@ def compress(
 ) -> Compression:
     """Refits, prunes, refines and rounds `model` to at most `clauses`, on `data`'s training split.
 
-    The test split is used only for the curve. With `output`, the model is saved there, the curve beside it, and
-    the same call resumes after any interruption. The model does not depend on `device` or `threads`.
+    The test split is used only for the curve, which with `tail` goes on below that size. With `output`,
+    the model is saved there, the curve beside it, and the same call resumes after any interruption. The model does
+    not depend on `device` or `threads`.
     """
     started, console = time.perf_counter(), Console(quiet)
     settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
@@ -83,7 +87,7 @@ def compress(
         window = first.view, first.clauses.geometry
         augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console)
         run = Run(model, train, test, structs.replace(recipe, augment=augmentation), worker, seed, checkpoints, console)
-        compressed, sizes = run.finish(tail=True)
+        compressed, sizes = run.finish(tail)
         if output is not None:
             compressed.save(output)
             write_sizes(sizes, Path(output))
@@ -145,7 +149,7 @@ class Run:
             for number, step in enumerate(steps[done:], done + 1):
                 fit = compressor.take(fit, step, progress, self._seed, "compress", number)
                 if step.on_curve:
-                    sizes.append(self._measure(compressor.freeze(fit)))
+                    sizes.append(self._preview(fit))
                 if self._path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
                     checkpoint.save(self._path, number, fit, sizes)
                     saved = time.monotonic()
@@ -153,16 +157,21 @@ class Run:
             sizes.append(self._measure(model))
             for number, step in enumerate(more):
                 fit = compressor.take(fit, step, progress, self._seed, "tail", number)
-                sizes.append(self._measure(compressor.freeze(fit)))
+                sizes.append(self._preview(fit))
         return model, tuple(sorted(sizes, key=lambda point: -point.clauses))
 
     def discard_checkpoint(self) -> None:
         if self._path:
             self._path.unlink(missing_ok=True)
 
+    def _preview(self, fit: Fit) -> SizePoint:
+        calm = self._compressor.take(fit, preview(clause_count(fit.banks)), no_progress, self._seed, "preview")
+        return self._measure(self._compressor.freeze(calm))
+
     def _measure(self, model: Composite) -> SizePoint:
         train, test = (
-            evaluate(model, split, threads=self._worker.threads).accuracy if split else None for split in self._scored
+            float((model.predict(split.images, threads=self._worker.threads) == split.labels).mean()) if split else None
+            for split in self._scored
         )
         literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
         return SizePoint(model.clause_count, literals, train or 0.0, test)

@@ -13,6 +13,7 @@ _ALWAYS_REFINED = 30_000
 _FIXED_SHARES = (0.5, 0.75, 0.9)
 _ROUND_PACES, _FIXING_PACES = (1.0, 0.3), (0.3, 0.1)
 _FEW_CLAUSES = 3000
+_CURVE_RATIO = 1.25
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,23 @@ def plan(start: int, target: int, recipe: CompressionRecipe) -> list[Step]:
     changing = max(recipe.rounds - held, math.ceil(abs(math.log(start / target, _STEEPEST))))
     sizes = [*np.rint(np.geomspace(start, target, changing + 1)[1:]).astype(int).tolist(), *[target] * held]
     steps = [Step(start, (0.1, 1.0)), Step(start, _ROUND_PACES, on_curve=start != target)]
+    shown = start
     for size in sizes:
         # Far above the target, most clauses will go whatever is done for them.
         near = size <= max(_ALWAYS_REFINED, 3 * target)
         sweeps = _sweeps(size) * (near and recipe.refine)
         pruning = size > target
-        steps.append(Step(size, _ROUND_PACES, pruning, sweeps, near, sweeps > 0 and not pruning, on_curve=pruning))
+        on_curve = _CURVE_RATIO * target <= size <= shown / _CURVE_RATIO
+        shown = size if on_curve else shown
+        steps.append(Step(size, _ROUND_PACES, pruning, sweeps, near, sweeps > 0 and not pruning, on_curve=on_curve))
     settling = np.linspace(1, 0, 4 + recipe.rounds // 4).tolist()
     steps += [Step(target, paces) for paces in pairwise(settling)]
     return steps + [Step(target, _FIXING_PACES, fixed_share=share) for share in _FIXED_SHARES]
+
+
+def preview(size: int) -> Step:
+    """A side step that calms the weights, so that a point on the curve is nearer to what a finished model gives."""
+    return Step(size, (0.5, 0.0))
 
 
 def plan_tail(start: int, classes: int, recipe: CompressionRecipe) -> list[Step]:
