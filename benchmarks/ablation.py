@@ -4,10 +4,8 @@ Every model learns from nine tenths of the training images, and is scored on the
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from msgspec import structs
@@ -22,9 +20,12 @@ def variants(learned: Split) -> dict[str, Callable[[], Composite]]:
     compact = replace(load_recipe("compact"), sized_for=None)
     own, settings = compact.specialists, structs.asdict(compact.compress)
 
-    @cache
+    teams: dict[str, Composite] = {}
+
     def team(*specialists: Any) -> Composite:
-        return train(learned, Recipe(specialists), quiet=True).model
+        if (key := repr(specialists)) not in teams:
+            teams[key] = train(learned, Recipe(specialists), quiet=True).model
+        return teams[key]
 
     def compressed(specialists: Any = own, **changes: Any) -> Callable[[], Composite]:
         return lambda: compress(team(*specialists), learned, tail=False, quiet=True, **settings | changes).model
@@ -58,13 +59,10 @@ def main() -> None:
     assert training
     learned, held_out = training.hold_out(0.1)
     makers = variants(learned)
-    print("| Row | Clauses | Accuracy | Seconds |\n|---|--:|--:|--:|")
+    print("| Row | Clauses | Accuracy |\n|---|--:|--:|")
     for name in arguments.rows or makers:
-        started = time.perf_counter()
         score = evaluate(makers[name](), held_out)
-        print(
-            f"| {name} | {score.clauses:,} | {score.accuracy:.1%} | {time.perf_counter() - started:.0f} |", flush=True
-        )
+        print(f"| {name} | {score.clauses:,} | {score.accuracy:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

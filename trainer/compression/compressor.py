@@ -30,6 +30,7 @@ from .simplification import frozen, simplified, without_silent
 
 _SHORTEST_EPOCH = 8192
 _PLAIN_IMAGES = 4096
+_SPARSE_SIZE = 16_000  # past this, the full lasso would silence more clauses than pruning is to remove
 
 
 def epoch_length(images: int) -> int:
@@ -75,7 +76,7 @@ class Compressor:
             fit = replace(fit, banks=self._shortened(fit.banks, variations))
         if step.fixed_share:
             fit, fixed = self._partly_rounded(fit, step.fixed_share)
-        sparsity = step.sparse / math.sqrt(len(self.train))
+        sparsity = step.sparse * min(1, _SPARSE_SIZE / step.size) / math.sqrt(len(self.train))
         fit, misses = refit(
             fit, self.feed, variations, self.train.labels, step.paces, sparsity=sparsity, fixed=fixed, progress=progress
         )

@@ -24,6 +24,7 @@ ONE = 1 << 16
 _GAP_SHIFT = 8
 _DECAY = np.rint(2**30 * np.exp(-np.arange(21 << _GAP_SHIFT) / (ONE >> _GAP_SHIFT))).astype(np.int64)
 _RATE = 1.25
+_CROWD = 18_000  # past this, clauses that are alike pull together so hard that a full step overshoots
 _MOMENTUM = 0.9
 _LEAST_VARIANCE = 0.01  # so that a rare clause's few images do not throw its weights about
 _LEAST_ERROR = 0.004
@@ -77,7 +78,7 @@ def refit(
     """
     start = all_weights(fit.banks)
     (count, classes), steps = start.shape, len(variations) // LINE_BITS
-    rate = _RATE / fit.noise / math.sqrt(max(count, 1)) / LINE_BITS
+    rate = _RATE / fit.noise / math.sqrt(max(count, 1) * max(count / _CROWD, 1)) / LINE_BITS
     answers = labels[variations[:, 0]].reshape(steps, LINE_BITS)
     with feed.current():
         weights, centre, decay = feed.put(start * np.float32(ONE)), feed.put(fit.centre), feed.put(_DECAY)
