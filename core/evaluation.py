@@ -45,7 +45,8 @@ def evaluate(
         done += len(truth)
         together += int((total.argmax(1) == truth).sum())
         own = model.multipliers[:, None, None] * sums - means
-        alone += ((own + means.sum(0) + model.bias).argmax(2) == truth).sum(1)
+        # Alone, a specialist has its share of what the biases leave over.
+        alone += ((own + (means.sum(0) + model.bias) // len(own)).argmax(2) == truth).sum(1)
         without += ((total - own).argmax(2) == truth).sum(1)
     scores = (
         SpecialistScore(specialist.name, len(specialist.clauses), own / count, (together - rest) / count)

@@ -79,4 +79,4 @@ def test_a_specialist_that_only_cancels_the_biases_is_worth_nothing():
     constant = replace(real, name="constant", clauses=always, weights=np.array([[10**6, 0, 0]]), owners=None)
     model = Composite(SHAPE, NAMES, (real, constant), bias=(-(10**6), 0, 0))
     scores = evaluate(model, Split(images, labels, NAMES)).specialists
-    assert len(set(labels)) > 1 and (scores[0].accuracy, scores[1].worth) == (1, 0)
+    assert scores[0].worth > 0 == scores[1].worth and scores[0].accuracy > scores[1].accuracy

@@ -136,7 +136,8 @@ class Run:
         steps = plan(start, max(1, wanted // compressor.copies), compressor.recipe)
         more = plan_tail(steps[-1].size, compressor.model.classes, compressor.recipe) if tail else []
         done, fit, sizes = 0, compressor.start(self._banks), list[SizePoint]()
-        self._console.say(f"Compressing {start:,} clauses to {wanted:,}, on {self._worker.device}.")
+        twins = " and their twins" * (compressor.copies == 2)
+        self._console.say(f"Compressing {start:,} clauses to {steps[-1].size:,}{twins}, on {self._worker.device}.")
         if compressor.recipe.twins and compressor.copies == 1:
             self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
         if self._path and self._path.exists():

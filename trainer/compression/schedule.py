@@ -42,10 +42,10 @@ def plan(start: int, target: int, recipe: CompressionRecipe) -> list[Step]:
         # Far above the target, most clauses will go whatever is done for them.
         near = size <= max(_ALWAYS_REFINED, 3 * target)
         sweeps = _sweeps(size) * (near and recipe.refine)
-        pruning = size > target
+        sparse, grow = start > target, sweeps > 0 and size <= target
         on_curve = _CURVE_RATIO * target <= size <= shown / _CURVE_RATIO
         shown = size if on_curve else shown
-        steps.append(Step(size, _ROUND_PACES, pruning, sweeps, near, sweeps > 0 and not pruning, on_curve=on_curve))
+        steps.append(Step(size, _ROUND_PACES, sparse, sweeps, near, grow, on_curve=on_curve))
     settling = np.linspace(1, 0, 4 + recipe.rounds // 4).tolist()
     steps += [Step(target, paces) for paces in pairwise(settling)]
     return steps + [Step(target, _FIXING_PACES, fixed_share=share) for share in _FIXED_SHARES]
