@@ -13,7 +13,7 @@ from clausewright.trainer import load_recipe
 from support.photographs import photo_crops
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
@@ -33,7 +33,7 @@ def test_the_readmes_commands(tmp_path, monkeypatch):
         line for block in blocks("README.md", "sh") for line in block.splitlines() if line.startswith("clausewright")
     ]
     results = [CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False) for line in lines]
-    assert [result.exit_code for result in results] == [0] * 4 and "Passed: 0 mismatches" in results[-1].stdout
+    assert [result.exit_code for result in results] == [0] * 5 and "Passed: 0 mismatches" in results[-1].stdout
 
 
 def test_the_readmes_python(tmp_path, monkeypatch, capsys):

@@ -1,0 +1,42 @@
+"""The models in `models/` are what their page says."""
+
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from clausewright import Composite
+from clausewright.views import StreamingView
+from support.public_data import cifar10_sheet, mnist_test_images, public
+
+FOLDER = Path(__file__).parents[2] / "models"
+ROWS = re.findall(r"^\| `([\w-]+)` \| ([\d,]+) \| ([\d.]+)%", (FOLDER / "README.md").read_text("utf-8"), re.MULTILINE)
+
+
+def test_every_model_is_listed_and_small():
+    files = list(FOLDER.glob("*.safetensors"))
+    assert sorted(file.stem for file in files) == sorted(name for name, _, _ in ROWS)
+    assert max(file.stat().st_size for file in files) <= 5_000_000
+
+
+@pytest.mark.parametrize(("name", "clauses", "accuracy"), ROWS)
+def test_a_model_has_its_listed_size_and_accuracy(name, clauses, accuracy):
+    model = Composite.load(FOLDER / f"{name}.safetensors")
+    assert f"{model.clause_count:,}" == clauses
+    if name.startswith("cifar10"):
+        images, labels = cifar10_sheet(5).images, cifar10_sheet(5).labels
+    else:
+        content = gzip.decompress(public("mnist/t10k-labels-idx1-ubyte.gz").read_bytes())
+        images, labels = mnist_test_images(), np.frombuffer(content, np.uint8, offset=8)
+    assert f"{100 * (model.predict(images) == labels).mean():.2f}" == accuracy
+
+
+@pytest.mark.parametrize("name", ["cifar10-5k", "cifar10-1k", "mnist-128"])
+def test_a_small_model_keeps_to_a_devices_limits(name):
+    specialists = Composite.load(FOLDER / f"{name}.safetensors").specialists
+    assert sum(each.clauses.geometry.view_bits for each in specialists) <= 65_536
+    for each in specialists:
+        assert isinstance(each.view, StreamingView) and each.multiplier == 1
+        assert each.clauses.lengths.max() <= 8 and each.weights.min() >= -8 and each.weights.max() <= 7
