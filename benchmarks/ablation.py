@@ -42,7 +42,6 @@ def variants(learned: Split) -> dict[str, Callable[[], Composite]]:
         "no-augmentation": compressed([each.changed(augment="none") for each in own], augment="none"),
         "paper-views": compressed(sharing(PAPER_VIEWS, 5)),
         "edges-only": compressed(sharing(["edges"], 3)),
-        "8-bits": compressed(bits=8),
         "2-bits": compressed(bits=2),
         "twins": compressed(twins=True),
         "small-team": compressed([each.resized(20) for each in own], clauses=None),

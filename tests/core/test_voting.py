@@ -79,4 +79,6 @@ def test_a_specialist_that_only_cancels_the_biases_is_worth_nothing():
     constant = replace(real, name="constant", clauses=always, weights=np.array([[10**6, 0, 0]]), owners=None)
     model = Composite(SHAPE, NAMES, (real, constant), bias=(-(10**6), 0, 0))
     scores = evaluate(model, Split(images, labels, NAMES)).specialists
-    assert scores[0].worth > 0 == scores[1].worth and scores[0].accuracy > scores[1].accuracy
+    assert scores[0].worth > 0 == scores[1].worth
+    biased = evaluate(Composite(SHAPE, NAMES, (real,), bias=(0, 10**6, 0)), Split(images, labels, NAMES))
+    assert biased.specialists[0].accuracy == biased.accuracy < 1
