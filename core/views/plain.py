@@ -23,14 +23,8 @@ _FOLDS = {Fold.SUM: np.add, Fold.LEAST: np.minimum, Fold.GREATEST: np.maximum}
 _WORKING_MAPS = 8  # the pixels as they were given, and a step's temporaries
 
 
-def compute_planes(graph: Graph, planes: Sequence[Plane], pixels: Array) -> Array:
-    """Booleans shaped (planes, height, width, images)."""
-    bits = _compare(graph, planes, pixels)
-    return np.stack([bits[plane] for plane in planes])
-
-
 def compute_views(views: Sequence[Operations], pixels: Array) -> Iterator[Array]:
-    """Each view's planes in turn. What the views have in common is computed once."""
+    """Each view's Booleans, shaped (planes, height, width, images). What the views have in common is computed once."""
     graph, traced = _trace_all(tuple(views), len(pixels))
     bits = _compare(graph, [plane for planes in traced for plane in planes], pixels)
     return (np.stack([bits[plane] for plane in planes]) for planes in traced)

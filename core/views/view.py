@@ -8,15 +8,14 @@ import numpy as np
 from ..arrays import Images, Planes, Shape
 from ..errors import ClausewrightError, naming, require
 from ..images import as_images, check_image_shape
-from .declaration import check_declaration, output_shape, trace
+from .declaration import check_declaration, output_shape
 from .fitted_views import FITTED_VIEWS
 from .fitting import fit_levels
-from .graph import Graph
 from .host import HOST_VIEWS, check_built_in
 from .maps import compare_pixels
 from .operations import Compare, Operations, Quantiles, walk
 from .options import Option, checked_options
-from .plain import Array, compute_planes
+from .plain import Array, compute_views
 from .registry import host_function
 
 
@@ -82,8 +81,7 @@ class StreamingView(_View, frozen=True, tag="streaming", dict=True):
         channels, height, width, _ = pixels.shape
         check_image_shape((height, width, channels))
         self.check_runs_on((height, width, channels))
-        graph = Graph(channels)
-        return compute_planes(graph, trace(self.operations, graph), pixels)
+        return next(compute_views([self.operations], pixels))
 
 
 class ViewTemplate(_View, frozen=True, tag="template"):

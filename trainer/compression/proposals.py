@@ -9,16 +9,15 @@ from clausewright.clauses import decode_literals
 from clausewright.simd import LANES, aligned_zeros
 from clausewright.transposition import LINE_BITS
 
-from ..randomness import shuffled, uniform
+from ..randomness import uniform
 from .bank import NO_LITERAL, Bank
 from .patches import patch_layout, slot_bytes
 from .refit import spread
-from .sample import Sample
+from .sample import MOST_IMAGES, Sample
 from .scoring import MOST_REPEATS, Stems, count_batch, make_scratch, read_counters
 
 _OPEN_BOX, _KEEP_ALL = 0.2, 0.25  # shares of the moves; the rest drop a literal
-_BATCHES = 64
-_DIGITS = (_BATCHES * LINE_BITS * MOST_REPEATS).bit_length()
+_DIGITS = (MOST_IMAGES * MOST_REPEATS).bit_length()
 _PHASES = 4096
 _NEVER = 1 << 30
 _LARGEST_VOTE = 8
@@ -76,7 +75,7 @@ def _score(
     scratch = make_scratch(geometry.patch_rows * geometry.patch_columns, slot, dither)
     counters = aligned_zeros((count, _DIGITS, slot // 4), np.uint32)
     totals, groups = np.zeros((count, 2), np.int32), beliefs.reshape(len(fired), LINE_BITS // LANES, -1, LANES)
-    for batch in shuffled(len(fired), *seed, "batches")[:_BATCHES]:
+    for batch in range(len(fired)):
         planes, strings, outputs = sample.sliced[index][batch], sample.strings[index][batch], fired[batch]
         count_batch(
             planes, strings, groups[batch], outputs.view(np.uint16), stems, layout.reading, scratch, counters, totals
