@@ -2,7 +2,7 @@
 
 import msgspec
 from amaranth import signed
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from clausewright import Composite
@@ -11,23 +11,43 @@ from clausewright.views import HostView
 
 PIXELS = "pixels"
 RESULTS = "results"
+MODEL = "model"
+
+PACKET_BYTE = data.StructLayout({"data": 8, "last": 1})
+
+
+class Verdict(enum.Enum, shape=3):  # type: ignore[call-arg]
+    """What an engine made of the last model that it was sent."""
+
+    NONE = 0
+    PENDING = 1
+    ACCEPTED = 2
+    DAMAGED = 3
+    TOO_LARGE = 4
+    OTHER_VIEWS = 5
 
 
 class InputStream(msgspec.Struct, frozen=True):
-    """An image, or a host view of it, as one beat for each pixel in raster order."""
+    """An image, or a host view of it, in raster order."""
 
     name: str
     shape: Shape
     host_view: HostView | None
     """The view whose bits the host must compute and feed here; None for raw pixels."""
+    width: int = 1
+    """The pixels in a beat, the leftmost in the lowest bits. It divides a row."""
 
     @property
     def beats(self) -> int:
-        return self.shape[0] * self.shape[1]
+        return self.shape[0] * self.shape[1] // self.width
+
+    @property
+    def pixel_bits(self) -> int:
+        return self.shape[2] * (8 if self.host_view is None else 1)
 
     @property
     def payload_bits(self) -> int:
-        return self.shape[2] * (8 if self.host_view is None else 1)
+        return self.width * self.pixel_bits
 
 
 class Ports(msgspec.Struct, frozen=True):
@@ -38,6 +58,8 @@ class Ports(msgspec.Struct, frozen=True):
     """Clocks from one image to the next, when no stream waits."""
     latency: int
     """Clocks from an image's first beat to its last result, in an idle core when no stream waits."""
+    loads_model: bool = False
+    """An engine takes its model on the stream `model`. It takes no pixel until it is `loaded`."""
 
     @property
     def result(self) -> data.StructLayout:
@@ -46,7 +68,11 @@ class Ports(msgspec.Struct, frozen=True):
     @property
     def signature(self) -> wiring.Signature:
         inputs = {each.name: In(stream.Signature(each.payload_bits)) for each in self.inputs}
-        return wiring.Signature({**inputs, RESULTS: Out(stream.Signature(self.result))})
+        members = {**inputs, RESULTS: Out(stream.Signature(self.result))}
+        if self.loads_model:
+            members[MODEL] = In(stream.Signature(PACKET_BYTE))
+            members |= {"verdict": Out(Verdict), "loaded": Out(1), "model_id": Out(32)}
+        return wiring.Signature(members)
 
 
 def result_layout(classes: int, sum_bits: int) -> data.StructLayout:
@@ -59,12 +85,13 @@ def host_views(model: Composite) -> list[HostView]:
     return [each.host_view for each in input_streams(model) if each.host_view is not None]
 
 
-def input_streams(model: Composite) -> tuple[InputStream, ...]:
+def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
+    """`width` is that of the raw pixels. A host view comes a pixel a beat."""
     shapes: dict[HostView, Shape] = {}
     for specialist in model.specialists:
         if isinstance(specialist.view, HostView):
             specialist.check_view_shape(shapes.setdefault(specialist.view, specialist.clauses.geometry.shape))
     streams = [InputStream(f"bits{index}", shape, view) for index, (view, shape) in enumerate(shapes.items())]
     if any(specialist.view not in shapes for specialist in model.specialists):
-        streams.insert(0, InputStream(PIXELS, model.image_shape, None))
+        streams.insert(0, InputStream(PIXELS, model.image_shape, None, width))
     return tuple(streams)
