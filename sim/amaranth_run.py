@@ -6,10 +6,10 @@ from collections.abc import Callable
 from amaranth.sim import Simulator, SimulatorContext
 
 from clausewright.hdl import WiredCore
+from clausewright.hdl.watchdog import Watchdog
 
 from .bench import Bench
 from .host import Host, Job, Outcome
-from .watchdog import Watchdog
 
 
 def run_in_amaranth(core: WiredCore, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]) -> Outcome:

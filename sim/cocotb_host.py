@@ -9,9 +9,10 @@ import msgspec
 from cocotb.clock import Clock
 from cocotb.triggers import FallingEdge, Timer
 
+from clausewright.hdl.watchdog import HEARTBEAT
+
 from .cocotb_run import JOB_FILE, OUTCOME_FILE
 from .host import Host, Job
-from .watchdog import HEARTBEAT
 
 
 @cocotb.test()

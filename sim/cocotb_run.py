@@ -13,11 +13,11 @@ from cocotb_tools import config
 
 from clausewright.errors import require
 from clausewright.hdl.design import VERILOG_FILE, to_verilog
+from clausewright.hdl.watchdog import Watchdog, likely_cause
 
 from .bench import HEARTBEAT_CYCLES, Bench, VerilogCore
 from .host import Job, Outcome
 from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, libpython, patience
-from .watchdog import Watchdog, likely_cause
 
 JOB_FILE = "job.msgpack"
 OUTCOME_FILE = "outcome.json"

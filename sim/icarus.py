@@ -5,8 +5,9 @@ from pathlib import Path
 
 from cocotb_tools import config
 
+from clausewright.hdl.watchdog import Watchdog
+
 from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, patience
-from .watchdog import Watchdog
 
 
 class Icarus(VerilogSimulator):

@@ -16,6 +16,7 @@ from clausewright.errors import require
 from clausewright.hdl import Ports, WiredCore, read_design, write_verilog
 from clausewright.hdl.design import VERILOG_FILE
 from clausewright.hdl.ports import input_streams
+from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import Progress, no_progress
 
 from .amaranth_run import run_in_amaranth
@@ -23,7 +24,6 @@ from .cocotb_run import run_in_cocotb
 from .host import Outcome, make_job
 from .simulators import AMARANTH, choose_simulator
 from .verilog_simulator import Workload
-from .watchdog import Watchdog
 
 
 class Answers(NamedTuple):

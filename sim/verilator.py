@@ -8,10 +8,10 @@ from pathlib import Path
 from cocotb_tools import config
 
 from clausewright import ClausewrightError
+from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import thread_count
 
 from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, patience
-from .watchdog import Watchdog
 
 _OLDEST = 5.036  # what cocotb 2.1 demands
 _INSTALL = "install one (micromamba install -c conda-forge verilator)"

@@ -8,10 +8,9 @@ from typing import NamedTuple, Self
 from find_libpython import find_libpython
 
 from clausewright import Composite
+from clausewright.hdl.watchdog import Watchdog
 from clausewright.views import StreamingView
 from clausewright.views.declaration import term_count
-
-from .watchdog import Watchdog
 
 BENCH_MODULE = "clausewright_bench"
 LEAST_PATIENCE = 30.0

@@ -41,11 +41,14 @@ class Watchdog:
         patience: float,
         environment: Mapping[str, str] | None = None,
         on_heartbeat: Callable[[int], object] = lambda images: None,
+        *,
+        on_line: Callable[[str], object] = lambda line: None,
+        name: str | None = None,
     ) -> list[str]:
         """Runs `command` to a successful end and gives its last lines. `patience` is the seconds that may
         pass without a heartbeat.
         """
-        name, log = Path(command[0]).name, deque[str](maxlen=_KEPT_LINES)
+        name, log = name or Path(command[0]).name, deque[str](maxlen=_KEPT_LINES)
         # A compiler that is killed leaves its temporary files: keep them where they are removed.
         variables = {**(os.environ if environment is None else environment), "TMPDIR": ".", "TMP": "."}
         try:
@@ -69,6 +72,7 @@ class Watchdog:
                         alive = time.monotonic()
                     elif line.strip():
                         log.append(line.decode(errors="replace").strip())
+                        on_line(log[-1])
                     self.check(name)
                     if self._timeout is None and time.monotonic() - alive > patience:
                         raise ClausewrightError(
