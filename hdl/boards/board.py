@@ -1,0 +1,51 @@
+"""A board: its Amaranth platform, its chip, and what the logic around a core costs on it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from amaranth.build import Platform
+
+from clausewright.errors import require
+
+from ..cost import Chip, Cost
+from ..ports import Ports
+
+LINKS = ("uart", "spi")
+FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
+
+# Logic cells, from nextpnr's counts: the link and clock, the model's loader and flash reader, and each further input.
+_SHELL_LUTS = {"ice40": (470, 220, 20), "ecp5": (520, 240, 25)}
+_SHELL_BLOCK_RAMS = 3  # two for the backlog and one for the description
+_BACKLOG_BYTES = {"ice40": 1024, "ecp5": 4096}
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    chip: Chip
+    platform: Callable[[], Platform]
+    """Makes a fresh platform, as each can prepare only one design."""
+    model_offset: int
+    """Where an engine's model lies in the flash, past the longest bitstream of the chip."""
+    programmer: tuple[str, ...] = ()
+    """The command that writes a file, named after it, to the flash."""
+
+    @property
+    def backlog_bytes(self) -> int:
+        """How much the link can receive while the core is busy."""
+        return _BACKLOG_BYTES[self.chip.family]
+
+    def shell_cost(self, ports: Ports, link: str = "uart") -> Cost:
+        """The cells of everything but the core."""
+        require(link in LINKS, f"link is {link!r}; use one of {', '.join(LINKS)}")
+        base, loader, each_input = _SHELL_LUTS[self.chip.family]
+        luts = base + loader * ports.loads_model + each_input * (len(ports.inputs) - 1) + 2 * ports.sum_bits
+        if self.chip.family == "ice40":  # the flip-flops that gather a beat
+            luts += max(each.payload_bits for each in ports.inputs)
+        return Cost(luts, _SHELL_BLOCK_RAMS)
+
+
+def find_resource(platform: Platform, *names: str) -> Any:
+    """The first of these that the platform has, or None."""
+    return next((platform.resources[name, 0] for name in names if (name, 0) in platform.resources), None)
