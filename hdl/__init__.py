@@ -1,6 +1,6 @@
 """The wired core: a model as gates, in Amaranth and in Verilog."""
 
-from .core import WiredCore
+from .wired import WiredCore
 from .design import Design, read_design, write_verilog
 from .ports import Ports, host_views
 

@@ -18,7 +18,7 @@ from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
 
-from .core import WiredCore
+from .wired import WiredCore
 from .ports import RESULTS, InputStream, Ports
 
 MODULE = "clausewright_core"

@@ -1,0 +1,59 @@
+# amaranth: UnusedElaboratable=no
+"""The wired core: input streams → pacers → views and windows → clause banks → voter → winner."""
+
+from amaranth import Cat, Const, Module, Value
+from amaranth.lib import wiring
+
+from clausewright import Composite
+
+from ..pipeline import concatenate, wire
+from ..ports import RESULTS
+from ..winner import Winner
+from .clause_bank import build_bank
+from .clause_tree import guard_sizes, plant
+from .datapath import build_datapath
+from .pacer import Pacer
+from .plan import WiredPlan
+from .voter import Voter
+
+
+class WiredCore(wiring.Component):
+    """`model` as gates that take `width` pixels a clock. `ports` describes its streams and predicts its timing."""
+
+    def __init__(self, model: Composite, width: int = 1) -> None:
+        self._plan = WiredPlan(model, width)
+        self.ports = self._plan.ports
+        super().__init__(self.ports.signature)
+
+    @property
+    def cycles_per_image(self) -> int:
+        return self.ports.cycles_per_image
+
+    @property
+    def latency(self) -> int:
+        return self.ports.latency
+
+    def elaborate(self, platform: object) -> Module:
+        m, plan, ports = Module(), self._plan, self.ports
+        m.submodules.voter = voter = Voter(plan.schedule, plan.bias, ports.sum_bits)
+        m.submodules.winner = winner = Winner(ports.classes, ports.sum_bits)
+        wiring.connect(m, voter.o, winner.i)
+        wiring.connect(m, winner.o, wiring.flipped(getattr(self, RESULTS)))
+
+        pacers = [Pacer(front) for front in plan.fronts]
+        granted = wire(m, "granted", voter.free & Cat(pacer.asking for pacer in pacers).all())
+        m.d.comb += [voter.start.eq(granted), *(pacer.granted.eq(granted) for pacer in pacers)]
+        guards, banks = guard_sizes(int((plan.schedule.rings >= 0).sum())), dict[int, list[Value]]()
+        for front, pacer in zip(plan.fronts, pacers, strict=True):
+            m.submodules[f"{front.source.name}_pacer"] = pacer
+            wiring.connect(m, wiring.flipped(getattr(self, front.source.name)), pacer.i)
+            m.submodules[f"{front.source.name}_views"] = views = Module()
+            values = build_datapath(views, front, pacer)
+            for index, window in front.windows.items():
+                windows = [[values[tap] for tap in taps] for taps in front.taps[index]]
+                banks[index] = build_bank(m, f"clauses{index}", plant(window.conditions(), guards), windows, pacer)
+
+        flags = [*(flag for index in sorted(banks) for flag in banks[index]), Const(0, 1)]  # the last is for `EMPTY`
+        for word, ring in zip(voter.flags, plan.schedule.rings.T.tolist(), strict=True):
+            m.d.comb += word.eq(concatenate([flags[clause] for clause in ring]))
+        return m

@@ -1,0 +1,92 @@
+"""What a wired core will cost, from its plan."""
+
+from collections import Counter
+
+import numpy as np
+
+from clausewright import Composite
+from clausewright.export.words import signed_width
+
+from ..cost import Chip, Cost, block_rams
+from .circuit import Kind, Node
+from .plan import WiredPlan
+from .schedule import voting_clauses
+
+# LUTs for each part that `parts` counts, on an iCE40 and on an ECP5. `benchmarks/cost_model.py` fits and checks them.
+_LUTS = {
+    "core": (150, 150),
+    "adder bits": (1, 1),
+    "inverter bits": (1, 0),
+    "multiplexer bits": (1, 1),
+    "comparator bits": (1, 1),
+    "flags": (3, 3),
+    "delay bits": (1, 0),
+    "memory address bits": (2.5, 2),
+    "clause gates": (1, 1),
+    "clauses": (1, 1),
+    "vote bits": (2.5, 2),
+    "sum bits": (9, 6),
+}
+
+
+def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
+    column = ("ice40", "ecp5").index(chip.family)
+    luts = sum(count * _LUTS[name][column] for name, count in parts(plan).items())
+    return Cost(round(luts), sum(block_rams(chip, *shape) for shape in memories(plan)))
+
+
+def least_luts(model: Composite) -> int:
+    """From below, with no plan: a clause has a flag and a place in a ring."""
+    return 2 * sum(int(voting_clauses(specialist).sum()) for specialist in model.specialists)
+
+
+def memories(plan: WiredPlan) -> list[tuple[int, int]]:
+    """The (width, depth) of each."""
+    shapes = [(plan.schedule.lanes * signed_width(plan.schedule.weights), plan.schedule.steps)]
+    for front in plan.fronts:
+        shapes.append((front.source.payload_bits, front.queue_depth))
+        shapes += [(sum(each.bits for each in segments), depth) for depth, segments in front.delays.memories.items()]
+    return shapes
+
+
+def parts(plan: WiredPlan) -> Counter[str]:
+    counts = Counter({"core": len(plan.fronts), "sum bits": plan.ports.sum_bits})
+    counts["vote bits"] = plan.schedule.lanes * signed_width(plan.schedule.weights)
+    counts["memory address bits"] = sum(depth.bit_length() for _, depth in memories(plan))
+    for front in plan.fronts:
+        nodes = front.delays.nodes
+        for node in nodes.values():
+            counts.update(_node_parts(node, [nodes[tap.node].bits for tap in node.operands]))
+        counts["delay bits"] += sum(each.bits * each.registers for each in front.delays.segments)
+        for window in front.windows.values():
+            # A LUT takes four signals and gives one. Besides its literals, a clause has its box, itself and a clear.
+            inputs = (window.lengths + 2) * window.lanes + 2
+            counts["clause gates"] += int(np.ceil((inputs - 1) / 3).sum())
+            counts["clauses"] += len(inputs)
+    return counts
+
+
+def _node_parts(node: Node, operands: list[int]) -> dict[str, int]:
+    match node.kind:
+        case Kind.INPUT:
+            return {"delay bits": node.bits}
+        case Kind.SUM:
+            negated = sum(bits for bits, factor in zip(operands, node.constants, strict=True) if factor < 0)
+            return {"adder bits": node.bits, "inverter bits": negated}
+        case Kind.ABSOLUTE:
+            return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), node.bits)
+        case Kind.LIMITED:
+            factor, level, _, _ = node.constants
+            negated = (
+                dict.fromkeys(("adder bits", "inverter bits"), node.bits) if factor < 0 else {"delay bits": node.bits}
+            )
+            return negated | {"comparator bits": operands[0] * (level != 0)}
+        case Kind.LEAST | Kind.GREATEST:
+            return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), max(operands))
+        case Kind.CHOICE | Kind.BETWEEN:
+            return {"multiplexer bits": node.bits}
+        case Kind.COMPARISON:
+            return {"comparator bits": operands[0]}
+        case Kind.COLUMNS | Kind.ROWS:
+            return {"flags": 1}
+    return {}

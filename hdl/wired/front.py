@@ -1,0 +1,103 @@
+"""The plan of all that lies between one input stream and the clauses' flags."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from clausewright import Composite, Specialist
+from clausewright.errors import require
+from clausewright.views import StreamingView
+from clausewright.views.declaration import trace
+from clausewright.views.graph import Graph, Plane
+
+from ..ports import InputStream
+from .circuit import Circuit
+from .delays import Delays
+from .limits import check_window
+from .maps import MapBuilder, input_lanes
+from .raster import Lanes, Raster
+from .schedule import voting_clauses
+from .window import EARLIEST_TIME, Window
+
+_SPARE_BEATS = 4  # the queue's flags are registers, so it must not be just full when it starts an image
+
+
+class Front:
+    """An image is a frame of `period` ticks. Its last patches are matched while the next frame begins, and on
+    that frame's tick `handover` the clauses' flags go to the voter.
+    """
+
+    def __init__(self, source: InputStream, specialists: dict[int, Specialist]) -> None:
+        self.source, circuit = source, Circuit()
+        self.windows: dict[int, Window] = {}
+        for (index, specialist), (raster, plane) in zip(
+            specialists.items(), _planes(circuit, source, list(specialists.values())), strict=True
+        ):
+            if len(chosen := np.flatnonzero(voting_clauses(specialist))):
+                check_window(specialist)
+                self.windows[index] = Window(specialist.clauses, chosen, raster, plane)
+
+        done = max([0, *(window.last_tick + window.time + 1 for window in self.windows.values())])
+        self.line_ticks = Raster(source).line_ticks
+        # A tiny image gets idle lines, so that no more than two frames are ever in the datapath.
+        self.lines = max(source.shape[0], max(done // 2, EARLIEST_TIME) // self.line_ticks + 1)
+        self.period = self.lines * self.line_ticks
+        self.handover = max(EARLIEST_TIME, done - self.period)
+        # A quick view waits, or its first patches would count for the image before.
+        self.taps = {
+            index: window.taps(circuit, max(window.time, self.handover - window.first_tick))
+            for index, window in self.windows.items()
+        }
+        self.delays = Delays(circuit, [tap for lanes in self.taps.values() for taps in lanes for tap in taps])
+
+    @property
+    def head_start(self) -> int:
+        """The beats that must be queued before a frame starts, so that it is sure to push the last one out."""
+        return min(self.handover + 1, self.source.beats)
+
+    @property
+    def queue_depth(self) -> int:
+        return 1 << (self.head_start + _SPARE_BEATS - 1).bit_length()
+
+    @property
+    def latency(self) -> int:
+        """Clocks from an image's first beat until it asks for the voter."""
+        return self.head_start + 1 + self.period + self.handover
+
+
+def _planes(
+    circuit: Circuit, source: InputStream, specialists: Sequence[Specialist]
+) -> list[tuple[Raster, Callable[[int], Lanes]]]:
+    """For each specialist, the raster of its view and a function that builds a plane of it."""
+    if source.host_view is not None:
+        return [(Raster(source), partial(input_lanes, circuit, source))] * len(specialists)
+    graph, views = _traced(specialists, source.shape[2])
+    builder = MapBuilder(circuit, source, graph)
+    return [(Raster(source, int(planes[0].source.block)), partial(builder.plane, planes)) for planes in views]
+
+
+def _traced(specialists: Sequence[Specialist], channels: int) -> tuple[Graph, list[list[Plane]]]:
+    """One graph for all the streaming views, and the planes of each specialist that has one."""
+    graph = Graph(channels)
+    views = [each.view.operations for each in specialists if isinstance(each.view, StreamingView)]
+    traced = {operations: trace(operations, graph) for operations in dict.fromkeys(views)}
+    return graph, [traced[operations] for operations in views]
+
+
+def widths(model: Composite) -> list[int]:
+    """The pixels a clock that divide a row, and go evenly with every block sum. A host view comes a pixel a clock."""
+    graph, views = _traced(model.specialists, model.image_shape[2])
+    columns, blocks = model.image_shape[1] if views else 1, {result.block for result in graph.steps}
+    dividing = (width for width in range(1, columns + 1) if columns % width == 0)
+    return [width for width in dividing if all(width % block == 0 or block % width == 0 for block in blocks)]
+
+
+def check_width(model: Composite, width: int) -> None:
+    if width != 1:
+        allowed = widths(model)
+        require(
+            width in allowed,
+            f"this model's rows and views cannot be taken {width} pixels a clock; "
+            f"use a width of {', '.join(map(str, allowed))}",
+        )
