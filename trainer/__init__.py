@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from .compression.running import Compression, compress
 from .compression.settings import CompressionRecipe
 from .compression.simplification import simplify
+from .compression.target import Target
 from .recipe import Recipe, SpecialistRecipe, built_in_recipes, load_recipe
 from .training import Training, train
 
@@ -26,6 +27,7 @@ __all__ = [
     "CompressionRecipe",
     "Recipe",
     "SpecialistRecipe",
+    "Target",
     "Training",
     "Tuning",
     "built_in_recipes",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clausewright import Composite, Split
-from clausewright.arrays import Bits, Integers
+from clausewright.arrays import Bits, Floats, Integers
 from clausewright.parallel import Progress
 from clausewright.transposition import LINE_BITS
 from clausewright.views import StreamingView
@@ -58,6 +58,11 @@ class Compressor:
         streaming = all(isinstance(specialist.view, StreamingView) for specialist in self.model.specialists)
         return 2 if self.recipe.twins and self.augmentation.mirror and streaming and self.recipe.clauses != 1 else 1
 
+    @property
+    def most_learned(self) -> int:
+        """The recipe's size, less the twins."""
+        return max(1, (self.recipe.clauses or 0) // self.copies)
+
     def start(self, banks: list[Bank]) -> Fit:
         """A model that was refitted before starts from its weights, and one that votes from none."""
         weights = all_weights(banks).astype(np.float64)
@@ -71,7 +76,7 @@ class Compressor:
 
     def take(self, fit: Fit, step: Step, progress: Progress, *seed: object) -> Fit:
         variations = draw_epoch(self.train, self.augmentation, *seed)
-        fit, fixed = replace(fit, banks=_pruned(fit.banks, step.size)), None
+        fit, fixed = replace(fit, banks=pruned(fit.banks, step.size)), None
         if step.shorten:
             fit = replace(fit, banks=self._shortened(fit.banks, variations))
         if step.fixed_share:
@@ -125,8 +130,12 @@ class Compressor:
         return simplified(short, self.train.image_shape[2])[0]
 
 
-def _pruned(banks: Banks, size: int) -> list[Bank]:
-    """Keeps the clauses that move the class sums most."""
-    worth = np.square(spread(all_weights(banks))) * all_variances(banks)
-    kept = np.argsort(np.argsort(-worth, kind="stable")) < size
+def worth(banks: Banks) -> Floats:
+    """How much each clause moves the class sums."""
+    return np.square(spread(all_weights(banks))) * all_variances(banks)
+
+
+def pruned(banks: Banks, size: int) -> list[Bank]:
+    """Keeps the clauses of most worth."""
+    kept = np.argsort(np.argsort(-worth(banks), kind="stable")) < size
     return [bank[own] for bank, own in zip(banks, by_bank(banks, kept), strict=True)]

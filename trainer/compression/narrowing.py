@@ -1,0 +1,90 @@
+"""Takes planes away from a bank, so that no clause can look at them, and gives them back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+from msgspec import structs
+
+from clausewright import Geometry
+from clausewright.arrays import Integers
+from clausewright.views import StreamingView
+from clausewright.views.declaration import trace
+from clausewright.views.graph import Graph, Map
+from clausewright.views.operations import Compare, Fork, Minimum, Operations, apply_all
+
+from .bank import NO_LITERAL, Bank
+
+Planes = tuple[int, ...]
+"""Some of a view's planes, in rising order."""
+
+
+def narrowed(bank: Bank, planes: Planes, channels: int) -> Bank:
+    """On a view that has only `planes`. Clauses lose their literals on the others, and go if none is left."""
+    view, count = bank.view, bank.geometry.planes
+    if len(planes) == count:
+        return bank
+    assert isinstance(view, StreamingView)
+    graph, wanted = Graph(channels), np.isin(np.arange(count), planes)
+    view = StreamingView(view.name, _only(view.operations, graph, graph.pixels, iter(wanted)))
+    geometry = structs.replace(bank.geometry, planes=len(planes))
+    bank = replace(_renumbered(bank, np.where(wanted, wanted.cumsum() - 1, -1), geometry), view=view)
+    return bank[bank.lengths > 0]
+
+
+def widened(bank: Bank, planes: Planes, whole: Bank) -> Bank:
+    """The same clauses on the view of `whole`, which was narrowed to `planes`."""
+    return replace(_renumbered(bank, np.array(planes), whole.geometry), view=whole.view)
+
+
+def plane_ladder(bank: Bank, worth: np.ndarray, channels: int) -> list[Planes]:
+    """Fewer and fewer of the planes, given each clause's `worth`, from all of them to the cheapest alone."""
+    count = bank.geometry.planes
+    if not isinstance(bank.view, StreamingView):
+        return [tuple(range(count))]
+    rows, places = np.nonzero(bank.literals != NO_LITERAL)
+    own = np.bincount((bank.literals[rows, places] >> 1) % count, worth[rows], count)
+    # A map costs far more to compute than to compare with one more level, so its planes go together.
+    _, maps = np.unique(
+        [each.source.number for each in trace(bank.view.operations, Graph(channels))], return_inverse=True
+    )
+    ranked = np.lexsort((-own, maps, -(np.bincount(maps, own) / np.bincount(maps))[maps])).tolist()
+    rungs = [tuple(sorted(ranked[: -(-count * quarters // 4)])) for quarters in (4, 3, 2, 1)]
+    return list(dict.fromkeys([*rungs, cheapest_planes(bank, channels)]))
+
+
+def cheapest_planes(bank: Bank, channels: int) -> Planes:
+    """Of the planes that its clauses look at, the one that takes the fewest steps. A host view cannot be divided."""
+    if not isinstance(bank.view, StreamingView):
+        return tuple(range(bank.geometry.planes))
+    graph = Graph(channels)
+    sources = [plane.source for plane in trace(bank.view.operations, graph)]
+    uses = np.bincount((bank.literals[bank.literals != NO_LITERAL] >> 1) % len(sources))
+    return (min(np.flatnonzero(uses).tolist(), key=lambda plane: (len(graph.order([sources[plane]])), -uses[plane])),)
+
+
+def _renumbered(bank: Bank, numbers: Integers, geometry: Geometry) -> Bank:
+    """`numbers` has each plane's new number, or −1."""
+    pixel, plane = np.divmod(bank.literals >> 1, bank.geometry.planes)
+    kept = (bank.literals != NO_LITERAL) & (numbers[plane] >= 0)
+    literals = np.where(kept, 2 * (pixel * geometry.planes + numbers[plane]) + (bank.literals & 1), NO_LITERAL)
+    packed = np.take_along_axis(literals, (~kept).argsort(1, kind="stable"), 1)
+    return replace(bank, geometry=geometry, literals=packed.astype(np.int32))
+
+
+def _only(operations: Operations, graph: Graph, maps: Sequence[Map], wanted: Iterator[bool]) -> Operations:
+    """Operations that give the `wanted` planes, which is none if none is wanted."""
+    before, last = operations[:-1], operations[-1]
+    maps = apply_all(before, graph, maps)
+    if isinstance(last, Fork):
+        branches = [own for branch in last.branches if (own := _only(branch, graph, maps, wanted))]
+    else:
+        assert isinstance(last, Compare)
+        levels = [tuple(level for level in last.levels if next(wanted)) for _ in maps]
+        runs = groupby((channel for channel, own in enumerate(levels) if own), levels.__getitem__)
+        # The least of one channel is that channel, and takes no step.
+        branches = [(Minimum(tuple((channel,) for channel in run)), Compare(own)) for own, run in runs]
+    if len(branches) > 1:
+        return (*before, Fork(tuple(branches)))
+    return (*before, *branches[0]) if branches else ()
