@@ -3,24 +3,26 @@
 import sys
 from collections.abc import Callable
 
+from amaranth.lib import wiring
 from amaranth.sim import Simulator, SimulatorContext
 
-from clausewright.hdl import WiredCore
 from clausewright.hdl.watchdog import Watchdog
 
 from .bench import Bench
 from .host import Host, Job, Outcome
+from .tapes import Tapes
 
 
-def run_in_amaranth(core: WiredCore, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]) -> Outcome:
-    bench, outcomes = Bench(core, job.images), []
+_HEARTBEAT_CYCLES = 256
+
+
+def run_in_amaranth(
+    core: wiring.Component, tapes: Tapes, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]
+) -> Outcome:
+    bench, outcomes = Bench(core, tapes, job.images, _HEARTBEAT_CYCLES), []
 
     async def serve_bench(context: SimulatorContext) -> None:
-        host = Host(
-            job,
-            lambda port: context.get(getattr(bench, port)),
-            lambda port, value: context.set(getattr(bench, port), value),
-        )
+        host = Host(job, lambda port: context.get(getattr(bench, port)))
         while host.serve():
             watchdog.check("Amaranth's simulator")
             on_heartbeat(host.images_done)

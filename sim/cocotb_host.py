@@ -6,8 +6,7 @@ from typing import Any
 
 import cocotb
 import msgspec
-from cocotb.clock import Clock
-from cocotb.triggers import FallingEdge, Timer
+from cocotb.triggers import ReadOnly
 
 from clausewright.hdl.watchdog import HEARTBEAT
 
@@ -23,15 +22,11 @@ async def serve_bench(bench: Any) -> None:
         except ValueError:
             return None
 
-    def write(port: str, value: int) -> None:
-        getattr(bench, port).value = value
-
-    host = Host(msgspec.msgpack.decode(Path(JOB_FILE).read_bytes(), type=Job), read, write)
-    await Timer(1)  # for the initial values
-    Clock(bench.clk, 2, impl="gpi").start(start_high=False)  # in C++, so that no edge wakes Python
+    host = Host(msgspec.msgpack.decode(Path(JOB_FILE).read_bytes(), type=Job), read)
+    await ReadOnly()  # for the initial values; the simulator makes the clock, so that no edge wakes Python
     while host.serve():
         # If the caller has been killed this fails, and that ends the simulation.
         os.write(1, b"\n%s%d\n" % (HEARTBEAT, host.images_done))
         await bench.wake.value_change
-        await FallingEdge(bench.clk)
+        await ReadOnly()
     Path(OUTCOME_FILE).write_text(msgspec.json.encode(host.outcome).decode())

@@ -7,7 +7,7 @@ from cocotb_tools import config
 
 from clausewright.hdl.watchdog import Watchdog
 
-from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, patience
+from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, packaged, patience
 
 
 class Icarus(VerilogSimulator):
@@ -28,7 +28,9 @@ class Icarus(VerilogSimulator):
     def build(
         self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
     ) -> list[str]:
+        (folder / "clock.v").write_text(packaged("icarus_clock.v"))
         # As SystemVerilog, a block of the bench that has seen only initial values would not have run yet.
-        command = ["iverilog", "-g2005", "-s", BENCH_MODULE, "-o", "bench.vvp", *sources]
+        command = ["iverilog", "-g2005", "-s", BENCH_MODULE, "-s", "clausewright_clock", "-o", "bench.vvp"]
+        command += [*sources, "clock.v"]
         watchdog.run(command, folder, patience(self.build_seconds(work)))
         return ["vvp", "-n", "-m", config.lib_entry("vpi", "icarus"), "bench.vvp", "-none"]

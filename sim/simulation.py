@@ -3,62 +3,77 @@
 
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clausewright import Composite
-from clausewright.arrays import Integers
-from clausewright.atomic import PathLike
+from clausewright import ClausewrightError, Composite
+from clausewright.arrays import Images, Integers
 from clausewright.errors import require
-from clausewright.hdl import Ports, WiredCore, read_design, write_verilog
-from clausewright.hdl.design import VERILOG_FILE
-from clausewright.hdl.ports import input_streams
+from clausewright.hdl import Ports
+from clausewright.hdl.cost import UP5K
+from clausewright.hdl.description import PACKET_FILE, VERILOG_FILE, Design, read_design
+from clausewright.hdl.design import write_core
+from clausewright.hdl.ports import Verdict, input_streams
+from clausewright.hdl.target import Target
 from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import Progress, no_progress
 
 from .amaranth_run import run_in_amaranth
 from .cocotb_run import run_in_cocotb
-from .host import Outcome, make_job
+from .host import Job, Outcome
+from .netlist import NETLIST_FILE, write_netlist
+from .options import Options
 from .simulators import AMARANTH, choose_simulator
+from .tapes import Tapes
 from .verilog_simulator import Workload
+
+BOARD = "board"
+"""Stands for the simulator's name when a real board gave the answers."""
+
+_EXTRA_IMAGES = 8  # the time of the bench's rehearsal, stalls and last wait
+_REFUSALS = {
+    Verdict.DAMAGED.value: "damaged",
+    Verdict.TOO_LARGE.value: "too large",
+    Verdict.OTHER_VIEWS.value: "made for other views",
+}
 
 
 class Answers(NamedTuple):
     class_sums: Integers
     classes: Integers
     simulator: str
+    target: Target | None = None
+    netlist: str | None = None
+    cycles_per_image: int | None = None
+    latency: int | None = None
+    predicted_cycles_per_image: int | None = None
 
 
-def simulate(
-    model: Composite,
-    images: ArrayLike,
-    *,
-    simulator: str = "auto",
-    design: PathLike | None = None,
-    timeout: float | None = None,
-    progress: Progress = no_progress,
-) -> Integers:
+class _Run(NamedTuple):
+    outcome: Outcome
+    ports: Ports
+    target: Target
+    simulator: str
+    netlist: str | None = None
+
+
+def simulate(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Integers:
     """The class sums that the hardware gives: (images, classes). The options are those of `verify`."""
-    return run_hardware(model, images, simulator, design, timeout, progress).class_sums
+    return run_hardware(model, model.check_images(images), Options(**options), progress).class_sums
 
 
-def run_hardware(
-    model: Composite,
-    images: ArrayLike,
-    simulator: str,
-    design: PathLike | None,
-    timeout: float | None,
-    progress: Progress,
-) -> Answers:
-    pixels, watchdog, inputs = model.check_images(images), Watchdog(timeout), input_streams(model)
-    require(len(pixels), "there are no images, and a simulation of none would show nothing; give at least one")
-    cycles = (len(pixels) + 4) * max(model.classes, *(each.beats for each in inputs))
-    work = Workload.of(model, cycles)
-    chosen = choose_simulator(simulator, work)
-    reported = 0
+def run_hardware(model: Composite, images: Images, options: Options, progress: Progress) -> Answers:
+    watchdog, reported = Watchdog(options.timeout), 0
+    require(len(images), "there are no images, and a simulation of none would show nothing; give at least one")
+    if options.port is not None:
+        from .driver import run_on_board
+
+        answers = run_on_board(model, images, options.port, baud=options.baud, timeout=options.timeout, progress=progress)
+        return Answers(*answers, BOARD)
 
     def report(done: int) -> None:
         nonlocal reported
@@ -66,35 +81,72 @@ def run_hardware(
             progress(done - reported)
             reported = done
 
-    if chosen is None:
-        require(
-            design is None,
-            f"Amaranth's simulator cannot run the Verilog in {design}; use Icarus (apt install iverilog) or Verilator",
-        )
-        core = WiredCore(model)
-        ports, outcome = core.ports, run_in_amaranth(core, make_job(core.ports, pixels), watchdog, report)
-    else:
-        with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
-            folder = Path(name)
-            if design is None:
-                write_verilog(model, folder)
-            ports = read_design(folder if design is None else design).ports
-            require(
-                (ports.inputs, ports.classes) == (inputs, model.classes),
-                f"the design in {design} has other inputs or classes than the model; export the model again",
-            )
-            if design is not None:
-                shutil.copyfile(Path(design, VERILOG_FILE), folder / VERILOG_FILE)
-            outcome = run_in_cocotb(chosen, folder, make_job(ports, pixels), work, watchdog, report)
-    sums, classes = _decode(outcome, ports, len(pixels))
-    report(len(pixels))
-    return Answers(sums, classes, AMARANTH if chosen is None else chosen.name)
+    # Which Verilog simulator is quicker shows only later, but that there is none should show at once.
+    runner = _run_verilog if choose_simulator(options.simulator, Workload(0, 0)) else _run_amaranth
+    outcome, ports, target, simulator, netlist = runner(model, images, options, watchdog, report)
+    sums, classes = _decode(outcome, ports, len(images))
+    report(len(images))
+    timing = (outcome.cycles_per_image, outcome.latency, ports.cycles_per_image)
+    return Answers(sums, classes, simulator, target, netlist, *timing)
+
+
+def _run_amaranth(
+    model: Composite, images: Images, options: Options, watchdog: Watchdog, report: Callable[[int], object]
+) -> _Run:
+    verilog = "a netlist" if options.netlist else f"the Verilog in {options.design}"
+    require(
+        options.design is None and not options.netlist,
+        f"Amaranth's simulator cannot run {verilog}; use Icarus (apt install iverilog) or Verilator",
+    )
+    target = options.target(model)
+    packet, core = target.packet(model), target.core(model)
+    outcome = run_in_amaranth(core, Tapes(core.ports, images, packet), Job(core.ports, len(images)), watchdog, report)
+    return _Run(outcome, core.ports, target, AMARANTH)
+
+
+def _run_verilog(
+    model: Composite, images: Images, options: Options, watchdog: Watchdog, report: Callable[[int], object]
+) -> _Run:
+    with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
+        folder = Path(name)
+        if options.design is None:
+            design = write_core(model, options.target(model), folder)
+        else:
+            design = _copy_design(model, Path(options.design), folder)
+        ports, source, netlist = design.ports, VERILOG_FILE, None
+        packet = (folder / PACKET_FILE).read_bytes() if ports.loads_model else None
+        require(packet != b"", f"{PACKET_FILE} in {options.design} is empty; export the model again")
+        tapes = Tapes(ports, images, packet, folder)
+        if options.netlist:
+            chip = design.chip or UP5K
+            write_netlist(source, chip, folder, watchdog)
+            source, netlist = NETLIST_FILE, chip.name
+        cycles = (len(images) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")
+        work = Workload.of(folder / source, cycles)
+        simulator = choose_simulator(options.simulator, work)
+        assert simulator
+        outcome = run_in_cocotb(simulator, folder, source, tapes, Job(ports, len(images)), work, watchdog, report)
+    return _Run(outcome, ports, design.target, simulator.name, netlist)
+
+
+def _copy_design(model: Composite, exported: Path, folder: Path) -> Design:
+    design = read_design(exported)
+    inputs = design.ports.inputs
+    require(
+        inputs and (inputs, design.ports.classes) == (input_streams(model, inputs[0].width), model.classes),
+        f"the design in {exported} has other inputs or classes than the model; export the model again",
+    )
+    for name in (VERILOG_FILE, PACKET_FILE) if design.ports.loads_model else (VERILOG_FILE,):
+        shutil.copyfile(exported / name, folder / name)
+    return design
 
 
 def _decode(outcome: Outcome, ports: Ports, images: int) -> tuple[Integers, Integers]:
     """Each image's class sums and class, from results that are all there and properly framed."""
     given, due = len(outcome.beats), images * ports.classes
     require(outcome.fault is None, f"the design {outcome.fault}, after {given:,} of {due:,} class sums")
+    if outcome.verdict in _REFUSALS:
+        raise ClausewrightError(f"the engine refused the model as {_REFUSALS[outcome.verdict]}; export it again")
     require(given >= due, f"the design deadlocked or lost results: it gave {given:,} of {due:,} class sums")
     require(given == due, f"the design gave more than the {due:,} class sums that were due")
     beats = np.array(outcome.beats, object).reshape(images, ports.classes)

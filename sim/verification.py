@@ -2,17 +2,18 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clausewright import Composite
-from clausewright.atomic import PathLike
-from clausewright.hdl.design import design_faults
+from clausewright.hdl.coverage import coverage
+from clausewright.hdl.description import design_faults
 from clausewright.parallel import Progress, no_progress
 
-from .coverage import firing_counts
-from .simulation import run_hardware
+from .options import Options
+from .simulation import BOARD, run_hardware
 from .simulators import AMARANTH
 
 _SHOWN_MISMATCHES = 5
@@ -46,8 +47,18 @@ class Verification:
     design_faults: tuple[str, ...]
     """Why the files of `design` are not the model's export. These do not depend on the images."""
     simulator: str
+    """Its name, or "board" with `port`. A board has None for the fields from `core` to `latency`."""
     verilog_simulated: bool
     """False for Amaranth's simulator, which runs the design that the Verilog would be written from."""
+    core: str | None
+    width: int | None
+    netlist: str | None
+    """The chip whose gates were simulated, if any were."""
+    cycles_per_image: int | None
+    """Measured in the simulation, at full rate."""
+    predicted_cycles_per_image: int | None
+    latency: int | None
+    """Measured too: the clocks from an image's first beat to its last result."""
     clauses: int
     clauses_fired: int
     """Those that fired on at least one image. A fault in any other could go unseen."""
@@ -56,29 +67,20 @@ class Verification:
     seconds: float
 
 
-def verify(
-    model: Composite,
-    images: ArrayLike,
-    *,
-    simulator: str = "auto",
-    design: PathLike | None = None,
-    timeout: float | None = None,
-    progress: Progress = no_progress,
-) -> Verification:
-    """Simulates the wired core on `images`, and compares every class sum and class with the model's.
+def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Verification:
+    """Runs a core on `images`, and compares every class sum and class with the model's.
 
-    `design` is a folder that `write_verilog` wrote; without one, the model is exported afresh. `timeout`
-    limits the whole run, in seconds; without one, a simulator is stopped once it makes no progress.
-    A run that does not yield one answer for each image raises `ClausewrightError`.
+    The `options` are the fields of `Options`. A run that does not yield one answer for each image raises
+    `ClausewrightError`.
     """
-    started = time.perf_counter()
+    started, chosen = time.perf_counter(), Options(**options)
     pixels = model.check_images(images)
-    faults = () if design is None else design_faults(model, design)
-    answers = run_hardware(model, pixels, simulator, design, timeout, progress)
+    faults = () if chosen.design is None else design_faults(model, chosen.design)
+    answers = run_hardware(model, pixels, chosen, progress)
     sums = model.class_sums(pixels)
     classes = sums.argmax(1)
     wrong = np.flatnonzero((answers.class_sums != sums).any(1) | (answers.classes != classes)).tolist()
-    counts = firing_counts(model, pixels)
+    covered, target = coverage(model, pixels), answers.target
     return Verification(
         passed=not wrong and not faults,
         images=len(pixels),
@@ -95,9 +97,15 @@ def verify(
         ),
         design_faults=faults,
         simulator=answers.simulator,
-        verilog_simulated=answers.simulator != AMARANTH,
-        clauses=len(counts),
-        clauses_fired=int((counts > 0).sum()),
-        clauses_toggled=int(((counts > 0) & (counts < len(pixels))).sum()),
+        verilog_simulated=answers.simulator not in (AMARANTH, BOARD),
+        core=None if target is None else target.kind,
+        width=None if target is None else target.shape.width,
+        netlist=answers.netlist,
+        cycles_per_image=answers.cycles_per_image,
+        predicted_cycles_per_image=answers.predicted_cycles_per_image,
+        latency=answers.latency,
+        clauses=covered.clauses,
+        clauses_fired=covered.fired,
+        clauses_toggled=covered.toggled,
         seconds=time.perf_counter() - started,
     )

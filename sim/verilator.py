@@ -11,7 +11,7 @@ from clausewright import ClausewrightError
 from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import thread_count
 
-from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, patience
+from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, packaged, patience
 
 _OLDEST = 5.036  # what cocotb 2.1 demands
 _INSTALL = "install one (micromamba install -c conda-forge verilator)"
@@ -54,7 +54,7 @@ class Verilator(VerilogSimulator):
         # Make cannot take a path with a space, so it is given only names inside the folder.
         (folder / "cocotb").symlink_to(config.libs_dir)
         # cocotb's own runner makes every signal public, which forbids nearly all optimisation.
-        public = (f'public_flat_rw -module "{BENCH_MODULE}" -var "{port}"\n' for port in ports)
+        public = (f'public_flat_rd -module "{BENCH_MODULE}" -var "{port}"\n' for port in ports)
         (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(public))
         watchdog.run(["verilator", *_OPTIONS, "ports.vlt", "main.cpp", *sources], folder, wait)
         (folder / "main.cpp").write_text(_main_with_runtime(folder))
@@ -89,6 +89,7 @@ def _main_with_runtime(folder: Path) -> str:
     library = re.findall(r"^\s+(verilated\w*) \\$", makefile.read_text(), re.MULTILINE)
     return (
         "".join(f'#include "{name}.cpp"\n' for name in library)
+        + packaged("verilator_main.cpp")
         + Path(config.share_dir, "lib", "verilator", "verilator.cpp").read_text()
     )
 

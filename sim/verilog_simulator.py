@@ -1,37 +1,31 @@
 """What is asked of a Verilog simulator."""
 
 import os
+import re
+from importlib import resources
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from find_libpython import find_libpython
 
-from clausewright import Composite
 from clausewright.hdl.watchdog import Watchdog
-from clausewright.views import StreamingView
-from clausewright.views.declaration import term_count
 
 BENCH_MODULE = "clausewright_bench"
 LEAST_PATIENCE = 30.0
 
-_TERM_LITERALS = 8  # a view's term is an adder, of a byte or more
+_MEMORY_WORD = re.compile(rb"^ *\S+ ?\[\d+\] = \d+'[hb]\w+;\n", re.MULTILINE)
 
 
 class Workload(NamedTuple):
     size: int
-    """In literals."""
+    """In statements and parts of concatenations, which measure either core, and a netlist too."""
     cycles: int
 
     @classmethod
-    def of(cls, model: Composite, cycles: int) -> Self:
-        literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
-        # Weights and the window cost about as much as literals do, and can far outnumber them.
-        weights = sum(specialist.weights.size for specialist in model.specialists)
-        window = sum(specialist.clauses.geometry.pixel_features for specialist in model.specialists)
-        views = {each.view.operations for each in model.specialists if isinstance(each.view, StreamingView)}
-        terms = sum(term_count(operations, model.image_shape[2]) for operations in views)
-        return cls(literals + (weights + window) // 4 + _TERM_LITERALS * terms, cycles)
+    def of(cls, verilog: Path, cycles: int) -> Self:
+        logic = _MEMORY_WORD.sub(b"", verilog.read_bytes())
+        return cls(logic.count(b"=") + logic.count(b","), cycles)
 
 
 class VerilogSimulator(ABC):
@@ -73,3 +67,8 @@ def patience(seconds: float) -> float:
 
 def libpython() -> str | None:
     return os.environ.get("LIBPYTHON_LOC") or find_libpython()
+
+
+def packaged(name: str) -> str:
+    """The text of a file that lies beside this one."""
+    return resources.files(__package__).joinpath(name).read_text("ascii")

@@ -1,0 +1,125 @@
+"""One page of Markdown, for the engineer who is handed the exported folder."""
+
+from clausewright import Composite
+from clausewright.arrays import describe_shape
+
+from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
+from ..coverage import Coverage
+from ..description import PACKET_FILE, VERILOG_FILE, Design
+from ..ports import MODEL, RESULTS, InputStream, Ports, Verdict
+from ..verilog import quoted
+from .axi import AXI_FILE, AXI_MODULE, interface, result_word_bits, tdata_bits
+from .bench import BENCH_COMMAND
+from .vectors import VECTOR_FILES
+
+DATA_SHEET_FILE = "clausewright_data_sheet.md"
+
+_PAGE = """\
+# {module}
+
+An image classifier: {shape} pixels in, {classes} class sums and the class out. It is Clausewright's {kind} core, for a
+model of {clauses:,} clauses. Add `{axi_file}` and `{core_file}` to your project.
+
+Model fingerprint: `{fingerprint}`
+
+## Ports
+
+All are synchronous to `aclk`. `aresetn` is active low: hold it for two clocks or more. It drops every unfinished image
+and result. Each interface is AXI4-Stream, with `_tdata`, `_tlast`, `_tvalid` and `_tready`.
+
+| Interface | `tdata` bits | Beats a frame | A beat |
+|---|---|---|---|
+{interfaces}
+
+One frame is one image, and gives one frame of results. **`tlast` must mark a frame's last beat.** A frame that ends early
+is filled with zeros, and one that runs on is cut. Either raises `frame_error` for one clock, and spoils only that image.
+A tie goes to the lowest class.
+{loading}
+## Timing
+
+When no stream waits, an image takes {cycles:,} clocks, and its last result comes {latency:,} clocks after its first beat.
+
+## Estimated cost
+
+For the core alone, from Clausewright's cost model; synthesis has the last word. An iCE40's LUTs are its logic cells.
+
+| Chip | LUTs | Block RAMs | SPRAMs | MHz | Images a second |
+|---|---|---|---|---|---|
+{costs}
+
+## Classes
+
+{class_names}
+
+## The bench
+
+    {command}
+
+It prints PASS, or FAIL with a status that is not 0. Each line of `{vector_files}` is one beat's `tdata`.
+They hold {images} images, which turn {toggled:,} of the {clauses:,} clauses both on and off.
+"""
+
+_LOADING = """
+After every reset, send the model as one frame. No pixel is taken until `loaded` is high; `model_id` (32 bits) then
+identifies the model. `verdict` (3 bits) says what became of the last one sent: {verdicts}.
+"""
+
+
+def data_sheet(model: Composite, design: Design, images: str, covered: Coverage, packet_bytes: int) -> str:
+    ports = design.ports
+    verdicts = ", ".join(f"{each.value} {each.name.lower().replace('_', ' ')}" for each in Verdict.__members__.values())
+    chips = (UP5K, ECP5_25F, ECP5_85F) if design.chip is None else (design.chip,)
+    return _PAGE.format(
+        module=AXI_MODULE,
+        shape=describe_shape(model.image_shape),
+        classes=ports.classes,
+        kind=design.target.kind,
+        clauses=covered.clauses,
+        axi_file=AXI_FILE,
+        core_file=VERILOG_FILE,
+        fingerprint=design.model_fingerprint,
+        interfaces="\n".join(_interface_rows(ports, packet_bytes)),
+        loading=_LOADING.format(verdicts=verdicts) if ports.loads_model else "",
+        cycles=ports.cycles_per_image,
+        latency=ports.latency,
+        costs="\n".join(_cost_row(model, design, chip) for chip in chips),
+        class_names=", ".join(f"{index} `{quoted(name)}`" for index, name in enumerate(model.class_names)),
+        command=BENCH_COMMAND,
+        vector_files=VECTOR_FILES,
+        images=images,
+        toggled=covered.toggled,
+    )
+
+
+def _interface_rows(ports: Ports, packet_bytes: int) -> list[str]:
+    word = result_word_bits(ports)
+    rows = {each.name: (each.beats, _describe_beat(each)) for each in ports.inputs}
+    rows[MODEL] = (packet_bytes, f"a byte of `{PACKET_FILE}`")
+    rows[RESULTS] = (
+        ports.classes,
+        f"for each class in order: [{word - 1}:0] its signed sum, and [{2 * word - 1}:{word}] the best class so far. "
+        "With `tlast`, that is the image's class",
+    )
+    return [_row(f"`{interface(name)}`", bits, f"{rows[name][0]:,}", rows[name][1]) for name, bits in tdata_bits(ports).items()]
+
+
+def _describe_beat(stream: InputStream) -> str:
+    view = stream.host_view
+    if view is not None:
+        return (
+            f"a pixel of the view `{quoted(view.name)}` with the options `{quoted(view.options)}` "
+            f"({describe_shape(stream.shape)}), which the host computes; in raster order, plane 0 in the lowest bit"
+        )
+    pixels = "a pixel" if stream.width == 1 else f"{stream.width} pixels, the leftmost lowest,"
+    return f"{pixels} in raster order; a byte a channel, channel 0 lowest"
+
+
+def _cost_row(model: Composite, design: Design, chip: Chip) -> str:
+    cost, room, mhz = design.shape.cost(model, chip), chip.cells, design.shape.mhz(chip)
+    cells = ((cost.luts, room.luts), (cost.block_rams, room.block_rams), (cost.bulk_rams, room.bulk_rams))
+    speed = (f"{mhz:g}", f"{mhz * 1e6 / design.ports.cycles_per_image:,.0f}") if cost.within(room) else ("", "does not fit")
+    return _row(chip.name, *(f"{used:,} of {there:,}" for used, there in cells), *speed)
+
+
+def _row(*cells: object) -> str:
+    return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"

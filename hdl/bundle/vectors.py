@@ -1,0 +1,42 @@
+"""Test vectors for `$readmemh`: each line is the tdata of one beat."""
+
+from pathlib import Path
+
+import numpy as np
+
+from clausewright import Composite
+from clausewright.arrays import Images
+
+from ..beats import Beats, input_beats
+from ..ports import MODEL, RESULTS, Ports
+from .axi import result_word_bits
+
+VECTOR_FILES = "clausewright_vectors_*.hex"
+
+_FEWEST_IMAGES, _MOST_IMAGES = 2, 20
+_CLOCKS = 200_000  # some tens of seconds in Icarus
+
+
+def vector_file(stream_name: str) -> str:
+    return VECTOR_FILES.replace("*", stream_name)
+
+
+def default_image_count(ports: Ports) -> int:
+    return min(_MOST_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
+
+
+def write_vectors(model: Composite, ports: Ports, images: Images, packet: bytes, folder: Path) -> None:
+    streams = {each.name: input_beats(each, images) for each in ports.inputs}
+    streams[RESULTS] = _result_beats(model, ports, images)
+    if ports.loads_model:
+        streams[MODEL] = np.frombuffer(packet, np.uint8)[:, None]
+    for name, beats in streams.items():
+        lines = beats[:, ::-1].tobytes().hex("\n", beats.shape[1])
+        (folder / vector_file(name)).write_bytes(f"{lines}\n".encode())
+
+
+def _result_beats(model: Composite, ports: Ports, images: Images) -> Beats:
+    sums = model.class_sums(images)
+    best_so_far = np.column_stack([sums[:, : index + 1].argmax(1) for index in range(ports.classes)])
+    words = np.column_stack([sums.ravel(), best_so_far.ravel()])
+    return words.astype(f"<i{result_word_bits(ports) // 8}").view(np.uint8)

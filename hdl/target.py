@@ -1,0 +1,65 @@
+"""The core that an export or a simulation is of."""
+
+from dataclasses import dataclass
+
+import msgspec
+from amaranth.lib import wiring
+
+from clausewright import Composite
+from clausewright.errors import require
+
+from .boards import Board, find_board
+from .cost import Chip
+from .wired import Wired
+
+try:  # INTERIM, until the engine lands
+    from .choice import CoreShape, choose, shape_for
+except ImportError:
+    CoreShape = Wired
+    shape_for = lambda model, core, width: Wired(width or 1)  # noqa: E731
+
+
+class Target(msgspec.Struct, frozen=True):
+    shape: CoreShape
+    chip: Chip | None = None
+
+    @property
+    def kind(self) -> str:
+        """Either "wired" or "engine"."""
+        return str(self.shape.__struct_config__.tag)
+
+    def core(self, model: Composite) -> wiring.Component:
+        return self.shape.core(model, self.chip)
+
+    def packet(self, model: Composite) -> bytes | None:
+        """What an engine must be sent on `model`."""
+        return None if isinstance(self.shape, Wired) else self.shape.pack(model)
+
+
+@dataclass(frozen=True)
+class CoreOptions:
+    """How a user picks a core."""
+
+    core: str | CoreShape | None = None
+    """A shape, "wired" or "engine". By default the wired core; with a `board`, the one that suits it."""
+    width: int | None = None
+    board: str | Board | None = None
+    """Takes the core that `build` makes for this board, with the same `link` and `min_rate`."""
+    link: str | None = None
+    min_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.board is None:
+            for option in ("link", "min_rate"):
+                require(getattr(self, option) is None, f"{option} picks a core for a board; name the board too")
+            require(self.core != "auto", "the core 'auto' is the one that suits a board; name the board too")
+        if isinstance(self.core, CoreShape):
+            require(self.width is None and self.board is None, "a shape fixes the core; give no width or board with it")
+
+    def target(self, model: Composite) -> Target:
+        if isinstance(self.core, CoreShape):
+            return Target(self.core)
+        if self.board is None:
+            return Target(shape_for(model, self.core or "wired", self.width))
+        board, core, link = find_board(self.board), self.core or "auto", self.link or "uart"
+        return Target(choose(model, board, core=core, width=self.width, link=link, min_rate=self.min_rate).shape, board.chip)

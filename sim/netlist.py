@@ -1,0 +1,37 @@
+"""Synthesises a core with Yosys, and writes its gates together with Yosys's own models of them."""
+
+import re
+from pathlib import Path
+
+from clausewright.errors import require
+from clausewright.hdl.cost import Chip
+from clausewright.hdl.tools import run_tool
+from clausewright.hdl.verilog import MODULE
+from clausewright.hdl.watchdog import Watchdog
+
+NETLIST_FILE = "netlist.v"
+
+_CELLS_FILE = "unmodelled.txt"
+
+_SYNTHESIS = {
+    "ice40": [f"synth_ice40 -top {MODULE} -device u -spram"],
+    # Yosys has no model of the ECP5's block RAM or multiplier, so the steps that map memories are passed over.
+    "ecp5": [f"synth_ecp5 -top {MODULE} -nodsp -run :map_ram", f"synth_ecp5 -top {MODULE} -nodsp -run map_gates:"],
+}
+
+
+def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:
+    """Makes `NETLIST_FILE` of `source`, both in `folder`. It has the same module, and needs no other file."""
+    script = [
+        f"read_verilog {source}",
+        *_SYNTHESIS[chip.family],
+        # Synthesis leaves the cells as empty boxes. Their models take the boxes' place.
+        f"design -stash gates; design -copy-from gates {MODULE}",
+        f"read_verilog -defer +/{chip.family}/cells_sim.v",
+        f"hierarchy -top {MODULE}; proc; flatten -wb",
+        f"tee -q -o {_CELLS_FILE} stat {MODULE}/t:* {MODULE}/t:$* %d",
+        f"hierarchy -top {MODULE} -purge_lib; opt_expr -keepdc; splitnets; opt_clean -purge; rename -hide; opt_clean",
+        f"write_verilog -noattr {NETLIST_FILE}",
+    ]
+    (folder / "netlist.ys").write_text("\n".join(script) + "\n")
+    run_tool("yosys", ["-q", "netlist.ys"], folder, watchdog)
