@@ -1,0 +1,146 @@
+"""The numbers that fix an engine's hardware, and the formats of the words in its memory."""
+
+import hashlib
+from functools import cached_property
+
+import msgspec
+from amaranth import signed
+from amaranth.lib import data
+from amaranth.utils import ceil_log2
+
+from clausewright.arrays import Shape
+from clausewright.errors import require
+from clausewright.views.operations import Operations
+
+from .program import CHUNK, Program, ViewPasses, program_for, view_passes
+
+FORMAT_VERSION = 1
+MAX_RUN = 32  # clauses; a bias has no more digits than this
+MAX_WEIGHTS_A_SLOT = 4
+
+
+class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    image_shape: Shape
+    classes: int
+    views: tuple[Operations, ...]
+    """With every level 0."""
+    width: int
+    """The plane bits that one clause unit tests in a clock."""
+    lanes: int
+    """The strips of the image whose views are computed side by side."""
+    units: int
+    """The clause units, each with its share of the clauses and its own copy of the planes."""
+    banks: int
+    """The single-port memories that hold the lanes' maps and then the model."""
+    depth: int
+    """The words in a bank."""
+    weight_bits: int
+    sum_bits: int
+    length_bits: int
+    """A clause has at most 2 to this power literals."""
+
+    def __post_init__(self) -> None:
+        narrowest, most_lanes = CHUNK * self.passes.widest_row, self.passes.most_lanes
+        for name, value, least, most in (
+            ("width", self.width, narrowest, max(narrowest, 1024)),
+            ("banks", self.banks, 1, 64),
+            ("lanes", self.lanes, 1, min(most_lanes, self.banks)),
+            ("units", self.units, 1, self.banks),
+        ):
+            require(
+                least <= value <= most and value.bit_count() == 1,
+                f"this engine cannot have {name} = {value}; use a power of two from {least} to {most}",
+            )
+        for name, value in (("weight", self.weight_bits), ("sum", self.sum_bits), ("length", self.length_bits)):
+            require(2 <= value <= 64, f"an engine cannot have {name}_bits = {value}; use 2 to 64")
+
+    @cached_property
+    def passes(self) -> ViewPasses:
+        return view_passes(self.views, self.image_shape)
+
+    @property
+    def program(self) -> Program:
+        return program_for(self.passes, self.lanes)
+
+    @cached_property
+    def word_bits(self) -> int:
+        return word_bits_for(self.passes)
+
+    @property
+    def model_rows(self) -> int:
+        """The words of each bank that the maps leave free."""
+        return self.depth - self.program.scratch_words
+
+    @property
+    def row_bytes(self) -> int:
+        return self.banks * self.word_bits // 8
+
+    @property
+    def unit_banks(self) -> int:
+        return self.banks // self.units
+
+    @property
+    def tile_chunks(self) -> int:
+        return self.width // CHUNK
+
+    @property
+    def plane_chunks(self) -> int:
+        """Room for every plane that the views declare, even if no two are alike."""
+        return sum(self.passes.view_chunks)
+
+    @property
+    def slot_weights(self) -> int:
+        """A slot is the weights of so many classes, which are added in one clock."""
+        return max(1, min(self.word_bits // self.weight_bits, MAX_WEIGHTS_A_SLOT, self.classes))
+
+    @property
+    def slots(self) -> int:
+        return -(-self.classes // self.slot_weights)
+
+    @property
+    def slot_words(self) -> int:
+        return self.words_for(self.weight_bits)
+
+    @cached_property
+    def level_entry(self) -> data.StructLayout:
+        """Makes the plane at `chunk` from the present map. One that is not `valid` moves on to the next map."""
+        level = signed(self.passes.value_bits)
+        return data.StructLayout({"valid": 1, "chunk": range(self.plane_chunks), "level": level})
+
+    @cached_property
+    def run_header(self) -> data.StructLayout:
+        """Starts a run of clauses that have one length and one size of box. Each count is one less than it says."""
+        tiles = -(-max(map(self.passes.plane_chunks, self.passes.compared)) // self.tile_chunks)
+        return data.StructLayout(
+            {
+                "clauses": range(MAX_RUN),
+                "literals": self.length_bits,
+                "tiles": range(tiles),
+                "tail_chunks": range(self.tile_chunks),  # in the last tile
+                "row_chunks": range(self.passes.widest_row),
+                "columns": range(CHUNK * self.passes.widest_row),
+                "page": range(self.plane_chunks),  # the chunk from which the literals' addresses count
+                "slot": range(self.slots),
+                "shared": 1,  # a clause has weights for every slot, not only for `slot`
+                "bias": 1,  # a clause always fires, and first shifts the sums up by a weight's width
+                "last": 1,
+            }
+        )
+
+    @property
+    def pointer_bits(self) -> int:
+        return ceil_log2(self.depth * self.unit_banks)
+
+    def words_for(self, bits: int) -> int:
+        return -(-bits // self.word_bits)
+
+    @property
+    def digest(self) -> bytes:
+        """Of all that a packet's meaning depends on. The memory's depth is not among it."""
+        fixed = msgspec.structs.asdict(self) | {"depth": 0, "lanes": 0, "version": FORMAT_VERSION}
+        return hashlib.sha256(msgspec.json.encode([fixed, self.passes.compared])).digest()[:4]
+
+
+def word_bits_for(passes: ViewPasses) -> int:
+    """A word holds a map's value, or a literal: the address of any bit of one view, and whether it is negated."""
+    return 16 if max(passes.stored_bits, ceil_log2(CHUNK * max(passes.view_chunks)) + 1) <= 16 else 32

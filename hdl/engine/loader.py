@@ -1,0 +1,110 @@
+"""Checks a packet, and writes its body into the banks."""
+
+from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth.lib import crc, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..pipeline import delayed, transfer
+from ..ports import PACKET_BYTE, Verdict
+from .dimensions import Dimensions
+from .packet import CRC_BYTES, HEADER, MAGIC
+from .stages import gathered, later, register, staged
+from .store import write_layout
+
+_CHECK_CLOCKS = 3  # until the CRC of the bytes so far is known
+
+
+class Loader(wiring.Component):
+    """Takes a byte a clock while `open`. Only a sound header for this engine lets it touch the model that it has."""
+
+    def __init__(self, engine: Dimensions) -> None:
+        self._engine = engine
+        super().__init__(
+            {
+                "model": In(stream.Signature(PACKET_BYTE)),
+                "open": In(1),
+                "pending": Out(1),
+                "verdict": Out(Verdict),
+                "loaded": Out(1),
+                "model_id": Out(32),
+                "write": Out(write_layout(engine)),
+                "writing": Out(1),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        deciding, take = Signal(), transfer(m, "take", self.model)
+        m.d.comb += self.model.ready.eq(self.open & ~deciding)
+        with m.If(take):
+            m.d.sync += [deciding.eq(self.model.payload.last), self.pending.eq(1), self.verdict.eq(Verdict.PENDING)]
+        beats, taken = staged(m, "beat", self.model.payload, _CHECK_CLOCKS), delayed(m, take, 1)
+        m.submodules.checksum = checksum = crc.catalog.CRC32_ISO_HDLC(data_width=8).create()
+        m.d.comb += [checksum.data.eq(beats[1].data), checksum.valid.eq(taken), checksum.start.eq(~self.pending)]
+        sound = later(m, "sound", checksum.match_detected)
+        byte, last, valid = beats[-1].data, beats[-1].last, delayed(m, taken, _CHECK_CLOCKS - 1)
+
+        # One count serves the header, each word, and the closing CRC: all are multiples of a word long.
+        index, word_bytes = Signal(range(HEADER.size + CRC_BYTES)), engine.word_bits // 8
+        recent = gathered(m, "recent", byte, valid, CRC_BYTES)
+        foreign, other_views, too_large = Signal(), Signal(), Signal()
+        rows_left, row = register(range(engine.depth), "rows_left"), register(range(engine.depth), "row")
+        bank, written = register(engine.banks, "bank"), register(engine.banks, "written")
+        m.d.comb += [self.write.word.eq(recent[-engine.word_bits :]), self.write.banks.eq(written)]
+        m.d.comb += self.write.row.eq(later(m, "written_row", row))
+        m.d.sync += [self.writing.eq(0), written.eq(bank)]
+
+        def decide(verdict: object) -> None:
+            m.next = "header"
+            m.d.sync += [self.verdict.eq(verdict), deciding.eq(0), self.pending.eq(0), index.eq(0)]
+            m.d.sync += Cat(foreign, other_views, too_large).eq(0)
+
+        with m.If(valid):
+            m.d.sync += index.eq(index + 1)
+            with m.FSM():
+                with m.State("header"):
+                    m.d.sync += [row.eq(engine.program.scratch_words), bank.eq(1)]
+                    with m.Switch(index):
+                        with m.Case(4):
+                            m.d.sync += foreign.eq(recent != _number(MAGIC))
+                        with m.Case(8):
+                            m.d.sync += other_views.eq(recent != _number(engine.digest))
+                        with m.Case(HEADER.size):
+                            low, high = recent[: len(rows_left)], recent[len(rows_left) :]
+                            m.d.sync += [too_large.eq(high.any() | (low >= engine.model_rows)), rows_left.eq(low)]
+                    with m.If(last):
+                        decide(Verdict.DAMAGED)
+                    with m.Elif(index == HEADER.size + CRC_BYTES - 1):
+                        m.d.sync += foreign.eq(foreign | ~sound)
+                        with m.If(foreign | ~sound | other_views | too_large):
+                            m.next = "skip"
+                        with m.Else():
+                            m.next = "body"
+                            m.d.sync += [self.loaded.eq(0), self.model_id.eq(0)]
+                with m.State("body"):
+                    with m.If(index[: word_bytes.bit_length() - 1].all()):
+                        m.d.sync += [self.writing.eq(1), bank.eq(bank.rotate_left(1)), index.eq(0)]
+                        with m.If(bank[-1]):
+                            m.d.sync += [row.eq(row + 1), rows_left.eq(rows_left - 1)]
+                            with m.If(rows_left == 0):
+                                m.next = "crc"
+                    with m.If(last):
+                        decide(Verdict.DAMAGED)
+                with m.State("crc"):
+                    whole = index == CRC_BYTES - 1
+                    with m.If(last & whole & sound):
+                        decide(Verdict.ACCEPTED)
+                        m.d.sync += [self.loaded.eq(1), self.model_id.eq(Cat(recent[8:], byte))]
+                    with m.Elif(last):
+                        decide(Verdict.DAMAGED)
+                    with m.Elif(whole):
+                        m.next = "skip"
+                        m.d.sync += foreign.eq(1)
+                with m.State("skip"), m.If(last):
+                    refusal = Mux(other_views, Verdict.OTHER_VIEWS, Verdict.TOO_LARGE)
+                    decide(Mux(foreign | ~sound, Verdict.DAMAGED, refusal))
+        return m
+
+
+def _number(field: bytes) -> Const:
+    return Const(int.from_bytes(field, "little"), 8 * len(field))

@@ -1,0 +1,57 @@
+"""An engine's shape, and what follows from it for a model."""
+
+from clausewright import Composite
+from clausewright.errors import require
+
+from ..cost import Chip, Cost
+from ..ports import Ports, input_streams
+from .core import EngineCore
+from .dimensions import Dimensions
+from .estimate import estimate
+from .packet import check_views, pack
+from .runs import runs_for
+from .timing import Timing, timing
+
+_MHZ = {"ice40": 30.0, "ecp5": 75.0}
+
+
+class Engine(Dimensions, frozen=True, tag_field="core", tag="engine"):
+    """Fixes the hardware, which then runs any model of these views that fits. `engine_shapes` proposes some."""
+
+    def ports(self, model: Composite) -> Ports:
+        clocks = self.timing(model)
+        inputs = input_streams(model)
+        return Ports(inputs, self.classes, self.sum_bits, clocks.cycles_per_image, clocks.latency, loads_model=True)
+
+    def timing(self, model: Composite) -> Timing:
+        check_views(model, self)
+        return timing(model, self)
+
+    def cost(self, model: Composite, chip: Chip) -> Cost:
+        """The model makes no difference to it."""
+        return estimate(self, chip)
+
+    def mhz(self, chip: Chip) -> float:
+        return _MHZ[chip.family]
+
+    def core(self, model: Composite, chip: Chip | None = None) -> EngineCore:
+        """Only its `ports` depend on the model."""
+        require(
+            self.model_rows > 0,
+            f"an engine's depth of {self.depth:,} leaves no room for a model; "
+            f"use more than {self.program.scratch_words:,}",
+        )
+        return EngineCore(self, self.ports(model), spram=bool(chip and chip.cells.bulk_rams))
+
+    def pack(self, model: Composite) -> bytes:
+        """The packet for the stream `model`. Raises `ClausewrightError` if the engine cannot run the model."""
+        return pack(model, self)
+
+    def bytes_needed(self, model: Composite) -> int:
+        """Of the engine's `bytes_held`."""
+        check_views(model, self)
+        return runs_for(model, self).rows * self.row_bytes
+
+    @property
+    def bytes_held(self) -> int:
+        return self.model_rows * self.row_bytes

@@ -1,0 +1,47 @@
+"""One clause unit's class sums."""
+
+from amaranth import Module, Mux, signed
+from amaranth.lib import data, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from .dimensions import Dimensions
+from .stages import later, register
+
+SUM_LATENCY = 2
+
+
+def slot_sums(engine: Dimensions) -> data.ArrayLayout:
+    return data.ArrayLayout(signed(engine.sum_bits), engine.slot_weights)
+
+
+class Tally(wiring.Component):
+    """Gives the `sums` of `slot`, shifted up by a weight's width if `shift`, two clocks later.
+    On that clock it can `add` `weights` to them.
+    """
+
+    def __init__(self, engine: Dimensions) -> None:
+        self._engine = engine
+        super().__init__(
+            {
+                "slot": In(range(engine.slots)),
+                "shift": In(1),
+                "sums": Out(slot_sums(engine)),
+                "add": In(1),
+                "weights": In(data.ArrayLayout(signed(engine.weight_bits), engine.slot_weights)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        memory = Memory(shape=slot_sums(engine), depth=max(2, engine.slots), init=[], attrs={"ram_style": "block"})
+        m.submodules.memory = memory
+        write = memory.write_port()
+        read = memory.read_port(transparent_for=[write])  # a short clause comes back to its slot in two clocks
+        shift, sums = later(m, "shift", self.shift), register(slot_sums(engine), "present")
+        m.d.comb += [read.addr.eq(self.slot), self.sums.eq(sums)]
+        m.d.comb += [write.addr.eq(later(m, "slot", self.slot, SUM_LATENCY)), write.en.eq(self.add)]
+        for index, stored in enumerate(read.data):
+            m.d.sync += sums[index].eq(Mux(shift, stored.shift_left(engine.weight_bits), stored))
+            m.d.comb += write.data[index].eq(sums[index] + self.weights[index])
+        return m
