@@ -4,7 +4,7 @@ import signal
 
 import click
 
-from . import hardware, models, training
+from . import boards, hardware, models, training
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100})
@@ -29,5 +29,7 @@ for _command in (
     models.info,
     hardware.export,
     hardware.verify,
+    boards.build,
+    boards.load,
 ):
     main.add_command(_command)

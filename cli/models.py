@@ -1,4 +1,4 @@
-"""Commands that use a trained model in Python."""
+"""Commands that use a trained model."""
 
 from pathlib import Path
 
@@ -8,7 +8,9 @@ import clausewright
 from clausewright import Composite, load_split
 from clausewright.console import Console
 from clausewright.datasets import read_images
+from clausewright.errors import require
 
+from .boards import baud_option
 from .command import PATH, Report, check_not_input, command, data_argument, model_argument, threads_option
 from .reports import evaluation_report, model_report
 
@@ -31,15 +33,32 @@ def evaluate(console: Console, model_path: Path, data: Path, threads: int | None
 @model_argument
 @click.argument("images", nargs=-1, required=True, type=PATH)
 @threads_option
-def predict(console: Console, model_path: Path, images: tuple[Path, ...], threads: int | None) -> Report:
+@click.option("--port", help="Ask the board on this serial port, such as /dev/ttyUSB1 or COM4.")
+@baud_option
+def predict(
+    console: Console,
+    model_path: Path,
+    images: tuple[Path, ...],
+    threads: int | None,
+    port: str | None,
+    baud: int | None,
+) -> Report:
     """Classify picture files, or the images in .npy or .npz files."""
+    require(baud is None or port is not None, "--baud is the rate of a board's link; give its --port too")
+    require(threads is None or port is None, "a board uses none of this computer's threads; give --threads or --port")
     model = Composite.load(model_path)
     pixels, names = read_images(images, model.image_shape)
     with console.bar("Predicting", len(pixels)) as progress:
-        sums = model.class_sums(pixels, threads=threads, progress=progress)
+        if port is None:
+            sums = model.class_sums(pixels, threads=threads, progress=progress)
+            classes = sums.argmax(1)
+        else:
+            from clausewright.sim.driver import run_on_board
+
+            sums, classes = run_on_board(model, pixels, port, baud=baud, progress=progress)
     predictions = [
         {"image": name, "class": model.class_names[index], "index": index, "class_sums": row}
-        for name, index, row in zip(names, sums.argmax(1).tolist(), sums.tolist(), strict=True)
+        for name, index, row in zip(names, classes.tolist(), sums.tolist(), strict=True)
     ]
     lines = [f"{prediction['image']}\t{prediction['class']}" for prediction in predictions]
     return Report({"images": len(names), "predictions": predictions}, lines)

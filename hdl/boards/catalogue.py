@@ -28,7 +28,7 @@ BOARD_NAMES = tuple(_BUILT_IN)
 _ECP5_SIZES = {
     "25F": (ECP5_25F, 0x0C0000),
     "45F": (Chip("ECP5 45F", "ecp5", Cost(43848, 108)), 0x140000),
-    "85F": (ECP5_85F, 0x240000),
+    "85F": (ECP5_85F, 0x280000),
 }
 _DEVICES = {
     "iCE40UP5K": (UP5K, 0x020000),

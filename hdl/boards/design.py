@@ -1,0 +1,88 @@
+# amaranth: UnusedElaboratable=no
+"""A model's whole design for a board."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+from amaranth import Const
+from amaranth.lib import wiring
+
+from clausewright import Composite
+from clausewright.errors import require
+
+from .. import engine
+from ..link.protocol import Description, model_record, wired_model_id
+from ..link.shell import Shell
+from ..link.spi import LEAST_CLOCKS_A_BIT, SpiPeripheral
+from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
+from ..ports import Ports
+from ..wired import Wired
+from .board import Board
+
+if TYPE_CHECKING:
+    from ..choice import CoreShape
+
+_ERASED = b"\xff"
+
+
+@dataclass(frozen=True)
+class BoardDesign:
+    model: Composite
+    board: Board
+    shape: "CoreShape"
+    baud: int | None
+    """None for SPI."""
+    hz: float
+    """The fastest clock that it may be given. With another `step` for the UART, it runs at a slower one."""
+
+    @property
+    def link(self) -> str:
+        return "spi" if self.baud is None else "uart"
+
+    @property
+    def core(self) -> str:
+        return str(self.shape.__struct_config__.tag)
+
+    @cached_property
+    def ports(self) -> Ports:
+        return self.shape.ports(self.model)
+
+    @cached_property
+    def description(self) -> Description:
+        return Description.of(self.ports, msgspec.json.encode(self.shape), self.board.backlog_bytes - 1)
+
+    @cached_property
+    def packet(self) -> bytes | None:
+        """An engine's model."""
+        return None if isinstance(self.shape, Wired) else self.shape.pack(self.model)
+
+    @cached_property
+    def model_id(self) -> int:
+        return wired_model_id(self.model) if self.packet is None else engine.model_id(self.packet)
+
+    def shell(self, core: wiring.Component) -> Shell:
+        line = SpiPeripheral() if self.baud is None else Uart(phase_bits(self.hz, self.baud))
+        offset = self.board.model_offset
+        return Shell(core, line, self.description, model_id=self.model_id, model_offset=offset, hz=self.hz)
+
+    def uart_step(self, hz: float) -> Const:
+        """It has no bits for SPI."""
+        if self.baud is None:
+            return Const(0, 0)
+        bits = phase_bits(self.hz, self.baud)
+        return Const(phase_step(hz, self.baud, bits), bits)
+
+    def link_images_per_second(self, hz: float) -> float:
+        """For SPI, at the fastest SCK that the clock allows."""
+        bytes_per_second = hz / LEAST_CLOCKS_A_BIT / 8 if self.baud is None else self.baud / BITS_PER_BYTE
+        return bytes_per_second / self.description.bytes_per_image
+
+    def flash_image(self, bitstream: bytes) -> bytes:
+        """All that the flash must hold, from its first byte."""
+        if self.packet is None:
+            return bitstream
+        offset = self.board.model_offset
+        require(len(bitstream) <= offset, f"the bitstream has {len(bitstream):,} bytes, but the model is at {offset:,}")
+        return bitstream.ljust(offset, _ERASED) + model_record(self.packet)

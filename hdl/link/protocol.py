@@ -1,0 +1,102 @@
+"""What a board and its host agree on. docs/link.md sets it out."""
+
+import struct
+import zlib
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+from clausewright import Composite
+from clausewright.errors import require
+from clausewright.export import fingerprint
+
+from ..ports import Ports
+
+VERSION = 1
+
+ESCAPE, FLAG, IDLE = RESERVED = 0x7D, 0x7E, 0x7F
+ESCAPED_BIT = 0x20
+
+HEADER = struct.Struct("<BH")
+"""Starts a request and its reply: the command and the sequence number."""
+TRAILER = struct.Struct("<BBBI")
+"""Ends a reply: the status, the verdict, whether a model is loaded, and its id."""
+CHECKSUM_BYTES = 4
+CLASS_BYTES = 2
+LENGTH_BYTES = 3
+LENGTH_BITS = 20
+
+_FACTS = struct.Struct("<BHIHBI")
+
+
+class Command(IntEnum):
+    DESCRIBE = ord("D")
+    CLASSIFY = ord("C")
+    LOAD = ord("L")
+
+
+class Status(IntEnum):
+    OK = 0
+    CORRUPT = 1
+    UNKNOWN_COMMAND = 2
+    NO_MODEL = 3
+    WRONG_LENGTH = 4
+
+
+class Description(NamedTuple):
+    """The body of the reply to DESCRIBE."""
+
+    backlog: int
+    """The bytes that may be sent beyond the oldest request that has no reply."""
+    image_bytes: int
+    classes: int
+    sum_bytes: int
+    latency: int
+    """Clocks from an image's first pixel to its last sum, at the core's own rate."""
+    shape: bytes
+    """The core's shape, as JSON."""
+
+    @classmethod
+    def of(cls, ports: Ports, shape: bytes, backlog: int) -> Self:
+        most = 1 << 8 * CLASS_BYTES
+        require(ports.classes < most, f"the model has {ports.classes:,} classes; a link carries fewer than {most:,}")
+        image_bytes = sum(each.beats * whole_bytes(each.payload_bits) for each in ports.inputs)
+        return cls(backlog, image_bytes, ports.classes, whole_bytes(ports.sum_bits), ports.latency, shape)
+
+    @classmethod
+    def decode(cls, body: bytes) -> Self:
+        require(
+            body[:1] == bytes([VERSION]),
+            f"the board speaks version {int.from_bytes(body[:1])} of the link, not {VERSION}; build and flash it again",
+        )
+        return cls._make((*_FACTS.unpack_from(body)[1:], zlib.decompress(body[_FACTS.size :])))
+
+    def encode(self) -> bytes:
+        return _FACTS.pack(VERSION, *self[:-1]) + zlib.compress(self.shape, 9)
+
+    @property
+    def answer_bytes(self) -> int:
+        """The body of the reply to CLASSIFY."""
+        return self.classes * self.sum_bytes + CLASS_BYTES
+
+    @property
+    def bytes_per_image(self) -> int:
+        """A request or its reply, whichever is longer, with both flags and no escapes."""
+        return 2 + HEADER.size + max(self.image_bytes, self.answer_bytes + TRAILER.size) + CHECKSUM_BYTES
+
+
+def whole_bytes(bits: int) -> int:
+    return -(-bits // 8)
+
+
+def wired_model_id(model: Composite) -> int:
+    """The first eight digits of the model's fingerprint."""
+    return int(fingerprint(model)[:8], 16)
+
+
+def model_record(packet: bytes) -> bytes:
+    """An engine's packet after its length, as both the flash and a LOAD request hold it."""
+    require(
+        0 < len(packet) < 1 << LENGTH_BITS,
+        f"the model packs into {len(packet):,} bytes; a board takes 1 to {(1 << LENGTH_BITS) - 1:,}, so compress it",
+    )
+    return len(packet).to_bytes(LENGTH_BYTES, "little") + packet
