@@ -15,6 +15,7 @@ from support.cuda.agreement import CHECKS, WARPED, assert_compressed_models_agre
 if sys.platform != "linux":
     pytest.skip("CuPy and the emulator need Linux", allow_module_level=True)
 
+from clausewright.trainer.gpu.launching import using
 from clausewright.trainer.gpu.viewer import Viewer
 from support.cuda.emulation import emulate
 
@@ -53,10 +54,11 @@ def test_a_chunk_takes_no_more_than_its_estimate(shape, names, monkeypatch):
     emulate(monkeypatch)
     images = random_images(4, shape)
     views, variations = [fitted_view(name, images)[0] for name in names], WARPED.draw(np.arange(64) % 4, shape)
-    viewer, estimate = Viewer(images, 1), 64 * bytes_per_image(views, shape)
+    estimate = 64 * bytes_per_image(views, shape)
     tracemalloc.start()
     try:
-        viewer.lines(views, variations)
+        with using(0):
+            Viewer(images, 1).lines(views, variations)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -1,8 +1,11 @@
 """The CUDA kernel without a GPU: compiled by NVRTC, and run on the CPU against the oracle."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +14,7 @@ from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.gpu import program
 from clausewright.trainer.layout import Layout
+from clausewright.trainer.machine import Machine
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -20,6 +24,7 @@ if sys.platform != "linux":
 from cupy_backends.cuda.libs import nvrtc
 
 from clausewright.trainer.gpu import learner
+from clausewright.trainer.gpu.launching import BitKernel
 from support.cuda.emulation import emulate, kernel_names
 
 make_learner = partial(learner.GpuLearner, threads=1, gpu=1)
@@ -45,6 +50,28 @@ def test_the_device_does_not_change_the_result(multiprocessors, cooperative, blo
     launches = emulate(monkeypatch, multiprocessors, cooperative)
     assert assert_matches_oracle(make_learner, CASES["many clauses"][0], rule(70, T=20, drop=0.1), 2, 20)
     assert {(launch.blocks, launch.cooperative) for launch in launches} == {(blocks, blocks > 2)}
+
+
+def test_learners_share_a_gpu_for_as_long_as_they_live(monkeypatch):
+    launches = emulate(monkeypatch, multiprocessors=8)
+    case = CASES["many clauses"][0], rule(140, T=20), 2, 10
+    others = [make_learner(Machine(*case[:3], seed=0), np.empty((0, 2, 1), np.uint32))]
+
+    def ending_the_other(machine, images):
+        own = make_learner(machine, images)
+        return SimpleNamespace(learn=lambda epoch, _: own.learn(epoch, lambda done: others.clear()))
+
+    assert assert_matches_oracle(ending_the_other, *case)
+    assert launches[0].blocks == 4 and {launch.blocks for launch in launches[1:]} == {8}
+
+
+def test_a_new_thread_can_use_the_gpu(monkeypatch):
+    """The driver knows no context in it, until the runtime has been called."""
+    emulate(monkeypatch)
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(RuntimeError, match="INVALID_CONTEXT"):
+            pool.submit(BitKernel, "match").result()
+        assert pool.submit(assert_matches_oracle, make_learner, *CASES["one pixel"]).result()
 
 
 def test_a_block_with_more_clauses_than_threads(monkeypatch):

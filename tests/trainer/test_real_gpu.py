@@ -34,7 +34,7 @@ def test_the_device_does_not_change_the_model(tmp_path):
 @pytest.mark.parametrize("check", CHECKS)
 def test_augmentation_and_the_refit_equal_the_cpus(check, small_chunks, monkeypatch):
     if small_chunks:
-        monkeypatch.setattr(chunks, "_MOST_BYTES", 1_000_000)
+        monkeypatch.setattr(chunks, "MOST_BYTES", 1_000_000)
     CHECKS[check](Worker(2, gpu=gpus[-1].index))
 
 

@@ -1,6 +1,7 @@
 import csv
 import threading
 import tracemalloc
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -158,11 +159,12 @@ def test_jobs_fill_the_cores(monkeypatch):
     assert max(seen, key=len) == [Worker(10)] * 3
 
 
-def test_jobs_fill_the_gpus_that_they_fit_one_each(monkeypatch):
-    monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", 10**10), Gpu(1, "b", 10), Gpu(2, "c", 10**10)], ""))
-    seen = watch_overlap(monkeypatch, together=2)
+@pytest.mark.parametrize(("free", "busiest"), [(10**9, [0, 2]), (10**11, [0, 0, 2])])
+def test_jobs_spread_over_the_gpus_that_they_fit_and_share_only_a_large_one(free, busiest, monkeypatch):
+    monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", free), Gpu(1, "b", 10), Gpu(2, "c", free)], ""))
+    seen = watch_overlap(monkeypatch, together=len(busiest))
     assert train(small_digits(), small_recipe()).device == "cuda"
-    assert all(sorted(worker.gpu for worker in busy) in ([0], [2], [0, 2]) for busy in seen)
+    assert all(Counter(worker.gpu for worker in busy) <= Counter(busiest) for busy in seen)
 
 
 def test_jobs_that_do_not_fit_together_queue_and_one_that_never_fits_is_refused(monkeypatch):

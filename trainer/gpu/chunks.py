@@ -10,7 +10,7 @@ from clausewright.views.plain import peak_bytes
 WORD_IMAGES = 32
 """A chunk is a whole number of these."""
 
-_MOST_BYTES = 4 << 30  # enough to make a launch's own cost small, and too little for a 32-bit index to overflow
+MOST_BYTES = 4 << 30  # enough to make a launch's own cost small, and too little for a 32-bit index to overflow
 _SHARE_OF_FREE = 2  # the rest is for gaps in CuPy's pool
 _BYTES_PER_PLACE, _BYTES_PER_VALUE = 56, 40  # the temporaries of varying
 
@@ -25,7 +25,7 @@ def bytes_per_image(views: Sequence[View], shape: Shape) -> int:
 
 
 def chunk_images(image_bytes: int, free_bytes: int) -> int:
-    return max(1, min(_MOST_BYTES, free_bytes // _SHARE_OF_FREE) // image_bytes // WORD_IMAGES) * WORD_IMAGES
+    return max(1, min(MOST_BYTES, free_bytes // _SHARE_OF_FREE) // image_bytes // WORD_IMAGES) * WORD_IMAGES
 
 
 def least_chunk_bytes(views: Sequence[View], shape: Shape) -> int:

@@ -19,20 +19,20 @@ from clausewright.views.plain import Array
 from ..augmentation import Variations
 from ..compression.bank import Banks, clause_count
 from .chunks import WORD_IMAGES
-from .launching import BitKernel
+from .launching import BitKernel, using
 from .program import SHARE_CLAUSES
 from .viewer import Viewer
 
 
 class GpuFeed:
     def __init__(self, images: Images, threads: int, gpu: int) -> None:
-        self._device = cupy.cuda.Device(gpu)
-        with self._device:
+        self._gpu = gpu
+        with self.current():
             self._viewer = Viewer(images, threads)
             self._match, self._class_sums, self._clause_sums = map(BitKernel, ("match", "class_sums", "clause_sums"))
 
     def current(self) -> AbstractContextManager[object]:
-        return self._device
+        return using(self._gpu)
 
     def put(self, array: NDArray[Any]) -> Array:
         return cupy.asarray(np.ascontiguousarray(array))

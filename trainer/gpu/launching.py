@@ -1,4 +1,7 @@
-"""Launches kernels on the current GPU."""
+"""Makes a GPU current, and launches kernels on it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import cupy
 import numpy as np
@@ -8,6 +11,14 @@ from clausewright.views.plain import Array
 from . import program
 
 _THREADS = 256
+
+
+@contextmanager
+def using(gpu: int | None) -> Iterator[cupy.cuda.Stream]:
+    """All work on a GPU happens inside this. Each thread has a stream of its own, so that jobs can run side by side."""
+    with cupy.cuda.Device(gpu), cupy.cuda.Stream.ptds as stream:
+        cupy.cuda.runtime.free(0)  # the driver refuses a new thread until a call like this has given it the context
+        yield stream
 
 
 def resident_blocks(kernel: cupy.RawKernel, threads: int) -> int:

@@ -1,7 +1,9 @@
 """Runs the CUDA kernel through CuPy."""
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass
+from weakref import WeakSet
 
 import cupy
 import numpy as np
@@ -14,12 +16,15 @@ from ..augmentation import Variations
 from ..machine import Machine
 from ..randomness import Epoch
 from . import program
-from .launching import BitKernel, resident_blocks
+from .launching import BitKernel, resident_blocks, using
 from .viewer import Viewer
 
 _LAUNCH_SECONDS = 0.25  # well inside a display's watchdog, and quick enough for Ctrl-C
 _FIRST_LAUNCH_STEPS = 8
 _WARPS = program.MAX_THREADS // 32
+
+_learners: dict[int, "WeakSet[GpuLearner]"] = defaultdict(WeakSet)
+"""Those that share each GPU."""
 
 
 @dataclass(frozen=True)
@@ -43,20 +48,17 @@ def plan_launch(classes: int, clauses_per_class: int, resident_blocks: int, coop
 
 class GpuLearner:
     def __init__(self, machine: Machine, images: Words, threads: int, gpu: int) -> None:
-        layout, rule, count = machine.layout, machine.rule, machine.clause_count
-        self._machine, self._device = machine, cupy.cuda.Device(gpu)
+        layout, count = machine.layout, machine.clause_count
+        self._machine, self._gpu = machine, gpu
         self._threads, self._launch_steps = threads, _FIRST_LAUNCH_STEPS
         self._viewer: Viewer | None = None
         capacity = layout.list_capacity(machine.most_literals)
         source = program.source(layout, capacity)
-        with self._device:
-            self._kernel = cupy.RawKernel(source, "walk")
-            resident = resident_blocks(self._kernel, program.MAX_THREADS)
-            self._launch = plan_launch(
-                machine.classes, rule.clauses_per_class, resident, bool(self._device.attributes["CooperativeLaunch"])
-            )
-            if self._launch.team_size > 1:
-                self._kernel = cupy.RawKernel(source, "walk", enable_cooperative_groups=True)
+        with using(gpu):
+            self._alone = cupy.RawKernel(source, "walk")
+            self._in_teams = cupy.RawKernel(source, "walk", enable_cooperative_groups=True)  # compiled if it is used
+            self._resident = resident_blocks(self._alone, program.MAX_THREADS)
+            self._cooperative = bool(cupy.cuda.Device().attributes["CooperativeLaunch"])
 
             self._images, self._pack_strings = cupy.asarray(images), BitKernel("pack_strings")
             tables = machine.coins, layout.literal_offsets().astype(np.uint32), layout.blank_tile()
@@ -67,12 +69,13 @@ class GpuLearner:
                 cupy.empty(count, np.int32),  # sizes
                 cupy.empty(count, np.bool_),  # fired
             ]
-            spilled = 1 if program.tile_is_shared(layout) else self._launch.blocks * layout.tile_words
+            spilled = 1 if program.tile_is_shared(layout) else self._resident * layout.tile_words
             self._spilled_tiles = cupy.empty(spilled, np.uint32)
+        _learners[gpu].add(self)
 
     def look_at(self, view: View, images: Images, variations: Variations) -> None:
         string_words = self._machine.layout.string_words
-        with self._device:
+        with using(self._gpu) as stream:
             if self._viewer is None or self._viewer.images is not images:
                 self._viewer = Viewer(images, self._threads)
             if len(self._images) != len(variations):
@@ -82,14 +85,14 @@ class GpuLearner:
                 planes, height, width, line_bytes = lines.shape
                 sizes = len(strings), line_bytes // 4, planes, height * width, string_words
                 self._pack_strings(strings.size, (lines, strings), *sizes)
-            self._device.synchronize()  # so that `learn` times only its own launches
+            stream.synchronize()  # so that `learn` times only its own launches
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
-        machine, rule, launch = self._machine, self._machine.rule, self._launch
+        machine, rule = self._machine, self._machine.rule
         steps, starts = epoch.by_class(machine.classes)
         lengths = np.diff(starts)
         settings = rule.clauses_per_class, rule.T, rule.weighted, rule.boosted, machine.most_literals
-        with self._device:
+        with using(self._gpu) as stream:
             arrays = (
                 self._images,
                 cupy.asarray(steps),
@@ -105,9 +108,11 @@ class GpuLearner:
             skip = reported = 0
             while skip < lengths.max():
                 count, started = min(self._launch_steps, int(lengths.max()) - skip), time.perf_counter()
+                launch = self._plan_launch()
+                kernel = self._in_teams if launch.team_size > 1 else self._alone
                 integers = map(np.int32, (machine.classes, *settings, launch.team_size, skip, count))
-                self._kernel((launch.blocks,), (launch.threads,), (*arrays, *integers))
-                self._device.synchronize()
+                kernel((launch.blocks,), (launch.threads,), (*arrays, *integers))
+                stream.synchronize()
                 fitting = int(count * _LAUNCH_SECONDS / (time.perf_counter() - started))
                 self._launch_steps = max(1, min(fitting, 8 * self._launch_steps, len(steps)))
                 skip += count
@@ -116,3 +121,9 @@ class GpuLearner:
                 reported = done
             self._automata.get(out=machine.automata)
             self._weights.get(out=machine.weights)
+
+    def _plan_launch(self) -> Launch:
+        """Takes an even share of the GPU, which grows as other jobs end. The result does not depend on it."""
+        machine = self._machine
+        share = max(min(machine.classes, self._resident), self._resident // len(_learners[self._gpu]))
+        return plan_launch(machine.classes, machine.rule.clauses_per_class, share, self._cooperative)

@@ -16,7 +16,7 @@ from clausewright.views.plain import Array, compute_views
 from ..augmentation import Variations
 from ..varying import vary as vary_on_host
 from .chunks import WORD_IMAGES, bytes_per_image, chunk_images
-from .launching import BitKernel
+from .launching import BitKernel, using
 from .varying import vary
 
 _HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
@@ -24,8 +24,8 @@ _HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
 
 def free_bytes(gpu: int | None = None) -> int:
     """With what CuPy is keeping for reuse. By default, on the current GPU."""
-    with cupy.cuda.Device(gpu) as device:
-        return device.mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+    with using(gpu):
+        return cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
 
 
 class Viewer:

@@ -1,15 +1,18 @@
 """Runs jobs on this host. The kernels release the GIL, so threads are enough, and the jobs share the images."""
 
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 
 from clausewright.parallel import Progress, thread_count
 
 from ..devices import Gpu, Worker, find_gpus, uses_gpu
+from ..gpu.chunks import MOST_BYTES
 from ..job import Event, Job, JobData, Resume
 from ..memory import available_memory, check_fits, footprint
 from .pool import Pool
+
+_JOBS_A_GPU = 4  # one job leaves a GPU idle while its classes' blocks meet, and while the host measures its curve
 
 
 class LocalPool(Pool):
@@ -19,9 +22,9 @@ class LocalPool(Pool):
         gpus, why_no_gpu = ([], "") if device == "cpu" else find_gpus()
         self._gpus = gpus if uses_gpu(device, why_no_gpu) else []
         if self._gpus:
-            self.device, self.width = "cuda", len(gpus)
+            self.device, self.width = "cuda", _JOBS_A_GPU * len(gpus)
             self.description = f"cuda ({', '.join(gpu.name for gpu in gpus)})"
-            self._threads = -(-cores // self.width)
+            self._threads = -(-cores // len(gpus))
         else:
             # A job has work for one thread a class, so a host with more cores runs several jobs at once.
             self._threads = min(cores, len(data.train.class_names))
@@ -29,7 +32,8 @@ class LocalPool(Pool):
             self.description = f"cpu ({cores} thread{'s' * (cores > 1)}){why_no_gpu and f', as {why_no_gpu}'}"
         self._data, self._changed = data, threading.Condition()
         self._memory = self._free_memory = available_memory()
-        self._idle_gpus = list(self._gpus)
+        self._taken: dict[Gpu, list[int]] = {gpu: [] for gpu in self._gpus}
+        """The bytes of each job on each GPU."""
 
     def check(self, job: Job) -> None:
         needed = footprint(job, self._threads)
@@ -51,20 +55,29 @@ class LocalPool(Pool):
         self.check(job)
         needed = footprint(job, self._threads)
 
-        def places() -> list[Gpu | None]:
-            return [gpu for gpu in self._idle_gpus if gpu.free_bytes >= needed.gpu] if self._gpus else [None]
+        # Alone, a job fits its chunks of images to what is left. Beside others, it needs room for the largest chunk.
+        ample = needed.gpu + MOST_BYTES
+
+        def has_room(gpu: Gpu) -> bool:
+            taken = self._taken[gpu]
+            return len(taken) < _JOBS_A_GPU and gpu.free_bytes >= (sum(taken) + ample if taken else needed.gpu)
+
+        def places() -> Sequence[Gpu | None]:
+            """The least busy first."""
+            gpus = sorted(self._gpus, key=lambda gpu: len(self._taken[gpu]))
+            return [gpu for gpu in gpus if has_room(gpu)] if gpus else [None]
 
         with self._changed:
             self._changed.wait_for(lambda: needed.host <= self._free_memory and places())
             gpu = places()[0]
             self._free_memory -= needed.host
             if gpu:
-                self._idle_gpus.remove(gpu)
+                self._taken[gpu].append(ample)
         try:
             yield gpu
         finally:
             with self._changed:
                 self._free_memory += needed.host
                 if gpu:
-                    self._idle_gpus.append(gpu)
+                    self._taken[gpu].remove(ample)
                 self._changed.notify_all()

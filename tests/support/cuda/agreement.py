@@ -72,7 +72,7 @@ def strings(worker, shape, name, augmentation, count):
         for learner in learners:
             learner.look_at(view, images, np.concatenate([own, mirrored(own, shape[1])]))
         expected = learners[0]._images
-        with learners[1]._device:
+        with worker.feed(images).current():
             np.testing.assert_array_equal(learners[1]._images.get(), expected)
         assert (expected != expected[0]).any()
 

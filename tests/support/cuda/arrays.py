@@ -18,7 +18,9 @@ _ATTRIBUTES = {"dtype", "ndim", "shape", "size"}
 
 
 class _Current(threading.local):
-    device = 0
+    """As in CUDA, a new thread is on GPU 0 and on the stream that all threads share, and has no context."""
+
+    device, context, own_streams = 0, None, 0
 
 
 current = _Current()

@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from weakref import WeakSet
 
 import numpy as np
 import pytest
@@ -52,6 +54,7 @@ def emulate(monkeypatch, multiprocessors=2, cooperative=True, free_bytes=10**10)
     cupy = emulated_cupy(multiprocessors, cooperative, free_bytes)
     for module in (feed, launching, learner, varying, viewer):
         monkeypatch.setattr(module, "cupy", cupy)
+    monkeypatch.setattr(learner, "_learners", defaultdict(WeakSet))
     gpus = [devices.Gpu(0, "a", free_bytes - 1), devices.Gpu(1, "b", free_bytes)]
     for module in (devices, local):
         monkeypatch.setattr(module, "find_gpus", lambda: (gpus, ""))
@@ -75,6 +78,14 @@ def emulated_cupy(multiprocessors, cooperative, free_bytes):
         def __exit__(self, *error):
             current.device = self.earlier.pop()
 
+    class ThreadStream:
+        def __enter__(self):
+            current.own_streams += 1
+            return self
+
+        def __exit__(self, *error):
+            current.own_streams -= 1
+
         def synchronize(self):
             """Launches here return when they are done."""
 
@@ -85,6 +96,8 @@ def emulated_cupy(multiprocessors, cooperative, free_bytes):
             self.kernel = SimpleNamespace(ptr=0)
 
         def __call__(self, grid, block, arguments):
+            _call_driver()
+            assert current.own_streams, "a launch on the shared stream would wait for every other job"
             assert not self.cooperative or (cooperative and grid[0] <= multiprocessors)
             assert grid[0] >= 1 and block[0] % 32 == 0 and block[0] <= 1024
             values = [np.array(_as_parameter(argument)) for argument in unwrapped(arguments)]
@@ -107,9 +120,26 @@ def emulated_cupy(multiprocessors, cooperative, free_bytes):
         get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0),
         cuda=SimpleNamespace(
             Device=Device,
-            driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=lambda kernel, threads, shared: 1),
+            Stream=SimpleNamespace(ptds=ThreadStream()),
+            runtime=SimpleNamespace(free=_call_runtime),
+            driver=SimpleNamespace(occupancyMaxActiveBlocksPerMultiprocessor=_occupancy),
         ),
     )
+
+
+def _call_runtime(pointer):
+    """Only this makes a context current here. Allocating does not, as CuPy's pool may already hold the memory."""
+    current.context = current.device
+
+
+def _call_driver():
+    if current.context != current.device:
+        raise RuntimeError("CUDA_ERROR_INVALID_CONTEXT: invalid device context")
+
+
+def _occupancy(kernel, threads, shared_bytes):
+    _call_driver()
+    return 1
 
 
 def _as_parameter(argument):
