@@ -44,23 +44,21 @@ class Pass(NamedTuple):
         return list(dict.fromkeys(tap.source for tap in self.taps))
 
 
-def plan_passes(graph: Graph, compared: Sequence[Map]) -> list[Pass]:
-    """Passes that make and compare these maps, in an order that keeps few maps at a time."""
-    needed, passes = set(compared), []
-    for result in reversed(graph.order(compared)):
-        if result in needed:
-            passes.append(_pass_for(graph, result))
-            needed.update(passes[-1].sources)
-    comparisons = {each: Pass(Kind.COMPARE, each, (Tap(each),)) for each in compared}
-    return _thrifty_order([*comparisons.values(), *reversed(passes)], set(graph.pixels))
+def passes_for(graph: Graph, compared: Sequence[Map]) -> dict[Map, Pass]:
+    """The pass that makes each map that these need. A pass reads only maps with lower numbers."""
+    copies, passes, waiting = _one_tap_maps(graph), {}, list(compared)
+    while waiting:
+        if (result := waiting.pop()) in graph.steps and result not in passes:
+            passes[result] = _pass_for(result, graph.steps[result], copies)
+            waiting += passes[result].sources
+    return passes
 
 
-def _pass_for(graph: Graph, result: Map) -> Pass:
-    step = graph.steps[result]
+def _pass_for(result: Map, step: Step, copies: dict[Map, Tap]) -> Pass:
     if step.shift:  # rounding down does not commute with a slope, so nothing is folded into it
         (term,) = step.terms
         return Pass(Kind.SUM, result, (Tap(term.source, shift=-step.shift),))
-    taps = tuple(_inlined(graph, tap) for term in step.terms for tap in _powers_of_two(term))
+    taps = tuple(_inlined(tap, copies) for term in step.terms for tap in _powers_of_two(term))
     return Pass(Kind(step.fold), result, taps, step.start, step.stride)
 
 
@@ -75,9 +73,9 @@ def _powers_of_two(term: Term) -> Iterator[Tap]:
         rest, shift = rest >> 1, shift + 1
 
 
-def _inlined(graph: Graph, tap: Tap) -> Tap:
+def _inlined(tap: Tap, copies: dict[Map, Tap]) -> Tap:
     """Reads past the steps that one tap can do, which then need no pass."""
-    while tap.source in graph.steps and (inner := _as_tap(graph.steps[tap.source])):
+    while inner := copies.get(tap.source):
         if tap.down * inner.down < 0 or tap.right * inner.right < 0:  # there and back is not the same at a border
             break
         tap = Tap(
@@ -91,6 +89,17 @@ def _inlined(graph: Graph, tap: Tap) -> Tap:
     return tap
 
 
+def _one_tap_maps(graph: Graph) -> dict[Map, Tap]:
+    copies, negations = {}, dict[Step, Tap]()
+    for result, step in graph.steps.items():
+        if tap := _as_tap(step) or negations.get(step):
+            copies[result] = tap
+        elif step.fold == Fold.SUM and not step.shift and step.stride == 1:
+            terms = tuple(term._replace(weight=-term.weight) for term in step.terms)
+            negations[step._replace(terms=terms)] = Tap(result, -1, -1)
+    return copies
+
+
 def _as_tap(step: Step) -> Tap | None:
     """If the step is a shifted or negated copy, a rectification or an absolute value."""
     first, weights = step.terms[0], [term.weight for term in step.terms]
@@ -102,27 +111,3 @@ def _as_tap(step: Step) -> Tap | None:
     if step.fold == Fold.SUM and len(weights) == 1:
         return Tap(first.source, first.weight, first.weight, first.down, first.right)
     return None
-
-
-def _thrifty_order(passes: list[Pass], made: set[Map]) -> list[Pass]:
-    """Of the passes that could run next, takes the first that adds least to the memory in use."""
-    readers: dict[Map, set[int]] = {}
-    for index, each in enumerate(passes):
-        for source in each.sources:
-            readers.setdefault(source, set()).add(index)
-
-    def growth(index: int) -> tuple[float, int]:
-        each = passes[index]
-        freed = sum(source.block**-2 for source in each.sources if len(readers[source]) == 1)
-        return (-len(passes) if each.kind == Kind.COMPARE else each.result.block**-2 - freed), index
-
-    ready, order = {index for index, each in enumerate(passes) if made.issuperset(each.sources)}, []
-    while ready:
-        index = min(ready, key=growth)
-        ready.remove(index)
-        order.append(chosen := passes[index])
-        for source in chosen.sources:
-            readers[source].remove(index)
-        made.add(chosen.result)
-        ready.update(each for each in readers[chosen.result] if made.issuperset(passes[each].sources))
-    return order

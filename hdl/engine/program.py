@@ -13,7 +13,8 @@ from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph, Map
 from clausewright.views.operations import Operations
 
-from .passes import Kind, Pass, Tap, plan_passes
+from .ordering import thrifty_order
+from .passes import Kind, Pass, Tap, passes_for
 
 CHUNK = 16
 """Planes are stored in chunks of this many bits, and a row is a power of two of them."""
@@ -40,7 +41,8 @@ class ViewPasses:
         self.pixels = graph.pixels
         self.sources = {view: [plane.source for plane in trace(view, graph)] for view in views}
         """For each view, the map of each plane."""
-        self.passes = plan_passes(graph, list(dict.fromkeys(each for maps in self.sources.values() for each in maps)))
+        compared = list(dict.fromkeys(each for maps in self.sources.values() for each in maps))
+        self.passes = thrifty_order(passes_for(graph, compared), compared, self.pixels)
         self.compared = [each.result for each in self.passes if each.kind == Kind.COMPARE]
         self.maps = list(dict.fromkeys([*self.pixels, *(each.result for each in self.passes)]))
         # A level may lie one above its map's bounds, and any value may be negated.

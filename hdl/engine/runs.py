@@ -68,7 +68,7 @@ _runs = lru_cache(maxsize=64)(Runs)
 
 def _run_starts(sorted_keys: Integers) -> Integers:
     changes = np.diff(sorted_keys, axis=1, prepend=-1).any(0)
-    places = np.arange(len(changes))
+    places = np.arange(sorted_keys.shape[1])
     return np.flatnonzero((places - np.maximum.accumulate(places * changes)) % MAX_RUN == 0)
 
 

@@ -47,7 +47,9 @@ class Store(wiring.Component):
         bank_bits = exact_log2(engine.unit_banks)
         for unit, banks in enumerate(runs(range(engine.banks), engine.unit_banks)):
             pointer, outputs = self.pointers[unit], []
-            row = later(m, f"row{unit}", Mux(self.writing, write.row, Mux(self.fetching, pointer[bank_bits:], self.row)))
+            row = later(
+                m, f"row{unit}", Mux(self.writing, write.row, Mux(self.fetching, pointer[bank_bits:], self.row))
+            )
             for bank in banks:
                 word, enable = write.word, self.writing & write.banks[bank]
                 if bank < engine.lanes:
