@@ -1,5 +1,6 @@
 """Commands that take a model to hardware."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -24,36 +25,75 @@ _simulator_option = click.option(
 )
 
 
-def _export(model: Composite, target: str, folder: Path) -> Report:
-    if target == "masks":
-        from clausewright.export import write_masks
+def _core_options(function: Callable[..., Report]) -> Callable[..., Report]:
+    options = (
+        click.option(
+            "--core",
+            type=click.Choice(["auto", "wired", "engine"]),
+            help="The model as gates, or in an engine's memory.  [default: wired; with --board, auto]",
+        ),
+        click.option("--width", type=int, help="Pixels a clock for the wired core; plane bits a clock for the engine."),
+        click.option("--board", help="Take the core that `build` makes for this board."),
+        click.option("--link", type=click.Choice(["uart", "spi"]), help="With --board: as for `build`."),
+        click.option("--min-rate", type=float, help="With --board: as for `build`."),
+    )
+    for option in reversed(options):
+        function = option(function)
+    return function
 
-        files, fed = write_masks(model, folder), []
-    else:
-        from clausewright.hdl import host_views, write_verilog
 
-        files, fed = write_verilog(model, folder), [view.name for view in host_views(model)]
-    lines = [f"Wrote {', '.join(file.name for file in files)} in {folder}."]
+def _export_masks(model: Composite, folder: Path) -> Report:
+    from clausewright.export import write_masks
+
+    return _exported(model, folder, write_masks(model, folder), {"host_views": []}, [])
+
+
+def _export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
+    from clausewright.hdl import host_views, read_design, write_verilog
+
+    files, fed = write_verilog(model, folder, **options), [view.name for view in host_views(model)]
+    design = read_design(folder)
+    core, width, cycles = design.target.kind, design.shape.width, design.ports.cycles_per_image
+    lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
     if fed:
         lines.append(f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}.")
-    return Report({"files": files, "clauses": model.clause_count, "host_views": fed}, lines)
+    fields = {"host_views": fed, "core": core, "width": width, "cycles_per_image": cycles}
+    return _exported(model, folder, files, fields, lines)
+
+
+def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[str, Any], lines: list[str]) -> Report:
+    wrote = f"Wrote {', '.join(file.name for file in files)} in {folder}."
+    return Report({"files": files, "clauses": model.clause_count} | fields, [wrote, *lines])
 
 
 def _verify(console: Console, model: Composite, images: Images, **options: Any) -> Report:
     from clausewright import sim
 
-    with console.bar("Simulating", len(images)) as progress:
+    port = options.get("port")
+    with console.bar("Simulating" if port is None else "Classifying", len(images)) as progress:
         result = sim.verify(model, images, progress=progress, **options)
+    place = f"in {result.simulator.capitalize()}" if port is None else f"on the board at {port}"
     lines = [*result.design_faults, *map(str, result.first_mismatches)]
     lines.append(
         f"{'Passed' if result.passed else 'FAILED'}: {result.mismatches:,} mismatches over {result.images:,} images "
-        f"in {result.simulator.capitalize()}; {result.clauses_fired:,} of {result.clauses:,} clauses fired."
+        f"{place}; {result.clauses_fired:,} of {result.clauses:,} clauses fired."
     )
-    if not result.verilog_simulated:
+    if result.cycles_per_image is not None:
+        gates = f", as a netlist for the {result.netlist}," if result.netlist else ","
+        predicted = result.predicted_cycles_per_image
+        lines.append(
+            f"The {result.core} core, of width {result.width}{gates} took {result.cycles_per_image:,} clocks an image "
+            f"at full rate, {'as' if predicted == result.cycles_per_image else f'and NOT the {predicted:,}'} predicted."
+        )
+    if port is None and not result.verilog_simulated:
         lines.append(
             "The Verilog itself was not simulated, only the Amaranth design; for that, install Icarus or Verilator."
         )
     return Report(asdict(result), lines, failed=not result.passed)
+
+
+def _check_image_count(images: int | None) -> None:
+    require(images is None or images >= 1, f"--images is {images}, and no images would prove nothing; use 1 or more")
 
 
 @command
@@ -71,8 +111,8 @@ def demo(console: Console, output: Path | None, device: str, simulator: str) -> 
     scores = evaluation_report(evaluate(training.model, digits.test), "test digits")
     kept = "Add -o FOLDER to keep the model, its masks and its Verilog."
     if output:
-        for target in ("masks", "verilog"):
-            _export(training.model, target, output / target)
+        _export_masks(training.model, output / "masks")
+        _export_verilog(training.model, output / "verilog")
         kept = f"The model, its masks and its Verilog are in {output}."
     checked = _verify(console, training.model, digits.test.images[:_DEMO_IMAGES], simulator=simulator)
     fields = {"device": training.device, "train_images_per_second": training.images_per_second}
@@ -83,22 +123,35 @@ def demo(console: Console, output: Path | None, device: str, simulator: str) -> 
 @model_argument
 @click.option("--to", "target", type=click.Choice(["verilog", "masks"]), default="verilog", help="What to write.")
 @click.option("-o", "--output", type=PATH, required=True, help="The folder to write in.")
-def export(console: Console, model_path: Path, target: str, output: Path) -> Report:
-    """Write a model as Verilog, or as include masks and weights."""
-    return _export(Composite.load(model_path), target, output)
+@_core_options
+@click.option("--data", type=PATH, help="Take the test vectors from this test split.  [default: synthetic images]")
+@click.option("--images", type=int, help="How many images the test vectors hold.  [default: 20; fewer for a slow core]")
+def export(console: Console, model_path: Path, target: str, output: Path, **options: Any) -> Report:
+    """Write a model as Verilog, with a bench and a data sheet, or as include masks and weights."""
+    if target == "masks":
+        for name, value in options.items():
+            require(value is None, f"--{name.replace('_', '-')} is for Verilog, not for masks; leave it out")
+        return _export_masks(Composite.load(model_path), output)
+    _check_image_count(options["images"])
+    model, data = Composite.load(model_path), options.pop("data")
+    return _export_verilog(model, output, data=None if data is None else load_split(data).images, **options)
 
 
 @command
 @model_argument
 @data_argument
-@click.option("--images", default=100, help="How many images to simulate, from the start of DATA's test split.")
+@click.option("--images", default=100, help="How many images to check, from the start of DATA's test split.")
+@_core_options
 @_simulator_option
+@click.option("--netlist", is_flag=True, help="Simulate the gates that Yosys makes, for --board or else an iCE40.")
 @click.option("--design", type=PATH, help="Check the Verilog in this exported folder, and not a fresh export.")
+@click.option("--port", help="Check a real board on this serial port, and not a simulation.")
+@click.option("--baud", type=int, help="With --port: the rate that the board was built for.")
 @click.option("--timeout", type=float, help="A limit in seconds. A simulator that stalls is stopped without one.")
 def verify(console: Console, model_path: Path, data: Path, images: int, **options: Any) -> Report:
     """Check the hardware's class sums against Python's.
 
     It exits with a non-zero status on any difference.
     """
-    require(images >= 1, f"--images is {images}, and no images would prove nothing; use 1 or more")
+    _check_image_count(images)
     return _verify(console, Composite.load(model_path), load_split(data).images[:images], **options)

@@ -60,7 +60,9 @@ def design_faults(model: Composite, folder: PathLike) -> tuple[str, ...]:
     if design.ports.loads_model:
         recorded[PACKET_FILE] = design.packet_sha256 or ""
     paths = (Path(folder, name) for name in recorded)
-    faults += [f"{path} has been changed since it was exported" for path in paths if checksum(path) != recorded[path.name]]
+    faults += [
+        f"{path} has been changed since it was exported" for path in paths if checksum(path) != recorded[path.name]
+    ]
     return tuple(faults)
 
 

@@ -23,20 +23,19 @@ __all__ = ["Design", "read_design", "write_core", "write_verilog"]
 
 
 def write_verilog(
-    model: Composite, folder: PathLike, *, images: ArrayLike | int | None = None, **options: Any
+    model: Composite, folder: PathLike, *, data: ArrayLike | None = None, images: int | None = None, **options: Any
 ) -> list[Path]:
     """Writes a core and its description, an AXI4-Stream top, test vectors, a bench and a data sheet.
 
-    The `options` are the fields of `CoreOptions`. `images` are those of the test vectors, or the number of
-    synthetic ones to make. The paths that it gives start with the core's and the description's.
+    The `options` are the fields of `CoreOptions`. The test vectors hold `images` images: the first of `data`, or
+    synthetic ones. The paths that it gives start with the core's and the description's.
     """
-    if images is not None:
-        images = images if isinstance(images, int) else model.check_images(images)
-        count = images if isinstance(images, int) else len(images)
-        require(count >= 1, f"test vectors of {count} images would prove nothing; give 1 or more")
+    pixels = None if data is None else model.check_images(data)
+    require(images is None or images >= 1, f"images is {images}, and test vectors of none prove nothing; use 1 or more")
+    require(pixels is None or len(pixels), "the data holds no images, and test vectors of none prove nothing")
     target = CoreOptions(**options).target(model)
     with atomic_files(folder) as staging:  # a folder that cannot be written fails before the slow part
-        write_bundle(model, write_core(model, target, staging), images, staging)
+        write_bundle(model, write_core(model, target, staging), pixels, images, staging)
         names = dict.fromkeys([VERILOG_FILE, DESCRIPTION_FILE, *sorted(path.name for path in staging.iterdir())])
     for path in (Path(folder, PACKET_FILE), *Path(folder).glob(VECTOR_FILES)):
         if path.name not in names:  # of another core that was exported here
@@ -44,9 +43,9 @@ def write_verilog(
     return [Path(folder, name) for name in names]
 
 
-def write_core(model: Composite, target: Target, folder: Path) -> Design:
+def write_core(model: Composite, target: Target, folder: Path, *, portable: bool = True) -> Design:
     """The part of an export that a simulation needs: the core, its description, and an engine's packet."""
-    packet, core, model_fingerprint = target.packet(model), target.core(model), fingerprint(model)
+    packet, core, model_fingerprint = target.packet(model), target.core(model, portable=portable), fingerprint(model)
     (folder / VERILOG_FILE).write_bytes(design_file(core, MODULE, _header(model, core.ports, model_fingerprint)))
     if packet is not None:
         (folder / PACKET_FILE).write_bytes(packet)

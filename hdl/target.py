@@ -28,8 +28,9 @@ class Target(msgspec.Struct, frozen=True):
         """Either "wired" or "engine"."""
         return str(self.shape.__struct_config__.tag)
 
-    def core(self, model: Composite) -> wiring.Component:
-        return self.shape.core(model, self.chip)
+    def core(self, model: Composite, *, portable: bool = True) -> wiring.Component:
+        """One that is not `portable` may hold the chip's own cells, which only its netlist can simulate."""
+        return self.shape.core(model, None if portable else self.chip)
 
     def packet(self, model: Composite) -> bytes | None:
         """What an engine must be sent on `model`."""
@@ -62,4 +63,6 @@ class CoreOptions:
         if self.board is None:
             return Target(shape_for(model, self.core or "wired", self.width))
         board, core, link = find_board(self.board), self.core or "auto", self.link or "uart"
-        return Target(choose(model, board, core=core, width=self.width, link=link, min_rate=self.min_rate).shape, board.chip)
+        return Target(
+            choose(model, board, core=core, width=self.width, link=link, min_rate=self.min_rate).shape, board.chip
+        )

@@ -12,7 +12,6 @@ from .bench import Bench
 from .host import Host, Job, Outcome
 from .tapes import Tapes
 
-
 _HEARTBEAT_CYCLES = 256
 
 

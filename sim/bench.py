@@ -65,7 +65,8 @@ class Bench(wiring.Component):
         m.d.sync += noise.eq(noise[1:] ^ Mux(noise[0], _NOISE_TAPS, 0))
         gappy = wire(m, "gappy", running & spell.matches(*_GAPPY_SPELLS))
         passing = {
-            name: self._feed(m, name, gappy & noise[(7 + 5 * index) % 32]) for index, name in enumerate(self._tapes.beats)
+            name: self._feed(m, name, gappy & noise[(7 + 5 * index) % 32])
+            for index, name in enumerate(self._tapes.beats)
         }
         halting, ready = spell.matches(*_BLOCKED_SPELLS) | spell.matches(*_HALTING_SPELLS) & noise[0], register("go", 1)
         m.d.sync += ready.eq(~(running & halting))

@@ -1,6 +1,6 @@
 """Synthesises a core with Yosys, and writes its gates together with Yosys's own models of them."""
 
-import re
+import json
 from pathlib import Path
 
 from clausewright.errors import require
@@ -11,10 +11,10 @@ from clausewright.hdl.watchdog import Watchdog
 
 NETLIST_FILE = "netlist.v"
 
-_CELLS_FILE = "unmodelled.txt"
+_CELLS_FILE = "cells.json"
 
 _SYNTHESIS = {
-    "ice40": [f"synth_ice40 -top {MODULE} -device u -spram"],
+    "ice40": [f"synth_ice40 -top {MODULE}"],
     # Yosys has no model of the ECP5's block RAM or multiplier, so the steps that map memories are passed over.
     "ecp5": [f"synth_ecp5 -top {MODULE} -nodsp -run :map_ram", f"synth_ecp5 -top {MODULE} -nodsp -run map_gates:"],
 }
@@ -29,9 +29,17 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
         f"design -stash gates; design -copy-from gates {MODULE}",
         f"read_verilog -defer +/{chip.family}/cells_sim.v",
         f"hierarchy -top {MODULE}; proc; flatten -wb",
-        f"tee -q -o {_CELLS_FILE} stat {MODULE}/t:* {MODULE}/t:$* %d",
+        f"tee -q -o {_CELLS_FILE} stat -json {MODULE}",
         f"hierarchy -top {MODULE} -purge_lib; opt_expr -keepdc; splitnets; opt_clean -purge; rename -hide; opt_clean",
         f"write_verilog -noattr {NETLIST_FILE}",
     ]
     (folder / "netlist.ys").write_text("\n".join(script) + "\n")
     run_tool("yosys", ["-q", "netlist.ys"], folder, watchdog)
+    (module,) = json.loads((folder / _CELLS_FILE).read_text())["modules"].values()
+    # Yosys's own operators start with $. Any other cell that is left had no model to take its place.
+    boxes = [kind for kind in module["num_cells_by_type"] if not kind.startswith("$") or kind.startswith("$paramod")]
+    require(
+        not boxes,
+        f"Yosys has no model of the {chip.name}'s cell {', '.join(boxes)}, so this netlist cannot be simulated; "
+        "verify the Verilog instead",
+    )

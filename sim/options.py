@@ -26,7 +26,14 @@ class Options(CoreOptions):
 
     def __post_init__(self) -> None:
         require(self.baud is None or self.port is not None, f"baud is {self.baud}, but there is no port; name it too")
-        self._refuse("port", "a board runs the design that it was flashed with", "simulator", "design", "netlist", *_CHOICE_OF_CORE)
+        self._refuse(
+            "port",
+            "a board runs the design that it was flashed with",
+            "simulator",
+            "design",
+            "netlist",
+            *_CHOICE_OF_CORE,
+        )
         self._refuse("design", "an exported folder already holds a core", *_CHOICE_OF_CORE)
         super().__post_init__()
 

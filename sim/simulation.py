@@ -72,7 +72,9 @@ def run_hardware(model: Composite, images: Images, options: Options, progress: P
     if options.port is not None:
         from .driver import run_on_board
 
-        answers = run_on_board(model, images, options.port, baud=options.baud, timeout=options.timeout, progress=progress)
+        answers = run_on_board(
+            model, images, options.port, baud=options.baud, timeout=options.timeout, progress=progress
+        )
         return Answers(*answers, BOARD)
 
     def report(done: int) -> None:
@@ -110,7 +112,7 @@ def _run_verilog(
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
         if options.design is None:
-            design = write_core(model, options.target(model), folder)
+            design = write_core(model, options.target(model), folder, portable=not options.netlist)
         else:
             design = _copy_design(model, Path(options.design), folder)
         ports, source, netlist = design.ports, VERILOG_FILE, None

@@ -8,6 +8,7 @@ from pathlib import Path
 from cocotb_tools import config
 
 from clausewright import ClausewrightError
+from clausewright.errors import require
 from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import thread_count
 
@@ -19,11 +20,18 @@ _OPTIMISED_BUILD = 3  # how many times longer a build takes with the C++ optimis
 _OPTIMISED_RUN = 4  # and how many times quicker it then runs
 
 _OPTIONS = (
-    *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", BENCH_MODULE, "-Mdir", ".", "-o", "Vtop"),
+    *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", BENCH_MODULE, "-Mdir", "."),
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--x-assign", "unique", "--x-initial", "unique"),
     *("-fno-dfg", "-fno-gate"),  # they undo the clause trees and the window's division into words
-    *("-LDFLAGS", "-Wl,-rpath,cocotb -Lcocotb -lcocotbvpi_verilator"),
 )
+
+# Verilator's own rules compile many files, each of which reads its long headers again, and all at one level.
+_MAKEFILE = """\
+include Vtop.mk
+bench: hot.o cold.o ; $(LINK) $(LDFLAGS) $^ -Wl,-rpath,cocotb -Lcocotb -lcocotbvpi_verilator $(LDLIBS) $(LIBS) -o $@
+hot.o: hot.cpp ; $(CXX) $(CXXFLAGS) $(CPPFLAGS) $(HOT) -c $<
+cold.o: cold.cpp ; $(CXX) $(CXXFLAGS) $(CPPFLAGS) -O0 -c $<
+"""
 
 
 class Verilator(VerilogSimulator):
@@ -56,16 +64,13 @@ class Verilator(VerilogSimulator):
         # cocotb's own runner makes every signal public, which forbids nearly all optimisation.
         public = (f'public_flat_rd -module "{BENCH_MODULE}" -var "{port}"\n' for port in ports)
         (folder / "ports.vlt").write_text("`verilator_config\n" + "".join(public))
-        watchdog.run(["verilator", *_OPTIONS, "ports.vlt", "main.cpp", *sources], folder, wait)
-        (folder / "main.cpp").write_text(_main_with_runtime(folder))
-        variables = [
-            *("CURDIR=.", "VM_GLOBAL_FAST=", "VM_PARALLEL_BUILDS=0"),
-            f"OPT_FAST=-O{int(_worth_optimising(work))}",
-            *(_toolchain() or []),
-        ]
-        watchdog.run(["make", "-f", "Vtop.mk", f"-j{thread_count()}", *variables], folder, wait)
+        watchdog.run(["verilator", *_OPTIONS, "ports.vlt", *sources], folder, wait)
+        _write_units(folder)
+        (folder / "Makefile").write_text(_MAKEFILE)
+        variables = ["CURDIR=.", f"HOT=-O{int(_worth_optimising(work))}", *(_toolchain() or [])]
+        watchdog.run(["make", "bench", f"-j{thread_count()}", *variables], folder, wait)
         # Verilator has no X. Random bits stand in for it, and show up as wrong sums.
-        return ["./Vtop", "+verilator+rand+reset+2", "+verilator+seed+1"]
+        return ["./bench", "+verilator+rand+reset+2", "+verilator+seed+1"]
 
 
 def _plain_build(work: Workload) -> float:
@@ -81,17 +86,19 @@ def _worth_optimising(work: Workload) -> bool:
     return saved > _plain_build(work) * (_OPTIMISED_BUILD - 1)
 
 
-def _main_with_runtime(folder: Path) -> str:
-    """cocotb's `main` and Verilator's library as one file, so that their long headers are read once."""
-    makefile = folder / "Vtop_classes.mk"
-    if not makefile.is_file():
-        raise ClausewrightError(f"verilator ended without writing a simulator; {_INSTALL}")
-    library = re.findall(r"^\s+(verilated\w*) \\$", makefile.read_text(), re.MULTILINE)
-    return (
-        "".join(f'#include "{name}.cpp"\n' for name in library)
-        + packaged("verilator_main.cpp")
-        + Path(config.share_dir, "lib", "verilator", "verilator.cpp").read_text()
-    )
+def _write_units(folder: Path) -> None:
+    """Joins all the C++ in two files: the design's logic, and the rest, which is not worth optimising."""
+    listing = folder / "Vtop_classes.mk"
+    require(listing.is_file(), f"verilator ended without writing a simulator; {_INSTALL}")
+    names = re.findall(r"^\s+((?:Vtop|verilated)\w*) \\$", listing.read_text(), re.MULTILINE)
+    hot = [name for name in names if name.startswith("Vtop") and not name.endswith("Slow")]
+    cocotb_main = Path(config.share_dir, "lib", "verilator", "verilator.cpp").read_text()
+    (folder / "hot.cpp").write_text(_includes(hot) + packaged("verilator_main.cpp") + cocotb_main)
+    (folder / "cold.cpp").write_text(_includes([name for name in names if name not in hot]))
+
+
+def _includes(names: list[str]) -> str:
+    return "".join(f'#include "{name}.cpp"\n' for name in names)
 
 
 def _ask(*arguments: str) -> str:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from importlib import resources
 from abc import ABC, abstractmethod
+from importlib import resources
 from pathlib import Path
 from typing import NamedTuple, Self
 

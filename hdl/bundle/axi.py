@@ -5,7 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..pipeline import successor, transfer, wire
-from ..ports import MODEL, PACKET_BYTE, PIXELS, RESULTS, InputStream, Ports
+from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports
 from ..verilog import VerilogCore
 
 AXI_MODULE = "clausewright_axis"

@@ -100,7 +100,10 @@ def _interface_rows(ports: Ports, packet_bytes: int) -> list[str]:
         f"for each class in order: [{word - 1}:0] its signed sum, and [{2 * word - 1}:{word}] the best class so far. "
         "With `tlast`, that is the image's class",
     )
-    return [_row(f"`{interface(name)}`", bits, f"{rows[name][0]:,}", rows[name][1]) for name, bits in tdata_bits(ports).items()]
+    return [
+        _row(f"`{interface(name)}`", bits, f"{rows[name][0]:,}", rows[name][1])
+        for name, bits in tdata_bits(ports).items()
+    ]
 
 
 def _describe_beat(stream: InputStream) -> str:
@@ -117,7 +120,9 @@ def _describe_beat(stream: InputStream) -> str:
 def _cost_row(model: Composite, design: Design, chip: Chip) -> str:
     cost, room, mhz = design.shape.cost(model, chip), chip.cells, design.shape.mhz(chip)
     cells = ((cost.luts, room.luts), (cost.block_rams, room.block_rams), (cost.bulk_rams, room.bulk_rams))
-    speed = (f"{mhz:g}", f"{mhz * 1e6 / design.ports.cycles_per_image:,.0f}") if cost.within(room) else ("", "does not fit")
+    speed = (
+        (f"{mhz:g}", f"{mhz * 1e6 / design.ports.cycles_per_image:,.0f}") if cost.within(room) else ("", "does not fit")
+    )
     return _row(chip.name, *(f"{used:,} of {there:,}" for used, there in cells), *speed)
 
 
