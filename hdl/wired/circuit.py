@@ -7,10 +7,12 @@ so it does not say when it is used, and equal nodes are stored once: across taps
 from enum import Enum, auto
 from typing import NamedTuple
 
+from clausewright.errors import require
 from clausewright.export.words import signed_width
 from clausewright.views.graph import Bounds
 
 BIT: Bounds = (0, 1)
+MAX_NODES = 100_000
 
 
 class Kind(Enum):
@@ -78,6 +80,11 @@ class Circuit:
 
     def number(self, node: Node) -> int:
         if node not in self._numbers:
+            require(
+                len(self.nodes) < MAX_NODES,
+                f"the model's views take more than {MAX_NODES:,} operations a clock, which is the wired core's limit; "
+                "use fewer channels, taps or pixels a clock",
+            )
             self._numbers[node] = len(self.nodes)
             self.nodes.append(node)
         return self._numbers[node]

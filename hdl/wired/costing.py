@@ -77,10 +77,10 @@ def _node_parts(node: Node, operands: list[int]) -> dict[str, int]:
             return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), node.bits)
         case Kind.LIMITED:
             factor, level, _, _ = node.constants
-            negated = (
+            negation = (
                 dict.fromkeys(("adder bits", "inverter bits"), node.bits) if factor < 0 else {"delay bits": node.bits}
             )
-            return negated | {"comparator bits": operands[0] * (level != 0)}
+            return negation | {"comparator bits": operands[0] * (level != 0)}
         case Kind.LEAST | Kind.GREATEST:
             return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), max(operands))
         case Kind.CHOICE | Kind.BETWEEN:

@@ -50,6 +50,7 @@ def plan_votes(model: Composite, budget: int) -> Schedule:
     classes, count, owners = model.classes, max(1, clauses_a_class(model)), _owners(model)
     turns = -(-count // min(MAX_LANES, -(-count // max(1, budget // classes))))
     lanes = -(-count // turns)
+    rings: Integers
     if owners is None:  # the rings go round once for each class
         weights = np.concatenate([_weight_rows(specialist, classes) for specialist in model.specialists])
         rings = np.full(turns * lanes, EMPTY)

@@ -82,7 +82,7 @@ class Voter(wiring.Component):
         return [read.data.word_select(lane, bits).as_signed() for lane in range(self._schedule.lanes)]
 
     def _give(self, m: Module, total: Value, closed: Value, moving: Signal) -> None:
-        """Adds the bias. A spare register takes the sum that is on its way when `o` stalls, so `moving` is a register."""
+        """Adds the bias. A spare register takes the sum that is under way when `o` stalls, so `moving` can lag."""
         o, classes = self.o, len(self._bias)
         m.submodules.bias = memory = Memory(shape=signed(signed_width(self._bias)), depth=classes, init=self._bias)
         bias, index = memory.read_port(), Signal(range(classes))

@@ -3,16 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from amaranth.sim import Simulator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
+from clausewright.hdl.wired.front import widths
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
 from support.models import composite_of, random_images, random_specialist
 from support.photographs import photo_crops
+from support.wired import drive
 
 THRESHOLD = make_view("threshold")
 
@@ -21,32 +22,6 @@ def assert_exact(model, images, simulator="amaranth"):
     result = verify(model, images, simulator=need(simulator))
     assert result.passed, result.first_mismatches
     return result
-
-
-def watch(core, images, every):
-    """Offers an image on all inputs `every` so many clocks: when each ends, and how often a beat waited."""
-    ends, waits = [], []
-
-    async def bench(context):
-        streams, ending = [getattr(core, each.name) for each in core.ports.inputs], core.results.payload.last
-        sent = [0] * len(streams)
-        context.set(core.results.ready, 1)
-        for cycle in range(core.latency + int(images + 1) * core.cycles_per_image):
-            for stream, each, count in zip(streams, core.ports.inputs, sent, strict=True):
-                context.set(stream.valid, count < min(images, cycle // every + 1) * each.beats)
-            for index, stream in enumerate(streams):
-                if context.get(stream.valid):
-                    sent[index] += context.get(stream.ready)
-                    waits.append(not context.get(stream.ready))
-            if context.get(core.results.valid) and context.get(ending):
-                ends.append(cycle)
-            await context.tick()
-
-    simulator = Simulator(core)
-    simulator.add_clock(1e-6)
-    simulator.add_testbench(bench)
-    simulator.run()
-    return ends, sum(waits)
 
 
 @settings(max_examples=25)
@@ -67,9 +42,12 @@ def test_random_models_are_exact_as_verilog(seed):
 @settings(max_examples=25)
 @given(st.integers(0, 2**32))
 def test_the_predicted_timing_is_the_measured(seed):
-    core = WiredCore(random_model(np.random.default_rng(seed)))
-    ends = [core.latency + image * core.cycles_per_image for image in range(8)]
-    assert watch(core, 8, every=core.cycles_per_image) == (ends, 0)
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    core, images = WiredCore(model, int(rng.choice(widths(model)))), random_images(rng, 6, model.image_shape)
+    run = drive(core, images)
+    assert run.ends == [core.latency + image * core.cycles_per_image for image in range(6)]
+    assert run.sums == model.class_sums(images).tolist()
 
 
 @pytest.mark.parametrize("shape", [(11, 9, 1), (8, 13, 3)], ids=["grey", "colour"])
@@ -79,25 +57,44 @@ def test_edges_beside_a_view_of_full_size_is_exact_as_verilog_and_takes_a_pixel_
     model = composite_of(shape, edges, random_specialist(rng, THRESHOLD, shape, (2, 2), clauses=10))
     assert assert_exact(model, images, "icarus").clauses_toggled > 30
     core, pixels = WiredCore(model), shape[0] * shape[1]
-    assert watch(core, 3, every=1) == ([core.latency + image * pixels for image in range(3)], 0)
+    run = drive(core, images[:3])
+    assert (run.ends, run.waits) == ([core.latency + image * pixels for image in range(3)], 0)
 
 
 def test_more_classes_than_pixels_set_the_rate():
     shape = (3, 3, 1)
     specialist = random_specialist(np.random.default_rng(0), THRESHOLD, shape, (2, 2), classes=40, shared=True)
     core = WiredCore(composite_of(shape, specialist, classes=40))
-    ends, waits = watch(core, 6, every=1)
-    assert np.diff(ends).tolist() == [core.cycles_per_image] * 5
-    assert 40 <= core.cycles_per_image <= 80 and waits
+    run = drive(core, np.zeros((6, *shape), np.uint8))
+    assert np.diff(run.ends).tolist() == [42] * 5 and core.cycles_per_image == 42 and run.waits
 
 
-def test_views_of_unequal_delay_take_a_pixel_every_clock_and_need_no_more_to_finish():
+@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("begun", [0, 1, 0.3, 0.6, 0.9])
+def test_views_of_unequal_delay_take_a_beat_every_clock_and_need_no_more_to_finish(width, begun):
     rng, shape = np.random.default_rng(0), (12, 9, 1)
     views = [THRESHOLD, make_view("adaptive-mean")]
-    core = WiredCore(composite_of(shape, *(random_specialist(rng, v, shape, (3, 3), clauses=150) for v in views)))
-    assert core.cycles_per_image == 12 * 9
-    ends, waits = watch(core, 3.2, every=1)
-    assert (len(ends), waits) == (3, 0)
+    model = composite_of(shape, *(random_specialist(rng, view, shape, (3, 3), clauses=30) for view in views))
+    core, images = WiredCore(model, width), random_images(rng, 3, shape)
+    beats = 12 * 9 // width
+    assert core.cycles_per_image == beats
+    run = drive(core, images, most_beats=2 * beats + (begun if begun == 1 else int(begun * beats)))
+    assert (run.sums, run.waits) == (model.class_sums(images[:2]).tolist(), 0)
+
+
+def test_any_pause_between_images_leaves_them_exact():
+    rng, shape = np.random.default_rng(0), (6, 4, 1)
+    model = composite_of(shape, random_specialist(rng, make_view("adaptive-mean", block=3), shape, (1, 1), clauses=40))
+    images = random_images(rng, 60, shape)
+    assert drive(WiredCore(model), images, pauses=range(60)).sums == model.class_sums(images).tolist()
+
+
+@pytest.mark.parametrize(("view", "width", "allowed"), [("threshold", 5, "1, 2, 3, 4, 6, 12"), ("otsu", 2, "1$")])
+def test_a_width_that_does_not_suit_the_rows_is_refused(view, width, allowed):
+    shape = (4, 12, 1)
+    model = composite_of(shape, random_specialist(np.random.default_rng(0), make_view(view), shape, (2, 2)))
+    with pytest.raises(ClausewrightError, match=f"{width} pixels a clock; use a width of {allowed}"):
+        WiredCore(model, width)
 
 
 @pytest.mark.parametrize(
