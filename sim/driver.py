@@ -12,10 +12,10 @@ from clausewright import ClausewrightError, Composite
 from clausewright.arrays import Images, Integers
 from clausewright.atomic import PathLike
 from clausewright.errors import require
-from clausewright.hdl import engine
 from clausewright.hdl.beats import input_beats
 from clausewright.hdl.boards.pll import SLOWEST_MHZ
 from clausewright.hdl.choice import CoreShape
+from clausewright.hdl.engine import Engine, model_id
 from clausewright.hdl.link.protocol import CLASS_BYTES, Command, Description, Status, model_record, wired_model_id
 from clausewright.hdl.link.uart import DEFAULT_BAUD
 from clausewright.hdl.ports import Verdict, input_streams
@@ -32,9 +32,9 @@ _BATCH = 256
 
 _REBUILD = "build a bitstream for this model (clausewright build), and flash it"
 _REFUSALS = {
-    Verdict.DAMAGED.value: "it is damaged",
-    Verdict.TOO_LARGE.value: "it is too large",
-    Verdict.OTHER_VIEWS.value: "it was made for other views",
+    Verdict.DAMAGED: "it is damaged",
+    Verdict.TOO_LARGE: "it is too large",
+    Verdict.OTHER_VIEWS: "it was made for other views",
 }
 
 
@@ -115,19 +115,19 @@ class BoardDriver:
         """As `load`, for a model that is already packed. After a refusal the board reads its flash again."""
         self._engine()
         reply = self._ask(Command.LOAD, model_record(packet), _BOOT_SECONDS)
-        if reply.verdict != Verdict.ACCEPTED.value:
-            cause = _REFUSALS.get(reply.verdict, f"its verdict was {reply.verdict}")
+        if (verdict := Verdict(reply.verdict)) != Verdict.ACCEPTED:
+            cause = _REFUSALS.get(verdict, f"its verdict was {verdict.name}")
             holds = f"the model {reply.model_id:08x}" if reply.loaded else "no model"
             raise ClausewrightError(f"{self._name} refused the model, as {cause}, and holds {holds}; {_REBUILD}")
         return reply.model_id
 
-    def _engine(self) -> engine.Engine:
+    def _engine(self) -> Engine:
         shape = self.describe().shape
         if isinstance(shape, Wired):
             raise ClausewrightError(f"{self._name} has a wired core, whose model is fixed; {_REBUILD}")
         return shape
 
-    def _pack(self, shape: engine.Engine, model: Composite) -> bytes:
+    def _pack(self, shape: Engine, model: Composite) -> bytes:
         try:
             return shape.pack(model)
         except ClausewrightError as error:
@@ -139,7 +139,7 @@ class BoardDriver:
         if isinstance(state.shape, Wired):
             wanted, fix = wired_model_id(model), _REBUILD
         else:
-            wanted, fix = engine.model_id(self._pack(state.shape, model)), "load this one (clausewright load)"
+            wanted, fix = model_id(self._pack(state.shape, model)), "load this one (clausewright load)"
         holds = "no model" if state.model_id is None else f"another model (id {state.model_id:08x}, not {wanted:08x})"
         require(state.model_id == wanted, f"{self._name} holds {holds}; {fix}")
 
@@ -151,7 +151,7 @@ class BoardDriver:
     def _check_status(self, reply: Reply, whole: bool) -> None:
         require(
             reply.status == Status.OK and whole,
-            f"{self._name} did not follow the request {Command(reply.command).name} (status {reply.status}); {_REBUILD}",
+            f"{self._name} did not follow {Command(reply.command).name} (status {reply.status}); {_REBUILD}",
         )
 
 

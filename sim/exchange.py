@@ -70,10 +70,10 @@ class Exchange:
         again, awaited, unsent, sent, deadline = deque[_Request](), deque[_Request](), b"", 0, 0.0
         while True:
             room = awaited[0].end + backlog - sent if awaited else 1
-            if room > 0 and not unsent and (request := again.popleft() if again else next(fresh, None)):
-                unsent = self._encode(command, request)
-                request.end = sent + len(unsent)
-                awaited.append(request)
+            if room > 0 and not unsent and (following := again.popleft() if again else next(fresh, None)):
+                unsent = self._encode(command, following)
+                following.end = sent + len(unsent)
+                awaited.append(following)
                 continue
             if not awaited:
                 return

@@ -14,8 +14,10 @@ from ..ports import Ports
 LINKS = ("uart", "spi")
 FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
 
-# Logic cells, from nextpnr's counts: the link and clock, the model's loader and flash reader, and each further input.
-_SHELL_LUTS = {"ice40": (470, 220, 20), "ecp5": (520, 240, 25)}
+# From nextpnr's counts around a stub core, less what grows with the ports.
+_LINK_LUTS = {"ice40": {"uart": 520, "spi": 460}, "ecp5": {"uart": 500, "spi": 445}}
+_BOOT_LUTS = {"ice40": 185, "ecp5": 210}
+_INPUT_LUTS = 15
 _SHELL_BLOCK_RAMS = 3  # two for the backlog and one for the description
 _BACKLOG_BYTES = {"ice40": 1024, "ecp5": 4096}
 
@@ -39,9 +41,10 @@ class Board:
     def shell_cost(self, ports: Ports, link: str = "uart") -> Cost:
         """The cells of everything but the core."""
         require(link in LINKS, f"link is {link!r}; use one of {', '.join(LINKS)}")
-        base, loader, each_input = _SHELL_LUTS[self.chip.family]
-        luts = base + loader * ports.loads_model + each_input * (len(ports.inputs) - 1) + 2 * ports.sum_bits
-        if self.chip.family == "ice40":  # the flip-flops that gather a beat
+        family = self.chip.family
+        luts = _LINK_LUTS[family][link] + _BOOT_LUTS[family] * ports.loads_model
+        luts += _INPUT_LUTS * (len(ports.inputs) - 1) + 2 * ports.sum_bits
+        if family == "ice40":  # the flip-flops that gather a beat
             luts += max(each.payload_bits for each in ports.inputs)
         return Cost(luts, _SHELL_BLOCK_RAMS)
 

@@ -57,8 +57,8 @@ def build(
     at a slower clock. `timeout` limits the tools, in seconds. A build that fails leaves only its Verilog and logs.
     """
     require(0 <= seed < 2**31, f"seed is {seed}; use 0 to {2**31 - 1}")
-    options = {"core": core, "width": width, "link": link, "min_rate": min_rate, "clock": clock, "baud": baud}
-    (design, cost), watchdog, folder = _design(model, find_board(board), **options), Watchdog(timeout), Path(folder)
+    board, watchdog, folder = find_board(board), Watchdog(timeout), Path(folder)
+    design, cost = _design(model, board, core=core, width=width, link=link, min_rate=min_rate, clock=clock, baud=baud)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=UNFINISHED_PREFIX, dir=folder) as name:
         work = Path(name)

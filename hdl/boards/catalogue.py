@@ -16,7 +16,7 @@ from .platforms import IceBreaker, Ulx3s25F, Ulx3s85F, Upduino
 _ICEPROG = ("iceprog",)
 _ULX3S_LOADER = ("openFPGALoader", "--board", "ulx3s", "--write-flash")
 
-_BUILT_IN = {
+_BUILT_IN: dict[str, tuple[type[Platform], tuple[str, ...]]] = {
     "icebreaker": (IceBreaker, _ICEPROG),
     "upduino": (Upduino, _ICEPROG),
     "ulx3s-25f": (Ulx3s25F, _ULX3S_LOADER),

@@ -12,7 +12,7 @@ from amaranth.lib import wiring
 from clausewright import Composite
 from clausewright.errors import require
 
-from .. import engine
+from ..engine import model_id
 from ..link.protocol import Description, model_record, wired_model_id
 from ..link.shell import Shell
 from ..link.spi import LEAST_CLOCKS_A_BIT, SpiPeripheral
@@ -60,7 +60,7 @@ class BoardDesign:
 
     @cached_property
     def model_id(self) -> int:
-        return wired_model_id(self.model) if self.packet is None else engine.model_id(self.packet)
+        return wired_model_id(self.model) if self.packet is None else model_id(self.packet)
 
     def shell(self, core: wiring.Component) -> Shell:
         line = SpiPeripheral() if self.baud is None else Uart(phase_bits(self.hz, self.baud))

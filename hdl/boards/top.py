@@ -23,7 +23,7 @@ _DIRECTIONS = {
 
 def check_pins(board: Board, link: str, needs_flash: bool) -> None:
     platform = board.platform()
-    needs = {link: ((link,), f"the {link.upper()} link")}
+    needs: dict[str, tuple[tuple[str, ...], str]] = {link: ((link,), f"the {link.upper()} link")}
     if needs_flash:
         needs["flash"] = (FLASH_RESOURCES, "an engine's model")
     for kind, (names, purpose) in needs.items():
