@@ -13,13 +13,12 @@ from ..ports import Ports
 
 LINKS = ("uart", "spi")
 FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
+SHELL_BLOCK_RAMS = 3  # the description's and the backlog's
 
 # From nextpnr's counts around a stub core, less what grows with the ports.
 _LINK_LUTS = {"ice40": {"uart": 520, "spi": 460}, "ecp5": {"uart": 500, "spi": 445}}
 _BOOT_LUTS = {"ice40": 185, "ecp5": 210}
 _INPUT_LUTS = 15
-_SHELL_BLOCK_RAMS = 3  # two for the backlog and one for the description
-_BACKLOG_BYTES = {"ice40": 1024, "ecp5": 4096}
 
 
 @dataclass(frozen=True)
@@ -33,11 +32,6 @@ class Board:
     programmer: tuple[str, ...] = ()
     """The command that writes a file, named after it, to the flash."""
 
-    @property
-    def backlog_bytes(self) -> int:
-        """How much the link can receive while the core is busy."""
-        return _BACKLOG_BYTES[self.chip.family]
-
     def shell_cost(self, ports: Ports, link: str = "uart") -> Cost:
         """The cells of everything but the core."""
         require(link in LINKS, f"link is {link!r}; use one of {', '.join(LINKS)}")
@@ -46,7 +40,7 @@ class Board:
         luts += _INPUT_LUTS * (len(ports.inputs) - 1) + 2 * ports.sum_bits
         if family == "ice40":  # the flip-flops that gather a beat
             luts += max(each.payload_bits for each in ports.inputs)
-        return Cost(luts, _SHELL_BLOCK_RAMS)
+        return Cost(luts, SHELL_BLOCK_RAMS)
 
 
 def find_resource(platform: Platform, *names: str) -> Any:

@@ -23,7 +23,6 @@ from .flow import LOGS, SOURCES, Flow
 from .pll import Pll, solve_pll
 from .report import Build, Plan
 from .routing import Routed, Say
-from .top import check_pins
 
 FLASH_IMAGE = "flash.bin"
 _PRODUCTS = ("bitstream.bin", "bitstream.bit", FLASH_IMAGE, "report.json", "report.txt")
@@ -104,13 +103,17 @@ def _design(
 
     choice = choose(model, board, link=link, **options)
     require(link == "uart" or baud is None, "an SPI link has no baud rate, as its controller sets the pace; give none")
-    check_pins(board, link, choice.ports.loads_model)
     if link == "uart" and baud is None:
         baud = DEFAULT_BAUD
     design = BoardDesign(model, board, choice.shape, baud, _pll(board, choice.mhz if clock is None else clock).hz)
-    design.uart_step(design.hz)
-    design.flash_image(b"")
-    return design, choice.cost
+    design.check()
+    cost, room = choice.cost + design.further_cost, board.chip.cells
+    require(
+        cost.block_rams <= room.block_rams,
+        f"with the description of its views, the engine needs {cost.block_rams} block RAMs, and the "
+        f"{board.chip.name} has {room.block_rams}; use a model of fewer views",
+    )
+    return design, cost
 
 
 def _pll(board: Board, mhz: float) -> Pll:

@@ -12,6 +12,7 @@ from amaranth.lib import wiring
 from clausewright import Composite
 from clausewright.errors import require
 
+from ..cost import Cost, block_rams
 from ..engine import model_id
 from ..link.protocol import Description, model_record, wired_model_id
 from ..link.shell import Shell
@@ -19,12 +20,14 @@ from ..link.spi import LEAST_CLOCKS_A_BIT, SpiPeripheral
 from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
 from ..ports import Ports
 from ..wired import Wired
-from .board import Board
+from .board import SHELL_BLOCK_RAMS, Board
+from .top import check_pins
 
 if TYPE_CHECKING:
     from ..choice import CoreShape
 
 _ERASED = b"\xff"
+_BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,18 @@ class BoardDesign:
 
     @cached_property
     def description(self) -> Description:
-        return Description.of(self.ports, msgspec.json.encode(self.shape), self.board.backlog_bytes - 1)
+        """The backlog has the block RAMs that the description leaves, and at least one."""
+        description = Description.of(self.ports, msgspec.json.encode(self.shape))
+        blocks = max(1, SHELL_BLOCK_RAMS - self._blocks(description))
+        return description._replace(backlog=blocks * _BLOCK_RAM_BYTES[self.board.chip.family] - 1)
+
+    @property
+    def further_cost(self) -> Cost:
+        """Beyond the board's `shell_cost`, for an engine of very many views."""
+        return Cost(block_rams=max(0, self._blocks(self.description) + 1 - SHELL_BLOCK_RAMS))
+
+    def _blocks(self, description: Description) -> int:
+        return block_rams(self.board.chip, 8, len(description.encode()))
 
     @cached_property
     def packet(self) -> bytes | None:
@@ -61,6 +75,12 @@ class BoardDesign:
     @cached_property
     def model_id(self) -> int:
         return wired_model_id(self.model) if self.packet is None else model_id(self.packet)
+
+    def check(self) -> None:
+        """Raises what would otherwise come up only during a build."""
+        check_pins(self.board, self.link, self.ports.loads_model)
+        self.uart_step(self.hz)
+        self.flash_image(b"")
 
     def shell(self, core: wiring.Component) -> Shell:
         line = SpiPeripheral() if self.baud is None else Uart(phase_bits(self.hz, self.baud))

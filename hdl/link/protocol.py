@@ -56,11 +56,12 @@ class Description(NamedTuple):
     """The core's shape, as JSON."""
 
     @classmethod
-    def of(cls, ports: Ports, shape: bytes, backlog: int) -> Self:
+    def of(cls, ports: Ports, shape: bytes) -> Self:
+        """With no backlog."""
         most = 1 << 8 * CLASS_BYTES
         require(ports.classes < most, f"the model has {ports.classes:,} classes; a link carries fewer than {most:,}")
         image_bytes = sum(each.beats * whole_bytes(each.payload_bits) for each in ports.inputs)
-        return cls(backlog, image_bytes, ports.classes, whole_bytes(ports.sum_bits), ports.latency, shape)
+        return cls(0, image_bytes, ports.classes, whole_bytes(ports.sum_bits), ports.latency, shape)
 
     @classmethod
     def decode(cls, body: bytes) -> Self:
