@@ -10,9 +10,10 @@ from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.export import fingerprint
 
+from .choice import CoreShape
 from .cost import Chip
 from .ports import Ports
-from .target import CoreShape, Target
+from .target import Target
 from .verilog import MODULE
 from .wired import Wired
 

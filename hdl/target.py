@@ -9,14 +9,9 @@ from clausewright import Composite
 from clausewright.errors import require
 
 from .boards import Board, find_board
+from .choice import CoreShape, choose, shape_for
 from .cost import Chip
 from .wired import Wired
-
-try:  # INTERIM, until the engine lands
-    from .choice import CoreShape, choose, shape_for
-except ImportError:
-    CoreShape = Wired
-    shape_for = lambda model, core, width: Wired(width or 1)  # noqa: E731
 
 
 class Target(msgspec.Struct, frozen=True):

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from clausewright.errors import require
+from clausewright.hdl.boards.synthesis import synthesis_commands
 from clausewright.hdl.cost import Chip
 from clausewright.hdl.tools import run_tool
 from clausewright.hdl.verilog import MODULE
@@ -13,18 +14,12 @@ NETLIST_FILE = "netlist.v"
 
 _CELLS_FILE = "cells.json"
 
-_SYNTHESIS = {
-    "ice40": [f"synth_ice40 -top {MODULE}"],
-    # Yosys has no model of the ECP5's block RAM or multiplier, so the steps that map memories are passed over.
-    "ecp5": [f"synth_ecp5 -top {MODULE} -nodsp -run :map_ram", f"synth_ecp5 -top {MODULE} -nodsp -run map_gates:"],
-}
-
 
 def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:
     """Makes `NETLIST_FILE` of `source`, both in `folder`. It has the same module, and needs no other file."""
     script = [
         f"read_verilog {source}",
-        *_SYNTHESIS[chip.family],
+        *_synthesis(chip),
         # Synthesis leaves the cells as empty boxes. Their models take the boxes' place.
         f"design -stash gates; design -copy-from gates {MODULE}",
         f"read_verilog -defer +/{chip.family}/cells_sim.v",
@@ -43,3 +38,10 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
         f"Yosys has no model of the {chip.name}'s cell {', '.join(boxes)}, so this netlist cannot be simulated; "
         "verify the Verilog instead",
     )
+
+
+def _synthesis(chip: Chip) -> list[str]:
+    """That of `build`. But Yosys has no model of the ECP5's block RAM, so there the memories stay as they are."""
+    first, *rest = synthesis_commands(chip, MODULE)
+    parts = ("-run :map_ram", "-run map_gates:check") if chip.family == "ecp5" else ("-run :check",)
+    return [*(first.replace("-run :check", part) for part in parts), *rest]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clausewright import ClausewrightError, Composite
+from clausewright import Composite
 from clausewright.arrays import Images, Integers
 from clausewright.errors import require
 from clausewright.hdl import Ports
@@ -35,11 +35,7 @@ BOARD = "board"
 """Stands for the simulator's name when a real board gave the answers."""
 
 _EXTRA_IMAGES = 8  # the time of the bench's rehearsal, stalls and last wait
-_REFUSALS = {
-    Verdict.DAMAGED.value: "damaged",
-    Verdict.TOO_LARGE.value: "too large",
-    Verdict.OTHER_VIEWS.value: "made for other views",
-}
+_REFUSALS = {Verdict.DAMAGED: "damaged", Verdict.TOO_LARGE: "too large", Verdict.OTHER_VIEWS: "made for other views"}
 
 
 class Answers(NamedTuple):
@@ -147,8 +143,8 @@ def _decode(outcome: Outcome, ports: Ports, images: int) -> tuple[Integers, Inte
     """Each image's class sums and class, from results that are all there and properly framed."""
     given, due = len(outcome.beats), images * ports.classes
     require(outcome.fault is None, f"the design {outcome.fault}, after {given:,} of {due:,} class sums")
-    if outcome.verdict in _REFUSALS:
-        raise ClausewrightError(f"the engine refused the model as {_REFUSALS[outcome.verdict]}; export it again")
+    refusal = _REFUSALS.get(Verdict(outcome.verdict)) if outcome.verdict else None
+    require(refusal is None, f"the engine refused the model as {refusal}; export it again")
     require(given >= due, f"the design deadlocked or lost results: it gave {given:,} of {due:,} class sums")
     require(given == due, f"the design gave more than the {due:,} class sums that were due")
     beats = np.array(outcome.beats, object).reshape(images, ports.classes)

@@ -24,20 +24,21 @@ Model fingerprint: `{fingerprint}`
 
 ## Ports
 
-All are synchronous to `aclk`. `aresetn` is active low: hold it for two clocks or more. It drops every unfinished image
-and result. Each interface is AXI4-Stream, with `_tdata`, `_tlast`, `_tvalid` and `_tready`.
+All are synchronous to `aclk`. `aresetn` is active low: hold it for two clocks or more. It drops every unfinished
+image and result. Each interface is AXI4-Stream, with `_tdata`, `_tlast`, `_tvalid` and `_tready`.
 
 | Interface | `tdata` bits | Beats a frame | A beat |
 |---|---|---|---|
 {interfaces}
 
-One frame is one image, and gives one frame of results. **`tlast` must mark a frame's last beat.** A frame that ends early
-is filled with zeros, and one that runs on is cut. Either raises `frame_error` for one clock, and spoils only that image.
-A tie goes to the lowest class.
+One frame is one image, and gives one frame of results. **`tlast` must mark a frame's last beat.** A frame that ends
+early is filled with zeros, and one that runs on is cut. Either raises `frame_error` for one clock, and spoils only that
+image. A tie goes to the lowest class.
 {loading}
 ## Timing
 
-When no stream waits, an image takes {cycles:,} clocks, and its last result comes {latency:,} clocks after its first beat.
+When no stream waits, an image takes {cycles:,} clocks, and its last result comes {latency:,} clocks
+after its first beat.
 
 ## Estimated cost
 

@@ -1,4 +1,4 @@
-"""Seeded images that turn many of a model's clauses on and off. The arithmetic is in integers, to be the same anywhere."""
+"""Seeded images that turn many of a model's clauses on and off. Integer arithmetic makes them the same anywhere."""
 
 import numpy as np
 
