@@ -9,9 +9,8 @@ from amaranth.lib.wiring import In, Out
 
 from ..pipeline import concatenate, runs
 from .clause_tree import Branch, Grove
+from .datapath import WORD_BITS
 from .pacer import Pacer
-
-_WORD_BITS = 64  # simulators read a bit of a machine word several times faster than one of a long vector
 
 
 class ClauseMatcher(wiring.Component):
@@ -19,7 +18,7 @@ class ClauseMatcher(wiring.Component):
 
     def __init__(self, window_bits: int, grove: Grove) -> None:
         self._grove = grove
-        words = {f"word{k}": In(len(run)) for k, run in enumerate(runs(range(window_bits), _WORD_BITS))}
+        words = {f"word{k}": In(len(run)) for k, run in enumerate(runs(range(window_bits), WORD_BITS))}
         matches = {f"matches{k}": Out(len(members)) for k, members in enumerate(grove.members)}
         super().__init__(words | matches)
         self.words, self.matches = ([getattr(self, name) for name in ports] for ports in (words, matches))
@@ -29,7 +28,7 @@ class ClauseMatcher(wiring.Component):
         # Amaranth copies a slice in each of its passes, but not a signal. These leave no trace in Verilog.
         bits = {bit: Signal(name="") for bit in self._grove.bits}
         for bit, signal in bits.items():
-            m.d.comb += signal.eq(self.words[bit // _WORD_BITS][bit % _WORD_BITS])
+            m.d.comb += signal.eq(self.words[bit // WORD_BITS][bit % WORD_BITS])
         for tree, matches in zip(self._grove.trees, self.matches, strict=True):
             _build(m, tree, bits, matches)
         return m
@@ -47,13 +46,13 @@ def _build(m: Module, branch: Branch, bits: dict[int, Value], matches: Signal) -
 
 
 def build_bank(m: Module, name: str, grove: Grove, windows: Sequence[Sequence[Value]], pacer: Pacer) -> list[Value]:
-    """A flag for each clause: it has matched one of `windows` since the last handover."""
-    matchers = [ClauseMatcher(len(window), grove) for window in windows]
+    """A flag for each clause: it has matched one of `windows`, which come in words, since the last handover."""
+    matchers = [ClauseMatcher(sum(map(len, window)), grove) for window in windows]
     for lane, (matcher, window) in enumerate(zip(matchers, windows, strict=True)):
         m.submodules[f"{name}_lane{lane}"] = matcher
-        for word, bits in zip(matcher.words, runs(window, _WORD_BITS), strict=True):
+        for word, bits in zip(matcher.words, window, strict=True):
             # Without an operator between them, Amaranth would split the word into a port for each bit.
-            m.d.comb += word.eq(concatenate(bits) | 0)
+            m.d.comb += word.eq(bits | 0)
     flags: dict[int, Value] = {}
     for tree, members in enumerate(grove.members):
         fired = Signal(len(members), name=f"{name}_fired{tree}", reset_less=True)

@@ -6,12 +6,12 @@ from amaranth.lib import wiring
 
 from clausewright import Composite
 
-from ..pipeline import concatenate, wire
+from ..pipeline import concatenate, runs, wire
 from ..ports import RESULTS
 from ..winner import Winner
 from .clause_bank import build_bank
 from .clause_tree import guard_sizes, plant
-from .datapath import build_datapath
+from .datapath import WORD_BITS, Datapath
 from .pacer import Pacer
 from .plan import WiredPlan
 from .voter import Voter
@@ -48,9 +48,9 @@ class WiredCore(wiring.Component):
             m.submodules[f"{front.source.name}_pacer"] = pacer
             wiring.connect(m, wiring.flipped(getattr(self, front.source.name)), pacer.i)
             m.submodules[f"{front.source.name}_views"] = views = Module()
-            values = build_datapath(views, front, pacer)
+            datapath = Datapath(views, front, pacer)
             for index, window in front.windows.items():
-                windows = [[values[tap] for tap in taps] for taps in front.taps[index]]
+                windows = [list(map(datapath.gather, runs(taps, WORD_BITS))) for taps in front.taps[index]]
                 banks[index] = build_bank(m, f"clauses{index}", plant(window.conditions(), guards), windows, pacer)
 
         flags = [*(flag for index in sorted(banks) for flag in banks[index]), Const(0, 1)]  # the last is for `EMPTY`

@@ -1,54 +1,94 @@
 """A front's circuit, in gates."""
 
+from collections.abc import Iterator, Sequence
 from functools import reduce
+from itertools import groupby
 
-from amaranth import Const, Module, Mux, Shape, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 
 from ..pipeline import concatenate, runs
 from .circuit import Kind, Node, Tap
+from .delays import Segment
 from .front import Front
 from .line_delay import line_delay
 from .pacer import Pacer
 
-_MEMORY_SEGMENTS = 512  # simulators limit the width of a word
+WORD_BITS = 64  # simulators move a machine word as quickly as one bit
+_MEMORY_SEGMENTS = 512  # they also limit the width of a memory
 
 
-def build_datapath(m: Module, front: Front, pacer: Pacer) -> dict[Tap, Value]:
-    """Gives every tap that something reads. Nothing is reset: flags say when a value counts."""
-    delays, values = front.delays, dict[Tap, Value]()
+class Datapath:
+    """Adds a front's registers and memories to `m`. Nothing is reset: flags say when a value counts."""
 
-    def register(number: int, delay: int) -> Signal:
-        node = delays.nodes[number]
-        name = f"{node.kind.name.lower()}{number}" + f"_{delay}" * bool(delay)
-        signal = values[Tap(number, delay)] = Signal(Shape(node.bits, node.bounds[0] < 0), name=name, reset_less=True)
-        return signal
+    def __init__(self, m: Module, front: Front, pacer: Pacer) -> None:
+        delays, self._nodes = front.delays, front.delays.nodes
+        self._places: dict[Tap, tuple[Value, int]] = {}
+        heads = {
+            number: Signal(node.bits, name=f"{node.kind.name.lower()}{number}", reset_less=True)
+            for number, node in self._nodes.items()
+        }
+        for number, head in heads.items():
+            self._place([Tap(number, 0)], head)
 
-    for number in delays.nodes:
-        register(number, 0)
-    for segment in delays.segments:
-        for delay in range(segment.start + max(1, segment.stored), segment.stop + 1):
-            register(segment.node, delay)
+        words = [
+            (self._place(taps, Signal(self._bits(taps), name=f"delay{taps[0].delay}_", reset_less=True)), taps)
+            for taps in self._words(delays.segments)
+        ]
+        lines: list[tuple[Signal, list[Tap]]] = []
+        for length, segments in delays.memories.items():
+            for run in runs(segments, _MEMORY_SEGMENTS):
+                entering = Signal(sum(each.bits for each in run), name="entering")
+                leaving = line_delay(m, f"lines{len(lines)}", entering, pacer.tick, length)
+                self._place([Tap(each.node, each.start + length) for each in run], leaving)
+                lines.append((entering, [Tap(each.node, each.start) for each in run]))
+        m.d.comb += [entering.eq(self.gather(taps)) for entering, taps in lines]
 
-    for length, segments in delays.memories.items():
-        for index, run in enumerate(runs(segments, _MEMORY_SEGMENTS)):
-            entering = concatenate([values[Tap(each.node, each.start)] for each in run])
-            leaving = line_delay(m, f"lines{length}_{index}", entering, pacer.tick, length)
-            m.d.comb += concatenate([values[Tap(each.node, each.start + length)] for each in run]).eq(leaving)
+        moves = [word.eq(self.gather([Tap(node, delay - 1) for node, delay in taps])) for word, taps in words]
+        for number, node in self._nodes.items():
+            statement = heads[number].eq(_value(node, list(map(self._number, node.operands)), front, pacer))
+            if node.kind == Kind.SHIFTED:
+                m.d.comb += statement
+            else:
+                moves.append(statement)
+        with m.If(pacer.tick):
+            m.d.sync += moves
 
-    moves = [
-        values[Tap(each.node, delay + 1)].eq(values[Tap(each.node, delay)])
-        for each in delays.segments
-        for delay in range(each.start + each.stored, each.stop)
-    ]
-    for number, node in delays.nodes.items():
-        statement = values[Tap(number, 0)].eq(_value(node, [values[tap] for tap in node.operands], front, pacer))
-        if node.kind == Kind.SHIFTED:
-            m.d.comb += statement
-        else:
-            moves.append(statement)
-    with m.If(pacer.tick):
-        m.d.sync += moves
-    return values
+    def gather(self, taps: Sequence[Tap]) -> Value:
+        """Their bits, side by side, in as few slices as can be."""
+        slices: list[tuple[Value, int, int]] = []
+        for tap in taps:
+            word, start = self._places[tap]
+            stop = start + self._nodes[tap.node].bits
+            if slices and slices[-1][0] is word and slices[-1][2] == start:
+                start = slices.pop()[1]
+            slices.append((word, start, stop))
+        return concatenate([word[start:stop] for word, start, stop in slices])
+
+    def _number(self, tap: Tap) -> Value:
+        bits = self.gather([tap])
+        return bits.as_signed() if self._nodes[tap.node].bounds[0] < 0 else bits
+
+    def _bits(self, taps: Sequence[Tap]) -> int:
+        return sum(self._nodes[tap.node].bits for tap in taps)
+
+    def _place(self, taps: Sequence[Tap], word: Value) -> Value:
+        offset = 0
+        for tap in taps:
+            self._places[tap] = word, offset
+            offset += self._nodes[tap.node].bits
+        return word
+
+    def _words(self, segments: Sequence[Segment]) -> Iterator[list[Tap]]:
+        """The delay registers, with those of equal delay together, since they mostly move together."""
+        taps = [Tap(each.node, each.stop - back) for each in segments for back in range(each.registers)]
+        for _, equals in groupby(sorted(taps, key=lambda tap: tap[::-1]), key=lambda tap: tap.delay):
+            word: list[Tap] = []
+            for tap in equals:
+                if word and self._bits([*word, tap]) > WORD_BITS:
+                    yield word
+                    word = []
+                word.append(tap)
+            yield word
 
 
 def _value(node: Node, operands: list[Value], front: Front, pacer: Pacer) -> Value:

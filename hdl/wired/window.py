@@ -1,7 +1,6 @@
 """What a specialist's clauses look at, and when."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 
@@ -28,10 +27,10 @@ class Window:
         used = np.repeat(np.isin(np.arange(len(clauses)), chosen), clauses.lengths)
         self._features = np.unique(clauses.literals[used].astype(np.int64) >> 1)
         rows, columns, planes, _ = (each.tolist() for each in decode_literals(geometry, 2 * self._features))
-        plane = cache(plane)
+        built = {number: plane(number) for number in sorted(set(planes))}
         self._wires = [
             [
-                raster.value(plane(number), row - self._top, lane + column - self._left)
+                raster.value(built[number], row - self._top, lane + column - self._left)
                 for row, column, number in zip(rows, columns, planes, strict=True)
             ]
             for lane in range(raster.lanes)

@@ -138,9 +138,9 @@ def test_a_model_with_no_vote_gives_its_bias_and_the_lowest_of_tied_classes(simu
 
 
 def test_dead_position_only_contradictory_and_very_long_clauses():
-    rng, shape, geometry = np.random.default_rng(0), (27, 27, 3), Geometry(27, 27, 24, 25, 25)
+    rng, shape, geometry = np.random.default_rng(0), (15, 15, 3), Geometry(15, 15, 24, 13, 13)
     view, images = make_view("thermometer"), random_images(rng, 2, shape)
-    patch = np.flatnonzero(view.planes(images)[0, :, 1:26, 2:27].transpose(1, 2, 0))
+    patch = np.flatnonzero(view.planes(images)[0, :, 1:14, 2:15].transpose(1, 2, 0))
     lists = [[5], [], [6, 7], 2 * patch, *(2 * patch[:length] for length in range(1, 13))]
     boxes = np.array([[1, 1, 0, 3], [1, 2, 2, 3], *[[0, 3, 0, 3]] * (len(lists) - 2)])
     clauses = Clauses(geometry, np.cumsum([0, *map(len, lists)]), np.concatenate(lists).astype(int), boxes)
