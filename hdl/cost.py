@@ -36,7 +36,27 @@ _BLOCK_RAM_SHAPES = {
     "ice40": ((16, 256), (8, 512), (4, 1024), (2, 2048)),
     "ecp5": ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384)),
 }
+_BLOCK_PRICE = {"ice40": 64, "ecp5": 128}  # in Yosys's libraries, where a flip-flop is 1, and so are 16 bits of ROM
 
 
 def block_rams(chip: Chip, width: int, depth: int) -> int:
     return min(-(-width // bits) * -(-depth // words) for bits, words in _BLOCK_RAM_SHAPES[chip.family])
+
+
+def ram_cost(chip: Chip, width: int, depth: int) -> Cost:
+    """Of a memory with a port to write and one to read, which Yosys puts wherever it finds it cheapest."""
+    blocks = block_rams(chip, width, depth)
+    if chip.family == "ice40":
+        return Cost(block_rams=blocks) if width * depth > _BLOCK_PRICE["ice40"] * blocks else Cost(2 * width * depth)
+    banks = -(-depth // 16)
+    cells, multiplexers = banks * -(-width // 4), (banks - 1) * width  # a cell is 16 × 4 bits in six LUTs
+    return (
+        Cost(6 * cells + multiplexers)
+        if 4 * cells + multiplexers / 2 < _BLOCK_PRICE["ecp5"] * blocks
+        else Cost(block_rams=blocks)
+    )
+
+
+def rom_cost(chip: Chip, width: int, depth: int) -> Cost:
+    blocks, tables = block_rams(chip, width, depth), width * depth / 16
+    return Cost(block_rams=blocks) if tables > _BLOCK_PRICE[chip.family] * blocks else Cost(round(2 * tables))

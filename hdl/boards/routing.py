@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from clausewright import ClausewrightError
 
@@ -31,8 +31,11 @@ class Routed(NamedTuple):
 
 def read_routed(report: Path, chip: Chip) -> Routed:
     content = json.loads(report.read_bytes())
-    cells = Cost(*(content["utilization"][name]["used"] for name in _CELLS[chip.family]))
-    return Routed(cells, min(clock["achieved"] for clock in content["fmax"].values()))
+    return Routed(read_cells(content, chip), min(clock["achieved"] for clock in content["fmax"].values()))
+
+
+def read_cells(report: dict[str, Any], chip: Chip) -> Cost:
+    return Cost(*(report["utilization"][name]["used"] for name in _CELLS[chip.family]))
 
 
 class RoutingWatch:

@@ -7,7 +7,7 @@ import numpy as np
 from clausewright import Composite
 from clausewright.export.words import signed_width
 
-from ..cost import Chip, Cost, block_rams
+from ..cost import Chip, Cost, ram_cost, rom_cost
 from .circuit import Kind, Node
 from .plan import WiredPlan
 from .schedule import voting_clauses
@@ -30,9 +30,17 @@ _LUTS = {
 
 
 def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
-    column = ("ice40", "ecp5").index(chip.family)
-    luts = sum(count * _LUTS[name][column] for name, count in parts(plan).items())
-    return Cost(round(luts), sum(block_rams(chip, *shape) for shape in memories(plan)))
+    luts = sum(count * part_luts(chip)[name] for name, count in parts(plan).items())
+    return Cost(round(luts)) + memories_cost(plan, chip)
+
+
+def part_luts(chip: Chip) -> dict[str, float]:
+    return {name: luts[chip.family == "ecp5"] for name, luts in _LUTS.items()}
+
+
+def memories_cost(plan: WiredPlan, chip: Chip) -> Cost:
+    weights, *buffers = _memories(plan)
+    return sum((ram_cost(chip, *shape) for shape in buffers), rom_cost(chip, *weights))
 
 
 def least_luts(model: Composite) -> int:
@@ -40,8 +48,8 @@ def least_luts(model: Composite) -> int:
     return 2 * sum(int(voting_clauses(specialist).sum()) for specialist in model.specialists)
 
 
-def memories(plan: WiredPlan) -> list[tuple[int, int]]:
-    """The (width, depth) of each."""
+def _memories(plan: WiredPlan) -> list[tuple[int, int]]:
+    """The (width, depth) of the weights, and then of each buffer."""
     shapes = [(plan.schedule.lanes * signed_width(plan.schedule.weights), plan.schedule.steps)]
     for front in plan.fronts:
         shapes.append((front.source.payload_bits, front.queue_depth))
@@ -52,7 +60,7 @@ def memories(plan: WiredPlan) -> list[tuple[int, int]]:
 def parts(plan: WiredPlan) -> Counter[str]:
     counts = Counter({"core": len(plan.fronts), "sum bits": plan.ports.sum_bits})
     counts["vote bits"] = plan.schedule.lanes * signed_width(plan.schedule.weights)
-    counts["memory address bits"] = sum(depth.bit_length() for _, depth in memories(plan))
+    counts["memory address bits"] = sum(depth.bit_length() for _, depth in _memories(plan))
     for front in plan.fronts:
         nodes = front.delays.nodes
         for node in nodes.values():
