@@ -24,6 +24,7 @@ from .command import (
     threads_option,
 )
 from .reports import evaluation_report, size_table, table
+from .targets import BoardGoal
 
 seed_option = click.option("--seed", default=0, help="The same seed gives the same result on any device.")
 mirror_option = click.option(
@@ -102,7 +103,10 @@ def train(console: Console, data: Path, output: Path, recipe: str | None, **opti
 @model_argument
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
-@click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has]")
+@click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has, or as fit the board]")
+@click.option("--board", help="Keep the views, planes and clauses that do best on this board, named as for build.")
+@click.option("--core", type=click.Choice(["auto", "wired", "engine"]), help="On the board.  [default: auto]")
+@click.option("--min-rate", type=float, help="The fewest images a second that the board's core may classify.")
 @click.option("--bits", type=int, help="Of a weight, 2 to 8.  [default: 4]")
 @click.option("--literals", type=int, help="The most in a clause.  [default: 12]")
 @click.option("--rounds", type=int, help="Of pruning and refining. More take longer, and do better.  [default: 16]")
@@ -132,7 +136,9 @@ def compress(
     check_not_input(output, model_path, data)
     settings = {name: value for name, value in options.items() if value is not None}
     for name, value in settings.items():
-        require(not exact, f"--exact changes no class sum, so it cannot take --{'no-' * (value is False)}{name}")
+        option = "no-" * (value is False) + name.replace("_", "-")
+        require(not exact, f"--exact changes no class sum, so it cannot take --{option}")
+    goal = BoardGoal.of(*(settings.pop(name, None) for name in ("board", "core", "min_rate")))
     require(not output.is_dir(), f"{output} is a folder; name a file to write")
     model, dataset = Composite.load(model_path), load_dataset(data)
     if exact:
@@ -141,10 +147,10 @@ def compress(
         simpler.save(output)
         removed = f"Removed {model.clause_count - simpler.clause_count:,} of {model.clause_count:,} clauses."
         return Report(scores.fields | {"model": output}, [*scores.lines, removed, f"Saved {output}."])
+    settings |= {"output": output, "target": goal and goal.target, "seed": seed, "device": device, "threads": threads}
     with _resumable(console):
-        result = trainer.compress(
-            model, dataset, output=output, seed=seed, device=device, threads=threads, quiet=console.quiet, **settings
-        )
+        result = trainer.compress(model, dataset, quiet=console.quiet, **settings)
+    kept = goal.report(result.model, result.selection) if goal and result.selection else Report({}, [])
     scores, curves = _test_report(result.model, dataset, data, threads, console), size_paths(output)
     fields = {
         "model": output,
@@ -154,11 +160,13 @@ def compress(
         "sizes": to_builtins(result.sizes),
     }
     return Report(
-        scores.fields | fields,
+        scores.fields | kept.fields | fields,
         [
             *size_table(result.sizes),
             "",
             *scores.lines,
+            *([""] if goal else []),
+            *kept.lines,
             f"Augmentation: {result.augmentation.describe()}.",
             f"Compressed in {result.seconds:,.1f} s on {result.device}.",
             f"Saved {output}, with the curve in {curves[0].name} and {curves[1].name}.",
