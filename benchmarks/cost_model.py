@@ -47,7 +47,8 @@ class Case(NamedTuple):
 
 
 CALIBRATION = [
-    Case("threshold", (8, 8, 1), 3, 10, 4, 2, 2),
+    Case("thermometer", (12, 12, 1), 3, 20, 4, 2, 2),
+    Case("thermometer", (12, 12, 1), 3, 20, 4, 5, 20),
     Case("threshold", (28, 28, 1), 10, 200, 9, 10, 8),
     Case("thermometer", (16, 16, 3), 3, 120, 6, 4, 4, width=2),
     Case("edges", (28, 28, 1), 3, 40, 8, 10, 4),

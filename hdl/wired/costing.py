@@ -14,18 +14,18 @@ from .schedule import voting_clauses
 
 # LUTs for each part that `parts` counts, on an iCE40 and on an ECP5. `benchmarks/cost_model.py` fits and checks them.
 _LUTS = {
-    "core": (150, 150),
-    "adder bits": (1, 1),
-    "inverter bits": (1, 0),
-    "multiplexer bits": (1, 1),
-    "comparator bits": (1, 1),
-    "flags": (3, 3),
-    "delay bits": (1, 0),
-    "memory address bits": (2.5, 2),
-    "clause gates": (1, 1),
-    "clauses": (1, 1),
-    "vote bits": (2.5, 2),
-    "sum bits": (9, 6),
+    "core": (90, 90),
+    "adder bits": (1.29, 1.45),
+    "inverter bits": (0.61, 0.0),
+    "multiplexer bits": (0.88, 0.77),
+    "comparator bits": (1.07, 1.05),
+    "flags": (1.83, 0.71),
+    "delay bits": (0.96, 0.38),
+    "memory address bits": (2.43, 2.02),
+    "clause gates": (1.11, 1.24),
+    "clauses": (0.72, 0.54),
+    "vote bits": (3.01, 2.4),
+    "sum bits": (10.46, 5.61),
 }
 
 
