@@ -1,9 +1,13 @@
 """`compress`, and the options of `train` that reach it."""
 
+import re
+
 import numpy as np
 import pytest
 
 from clausewright import Composite, evaluate
+from clausewright.hdl.choice import choose, room
+from clausewright.hdl.cost import UP5K
 from clausewright.trainer import compress, load_recipe
 from support.commands import assert_one_line_fault, run, run_json
 from support.compression import assert_within, digits_model
@@ -39,6 +43,26 @@ def test_compress_with_no_test_split_prints_its_curve_and_its_choice(files, tmp_
     assert "no test split" in result.stdout and "mirroring" in result.stdout
 
 
+@pytest.mark.parametrize(("core", "rate"), [("wired", None), ("engine", 20_000)])
+def test_a_model_for_a_board_fills_it_and_fits_it(core, rate, files, tmp_path):
+    """The engine can have no host view, and its rate is what limits it."""
+    options = ["--board=icebreaker", f"--core={core}", *[f"--min-rate={rate}"] * bool(rate), "--clauses=1500"]
+    report = run_json("compress", *files[:2], "-o", tmp_path / "m", *options, "--rounds=4", "--augment=none")
+    model = Composite.load(tmp_path / "m")
+    choice = choose(model, "icebreaker", core=core, min_rate=rate)
+    assert (report["core"], report["cost"]["luts"]) == (core, choice.cost.luts)
+    assert report["images_per_second"] == choice.images_per_second and model.clause_count < 1500
+    assert choice.images_per_second < 1.25 * rate if rate else choice.cost.luts > 0.8 * room(UP5K).luts
+    kept = {share["name"] for share in report["selection"] if share["planes"]}
+    assert {each.name for each in model.specialists} <= kept and not (rate and "otsu" in kept)
+
+
+def test_compress_for_a_board_prints_what_it_left_out(files, tmp_path):
+    options = ["--board=upduino", "--core=engine", "--clauses=20", "--rounds=1", "--no-refine", "--augment=none"]
+    printed = run("compress", *files[:2], "-o", tmp_path / "m", *options).stdout
+    assert re.search(r"otsu +left out: there is no room for it", printed) and "engine core" in printed
+
+
 def test_exact_changes_no_class_sum(files, tmp_path):
     printed = run("compress", *files[:2], "-o", tmp_path / "m", "--exact").stdout
     simpler, images = Composite.load(tmp_path / "m"), small_digits().test.images
@@ -70,6 +94,12 @@ def test_train_compresses_to_its_clauses_and_prints_whether_it_mirrors(flags, ch
         ("compress MODEL DATA -o m --clauses -1", "clauses is -1"),
         ("compress MODEL DATA -o m --exact --clauses 5", "cannot take --clauses"),
         ("compress MODEL DATA -o m --exact --no-refine", "cannot take --no-refine"),
+        ("compress MODEL DATA -o m --exact --min-rate 5", "cannot take --min-rate"),
+        ("compress MODEL DATA -o m --core wired", "name one with --board"),
+        ("compress MODEL DATA -o m --min-rate 0", "name one with --board"),
+        ("compress MODEL DATA -o m --board breadboard", "there is no board 'breadboard'"),
+        ("compress MODEL DATA -o m --board upduino --min-rate nan", "--min-rate is nan"),
+        ("compress MODEL DATA -o m --board upduino --min-rate 1e9 --augment none", "upduino at 1,000,000,000 images"),
         ("train DATA -o m --clauses 0 --recipe RECIPE", "clauses is 0"),
     ],
 )

@@ -9,10 +9,10 @@ import numpy as np
 from clausewright import Composite
 
 from ..randomness import uniform
-from .bank import NO_LITERAL, Bank, Banks, all_variances, all_weights, clause_count, with_weights
+from .bank import NO_LITERAL, Bank, Banks, clause_count, with_weights
 from .compressor import pruned
 from .mirroring import with_twins
-from .rounding import best_unit, rounded
+from .narrowing import Planes
 from .settings import CompressionRecipe
 from .simplification import frozen
 
@@ -38,32 +38,31 @@ class Gauge:
     recipe: CompressionRecipe
     copies: int
 
-    def fits(self, banks: Banks) -> bool:
-        """Their weights are whole."""
-        used = [bank for bank in banks if len(bank)]
-        bias = np.zeros(self.model.classes, np.int64)
-        return self.target.fits(frozen(self.model, with_twins(used) if self.copies == 2 else used, bias))
-
-    def most_like(self, banks: Banks, planes: list[tuple[int, ...]], fewest: int, most: int) -> int:
+    def most_like(self, banks: Banks, planes: list[Planes], fewest: int, most: int) -> int:
         """Roughly the most made-up clauses on these planes of `banks` that fit; 0 if not even `fewest` do."""
-        return _largest(lambda size: self.fits(self._made_up(banks, planes, size)), fewest, most, ROUGHLY)
+        return _largest(lambda size: self._fits(self._made_up(banks, planes, size)), fewest, most, ROUGHLY)
 
-    def most_of(self, banks: Banks, planes: list[tuple[int, ...]], most: int) -> int:
-        """The most clauses that fit: the best of these, and past those made-up ones. Their weights are floats."""
-        weights, bits = all_weights(banks), self.recipe.bits
-        unit = best_unit(weights, all_variances(banks), bits)
+    def most_of(self, banks: Banks, planes: list[Planes], most: int) -> int:
+        """The most clauses that fit: the best of these, and past those made-up ones."""
 
         def fits(size: int) -> bool:
             kept = pruned(banks, size)
-            kept = with_weights(kept, rounded(all_weights(kept), unit, bits))
-            return self.fits(list(map(Bank.joined, kept, self._made_up(banks, planes, size - clause_count(kept)))))
+            return self._fits(list(map(Bank.joined, kept, self._made_up(banks, planes, size - clause_count(kept)))))
 
         return _largest(fits, 1, most, _CLOSELY)
 
-    def _made_up(self, banks: Banks, planes: list[tuple[int, ...]], size: int) -> list[Bank]:
+    def _fits(self, banks: Banks) -> bool:
+        """With any weights. The real ones are not yet known, and a new clause's would round to nothing."""
+        half, shape = 2 ** (self.recipe.bits - 1), (clause_count(banks), self.model.classes)
+        weights = (2 * half * uniform(shape, "weights")).astype(np.int32) - half
+        used = [bank for bank in with_weights(banks, weights) if len(bank)]
+        bias = np.zeros(self.model.classes, np.int64)
+        return self.target.fits(frozen(self.model, with_twins(used) if self.copies == 2 else used, bias))
+
+    def _made_up(self, banks: Banks, planes: list[Planes], size: int) -> list[Bank]:
         """Shared out, long and boxed as the real clauses are. Random literals share less, and so cost no less."""
         ends = np.cumsum([0, *map(len, banks)]) * size // clause_count(banks)
-        made, half = [], 2 ** (self.recipe.bits - 1)
+        made = []
         for bank, own, count in zip(banks, planes, np.diff(ends).tolist(), strict=True):
             like, geometry = bank[np.arange(count) * len(bank) // max(count, 1)], bank.geometry
             width = min(self.recipe.literals, like.literals.shape[1])
@@ -71,8 +70,7 @@ class Gauge:
             pixel, plane, negated = np.moveaxis(uniform((count, width, 3), "literals") * ranges, 2, 0).astype(np.int32)
             literals = 2 * (pixel * geometry.planes + np.array(own, np.int32)[plane]) + negated
             literals[np.arange(width) >= like.lengths[:, None]] = NO_LITERAL
-            weights = (2 * half * uniform(like.weights.shape, "weights")).astype(np.int32) - half
-            made.append(replace(like, literals=literals, weights=weights))
+            made.append(replace(like, literals=literals))
         return made
 
 
