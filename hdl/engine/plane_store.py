@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from amaranth import Cat, Module, Mux, Value
 from amaranth.lib import wiring
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
@@ -12,6 +11,7 @@ from ..pipeline import runs, wire
 from .dimensions import Dimensions
 from .plane_writer import chunk_layout
 from .program import CHUNK
+from .ram import blank_ram
 from .stages import later, staged
 
 _READ_CLOCKS = 2
@@ -41,7 +41,7 @@ class PlaneStore(wiring.Component):
         rotation, first_row = self.address[: exact_log2(engine.width)], self.address[exact_log2(engine.width) :]
         outputs = []
         for index in range(engine.tile_chunks):
-            memory = Memory(shape=CHUNK, depth=plane_depth(engine), init=[], attrs={"ram_style": "block"})
+            memory = blank_ram(CHUNK, plane_depth(engine))
             m.submodules[f"planes{index}"] = memory
             write, read = memory.write_port(), memory.read_port()
             m.d.comb += [write.addr.eq(chunks.address[memory_bits:]), write.data.eq(chunks.bits)]

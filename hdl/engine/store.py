@@ -2,12 +2,12 @@
 
 from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
 from ..pipeline import runs
 from .dimensions import Dimensions
+from .ram import blank_ram
 from .stages import later, register, selected
 
 BANK_LATENCY = 3
@@ -65,7 +65,7 @@ class Store(wiring.Component):
         return m
 
     def _memory(self, m: Module, name: str, row: Value, word: Value, enable: Value) -> Value:
-        memory = Memory(shape=len(word), depth=self._engine.depth, init=[], attrs={"ram_style": "block"})
+        memory = blank_ram(len(word), self._engine.depth)
         m.submodules[name] = memory
         write, read = memory.write_port(), memory.read_port()
         m.d.comb += [write.addr.eq(row), write.data.eq(word), write.en.eq(enable)]
