@@ -32,7 +32,7 @@ LAST_STAGE = "compressing and evaluating"
 def oracle(data: Path, dataset: Dataset, folder: Path) -> tuple[bool, str]:
     tests = Path(__file__).resolve().parents[1] / "tests" / "trainer" / "test_real_gpu.py"
     status = subprocess.run([sys.executable, "-m", "pytest", "-q", tests], check=False).returncode
-    return status == 0, "every shape of machine against the oracle, and augmentation and the refit against the CPU"
+    return status == 0, "every shape of machine against the oracle, and augmentation and compression against the CPU"
 
 
 def identical(data: Path, dataset: Dataset, folder: Path) -> tuple[bool, str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from clausewright import Split
+from clausewright import Geometry, Split
 from clausewright.errors import require
 from clausewright.simd import LINE
 from clausewright.transposition import LINE_BITS
@@ -26,6 +26,7 @@ _GPU_BYTES_PER_WEIGHT = 48  # the refit's arrays, and a step's temporaries
 _GPU_BYTES_PER_CLAUSE = 2 * LINE + 320  # two batches' outputs, and its literals and box
 _GPU_BYTES_PER_SUM = 64  # of a batch, with the temporaries of its probabilities
 _GPU_BYTES_PER_IMAGE = 32  # its answer and its miss
+_GPU_BYTES_PER_BLOCK = 48 << 20  # of clauses being refined: their repeats and costs
 _SUMMED_IMAGES = 4096  # whose class sums are kept together
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -58,12 +59,15 @@ def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worke
     """Refuses a compression, of at most `clauses` on `views`, that would not fit on the worker's GPU if it has one."""
     if worker.gpu is None:
         return
+    from .compression.footprint import sample_bytes
     from .gpu.viewer import free_bytes
 
     classes = len(train.class_names)
     needed = train.images.nbytes + len(train) * _GPU_BYTES_PER_IMAGE + least_chunk_bytes(views, train.image_shape)
     needed += clauses * (classes * _GPU_BYTES_PER_WEIGHT + _GPU_BYTES_PER_CLAUSE)
     needed += classes * (LINE_BITS * _GPU_BYTES_PER_SUM + _SUMMED_IMAGES * 8)
+    geometries = [Geometry(*view.output_shape(train.image_shape), 1, 1) for view in views]
+    needed += sample_bytes(geometries, clauses, train) + _GPU_BYTES_PER_BLOCK
     check_room("compression", needed, free_bytes(worker.gpu), "the GPU")
 
 

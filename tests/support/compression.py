@@ -104,7 +104,8 @@ def refitted(fit, split, epochs=3, **options):
 
 def sample_of(fit, split, threads=1):
     """Every image once, and the banks' outputs on them."""
-    return draw_sample(fit, split, plain_epoch(split, len(split)), np.ones(len(split), np.float32), threads, "test")
+    feed, misses = CpuFeed(split.images, threads), np.ones(len(split), np.float32)
+    return draw_sample(fit, split, plain_epoch(split, len(split)), misses, feed, "test")
 
 
 def planted(pattern, count=2048):

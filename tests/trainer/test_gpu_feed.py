@@ -1,4 +1,4 @@
-"""Augmentation and the refit on an emulated GPU."""
+"""Augmentation, the refit and refinement on an emulated GPU."""
 
 import sys
 import tracemalloc
@@ -68,8 +68,8 @@ def test_a_chunk_takes_no_more_than_its_estimate(shape, names, monkeypatch):
 def test_a_compression_that_is_too_large_for_the_gpu_is_refused(monkeypatch):
     train = Split.from_arrays(random_images(20, (8, 8, 3)), np.arange(20) % 10)
     views = [fitted_view("edges", train.images)[0]]
-    emulate(monkeypatch, free_bytes=10**8 + least_chunk_bytes(views, train.image_shape))
+    emulate(monkeypatch, free_bytes=2 * 10**8 + least_chunk_bytes(views, train.image_shape))
     check_gpu_can_refit(views, 50_000, train, SECOND_GPU)
     check_gpu_can_refit(views, 5_000_000, train, Worker(2))
-    with pytest.raises(ClausewrightError, match=r"^compression needs about \d\.\d GB, and the GPU has 0\.1 GB free;"):
+    with pytest.raises(ClausewrightError, match=r"^compression needs about \d\.\d GB, and the GPU has 0\.2 GB free;"):
         check_gpu_can_refit(views, 5_000_000, train, SECOND_GPU)

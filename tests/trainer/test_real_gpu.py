@@ -6,7 +6,7 @@ from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.devices import Worker, find_gpus
 from clausewright.trainer.gpu import chunks
-from support.cuda.agreement import CHECKS, assert_compressed_models_agree
+from support.cuda.agreement import CHECKS, assert_compressed_models_agree, refinement
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -32,10 +32,15 @@ def test_the_device_does_not_change_the_model(tmp_path):
 
 @pytest.mark.parametrize("small_chunks", [False, True])
 @pytest.mark.parametrize("check", CHECKS)
-def test_augmentation_and_the_refit_equal_the_cpus(check, small_chunks, monkeypatch):
+def test_augmentation_and_compression_equal_the_cpus(check, small_chunks, monkeypatch):
     if small_chunks:
         monkeypatch.setattr(chunks, "MOST_BYTES", 1_000_000)
     CHECKS[check](Worker(2, gpu=gpus[-1].index))
+
+
+@pytest.mark.parametrize("classes", [2, 23])
+def test_refinement_on_the_largest_sample_equals_the_cpus(classes):
+    refinement(Worker(2, gpu=0), (700, 0, 30, 200), classes, 40_960)
 
 
 def test_an_augmented_and_compressed_model_is_the_cpus(tmp_path):

@@ -43,7 +43,7 @@ def test_refining_lowers_the_true_loss_and_keeps_its_outputs_whatever_the_thread
     for threads in (1, 3):
         sample, fired = sample_of(fit, split, threads)
         [bank] = refine(fit.banks, fired, sample, True, "seed")
-        assert_array_equal(fired[0], sample.outputs(0, bank, 1))
+        assert_array_equal(fired[0], sample.judge.outputs(0, bank))
         results.append((held(bank), bank.boxes.tolist()))
     assert results[0] == results[1] and bank.lengths.min() >= 1
     assert fit_loss(replace(fit, banks=[bank]), split) < 0.95 * fit_loss(fit, split)

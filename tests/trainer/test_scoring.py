@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from clausewright import Geometry
 from clausewright.inference import slice_planes
-from clausewright.trainer.compression import proposals
+from clausewright.trainer.compression import judge, proposals
+from clausewright.trainer.compression.judge import CpuJudge
 from clausewright.trainer.compression.patches import patch_layout
-from clausewright.trainer.compression.sample import Sample
 from clausewright.trainer.compression.scoring import MOST_REPEATS
 from clausewright.trainer.compression.toggling import accept_changes
 from support.compression import losses, matches, outputs, packed, random_bank, softmax
@@ -36,9 +36,9 @@ def beliefs_of(sums, labels, importance):
     return np.ascontiguousarray(rows.reshape(-1, 16, rows.shape[1]).transpose(0, 2, 1), np.float32)
 
 
-def sample_from(geometry, planes, beliefs):
+def judge_of(geometry, planes):
     sliced = [slice_planes(batch) for batch in np.split(planes, len(planes) // 512)]
-    return Sample([sliced], [[patch_layout(geometry).strings(batch) for batch in sliced]], beliefs, 1)
+    return CpuJudge([sliced], [[patch_layout(geometry).strings(batch) for batch in sliced]], 1)
 
 
 def firing_with_each_feature(geometry, planes, found):
@@ -61,18 +61,18 @@ def test_every_literal_and_box_side_costs_the_repeats_of_the_images_that_it_woul
     planes = rng.random((count, geometry.planes, geometry.height, geometry.width)) < density
     bank = random_bank(rng, geometry, 3, 3, lengths=(0, 3))
     beliefs = beliefs_of(rng.normal(size=(count, 3)), rng.integers(3, size=count), rng.choice([0, 1, 1, 300], count))
-    sample, fired = sample_from(geometry, planes, beliefs), packed(outputs(bank, planes))
-    count_batch, repeats = proposals.count_batch, np.zeros((len(bank), 2, 512), np.int64)
+    sample, fired = judge_of(geometry, planes), packed(outputs(bank, planes))
+    count_batch, repeats = judge.count_batch, np.zeros((len(bank), 2, 512), np.int64)
 
     def one_stem_at_a_time(sliced, strings, beliefs, fired, stems, reading, scratch, counters, totals):
         for stem in range(len(counters)):
             own = slice(stem, stem + 1)
             single = type(stems)(*(array[own] for array in stems))
             count_batch(sliced, strings, beliefs, fired[own], single, reading, scratch, counters[own], totals[own])
-            repeats[stem, int(sliced is sample.sliced[0][1])] = np.clip(scratch.repeats, -MOST_REPEATS, MOST_REPEATS)
+            repeats[stem, int(sliced is sample.planes[0][1])] = np.clip(scratch.repeats, -MOST_REPEATS, MOST_REPEATS)
 
     costs, unchanged = proposals._score(bank, fired, sample, 0, beliefs, 1.0, "seed")
-    monkeypatch.setattr(proposals, "count_batch", one_stem_at_a_time)
+    monkeypatch.setattr(judge, "count_batch", one_stem_at_a_time)
     proposals._score(bank, fired, sample, 0, beliefs, 1.0, "seed")
     assert {-MOST_REPEATS, -1, 0, 1, MOST_REPEATS} <= set(repeats.flat)
     for stem, own in enumerate(repeats.reshape(len(bank), count)):
@@ -87,7 +87,7 @@ def test_counted_costs_are_the_true_changes_of_loss_on_average():
     fired, labels, others = outputs(bank, planes), planes[:, 0, 1, 1].astype(int), rng.normal(size=(count, 3))
     sums, detail = others + fired @ bank.weights, 4.0
     beliefs = beliefs_of(sums, labels, np.ones(count))
-    costs, _ = proposals._score(bank, packed(fired), sample_from(geometry, planes, beliefs), 0, beliefs, detail)
+    costs, _ = proposals._score(bank, packed(fired), judge_of(geometry, planes), 0, beliefs, detail)
     for stem, weights in enumerate(bank.weights):
         without = sums - fired[:, stem, None] * weights
         changes = (losses(without + weights, labels) - losses(without, labels)) * detail

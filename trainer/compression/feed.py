@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from clausewright import products
 from clausewright.arrays import Bytes, Images
 from clausewright.parallel import batches, thread_map
+from clausewright.simd import aligned_zeros
 from clausewright.transposition import LINE_BITS
 from clausewright.views.plain import Array
 
 from ..augmentation import Variations
 from ..varying import vary
 from .bank import BankMatcher, Banks, see
+from .judge import CpuJudge, Judge
+from .patches import patch_layout
 
 
 class Feed(Protocol):
@@ -37,6 +40,9 @@ class Feed(Protocol):
     def clause_sums(self, fired: Array, values: Array) -> Array:
         """(clauses, columns), from (512, columns): the sums over the images on which each clause fires."""
 
+    def judge(self, banks: Banks, variations: Variations) -> Judge:
+        """Keeps whole batches of `variations`, as each bank's view sees them."""
+
 
 class CpuFeed:
     class_sums = staticmethod(products.class_sums)
@@ -49,7 +55,9 @@ class CpuFeed:
         return nullcontext()
 
     def put(self, array: NDArray[Any]) -> Array:
-        return array.copy()
+        copy = aligned_zeros(array.shape, array.dtype)
+        copy[...] = array
+        return copy
 
     def get(self, array: Array) -> NDArray[Any]:
         return array
@@ -62,3 +70,12 @@ class CpuFeed:
             return matcher.fired(see(used, vary(self._images, variations[batch])))
 
         return thread_map(fired, batches(len(variations), LINE_BITS), self._threads)
+
+    def judge(self, banks: Banks, variations: Variations) -> Judge:
+        def look(batch: slice) -> tuple[list[Bytes], list[Bytes]]:
+            sliced = see(banks, vary(self._images, variations[batch]))
+            return sliced, [patch_layout(bank.geometry).strings(own) for bank, own in zip(banks, sliced, strict=True)]
+
+        by_batch = zip(*thread_map(look, batches(len(variations), LINE_BITS), self._threads), strict=True)
+        sliced, strings = ([list(own) for own in zip(*part, strict=True)] for part in by_batch)
+        return CpuJudge(sliced, strings, self._threads)

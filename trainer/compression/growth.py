@@ -6,11 +6,12 @@ import numpy as np
 
 from clausewright.arrays import Bytes, Floats, Integers
 from clausewright.clauses import decode_literals
-from clausewright.products import clause_sums
 from clausewright.transposition import LINE_BITS
+from clausewright.views.plain import Array
 
 from ..randomness import uniform
 from .bank import Bank, Banks, all_weights, with_weights
+from .feed import Feed
 from .refinement import refine
 from .sample import Sample
 
@@ -48,18 +49,24 @@ def grow(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
     Each starts from an image that the model gets wrong. It then takes its weights from the errors on the images
     where it fires, and the literal that best suits those weights, by turns.
     """
+    with sample.feed.current():
+        young = _young(banks, sample, count, *seed)
+    return [bank.joined(new) for bank, new in zip(banks, young, strict=True)]
+
+
+def _young(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
+    feed, judge = sample.feed, sample.judge
     errors, importance = sample.errors()
     weighted = (errors - (errors * importance[:, None]).sum(0) / importance.sum()) * importance[:, None]
     images = _draw(np.abs(weighted).sum(1), count, *seed, "images")
     homes = _draw(np.array([len(bank) for bank in banks]), count, *seed, "banks")
-    young = [seeds(bank, sample.sliced[k], images[homes == k], *seed, k) for k, bank in enumerate(banks)]
-    fired = [sample.outputs(index, bank, sample.threads) for index, bank in enumerate(young)]
-    whole = np.rint(weighted * (2**20 / (np.abs(weighted).max() + 1e-9))).astype(np.int32)
+    young = [seeds(bank, judge.sliced(k), images[homes == k], *seed, k) for k, bank in enumerate(banks)]
+    fired = [judge.outputs(index, bank) for index, bank in enumerate(young)]
+    whole = feed.put(np.rint(weighted * (2**20 / (np.abs(weighted).max() + 1e-9))).astype(np.int32))
     for step in range(_STEPS):
-        young = [replace(bank, weights=_directions(own, whole)) for bank, own in zip(young, fired, strict=True)]
+        young = [replace(bank, weights=_directions(feed, own, whole)) for bank, own in zip(young, fired, strict=True)]
         young = refine(young, fired, replace(sample, beliefs=sample.beliefs.copy()), False, *seed, step)
-    young = with_weights(young, all_weights(young) * np.float32(_FIRST_SPREAD / _TRIAL_SPREAD))
-    return [bank.joined(new) for bank, new in zip(banks, young, strict=True)]
+    return with_weights(young, all_weights(young) * np.float32(_FIRST_SPREAD / _TRIAL_SPREAD))
 
 
 def _draw(chances: np.ndarray, count: int, *seed: object) -> Integers:
@@ -67,7 +74,8 @@ def _draw(chances: np.ndarray, count: int, *seed: object) -> Integers:
     return np.searchsorted(bounds, uniform((count,), *seed) * bounds[-1])
 
 
-def _directions(fired: Bytes, errors: Integers) -> Floats:
-    parts = np.split(errors, len(fired))
-    sums = np.sum([clause_sums(*pair) for pair in zip(fired, parts, strict=True)], axis=0, dtype=np.float64)
+def _directions(feed: Feed, fired: Array, errors: Array) -> Floats:
+    parts = errors.reshape(len(fired), LINE_BITS, -1)
+    by_batch = np.stack([feed.clause_sums(*pair) for pair in zip(fired, parts, strict=True)])
+    sums = feed.get(by_batch).sum(0, dtype=np.float64)
     return (_TRIAL_SPREAD * sums / (np.sqrt(np.square(sums).sum(1, keepdims=True)) + 1)).astype(np.float32)

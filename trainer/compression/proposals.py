@@ -4,20 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from clausewright.arrays import Bytes, Floats, Integers
-from clausewright.clauses import decode_literals
-from clausewright.simd import LANES, aligned_zeros
+from clausewright.arrays import Floats, Integers
 from clausewright.transposition import LINE_BITS
+from clausewright.views.plain import Array
 
 from ..randomness import uniform
 from .bank import NO_LITERAL, Bank
-from .patches import patch_layout, slot_bytes
+from .judge import Judge, Pricing
 from .refit import spread
-from .sample import MOST_IMAGES, Sample
-from .scoring import MOST_REPEATS, Stems, count_batch, make_scratch, read_counters
 
 _OPEN_BOX, _KEEP_ALL = 0.2, 0.25  # shares of the moves; the rest drop a literal
-_DIGITS = (MOST_IMAGES * MOST_REPEATS).bit_length()
 _PHASES = 4096
 _NEVER = 1 << 30
 _LARGEST_VOTE = 8
@@ -31,14 +27,14 @@ def votes_of(bank: Bank) -> Floats:
 
 
 def propose(
-    bank: Bank, fired: Bytes, sample: Sample, index: int, beliefs: Floats, detail: float, loosen: bool, *seed: object
+    bank: Bank, fired: Array, judge: Judge, index: int, beliefs: Array, detail: float, loosen: bool, *seed: object
 ) -> Bank:
     """`bank` is on the view of bank `index`, and its rows are as wide as a clause may be long.
 
     A clause's cost on an image counts `detail` times for each length of its weights.
     """
     stems = _loosened(bank, *seed) if loosen else bank
-    costs, unchanged = _score(stems, fired, sample, index, beliefs, detail, *seed)
+    costs, unchanged = _score(stems, fired, judge, index, beliefs, detail, *seed)
     return _tightened(stems, costs, unchanged)
 
 
@@ -57,36 +53,15 @@ def _loosened(bank: Bank, *seed: object) -> Bank:
 
 
 def _score(
-    bank: Bank, fired: Bytes, sample: Sample, index: int, beliefs: Floats, detail: float, *seed: object
+    bank: Bank, fired: Array, judge: Judge, index: int, beliefs: Array, detail: float, *seed: object
 ) -> tuple[Integers, Integers]:
-    """What each clause would cost with one more literal, as (clauses, negated, features), and as it is."""
-    geometry, layout, slot, count = bank.geometry, patch_layout(bank.geometry), slot_bytes(bank.geometry), len(bank)
-    row, column, plane, negated = decode_literals(geometry, np.maximum(bank.literals, 0))
-    stems = Stems(
-        ((row * geometry.planes + plane) * geometry.width + column).astype(np.int32),
-        -negated.astype(np.int32),
-        bank.lengths,
-        bank.boxes,
+    pricing = Pricing(
         votes_of(bank),
         (detail / (spread(bank.weights) + 1e-4)).astype(np.float32),
-        (_PHASES * uniform((count,), *seed, "phase")).astype(np.int64),
+        (_PHASES * uniform((len(bank),), *seed, "phase")).astype(np.int64),
+        ((np.floor(1024 * uniform((_PHASES + LINE_BITS,), *seed, "dither")) + 0.5) / 1024).astype(np.float32),
     )
-    dither = ((np.floor(1024 * uniform((_PHASES + LINE_BITS,), *seed, "dither")) + 0.5) / 1024).astype(np.float32)
-    scratch = make_scratch(geometry.patch_rows * geometry.patch_columns, slot, dither)
-    counters = aligned_zeros((count, _DIGITS, slot // 4), np.uint32)
-    totals, groups = np.zeros((count, 2), np.int32), beliefs.reshape(len(fired), LINE_BITS // LANES, -1, LANES)
-    for batch in range(len(fired)):
-        planes, strings, outputs = sample.sliced[index][batch], sample.strings[index][batch], fired[batch]
-        count_batch(
-            planes, strings, groups[batch], outputs.view(np.uint16), stems, layout.reading, scratch, counters, totals
-        )
-    counts = np.empty((count, 32, slot // 4), np.int32)
-    read_counters(counters, counts)
-    costs = counts.reshape(count, -1).take(layout.counts, axis=1)
-    harmed, helped = totals.T[:, :, None]
-    costs[:, 0] -= helped
-    costs[:, 1] = harmed - costs[:, 1]
-    return costs, (harmed - helped)[:, 0]
+    return judge.costs(index, bank, pricing, fired, beliefs)
 
 
 def _tightened(stems: Bank, costs: Integers, unchanged: Integers) -> Bank:

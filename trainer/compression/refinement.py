@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from clausewright.arrays import Bytes, Integers
-from clausewright.parallel import thread_map
-from clausewright.simd import LANES
+from clausewright.arrays import Integers
+from clausewright.views.plain import Array
 
 from ..randomness import shuffled
 from .bank import Bank, Banks, clause_count
@@ -14,7 +13,6 @@ from .patches import slot_bytes
 from .proposals import propose, votes_of
 from .refit import spread
 from .sample import Sample
-from .toggling import accept_changes
 
 _HURDLE = 0.06
 _COUNTED = 70_000  # about so many repeats stand for a whole sample's errors
@@ -25,35 +23,38 @@ BLOCK_BYTES = 64 << 20
 BYTES_PER_SLOT_BYTE = 100  # counters, counts and costs
 
 
-def refine(banks: Banks, fired: list[Bytes], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
+def refine(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
     """Gives each clause one chance to change. `fired` and the sample's beliefs follow the changes.
 
     Blocks of clauses are proposed side by side, from a copy of the beliefs, and judged one by one on the beliefs
-    themselves. So the result does not depend on the threads.
+    themselves. So the result does not depend on the threads or the device.
     """
+    with sample.feed.current():
+        return _refined(banks, fired, sample, loosen, *seed)
+
+
+def _refined(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
     errors, importance = sample.errors()
     distances = np.square(errors).sum(1)
     detail = min(_MOST_DETAIL, _COUNTED / float((importance * np.sqrt(distances)).sum() + 1))
     # A change must gain more than luck would give it.
     hurdle = _HURDLE * float(np.sqrt((importance * distances).sum()))
     refined = [replace(bank, literals=bank.literals.copy(), boxes=bank.boxes.copy()) for bank in banks]
-    blocks = _blocks(banks, *seed)
+    blocks, judge = _blocks(banks, *seed), sample.judge
     for first in range(0, len(blocks), _WAVE):
         beliefs = sample.beliefs.copy()
 
-        def proposal(number: int, beliefs: np.ndarray = beliefs) -> tuple[int, Integers, Bank, Bytes]:
+        def proposal(number: int, beliefs: Array = beliefs) -> tuple[int, Integers, Bank, Array]:
             index, rows = blocks[number]
-            old, outputs = banks[index][rows], fired[index].take(rows, axis=1)
-            new = propose(old, outputs, sample, index, beliefs, detail, loosen, *seed, number)
+            old, outputs = banks[index][rows], fired[index].take(sample.feed.put(rows), axis=1)
+            new = propose(old, outputs, judge, index, beliefs, detail, loosen, *seed, number)
             differs = (np.sort(old.literals) != np.sort(new.literals)).any(1) | (old.boxes != new.boxes).any(1)
-            return index, rows[differs], new[differs], sample.outputs(index, new[differs], threads=1)
+            return index, rows[differs], new[differs], judge.outputs(index, new[differs], inside_map=True)
 
         wave = range(first, min(first + _WAVE, len(blocks)))
-        for index, rows, new, outputs in thread_map(proposal, wave, sample.threads):
-            hurdles, gains = (hurdle * spread(new.weights) + 1e-4).astype(np.float32), np.zeros(len(new), np.float32)
-            halves = outputs.view(np.uint16), fired[index].view(np.uint16)
-            accept_changes(sample.beliefs, votes_of(new), rows, hurdles, *halves, np.zeros(LANES, np.float32), gains)
-            taken = gains > hurdles
+        for index, rows, new, outputs in judge.map(proposal, wave):
+            hurdles = (hurdle * spread(new.weights) + 1e-4).astype(np.float32)
+            taken = judge.accept(sample.beliefs, votes_of(new), rows, hurdles, outputs, fired[index])
             refined[index].literals[rows[taken]] = new.literals[taken]
             refined[index].boxes[rows[taken]] = new.boxes[taken]
     return refined

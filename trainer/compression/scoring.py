@@ -38,6 +38,8 @@ PIECE = 32
 RUN = 4
 """Patches that are matched together."""
 MOST_REPEATS = LANES
+DITHER_BASE = 1024
+"""The dither starts here, so that rounding towards zero is rounding down."""
 _PIECE_LANES, _RUN_LANES = PIECE // 4, RUN * LANES
 _GROUPS = LINE_BITS // LANES
 
@@ -83,8 +85,7 @@ class Scratch(NamedTuple):
 def _choose_images(beliefs: Floats, votes: Floats, scale: float, fired: Integers, phase: int, s: Scratch) -> None:
     for group in range(len(fired)):
         cost = firing_cost(beliefs, group, votes, fired[group]) * scale
-        # The dither runs from 1024 to 1025, so that rounding towards zero is rounding down.
-        repeats = convert(cost + load(s.dither, phase + group * LANES, cost)) - 1024
+        repeats = convert(cost + load(s.dither, phase + group * LANES, cost)) - DITHER_BASE
         store(s.repeats, group * LANES, repeats)
         s.chosen[group] = nonzero_lanes(repeats)
 
@@ -255,7 +256,7 @@ def read_counters(counters: Words, counts: Integers) -> None:
 def make_scratch(patches: int, slot_bytes: int, dither: Floats) -> Scratch:
     words, places, events = np.zeros((3, (patches + 1) * LANES), np.uint32)
     return Scratch(
-        dither=dither + np.float32(1024),
+        dither=dither + np.float32(DITHER_BASE),
         repeats=aligned_zeros((LINE_BITS,), np.int32),
         chosen=aligned_zeros((RUN * _GROUPS,), np.uint16),
         matches=aligned_zeros((_RUN_LANES,), np.uint32),

@@ -11,17 +11,18 @@ import numpy as np
 from clausewright.arrays import Floats, Integers
 from clausewright.simd import LANES, Vector, convert, inlined, kernel, load, reinterpret, splat, store, where
 
-_ROOT_HALF_BITS = 0x3F3504F3
-_ONE_BITS = 0x3F800000
+ROOT_HALF_BITS = 0x3F3504F3
+ONE_BITS = 0x3F800000
+CUBE_TERM = 0.6766
 
 
 @inlined
 def _logarithm(x: Vector) -> Vector:
     """Within 1e-4. With x = m · 2^e and m near 1, two terms of the series for atanh are enough."""
-    shifted = reinterpret(x) + (_ONE_BITS - _ROOT_HALF_BITS)
-    mantissa = reinterpret((shifted & 0x7FFFFF) + _ROOT_HALF_BITS)
+    shifted = reinterpret(x) + (ONE_BITS - ROOT_HALF_BITS)
+    mantissa = reinterpret((shifted & 0x7FFFFF) + ROOT_HALF_BITS)
     z = (mantissa - 1.0) / (mantissa + 1.0)
-    return convert((shifted >> 23) - 127) * math.log(2) + z * (z * z * 0.6766 + 2.0)
+    return convert((shifted >> 23) - 127) * math.log(2) + z * (z * z * CUBE_TERM + 2.0)
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""The refit's `Feed` on a GPU. Only `get` waits for the device."""
+"""Compression's `Feed` on a GPU. In a refit, only `get` waits for the device."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -8,9 +8,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
-from clausewright import Clauses
 from clausewright.arrays import Images
-from clausewright.clauses import decode_literals
 from clausewright.parallel import batches
 from clausewright.simd import LINE
 from clausewright.transposition import LINE_BITS
@@ -18,8 +16,11 @@ from clausewright.views.plain import Array
 
 from ..augmentation import Variations
 from ..compression.bank import Banks, clause_count
+from ..compression.judge import Judge
 from .chunks import WORD_IMAGES
-from .launching import BitKernel, using
+from .judge import GpuJudge
+from .launching import BitKernel, upload, using
+from .matching import GpuMatcher
 from .program import SHARE_CLAUSES
 from .viewer import Viewer
 
@@ -35,7 +36,7 @@ class GpuFeed:
         return using(self._gpu)
 
     def put(self, array: NDArray[Any]) -> Array:
-        return cupy.asarray(np.ascontiguousarray(array))
+        return upload(array)
 
     def get(self, array: Array) -> NDArray[Any]:
         return array.get()
@@ -43,7 +44,7 @@ class GpuFeed:
     def outputs(self, banks: Banks, variations: Variations) -> Iterator[Array]:
         used, count = [bank for bank in banks if len(bank)], clause_count(banks)
         views = list(dict.fromkeys(bank.view for bank in used))
-        tables = [self._tables(bank.clauses()) for bank in used]
+        matchers = [GpuMatcher(self._match, bank) for bank in used]
         # Two groups' outputs exist at a time. A group is whole batches, which large images fill in several chunks.
         size = self._viewer.chunk_images(views, more_bytes=count // 4)
         for group in batches(len(variations), max(1, size // LINE_BITS) * LINE_BITS):
@@ -51,10 +52,8 @@ class GpuFeed:
             fired = cupy.empty((len(own) // LINE_BITS, count, LINE), np.uint8)
             for chunk in batches(len(own), size):
                 lines, first = self._viewer.lines(views, own[chunk]), 0
-                words, first_word = len(own[chunk]) // WORD_IMAGES, chunk.start // WORD_IMAGES
-                for bank, table in zip(used, tables, strict=True):
-                    arrays = lines[bank.view], *table, fired
-                    self._match(len(bank) * words, arrays, words, bank.geometry.width, first_word, first, count)
+                for bank, matcher in zip(used, matchers, strict=True):
+                    matcher.fill(lines[bank.view], fired, chunk.start // WORD_IMAGES, first)
                     first += len(bank)
             yield from fired
 
@@ -70,9 +69,5 @@ class GpuFeed:
         self._clause_sums(sums.size, (fired, cupy.ascontiguousarray(values), sums), values.shape[1])
         return sums
 
-    def _tables(self, clauses: Clauses) -> list[Array]:
-        geometry = clauses.geometry
-        row, column, plane, negated = decode_literals(geometry, clauses.literals)
-        literals = 2 * ((plane * geometry.height + row) * geometry.width + column) + negated
-        tables = clauses.starts.astype(np.int64), literals.astype(np.uint32), clauses.boxes.astype(np.int32)
-        return [self.put(table) for table in tables]
+    def judge(self, banks: Banks, variations: Variations) -> Judge:
+        return GpuJudge(self._viewer, banks, variations)

@@ -10,8 +10,6 @@ from clausewright.views.plain import Array
 
 from . import program
 
-_THREADS = 256
-
 
 @contextmanager
 def using(gpu: int | None) -> Iterator[cupy.cuda.Stream]:
@@ -21,6 +19,11 @@ def using(gpu: int | None) -> Iterator[cupy.cuda.Stream]:
         yield stream
 
 
+def upload(array: Array) -> Array:
+    """A C-contiguous copy on the GPU."""
+    return cupy.asarray(np.ascontiguousarray(array))
+
+
 def resident_blocks(kernel: cupy.RawKernel, threads: int) -> int:
     """How many blocks the device can hold at once."""
     each = cupy.cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(kernel.kernel.ptr, threads, 0)
@@ -28,14 +31,14 @@ def resident_blocks(kernel: cupy.RawKernel, threads: int) -> int:
 
 
 class BitKernel:
-    """One of the kernels of `bits.cu`."""
+    """One of the kernels of `bits.cu` or `judging.cu`."""
 
-    def __init__(self, name: str) -> None:
-        self._kernel = cupy.RawKernel(program.bits_source(), name)
-        self._most_blocks = resident_blocks(self._kernel, _THREADS)
+    def __init__(self, name: str, threads: int = 256) -> None:
+        self._kernel, self._threads = cupy.RawKernel(program.bits_source(), name), threads
+        self._most_blocks = resident_blocks(self._kernel, threads)
 
     def __call__(self, items: int, arrays: tuple[Array, ...], *integers: int) -> None:
         """The arrays are C-contiguous."""
         if items:
-            blocks = min(-(-items // _THREADS), self._most_blocks)
-            self._kernel((blocks,), (_THREADS,), (np.int64(items), *arrays, *map(np.int32, integers)))
+            blocks = min(-(-items // self._threads), self._most_blocks)
+            self._kernel((blocks,), (self._threads,), (np.int64(items), *arrays, *map(np.int32, integers)))

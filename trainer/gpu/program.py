@@ -1,16 +1,22 @@
 """The CUDA sources, with their constants."""
 
+import math
 from collections.abc import Mapping
 from importlib.resources import files
 
+from clausewright.simd import LANES
 from clausewright.transposition import LINE_BITS
 
 from .. import randomness
+from ..compression.judge import MOST_IMAGES
+from ..compression.scoring import DITHER_BASE, MOST_REPEATS
+from ..compression.toggling import CUBE_TERM, ONE_BITS, ROOT_HALF_BITS
 from ..layout import Layout
 from ..machine import SLICES
 
 MAX_THREADS = 1024
 SHARE_CLAUSES = 128  # that one thread adds up for a class sum
+REPEAT_DIGITS = MOST_REPEATS.bit_length() + 1  # with a sign
 _SHARED_TILE_WORDS = 10 * 1024  # with the queue, within the 48 KB that every GPU gives a block
 
 
@@ -42,14 +48,28 @@ def source(layout: Layout, capacity: int) -> str:
         "MAX_THREADS": MAX_THREADS,
     }
     draws = ("COIN_WORDS", "CLAUSE_STRIDE", "CHANCE_BITS", "WEIGHT_DRAW", "PATCH_DRAW", "COIN_DRAW")
-    return _with_constants("kernel.cu", integers | {name: f"{getattr(randomness, name)}u" for name in draws})
+    return _with_constants(integers | {name: f"{getattr(randomness, name)}u" for name in draws}, "kernel.cu")
 
 
 def bits_source() -> str:
     """The kernels on bit-sliced images, for every shape."""
-    return _with_constants("bits.cu", {"BATCH_IMAGES": LINE_BITS, "SHARE_CLAUSES": SHARE_CLAUSES})
+    constants = {
+        "BATCH_IMAGES": LINE_BITS,
+        "SHARE_CLAUSES": SHARE_CLAUSES,
+        "MAX_THREADS": MAX_THREADS,
+        "LANES": LANES,
+        "MOST_GROUPS": MOST_IMAGES // LANES,
+        "MOST_REPEATS": MOST_REPEATS,
+        "REPEAT_DIGITS": REPEAT_DIGITS,
+        "DITHER_BASE": DITHER_BASE,
+        "ONE_BITS": ONE_BITS,
+        "ROOT_HALF_BITS": ROOT_HALF_BITS,
+        "CUBE_TERM": CUBE_TERM,
+        "LOG_TWO": math.log(2),
+    }
+    return _with_constants(constants, "bits.cu", "judging.cu")
 
 
-def _with_constants(file: str, constants: Mapping[str, object]) -> str:
+def _with_constants(constants: Mapping[str, object], *names: str) -> str:
     lines = [f"#define {name} {value}" for name, value in constants.items()]
-    return "\n".join([*lines, files(__package__).joinpath(file).read_text(encoding="utf-8")])
+    return "\n".join([*lines, *(files(__package__).joinpath(name).read_text(encoding="utf-8") for name in names)])

@@ -7,12 +7,13 @@ from clausewright.views.plain import Array
 
 from ..augmentation import Variations
 from ..varying import blend, locate, relight
+from .launching import upload
 
 
 def vary(images: Array, variations: Variations) -> Array:
     """Integers shaped (channels, height, width, variations), from `images` on the device."""
     (_, height, width, channels), count = images.shape, len(variations)
-    image, top, down, drift, left, lean, right, gain, offset = cupy.asarray(np.ascontiguousarray(variations.T))
+    image, top, down, drift, left, lean, right, gain, offset = upload(variations.T)
     y, x = cupy.arange(height, dtype=np.int32).reshape(-1, 1, 1), cupy.arange(width, dtype=np.int32).reshape(-1, 1)
     *rows, downward = locate(top + y * down + x * drift, height)
     *columns, rightward = locate(left + y * lean + x * right, width)

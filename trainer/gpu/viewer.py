@@ -16,7 +16,7 @@ from clausewright.views.plain import Array, compute_views
 from ..augmentation import Variations
 from ..varying import vary as vary_on_host
 from .chunks import WORD_IMAGES, bytes_per_image, chunk_images
-from .launching import BitKernel, using
+from .launching import BitKernel, upload, using
 from .varying import vary
 
 _HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
@@ -37,7 +37,7 @@ class Viewer:
 
     @cached_property
     def _uploaded(self) -> Array:
-        return cupy.asarray(np.ascontiguousarray(self.images))
+        return upload(self.images)
 
     def chunk_images(self, views: Sequence[View], more_bytes: int = 0) -> int:
         """How many variations to give to `lines` at once, if the caller takes `more_bytes` for each."""

@@ -1,18 +1,23 @@
-"""Checks that a GPU's augmentation and refit equal the CPU's. The GPU may be real or emulated."""
+"""Checks that a GPU's augmentation, refit and refinement equal the CPU's. The GPU may be real or emulated."""
 
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from clausewright import Geometry
+from clausewright import Geometry, Split
 from clausewright.trainer import train
 from clausewright.trainer.augmentation import Augmentation, mirrored
 from clausewright.trainer.compression.bank import NO_LITERAL, Bank, all_variances, all_weights, clause_count
+from clausewright.trainer.compression.growth import grow
+from clausewright.trainer.compression.proposals import _score
+from clausewright.trainer.compression.refinement import refine
 from clausewright.trainer.compression.refit import ONE, Fit, refit, sums_of
+from clausewright.trainer.compression.sample import draw_sample
 from clausewright.trainer.devices import Worker
 from clausewright.trainer.machine import Machine
 from clausewright.views import BlockSum, Compare, Scale, Stencil, StreamingView, make_view
+from support.compression import random_bank
 from support.learning import rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -29,6 +34,13 @@ LOOKS = {
     "32 bits, and taps past both borders": ((5, 9, 2), WIDE, WARPED, 20),
     "one pixel": ((1, 1, 1), "thermometer", WARPED, 3),
     "host view": ((9, 6, 3), "otsu", WARPED, 150),
+}
+# name: image shape, view, window
+WINDOWS = {
+    "more patches than lanes": ((7, 10, 1), "threshold", (2, 3)),
+    "more features than a warp holds": ((5, 6, 3), "thermometer", (4, 5)),
+    "one patch": ((3, 2, 1), "thermometer", (3, 2)),
+    "one column, of a host view": ((9, 2, 3), "otsu", (1, 2)),
 }
 # clauses in each bank, classes
 BANKS = [((131, 0, 7, 30), 17), ((0, 1, 0, 0), 2), ((0, 0, 0, 0), 3)]
@@ -115,12 +127,51 @@ def refit_epoch(worker, paces=(1.0, 0.3), scale=1, **options):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+def literal_costs(worker, shape, name, window):
+    rng, images = np.random.default_rng(3), random_images(50, shape)
+    view = fitted_view(name, images)[0]
+    bank = random_bank(rng, Geometry(*view.output_shape(shape), *window), 5, 3, lengths=(0, 3), view=view)
+    variations, whole = WARPED.draw(np.arange(1024) % 50, shape), replace(bank, literals=np.maximum(bank.literals, 0))
+    rows = rng.dirichlet([0.3] * 3, 1024), np.eye(3)[rng.integers(3, size=1024)], rng.choice([0, 1, 1, 300], 1024)
+    beliefs = np.column_stack(rows).reshape(-1, 16, 7).transpose(0, 2, 1).astype(np.float32)
+
+    def results(feed):
+        with feed.current():
+            judge = feed.judge([bank], variations)
+            return _score(bank, judge.outputs(0, whole), judge, 0, feed.put(beliefs), 1.0, "seed")
+
+    expected = results(CPU.feed(images))
+    assert all(part.any() for part in expected)
+    for got, wanted in zip(results(worker.feed(images)), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def refinement(worker, counts=(12, 0, 3, 5), classes=7, length=1024):
+    """The beliefs show a difference in the last bit of any change that was taken."""
+    images, banks, variations = varied_task(counts, classes, length)
+    split, misses = Split.from_arrays(images, np.arange(50) % classes), np.linspace(0, 1, length, dtype=np.float32)
+    fit = Fit([replace(bank, weights=5 * bank.weights) for bank in banks], np.zeros(classes, np.int64))
+
+    def results(feed):
+        sample, fired = draw_sample(fit, split, variations, misses, feed, "seed")
+        refined = refine(fit.banks, fired, sample, True, "seed")
+        assert any((new.literals != old.literals).any() for new, old in zip(refined, banks, strict=True))
+        rows = [array for bank in grow(refined, sample, 4, "seed") for array in bank.rows().values()]
+        with feed.current():
+            return *rows, *map(feed.get, (sample.beliefs, *fired))
+
+    for got, wanted in zip(results(worker.feed(images)), results(CPU.feed(images)), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
 CHECKS = {
     **{f"strings: {name}": lambda worker, case=case: strings(worker, *case) for name, case in LOOKS.items()},
     **{f"products: {counts}": partial(outputs_and_products, counts=counts, classes=n) for counts, n in BANKS},
     "refit": refit_epoch,
     "refit: sparse, with fixed clauses": partial(refit_epoch, sparsity=0.05, fixed=np.arange(57) % 3 == 0),
     "refit: denormal steps": partial(refit_epoch, paces=(1e-39, 1e-39), scale=0),
+    **{f"costs: {name}": lambda worker, case=case: literal_costs(worker, *case) for name, case in WINDOWS.items()},
+    "refinement": refinement,
 }
 
 

@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 GUARD = 256
 _RUBBISH = 0xA5
-_METHODS = {"astype", "max", "min", "reshape", "sum", "take", "transpose"}
+_METHODS = {"astype", "copy", "max", "min", "reshape", "sum", "take", "transpose", "view"}
 _ATTRIBUTES = {"dtype", "ndim", "shape", "size"}
 
 

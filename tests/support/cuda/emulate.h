@@ -2,6 +2,7 @@
 // A block is an OS thread and a CUDA thread is a fibre. Warps run in a shuffled order, and each runs as far as it
 // can before the next, so that a missing __syncthreads shows.
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -70,6 +71,8 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned distance) 
   return ((unsigned long long)high << 32 | low) >> (distance & 31);
 }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
+inline float __uint_as_float(unsigned value) { return std::bit_cast<float>(value); }
 inline int __popc(unsigned value) { return __builtin_popcount(value); }
 inline int __ffs(unsigned value) { return __builtin_ffs(value); }
 template <class T> T atomicAdd(T* at, T value) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }

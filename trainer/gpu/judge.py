@@ -1,0 +1,97 @@
+"""Refinement's `Judge` on the current GPU."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import cupy
+import numpy as np
+
+from clausewright import Geometry
+from clausewright.arrays import Bits, Bytes, Floats, Integers
+from clausewright.clauses import decode_literals
+from clausewright.parallel import Item, Result, batches
+from clausewright.simd import LANES, LINE
+from clausewright.transposition import LINE_BITS
+from clausewright.views.plain import Array
+
+from ..augmentation import Variations
+from ..compression.bank import Bank, Banks
+from ..compression.judge import Pricing
+from .chunks import WORD_IMAGES
+from .launching import BitKernel, upload
+from .matching import GpuMatcher
+from .program import MAX_THREADS, REPEAT_DIGITS
+from .viewer import Viewer
+
+
+class GpuJudge:
+    def __init__(self, viewer: Viewer, banks: Banks, variations: Variations) -> None:
+        self._images, self._views = len(variations), [bank.view for bank in banks]
+        self._match, self._draw_repeats, self._count_costs = map(BitKernel, ("match", "draw_repeats", "count_costs"))
+        self._try_change = BitKernel("try_change", MAX_THREADS)
+        shapes = {bank.view: (bank.geometry.planes, bank.geometry.height, bank.geometry.width) for bank in banks}
+        self._lines = {view: cupy.empty((*shape, self._images // 8), np.uint8) for view, shape in shapes.items()}
+        for chunk in batches(self._images, viewer.chunk_images(list(shapes))):
+            for view, lines in viewer.lines(list(shapes), variations[chunk]).items():
+                self._lines[view][..., chunk.start // 8 : chunk.stop // 8] = lines
+        self._tiles = {
+            view: cupy.ascontiguousarray(lines.view(np.uint32).transpose(3, 1, 2, 0))
+            for view, lines in self._lines.items()
+        }
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return map(work, items)
+
+    def sliced(self, index: int) -> list[Bytes]:
+        lines = self._lines[self._views[index]].get()
+        return np.split(lines.transpose(1, 0, 2, 3), self._images // LINE_BITS, axis=3)
+
+    def outputs(self, index: int, bank: Bank, *, inside_map: bool = False) -> Array:
+        fired = cupy.empty((self._images // LINE_BITS, len(bank), LINE), np.uint8)
+        if len(bank):
+            GpuMatcher(self._match, bank).fill(self._lines[self._views[index]], fired)
+        return fired
+
+    def costs(
+        self, index: int, bank: Bank, pricing: Pricing, fired: Array, beliefs: Array
+    ) -> tuple[Integers, Integers]:
+        geometry, stems, words = bank.geometry, len(bank), self._images // WORD_IMAGES
+        repeats = cupy.empty((stems, words, REPEAT_DIGITS), np.uint32)
+        arrays = _by_lane(beliefs), fired, *map(upload, pricing), repeats
+        self._draw_repeats(stems * words, arrays, stems, words, pricing.votes.shape[2])
+
+        spots, tiles = _spots(geometry), self._tiles[self._views[index]]
+        costs = cupy.zeros((stems, 2, len(spots)), np.int32)
+        tables = (upload(table.astype(np.int32)) for table in (spots, bank.literals, bank.boxes))
+        sizes = stems, words, bank.literals.shape[1], len(spots), *tiles.shape[1:]
+        self._count_costs(32 * stems * words, (tiles, *tables, repeats, costs), *sizes)
+        counted = costs.get()
+        return counted[:, :, :-1], counted[:, 0, -1]
+
+    def accept(
+        self, beliefs: Array, votes: Floats, rows: Integers, hurdles: Floats, proposed: Array, fired: Array
+    ) -> Bits:
+        count, by_lane = len(rows), _by_lane(beliefs)
+        if not count:
+            return np.zeros(0, np.bool_)
+        shares, flags = cupy.empty((count, LANES), np.float32), cupy.empty(count, np.bool_)
+        arrays = by_lane, *map(upload, (votes, rows.astype(np.int64), hurdles)), proposed, fired, shares, flags
+        # A launch for each proposal lets the lanes' blocks meet without waiting for each other.
+        for number in range(count + 1):
+            self._try_change(LANES * MAX_THREADS, arrays, number, count, fired.shape[1], len(beliefs), votes.shape[2])
+        taken = flags.get()
+        if taken.any():
+            beliefs[...] = by_lane.transpose(2, 0, 1)
+            fired[:, upload(rows[taken])] = proposed.take(upload(np.flatnonzero(taken)), axis=1)
+        return taken
+
+
+def _by_lane(beliefs: Array) -> Array:
+    return cupy.ascontiguousarray(beliefs.transpose(1, 2, 0))
+
+
+def _spots(geometry: Geometry) -> Integers:
+    """As `count_costs` describes: the pixels' features, the positions', and last one that always holds."""
+    row, column, plane, _ = decode_literals(geometry, 2 * np.arange(geometry.pixel_features))
+    down, across = np.arange(1, geometry.patch_rows), np.arange(1, geometry.patch_columns)
+    pixels = (row * geometry.width + column) * geometry.planes + plane
+    return np.concatenate([pixels, ~(2 * down), ~(2 * across + 1), [~0]])
