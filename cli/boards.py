@@ -43,9 +43,9 @@ def build(
     """Make a bitstream for a board, and a report from the routed design."""
     from clausewright.hdl import boards
 
-    require(estimate == (output is None), "give either -o and a folder to build in, or --estimate")
+    require(estimate or output, "give either -o and a folder to build in, or --estimate")
     model = Composite.load(model_path)
-    if output is None:
+    if estimate or output is None:
         plan = boards.estimate(model, board, **options)
         return Report(msgspec.to_builtins(plan), [*plan.lines(), "These are estimates: nothing was built."])
     made = boards.build(model, board, output, seed=seed, timeout=timeout, say=console.say, **options)

@@ -13,6 +13,7 @@ from ..ports import Ports
 
 LINKS = ("uart", "spi")
 FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
+TIED_HIGH = "tied_high"
 SHELL_BLOCK_RAMS = 3  # the description's and the backlog's
 
 # From nextpnr's counts around a stub core, less what grows with the ports.

@@ -5,10 +5,6 @@ import json
 import re
 from pathlib import Path
 
-from amaranth.build import ResourceError
-
-from clausewright import ClausewrightError
-
 from ..tools import run_tool, tool_command
 from ..verilog import MODULE, VerilogCore, to_verilog
 from ..watchdog import Watchdog
@@ -68,11 +64,8 @@ class Flow:
         """Writes all but the core, and takes the platform's own commands for its chip."""
         design, board = self._design, self._design.board
         clocking = Clocking(board.chip, pll, design.uart_step(pll.hz), design.hz)
-        top = Top(board, design.link, design.shell(VerilogCore(design.ports)), clocking)
-        try:
-            files = board.platform().prepare(top, TOP, emit_src=False, debug_verilog=True).files
-        except ResourceError as error:
-            raise ClausewrightError(f"the pins of {board.name} clash: {error}; change its resources") from error
+        top = Top(design.link, design.shell(VerilogCore(design.ports)), clocking)
+        files = board.platform().prepare(top, TOP, emit_src=False, debug_verilog=True).files
         files[f"{TOP}.v"] = _BANNER.sub("", files[f"{TOP}.debug.v"])
         for name in set(SOURCES) & set(files):
             (self._folder / name).write_bytes(files[name].encode())

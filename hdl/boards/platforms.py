@@ -2,19 +2,22 @@
 
 from typing import ClassVar
 
-from amaranth.build import Attrs, Resource
+from amaranth.build import Attrs, Pins, Resource
 from amaranth_boards.icebreaker import ICEBreakerPlatform
 from amaranth_boards.resources import SPIFlashResources, SPIResource, UARTResource
 from amaranth_boards.ulx3s import ULX3S_25F_Platform, ULX3S_85F_Platform
 from amaranth_boards.upduino_v3 import UpduinoV3Platform
 
+from .board import TIED_HIGH
+
 # Pulled up, so that a link with nothing plugged in is idle.
 _ICE40_PINS = Attrs(IO_STANDARD="SB_LVCMOS", PULLUP=1)
 _ECP5_PINS = Attrs(IO_TYPE="LVCMOS33", PULLMODE="UP")
 
-_ULX3S_SPI = SPIResource(
-    0, cs_n="0+", copi="1+", cipo="2+", clk="3+", conn=("gpio", 0), role="peripheral", attrs=_ECP5_PINS
-)
+_ULX3S_RESOURCES = [
+    SPIResource(0, cs_n="0+", copi="1+", cipo="2+", clk="3+", conn=("gpio", 0), role="peripheral", attrs=_ECP5_PINS),
+    Resource(TIED_HIGH, 0, Pins("L2", dir="o"), _ECP5_PINS),  # the ESP32's GPIO0: left low, it may restart the board
+]
 
 
 class IceBreaker(ICEBreakerPlatform):
@@ -39,8 +42,8 @@ class Upduino(UpduinoV3Platform):
 
 
 class Ulx3s25F(ULX3S_25F_Platform):
-    resources: ClassVar[list[Resource]] = [*ULX3S_25F_Platform.resources, _ULX3S_SPI]
+    resources: ClassVar[list[Resource]] = [*ULX3S_25F_Platform.resources, *_ULX3S_RESOURCES]
 
 
 class Ulx3s85F(ULX3S_85F_Platform):
-    resources: ClassVar[list[Resource]] = [*ULX3S_85F_Platform.resources, _ULX3S_SPI]
+    resources: ClassVar[list[Resource]] = [*ULX3S_85F_Platform.resources, *_ULX3S_RESOURCES]

@@ -3,13 +3,14 @@
 from typing import Any
 
 from amaranth import ClockDomain, Const, Elaboratable, Instance, Module, Signal, Value
-from amaranth.build import Platform
+from amaranth.build import Platform, ResourceError
 from amaranth.lib import io
 
+from clausewright import ClausewrightError
 from clausewright.errors import require
 
 from ..link.shell import Shell
-from .board import FLASH_RESOURCES, Board, find_resource
+from .board import FLASH_RESOURCES, TIED_HIGH, Board, find_resource
 from .clocking import Clocking
 
 CLOCKING = "clocking"
@@ -23,6 +24,7 @@ _DIRECTIONS = {
 
 def check_pins(board: Board, link: str, needs_flash: bool) -> None:
     platform = board.platform()
+    used = [platform.default_clk]
     needs: dict[str, tuple[tuple[str, ...], str]] = {link: ((link,), f"the {link.upper()} link")}
     if needs_flash:
         needs["flash"] = (FLASH_RESOURCES, "an engine's model")
@@ -36,11 +38,17 @@ def check_pins(board: Board, link: str, needs_flash: bool) -> None:
             all(name in found and way in found[name].ios[0].dir for name, way in wanted.items()),
             f"{purpose} needs a resource {names[0]!r}, number 0, with the pins {listed}; add one to {board.name}",
         )
+        used.append(resource.name)
+    try:
+        for name in used:
+            platform.request(name, dir="-")
+    except (ResourceError, NameError) as error:  # Amaranth's for a pin that is used twice, or on no connector
+        raise ClausewrightError(f"the pins of {board.name} cannot be used: {error}; change its resources") from error
 
 
 class Top(Elaboratable):
-    def __init__(self, board: Board, link: str, shell: Shell, clocking: Clocking) -> None:
-        self._board, self._link, self._shell, self._clocking = board, link, shell, clocking
+    def __init__(self, link: str, shell: Shell, clocking: Clocking) -> None:
+        self._link, self._shell, self._clocking = link, shell, clocking
 
     def elaborate(self, platform: Platform) -> Module:
         m = Module()
@@ -55,6 +63,8 @@ class Top(Elaboratable):
             m.d.comb += [shell.cs.eq(_read(m, "cs", pins.cs)), shell.sck.eq(_read(m, "sck", pins.clk))]
             m.d.comb += shell.copi.eq(_read(m, "copi", pins.copi))
             _drive(m, "cipo", pins.cipo, shell.cipo, enable=shell.cs)  # others may share the bus
+        if find_resource(platform, TIED_HIGH):
+            _drive(m, TIED_HIGH, platform.request(TIED_HIGH, dir="-"), Const(-1))
         if shell.core.ports.loads_model:
             self._connect_flash(m, platform.request(find_resource(platform, *FLASH_RESOURCES).name, dir="-"))
         return m

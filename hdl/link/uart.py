@@ -48,17 +48,19 @@ class Uart(wiring.Component):
     def _receive(self, m: Module) -> None:
         line, phase, tick = Signal(init=1), Signal.like(self.step, reset_less=True), Signal(reset_less=True)
         m.submodules.synchroniser = FFSynchronizer(self.rx, line, init=1)
-        sample = registered(m, registered(m, line))  # as late as the tick is
+        before = registered(m, line)
+        sample = registered(m, before)  # as late as the tick is
         # The start bit, a zero, moves down through the ones and so counts the bits.
-        busy, starting, bits = Signal(), Signal(reset_less=True), Signal(9, reset_less=True)
+        busy, starting, bits = Signal(), Signal(reset_less=True), Signal(8, reset_less=True)
         m.d.sync += [Cat(phase, tick).eq(phase + self.step), self.o.valid.eq(0)]
-        m.d.comb += self.o.payload.eq(bits[1:])
+        m.d.comb += self.o.payload.eq(bits)
         with m.If(~busy):
-            m.d.sync += [busy.eq(~line), starting.eq(1), bits.eq(-1), Cat(phase, tick).eq(1 << len(phase) - 1)]
-        with m.Elif(tick & bits[0]):
-            m.d.sync += [busy.eq(~(starting & sample)), starting.eq(0), bits.eq(Cat(bits[1:], sample))]
+            m.d.sync += [busy.eq(before & ~line), starting.eq(1), bits.eq(-1)]
+            m.d.sync += Cat(phase, tick).eq(1 << len(phase) - 1)
         with m.Elif(tick):
-            m.d.sync += [busy.eq(0), self.o.valid.eq(sample)]
+            m.d.sync += [starting.eq(0), bits.eq(Cat(bits[1:], sample)), self.o.valid.eq(~bits[0])]
+            # Waiting for the stop bit would make it late for a fast host's next byte. The checksum finds any damage.
+            m.d.sync += busy.eq(bits[0] & ~(starting & sample))
 
     def _transmit(self, m: Module) -> None:
         phase, tick = Signal.like(self.step, reset_less=True), Signal(reset_less=True)

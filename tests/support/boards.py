@@ -7,18 +7,26 @@ import threading
 import tty
 from collections import deque
 from contextlib import contextmanager
+from functools import cache
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import numpy as np
 from amaranth import Fragment, Module
 from amaranth.lib import io, wiring
 from amaranth.sim import Simulator
 
+from clausewright import Split, load_digits, make_view
 from clausewright.hdl.boards import find_board
 from clausewright.hdl.boards.design import BoardDesign
 from clausewright.hdl.boards.top import Top
-from clausewright.hdl.link.protocol import IDLE
+from clausewright.hdl.choice import shape_for
+from clausewright.hdl.link.protocol import IDLE, RESERVED
+from clausewright.hdl.wired import Wired
 from clausewright.sim.frames import ReplyReader
+from clausewright.trainer import train
+from support.hardware import resampled
+from support.models import composite_of, random_images, random_specialist
 
 HZ = 1.25e6  # slow, so that the flash wakes in few clocks
 BAUD = 230_400  # 5.4 clocks a bit
@@ -60,7 +68,7 @@ class SimulatedBoard:
         self._unsent, self._received, self._now, self._moved = deque(), bytearray(), 0, 0
         self._quiet = design.ports.latency + 400  # clocks after which a board with nothing on its pins has done
         platform, core = _Pins(design.board), design.shape.core(design.model)
-        top = Top(design.board, design.link, design.shell(core), _NoPll(design.uart_step(HZ)))
+        top = Top(design.link, design.shell(core), _NoPll(design.uart_step(HZ)))
         self._simulator = Simulator(Fragment.get(top, platform))
         self._simulator.add_clock(1 / HZ)
         self._pins, self._flash_pins = platform.given[design.link], platform.given.get("spi_flash_1x")
@@ -184,7 +192,7 @@ def on_terminal(board, *, to_board=bytes, to_host=bytes):
                 else:
                     state.seconds += 10 * _POLL_SECONDS
         except BaseException as error:
-            state.error, state.seconds = error, float("nan")
+            state.error = error
 
     def clock():
         assert state.error is None, state.error
@@ -200,3 +208,37 @@ def on_terminal(board, *, to_board=bytes, to_host=bytes):
         thread.join()
         os.close(ours)
         os.close(theirs)
+
+
+def wired_case(images=3):
+    """Raw pixels two to a beat, and a host view of two bytes a beat. The first image holds every reserved byte."""
+    rng, shape = np.random.default_rng(3), (3, 4, 1)
+    host = make_view(resampled.__name__, height=2, width=1, planes=10)
+    model = composite_of(
+        shape,
+        random_specialist(rng, make_view("thermometer"), shape, (2, 2), top=40_000),
+        random_specialist(rng, host, shape, None, shared=True),
+        bias=(1, -2, 3),
+    )
+    pixels = random_images(rng, images, shape)
+    pixels[0, 0, :3, 0] = RESERVED
+    return model, Wired(2), pixels
+
+
+@cache
+def engine_case():
+    """Two models of 4×4 digits, trained apart, an engine that runs both, and images on which they differ."""
+    digits = load_digits().train
+    kept = digits.labels < 3
+    images = digits.images[kept][:, ::2, 1::2]
+    data = Split.from_arrays(images, digits.labels[kept])
+    recipe = {"clauses_per_class": 2, "T": 4, "s": 2, "epochs": 1, "specialist": [{"view": "threshold", "window": 2}]}
+    first, second = (train(data, recipe, seed=seed, device="cpu", quiet=True).model for seed in (1, 2))
+    assert (first.class_sums(images[:3]) != second.class_sums(images[:3])).any()
+    return first, second, shape_for(first, "engine"), images[:3]
+
+
+def booted(model, shape, **options):
+    """An engine's board, with the flash image that `build` writes."""
+    design = design_of(model, shape, **options)
+    return SimulatedBoard(design, design.flash_image(b"\x7e\xaa\x99\x7e and the rest of a bitstream"))
