@@ -34,11 +34,13 @@ def _shortage(model: Composite, request: Request, core: str) -> str:
         return f"would give {rate:,.0f} images a second, not {request.min_rate:,.0f}"
     needed, most = choice.cost, room(request.board.chip)
     counts = (
-        (needed.luts, most.luts, "LUTs that can be routed"),
+        (needed.luts, most.luts, "LUTs"),
         (needed.block_rams, most.block_rams, "block RAMs"),
         (needed.bulk_rams, most.bulk_rams, "single-port RAMs"),
     )
-    return "needs " + " and ".join(f"{need:,} of {have:,} {name}" for need, have, name in counts if need > have)
+    return "needs " + " and ".join(
+        f"{need:,} {name} (there is room for {have:,})" for need, have, name in counts if need > have
+    )
 
 
 def _smaller_model(model: Composite, request: Request) -> str:
@@ -53,17 +55,18 @@ def _smaller_model(model: Composite, request: Request) -> str:
 def _most_clauses(model: Composite, request: Request) -> int:
     """Roughly, or 0 if next to none fit."""
     low, high = 1.0, 1.0
-    while not request.best(_thinned(model, low)):
+    while not request.best(thinned(model, low)):
         if low * model.clause_count < 2 * model.classes:
             return 0
         low, high = low / _STEP, low
     for _ in range(_HALVINGS * (low < high)):
         middle = (low * high) ** 0.5
-        low, high = (middle, high) if request.best(_thinned(model, middle)) else (low, middle)
-    return int(float(f"{_thinned(model, low).clause_count:.2g}"))
+        low, high = (middle, high) if request.best(thinned(model, middle)) else (low, middle)
+    clauses = thinned(model, low).clause_count
+    return clauses - clauses % 10 ** max(0, len(str(clauses)) - 2)
 
 
-def _thinned(model: Composite, share: float) -> Composite:
+def thinned(model: Composite, share: float) -> Composite:
     """With that share of each specialist's clauses."""
     specialists = []
     for each in model.specialists:

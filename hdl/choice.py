@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from clausewright import ClausewrightError, Composite
@@ -19,7 +20,7 @@ CoreShape = Wired | Engine
 CORES = ("wired", "engine")
 
 _USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.5}  # of a chip's LUTs: a fuller one does not route, or misses timing
-_WIDEST_UNASKED = 4
+_WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
 
 
 class Choice(NamedTuple):
@@ -88,21 +89,16 @@ class Request:
 
     def _best_wired(self, model: Composite) -> Choice | None:
         """The narrowest that is quick enough. With no rate to reach, a wider one where there is ample room."""
-        most, chosen = room(self.board.chip).luts, None
-        if least_luts(model) > most:
+        if least_luts(model) > room(self.board.chip).luts:
             return None
-        for choice in self.candidates(model, "wired"):
-            if (
-                not self.has_room(choice)
-                or (chosen
-                and (choice.shape.width > _WIDEST_UNASKED or choice.cost.luts > most / 2))
-            ):
-                break
-            if self.is_quick(choice):
-                chosen = choice
-                if self.min_rate or choice.cost.luts > most / 2:
-                    break
+        fitting = takewhile(self.has_room, self.candidates(model, "wired"))
+        chosen = next(filter(self.is_quick, fitting), None)
+        if chosen and not self.min_rate and self._is_ample(chosen):
+            chosen = [chosen, *takewhile(self._is_ample, fitting)][-1]
         return chosen
+
+    def _is_ample(self, choice: Choice) -> bool:
+        return choice.shape.width <= _WIDEST_UNASKED and choice.cost.luts <= _AMPLE_SHARE * self.board.chip.cells.luts
 
     def _best_engine(self, model: Composite) -> Choice | None:
         suitable = [each for each in self.candidates(model, "engine") if self.has_room(each) and self.is_quick(each)]

@@ -1,0 +1,100 @@
+"""The choice of a core for a board, and the advice when there is none."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from clausewright import ClausewrightError, Composite, make_view
+from clausewright.hdl.advice import thinned
+from clausewright.hdl.choice import choose, fits, shape_for
+from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
+from clausewright.hdl.engine import Engine
+from clausewright.hdl.wired import Wired
+from support.models import composite_of, random_specialist
+
+MODELS = Path(__file__).parents[2] / "models"
+
+
+def shipped(name):
+    return Composite.load(MODELS / f"{name}.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("name", "board", "kind", "rate"),
+    [
+        ("mnist-128", "icebreaker", Wired, 50_000),
+        ("mnist-128", "upduino", Wired, 50_000),
+        ("mnist-128", "ulx3s-25f", Wired, 300_000),
+        ("cifar10-up5k", "icebreaker", Engine, 100),
+        ("cifar10-ecp5", "ulx3s-85f", Engine, 1000),
+        ("cifar10-5k", "ulx3s-85f", Wired, 44_000),
+    ],
+)
+def test_each_shipped_model_gets_a_core_of_the_documented_rate_unasked(name, board, kind, rate):
+    choice = choose(shipped(name), board)
+    assert isinstance(choice.shape, kind) and choice.images_per_second >= rate
+
+
+def test_a_rate_gets_the_narrowest_core_that_reaches_it():
+    model = shipped("mnist-128")
+    one = choose(model, "ulx3s-85f", width=1).images_per_second
+    assert [choose(model, "ulx3s-85f", min_rate=one * k).shape for k in (1, 1.5, 3)] == [Wired(1), Wired(2), Wired(4)]
+
+
+def test_the_advice_names_a_size_that_fits_and_is_near_the_most():
+    model = shipped("cifar10-5k")
+    assert fits(model, "ulx3s-25f", core="wired") is None
+    with pytest.raises(ClausewrightError, match=r"wired core needs [\d,]+ LUTs .* Or use ulx3s-85f") as refusal:
+        choose(model, "ulx3s-25f", core="wired")
+    clauses, views = re.search(r"About ([\d,]+) clauses on (.*) would fit", str(refusal.value)).groups()
+    if views != "its views":
+        model = Composite(model.image_shape, model.class_names, model.specialists[:1])
+    share = int(clauses.replace(",", "")) / model.clause_count
+    assert fits(thinned(model, share), "ulx3s-25f", core="wired")
+    assert 1.3 * share > 1 or not fits(thinned(model, 1.3 * share), "ulx3s-25f", core="wired")
+
+
+def test_a_rate_out_of_reach_is_refused_with_the_rate_that_is_not():
+    model = shipped("cifar10-1k")
+    best = choose(model, "icebreaker").images_per_second
+    with pytest.raises(ClausewrightError, match=f"engine core would give {best:,.0f} images a second, not 5,000"):
+        choose(model, "icebreaker", min_rate=5000)
+
+
+def test_host_views_fit_only_the_wired_core():
+    shape = (8, 8, 1)
+    model = composite_of(shape, random_specialist(np.random.default_rng(0), make_view("otsu"), shape, (2, 2)))
+    assert choose(model, "icebreaker").shape == Wired(1)
+    with pytest.raises(ClausewrightError, match=r"engine core cannot take it .*otsu"):
+        choose(model, "icebreaker", core="engine")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"core": "gpu"}, "core is 'gpu'"),
+        ({"width": 0}, "width is 0"),
+        ({"width": 3}, "cannot be taken 3 pixels a clock; use a width of 1, 2, 4, 14, 28"),
+        ({"core": "engine", "width": 3}, "cannot have the width 3; use one of 16, "),
+        ({"link": "usb"}, "link is 'usb'"),
+        ({"min_rate": float("nan")}, "rate is nan"),
+    ],
+)
+def test_a_wrong_option_is_named(options, message):
+    with pytest.raises(ClausewrightError, match=message):
+        choose(shipped("mnist-128"), "icebreaker", **options)
+
+
+def test_with_no_board_the_core_is_as_asked():
+    model = shipped("mnist-128")
+    assert (shape_for(model), shape_for(model, width=4)) == (Wired(1), Wired(4))
+    assert shape_for(model, "engine", 64).width == 64
+
+
+def test_memories_cost_what_yosys_made_of_them():
+    assert ram_cost(UP5K, 128, 28) == Cost(block_rams=8)
+    assert ram_cost(ECP5_85F, 384, 63) == Cost(block_rams=11)
+    assert ram_cost(ECP5_85F, 16, 9) == Cost(luts=24)
+    assert rom_cost(ECP5_85F, 200, 1000) == Cost(block_rams=12)
