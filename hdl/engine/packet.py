@@ -14,6 +14,7 @@ from clausewright.errors import require
 from .dimensions import Dimensions
 from .placement import signed_bits, voters_of
 from .runs import Runs, runs_for
+from .tally import LEAST_LITERALS
 from .views import operations_of, without_levels
 
 MAGIC = b"CWEN"
@@ -95,12 +96,13 @@ class _Writer:
         own = np.flatnonzero(runs.owners == unit)
         yield self._record(engine.run_header, runs.bias_header | {"last": int(not len(own))})
         for digit in self._slot_words(self._digits(self._bias * (unit == 0))):
-            yield np.append(0, digit)  # any literal will do
+            yield np.append([0] * LEAST_LITERALS, digit)  # any literals will do
         for run in own:
             header = {name: int(values[run]) for name, values in runs.headers.items()}
             yield self._record(engine.run_header, header | {"last": int(run == own[-1])})
             clauses = runs.order[runs.starts[run] :][: header["clauses"] + 1]
-            literals = self._literals[self._first_literals[clauses, None] + np.arange(header["literals"] + 1)]
+            first, stop = self._first_literals[clauses, None], self._first_literals[clauses + 1, None]
+            literals = self._literals[np.minimum(first + np.arange(header["literals"] + 1), stop - 1)]
             slots = self._slots[clauses] if header["shared"] else self._slots[clauses, header["slot"]]
             yield np.hstack([literals, slots.reshape(len(clauses), -1)]).ravel()
 

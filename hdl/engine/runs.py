@@ -12,6 +12,7 @@ from clausewright.arrays import Integers
 from .dimensions import MAX_RUN, Dimensions
 from .placement import Placed, Placement, placement_for
 from .store import WORD_LATENCY
+from .tally import LEAST_LITERALS
 
 _FIELDS = ("literals", "tiles", "tail_chunks", "row_chunks", "columns", "page", "slot", "shared")
 
@@ -29,7 +30,7 @@ class Runs:
         self.headers = dict(zip(_FIELDS, keys[:, self.order[self.starts]], strict=True))
         self.headers["clauses"] = np.diff(self.starts, append=len(self.order)) - 1
         digits = -(-engine.sum_bits // engine.weight_bits)
-        self.bias_header = {"clauses": digits - 1, "literals": 0, "tiles": 0, "shared": 1, "bias": 1}
+        self.bias_header = {"clauses": digits - 1, "literals": LEAST_LITERALS - 1, "tiles": 0, "shared": 1, "bias": 1}
         """Each of its clauses has one digit of the biases."""
         cycles, words = self._price(self.headers)
         self.owners = _deal(cycles, words, engine.units)
@@ -46,7 +47,7 @@ class Runs:
         tiles, tail_chunks = np.divmod(voters.rows * placed.row_chunks - 1, engine.tile_chunks)
         slot = 0 if owners is None else owners[voters.chosen] // engine.slot_weights
         fields = (tiles, tail_chunks, placed.row_chunks - 1, voters.columns - 1, placed.page, slot, owners is None)
-        return np.stack(np.broadcast_arrays(voters.lengths - 1, *fields)).astype(np.int64)
+        return np.stack(np.broadcast_arrays(np.maximum(voters.lengths, LEAST_LITERALS) - 1, *fields)).astype(np.int64)
 
     def _price(self, headers: dict[str, Integers]) -> tuple[Integers, Integers]:
         """The clocks and the words that each run takes."""

@@ -9,6 +9,8 @@ from .dimensions import Dimensions
 from .stages import later, register
 
 SUM_LATENCY = 2
+LEAST_LITERALS = SUM_LATENCY
+"""A shorter clause repeats a literal. Its slot would otherwise be read before the last clause's sums were written."""
 
 
 def slot_sums(engine: Dimensions) -> data.ArrayLayout:
@@ -34,10 +36,9 @@ class Tally(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        memory = Memory(shape=slot_sums(engine), depth=max(2, engine.slots), init=[], attrs={"ram_style": "block"})
-        m.submodules.memory = memory
-        write = memory.write_port()
-        read = memory.read_port(transparent_for=[write])  # a short clause comes back to its slot in two clocks
+        attrs = {"ram_style": "block", "no_rw_check": 1}  # what is read from a slot as it is written is never used
+        m.submodules.memory = memory = Memory(shape=slot_sums(engine), depth=max(2, engine.slots), init=[], attrs=attrs)
+        write, read = memory.write_port(), memory.read_port()
         shift, sums = later(m, "shift", self.shift), register(slot_sums(engine), "present")
         m.d.comb += [read.addr.eq(self.slot), self.sums.eq(sums)]
         m.d.comb += [write.addr.eq(later(m, "slot", self.slot, SUM_LATENCY)), write.en.eq(self.add)]

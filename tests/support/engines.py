@@ -81,13 +81,13 @@ class Host:
         return self.sums[first:]
 
 
-def drive(core, script, rng=None):
-    """Runs `await script(host)`."""
+def drive(core, script, rng=None, top=None):
+    """Runs `await script(host)`. `top` is a design around the core."""
 
     async def bench(context):
         await script(Host(context, core, rng))
 
-    simulator = Simulator(core)
+    simulator = Simulator(top or core)
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()

@@ -1,0 +1,121 @@
+"""The engine gives exactly its model's class sums, in exactly the predicted clocks."""
+
+import numpy as np
+import pytest
+
+from clausewright import Clauses, Geometry, Specialist, make_view
+from clausewright.hdl.ports import Verdict
+from clausewright.views import Absolute, BlockSum, Clip, Compare, Fork, Minimum, Mix, Scale, Stencil, StreamingView
+from support.declarations import harsh_images
+from support.engines import drive, engine_for, random_engine, random_streaming_model
+from support.models import composite_of, plain_class_sums, random_images, random_specialist
+
+SHAPES = [(4, 5, 1), (3, 3, 3), (8, 3, 1), (1, 1, 2), (2, 19, 1), (4, 4, 3), (7, 2, 1), (2, 35, 1)]
+THRESHOLD = make_view("threshold")
+BEFORE, AFTER = (1, 0, 0), (0, 0, 1)
+
+
+def assert_exact(model, engine, images, rng=None):
+    """With `rng` every stream has gaps. Without, the clocks are checked too."""
+    core, expected = engine.core(model), plain_class_sums(model, images)
+
+    async def script(host):
+        assert await host.load(engine.pack(model)) == Verdict.ACCEPTED
+        assert await host.classify(images) == expected.tolist()
+        assert host.classes == expected.argmax(1).tolist()
+        if rng is None:
+            assert host.ends[0] - host.starts[0] == core.ports.latency
+            assert np.diff(host.ends).tolist() == [core.ports.cycles_per_image] * (len(images) - 1)
+
+    drive(core, script, rng)
+
+
+def every_bit(view, shape):
+    """Each clause tests one bit of the view, and has weights of its own, so that the sums show any wrong bit."""
+    height, width, planes = view.output_shape(shape)
+    count = height * width * planes
+    geometry = Geometry(height, width, planes, height, width)
+    clauses = Clauses(geometry, np.arange(count + 1), 2 * np.arange(count), np.tile([0, 1, 0, 1], (count, 1)))
+    weights = np.random.default_rng(0).integers(-127, 128, (count, 2))
+    return composite_of(shape, Specialist("bits", view, clauses, weights), classes=2)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_random_models_on_random_engines(seed):
+    rng, shape = np.random.default_rng(seed), SHAPES[seed % len(SHAPES)]
+    model = random_streaming_model(rng, shape)
+    assert_exact(model, random_engine(rng, model), harsh_images(rng, 2, shape), rng if seed % 3 == 0 else None)
+
+
+VIEWS = {
+    "there and back": (Stencil(BEFORE, AFTER), Stencil(AFTER, BEFORE), Stencil(AFTER, BEFORE), Compare((128,))),
+    "slopes of slopes": (
+        Stencil((1,), (-1, 0, 1)), Mix(((1,), (-1,))), Clip(low=0), Mix(((-1, 0), (0, 1))), Absolute(),
+        Mix(((3, -1),)), Compare((20,)),
+    ),
+    "a negated sum": (
+        Fork(((Stencil((1, -1, 0), (1,)),), (Stencil((-1, 1, 0), (1,)), Scale(3)))), Mix(((1, 9),)), Compare((0,)),
+    ),
+    "all sixteen bits": (Stencil((64, 128, 64), (1,)), Compare((-5, 32768, 70000))),
+    "clipped blocks": (
+        Fork(((), (Stencil(AFTER, (1,)),))), Minimum(((0, 1),)), Clip(40, 200), BlockSum(2), Stencil((1, 2, 1), (1,)),
+        Compare((1100, 1400)),
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.parametrize("lanes", [1, 4])
+def test_every_bit_of_a_view(name, lanes):
+    shape = (8, 3, 1)
+    model = every_bit(StreamingView(name, VIEWS[name]), shape)
+    engine = engine_for(model, lanes=lanes, banks=lanes)
+    assert_exact(model, engine, harsh_images(np.random.default_rng(1), 2, shape))
+
+
+def test_sixteen_lanes_and_eight_units():
+    rng, shape = np.random.default_rng(2), (16, 18, 1)
+    view = make_view("adaptive-mean", block=3)
+    model = composite_of(shape, random_specialist(rng, view, shape, (3, 4), clauses=40, shared=True))
+    assert_exact(model, engine_for(model, lanes=16, units=8, banks=16, width=64), random_images(rng, 2, shape))
+
+
+@pytest.mark.parametrize("width", [32, 128])
+def test_a_clause_sees_its_box_and_nothing_else(width):
+    """Each image has one bright pixel, on or just beside an edge of the box."""
+    shape, boxes = (6, 20, 1), np.array([[1, 5, 3, 17], [1, 2, 15, 17], [0, 6, 16, 20], [4, 5, 0, 16]])
+    clauses = Clauses(Geometry(*shape, 1, 1), np.arange(5), np.zeros(4, int), boxes)
+    model = composite_of(shape, Specialist("boxes", THRESHOLD, clauses, np.eye(4, dtype=int)), classes=4)
+    places = [(0, 3), (1, 2), (1, 16), (4, 17), (4, 15), (5, 3), (2, 19)]
+    images = np.zeros((len(places), *shape), np.uint8)
+    images[np.arange(len(places)), *zip(*places, strict=True)] = 255
+    assert_exact(model, engine_for(model, width=width), images)
+
+
+def test_the_extremes_of_weights_and_ties():
+    shape, top = (1, 2, 1), 2**31 - 1
+    clauses = Clauses(Geometry(*shape, 1, 2), np.arange(3), np.array([0, 2]), np.tile([0, 1, 0, 1], (2, 1)))
+    weights = np.array([[-top - 1, top, top], [top, 0, 0]])
+    model = composite_of(shape, Specialist("large", THRESHOLD, clauses, weights, multiplier=2**30))
+    images = np.array([[0, 0], [255, 0], [0, 255], [255, 255]], np.uint8).reshape(4, *shape)
+    assert_exact(model, engine_for(model), images)
+
+
+def test_a_model_with_no_clause_to_test_gives_its_biases():
+    shape, boxes = (2, 2, 1), np.array([[0, 0, 0, 0], [0, 1, 0, 2]])
+    dead_and_always = Clauses(Geometry(*shape, 1, 1), np.zeros(3, int), np.zeros(0, int), boxes)
+    specialist = Specialist("none", THRESHOLD, dead_and_always, np.array([5, -7]), np.array([0, 2]))
+    model = composite_of(shape, specialist, bias=(-30_000, 8, 8))
+    assert_exact(model, engine_for(model, units=2, banks=2), random_images(np.random.default_rng(3), 2, shape))
+
+
+def test_more_classes_than_pixels_set_the_rate():
+    rng, shape = np.random.default_rng(4), (2, 2, 1)
+    model = composite_of(shape, random_specialist(rng, THRESHOLD, shape, (1, 1), clauses=40, classes=70), classes=70)
+    assert_exact(model, engine_for(model), random_images(rng, 3, shape))
+
+
+def test_a_run_longer_than_a_header_can_count():
+    rng, shape = np.random.default_rng(5), (1, 35, 2)
+    model = every_bit(THRESHOLD, shape)
+    assert_exact(model, engine_for(model), random_images(rng, 1, shape))
