@@ -20,6 +20,7 @@ CoreShape = Wired | Engine
 CORES = ("wired", "engine")
 
 _USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.5}  # of a chip's LUTs: a fuller one does not route, or misses timing
+_SPRAWLING_LUTS, _SPRAWLING_MHZ = 24_000, 50.0  # in a larger design, some signal has to cross the chip
 _WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
 
 
@@ -79,7 +80,8 @@ class Request:
             shapes += map(Wired, widths(model) if self.width is None else [self.width])
         for shape in shapes:
             ports, cost = shape.ports(model), shape.cost(model, chip)
-            yield Choice(shape, ports, cost + self.board.shell_cost(ports, self.link), shape.mhz(chip))
+            mhz = min(shape.mhz(chip), _SPRAWLING_MHZ) if cost.luts > _SPRAWLING_LUTS else shape.mhz(chip)
+            yield Choice(shape, ports, cost + self.board.shell_cost(ports, self.link), mhz)
 
     def has_room(self, choice: Choice) -> bool:
         return choice.cost.within(room(self.board.chip))
@@ -141,8 +143,8 @@ def choose(
     If there is none, the error says what is short, and what would fit.
     """
     request = Request(find_board(board), core, width, link, min_rate)
-    if request.cores == ("wired",) and width is not None:
-        check_width(model, width)
+    if len(request.cores) == 1:
+        shape_for(model, request.cores[0], width)  # a fault of the width or the views is not one of size
     if choice := request.best(model):
         return choice
     from .advice import refusal

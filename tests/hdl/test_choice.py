@@ -1,6 +1,7 @@
 """The choice of a core for a board, and the advice when there is none."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,15 +46,13 @@ def test_a_rate_gets_the_narrowest_core_that_reaches_it():
 
 def test_the_advice_names_a_size_that_fits_and_is_near_the_most():
     model = shipped("cifar10-5k")
-    assert fits(model, "ulx3s-25f", core="wired") is None
     with pytest.raises(ClausewrightError, match=r"wired core needs [\d,]+ LUTs .* Or use ulx3s-85f") as refusal:
-        choose(model, "ulx3s-25f", core="wired")
-    clauses, views = re.search(r"About ([\d,]+) clauses on (.*) would fit", str(refusal.value)).groups()
-    if views != "its views":
-        model = Composite(model.image_shape, model.class_names, model.specialists[:1])
-    share = int(clauses.replace(",", "")) / model.clause_count
-    assert fits(thinned(model, share), "ulx3s-25f", core="wired")
-    assert 1.3 * share > 1 or not fits(thinned(model, 1.3 * share), "ulx3s-25f", core="wired")
+        choose(model, "icebreaker", core="wired")
+    [clauses] = re.findall(r"About (\d+) clauses on only the view 'edges' would fit", str(refusal.value))
+    edges = replace(model, specialists=model.specialists[:1])
+    share = int(clauses) / edges.clause_count
+    assert fits(thinned(edges, share), "icebreaker", core="wired")
+    assert not fits(thinned(edges, 1.25 * share), "icebreaker", core="wired")
 
 
 def test_a_rate_out_of_reach_is_refused_with_the_rate_that_is_not():
@@ -67,7 +66,7 @@ def test_host_views_fit_only_the_wired_core():
     shape = (8, 8, 1)
     model = composite_of(shape, random_specialist(np.random.default_rng(0), make_view("otsu"), shape, (2, 2)))
     assert choose(model, "icebreaker").shape == Wired(1)
-    with pytest.raises(ClausewrightError, match=r"engine core cannot take it .*otsu"):
+    with pytest.raises(ClausewrightError, match="otsu"):
         choose(model, "icebreaker", core="engine")
 
 
@@ -77,7 +76,7 @@ def test_host_views_fit_only_the_wired_core():
         ({"core": "gpu"}, "core is 'gpu'"),
         ({"width": 0}, "width is 0"),
         ({"width": 3}, "cannot be taken 3 pixels a clock; use a width of 1, 2, 4, 14, 28"),
-        ({"core": "engine", "width": 3}, "cannot have the width 3; use one of 16, "),
+        ({"core": "engine", "width": 3}, "cannot have the width 3; use one of "),
         ({"link": "usb"}, "link is 'usb'"),
         ({"min_rate": float("nan")}, "rate is nan"),
     ],
