@@ -12,6 +12,7 @@ from amaranth.lib.wiring import In
 
 from clausewright import ClausewrightError
 
+from .engine.ram import without_blank_contents
 from .ports import Ports
 
 MODULE = "clausewright_core"
@@ -54,7 +55,7 @@ def to_verilog(component: wiring.Component, module: str) -> str:
     finally:
         if collecting:
             gc.enable()
-    return _YOSYS_BANNER.sub("", text)
+    return without_blank_contents(_YOSYS_BANNER.sub("", text))
 
 
 def design_file(component: wiring.Component, module: str, header: Iterable[str]) -> bytes:

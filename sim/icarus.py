@@ -20,10 +20,10 @@ class Icarus(VerilogSimulator):
         return None
 
     def build_seconds(self, work: Workload) -> float:
-        return 0.1 + 1e-5 * work.size
+        return 0.1 + 3e-5 * work.size
 
     def cycle_seconds(self, work: Workload) -> float:
-        return 4e-5 + 1e-8 * work.size
+        return 3e-5 + 4e-8 * work.size
 
     def build(
         self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog

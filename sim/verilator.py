@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from cocotb_tools import config
 
@@ -16,8 +17,6 @@ from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, package
 
 _OLDEST = 5.036  # what cocotb 2.1 demands
 _INSTALL = "install one (micromamba install -c conda-forge verilator)"
-_OPTIMISED_BUILD = 3  # how many times longer a build takes with the C++ optimiser
-_OPTIMISED_RUN = 4  # and how many times quicker it then runs
 
 _OPTIONS = (
     *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", BENCH_MODULE, "-Mdir", "."),
@@ -50,10 +49,10 @@ class Verilator(VerilogSimulator):
         return None
 
     def build_seconds(self, work: Workload) -> float:
-        return _plain_build(work) * (_OPTIMISED_BUILD if _worth_optimising(work) else 1)
+        return _level(work).build_seconds(work)
 
     def cycle_seconds(self, work: Workload) -> float:
-        return _plain_cycle(work) / (_OPTIMISED_RUN if _worth_optimising(work) else 1)
+        return _level(work).cycle_seconds(work)
 
     def build(
         self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
@@ -67,23 +66,29 @@ class Verilator(VerilogSimulator):
         watchdog.run(["verilator", *_OPTIONS, "ports.vlt", *sources], folder, wait)
         _write_units(folder)
         (folder / "Makefile").write_text(_MAKEFILE)
-        variables = ["CURDIR=.", f"HOT=-O{int(_worth_optimising(work))}", *(_toolchain() or [])]
+        variables = ["CURDIR=.", f"HOT={_level(work).option}", *(_toolchain() or [])]
         watchdog.run(["make", "bench", f"-j{thread_count()}", *variables], folder, wait)
         # Verilator has no X. Random bits stand in for it, and show up as wrong sums.
         return ["./bench", "+verilator+rand+reset+2", "+verilator+seed+1"]
 
 
-def _plain_build(work: Workload) -> float:
-    return 7 + 3e-4 * work.size
+class _Level(NamedTuple):
+    """A level of the C++ optimiser, and the seconds that each unit of a design's size then costs."""
+
+    option: str
+    to_build: float
+    a_cycle: float
+
+    def build_seconds(self, work: Workload) -> float:
+        return 6 + self.to_build * work.size
+
+    def cycle_seconds(self, work: Workload) -> float:
+        return self.a_cycle * (1000 + work.size)
 
 
-def _plain_cycle(work: Workload) -> float:
-    return 1.2e-5 + 4e-10 * work.size
-
-
-def _worth_optimising(work: Workload) -> bool:
-    saved = work.cycles * _plain_cycle(work) * (1 - 1 / _OPTIMISED_RUN)
-    return saved > _plain_build(work) * (_OPTIMISED_BUILD - 1)
+def _level(work: Workload) -> _Level:
+    levels = (_Level("-O0", 4e-4, 6e-10), _Level("-O1", 9e-4, 2e-10))
+    return min(levels, key=lambda level: level.build_seconds(work) + work.cycles * level.cycle_seconds(work))
 
 
 def _write_units(folder: Path) -> None:
