@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from clausewright import Composite
+from clausewright.hdl.choice import fits
+from clausewright.trainer import load_recipe
 from clausewright.views import StreamingView
 from support.public_data import cifar10_sheet, mnist_test_images, public
 
@@ -33,10 +35,27 @@ def test_a_model_has_its_listed_size_and_accuracy(name, clauses, accuracy):
     assert f"{100 * (model.predict(images) == labels).mean():.2f}" == accuracy
 
 
-@pytest.mark.parametrize("name", ["cifar10-5k", "cifar10-1k", "mnist-128"])
+@pytest.mark.parametrize("name", ["cifar10-5k", "cifar10-up5k", "cifar10-1k", "mnist-128"])
 def test_a_small_model_keeps_to_a_devices_limits(name):
     specialists = Composite.load(FOLDER / f"{name}.safetensors").specialists
     assert sum(each.clauses.geometry.view_bits for each in specialists) <= 65_536
     for each in specialists:
         assert isinstance(each.view, StreamingView) and each.multiplier == 1
         assert each.clauses.lengths.max() <= 8 and each.weights.min() >= -8 and each.weights.max() <= 7
+
+
+@pytest.mark.parametrize(
+    ("name", "board", "core", "rate"),
+    [
+        ("mnist-128", "icebreaker", "wired", 50_000),
+        ("mnist-128", "ulx3s-25f", "wired", 300_000),
+        ("cifar10-up5k", "icebreaker", "engine", 100),
+    ],
+)
+def test_a_model_for_a_board_fits_it_by_the_cost_model(name, board, core, rate):
+    assert fits(Composite.load(FOLDER / f"{name}.safetensors"), board, core=core, min_rate=rate)
+
+
+@pytest.mark.parametrize("name", ["cifar10-pool", "mnist-pool"])
+def test_a_pools_recipe_loads_and_does_not_compress(name):
+    assert load_recipe(FOLDER / f"{name}.toml").compress is None
