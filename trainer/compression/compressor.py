@@ -87,7 +87,7 @@ class Compressor:
         )
         if not step.sweeps:
             return fit
-        sample, fired = draw_sample(fit, self.train, variations, misses, self.threads, *seed)
+        sample, fired = draw_sample(fit, self.train, variations, misses, self.feed, *seed)
         banks = fit.banks
         for sweep in range(step.sweeps):
             banks = refine(banks, fired, sample, True, *seed, sweep)
