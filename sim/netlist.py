@@ -1,6 +1,7 @@
 """Synthesises a core with Yosys, and writes its gates together with Yosys's own models of them."""
 
 import json
+import re
 from pathlib import Path
 
 from clausewright.errors import require
@@ -12,27 +13,32 @@ from clausewright.hdl.watchdog import Watchdog
 
 NETLIST_FILE = "netlist.v"
 
-_CELLS_FILE = "cells.json"
+_CELLS_FILE, _MODELS_FILE, _SCRIPT_FILE = "cells.json", "models.v", "netlist.ys"
+_SPRAM = "SB_SPRAM256KA"  # Yosys takes very long to unroll this model's loop, so the simulator is given its text
 
 
 def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:
     """Makes `NETLIST_FILE` of `source`, both in `folder`. It has the same module, and needs no other file."""
+    models = f"+/{chip.family}/cells_sim.v"
     script = [
         f"read_verilog {source}",
         *_synthesis(chip),
         # Synthesis leaves the cells as empty boxes. Their models take the boxes' place.
-        f"design -stash gates; design -copy-from gates {MODULE}",
-        f"read_verilog -defer +/{chip.family}/cells_sim.v",
+        f"design -stash gates; design -copy-from gates {MODULE} ={_SPRAM}",
+        f"read_verilog -defer {models}; write_file {_MODELS_FILE} {models}",
         f"hierarchy -top {MODULE}; proc; flatten -wb",
-        f"tee -q -o {_CELLS_FILE} stat -json {MODULE}",
         f"hierarchy -top {MODULE} -purge_lib; opt_expr -keepdc; splitnets; opt_clean -purge; rename -hide; opt_clean",
+        f"tee -q -o {_CELLS_FILE} stat -json {MODULE}",
         f"write_verilog -noattr {NETLIST_FILE}",
     ]
-    (folder / "netlist.ys").write_text("\n".join(script) + "\n")
-    run_tool("yosys", ["-q", "netlist.ys"], folder, watchdog)
-    (module,) = json.loads((folder / _CELLS_FILE).read_text())["modules"].values()
-    # Yosys's own operators start with $. Any other cell that is left had no model to take its place.
-    boxes = [kind for kind in module["num_cells_by_type"] if not kind.startswith("$") or kind.startswith("$paramod")]
+    (folder / _SCRIPT_FILE).write_text("\n".join(script) + "\n")
+    run_tool("yosys", ["-q", _SCRIPT_FILE], folder, watchdog)
+    boxes = _boxes(folder / _CELLS_FILE)
+    spram = re.search(rf"^module {_SPRAM}\b.*?^endmodule\n", (folder / _MODELS_FILE).read_text(), re.DOTALL | re.M)
+    if spram and _SPRAM in boxes:
+        boxes.remove(_SPRAM)
+        with (folder / NETLIST_FILE).open("a") as netlist:
+            netlist.write(spram[0])
     require(
         not boxes,
         f"Yosys has no model of the {chip.name}'s cell {', '.join(boxes)}, so this netlist cannot be simulated; "
@@ -45,3 +51,9 @@ def _synthesis(chip: Chip) -> list[str]:
     first, *rest = synthesis_commands(chip, MODULE)
     parts = ("-run :map_ram", "-run map_gates:check") if chip.family == "ecp5" else ("-run :check",)
     return [*(first.replace("-run :check", part) for part in parts), *rest]
+
+
+def _boxes(statistics: Path) -> list[str]:
+    """The kinds of cell that no model has replaced. Yosys's own operators start with $."""
+    (module,) = json.loads(statistics.read_text())["modules"].values()
+    return [kind for kind in module["num_cells_by_type"] if not kind.startswith("$") or kind.startswith("$paramod")]
