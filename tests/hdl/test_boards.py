@@ -42,7 +42,9 @@ class Slow(Own):
 STAND_IN = """
 import json, os, sys, time
 words, plan = sys.argv[1:], os.environ["PLAN"]
-if "-p" in words:
+if "-V" in words:
+    sys.exit()  # Amaranth then uses its own Yosys
+elif "-p" in words:
     open("yosys.log", "w")
 elif "--report" not in words:
     open("board.bit" if "--bit" in words else "board.bin", "wb").write(b"a bitstream")
