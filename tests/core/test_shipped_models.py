@@ -35,7 +35,7 @@ def test_a_model_has_its_listed_size_and_accuracy(name, clauses, accuracy):
     assert f"{100 * (model.predict(images) == labels).mean():.2f}" == accuracy
 
 
-@pytest.mark.parametrize("name", ["cifar10-5k", "cifar10-up5k", "cifar10-1k", "mnist-128"])
+@pytest.mark.parametrize("name", ["cifar10-ecp5", "cifar10-5k", "cifar10-up5k", "cifar10-1k", "mnist-128"])
 def test_a_small_model_keeps_to_a_devices_limits(name):
     specialists = Composite.load(FOLDER / f"{name}.safetensors").specialists
     assert sum(each.clauses.geometry.view_bits for each in specialists) <= 65_536
@@ -50,6 +50,7 @@ def test_a_small_model_keeps_to_a_devices_limits(name):
         ("mnist-128", "icebreaker", "wired", 50_000),
         ("mnist-128", "ulx3s-25f", "wired", 300_000),
         ("cifar10-up5k", "icebreaker", "engine", 100),
+        ("cifar10-ecp5", "ulx3s-85f", "engine", 1000),
     ],
 )
 def test_a_model_for_a_board_fits_it_by_the_cost_model(name, board, core, rate):
