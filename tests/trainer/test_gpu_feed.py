@@ -43,7 +43,7 @@ def test_little_memory_means_more_chunks_and_the_same_result(check, kernel, unch
 def test_an_augmented_and_compressed_model_is_the_cpus(monkeypatch, tmp_path):
     launches = emulate(monkeypatch, multiprocessors=1)
     assert_compressed_models_agree(tmp_path)
-    assert {launch.name for launch in launches} >= {"pack_strings", "walk", "match", "clause_sums"}
+    assert {launch.name for launch in launches} >= {"pack_strings", "walk", "match", "clause_sums", "try_change"}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from clausewright.views.plain import Array
 from ..augmentation import Variations
 from ..randomness import shuffled, uniform
 from .bank import all_weights, clause_count
-from .feed import CpuFeed, Feed
+from .feed import Feed
 from .judge import MOST_IMAGES, Judge
 from .refit import ONE, Fit, probabilities
 
@@ -43,11 +43,9 @@ def batch_bytes(geometries: Sequence[Geometry], clauses: int) -> int:
 
 
 def draw_sample(
-    fit: Fit, train: Split, variations: Variations, misses: Floats, feed: Feed | int, *seed: object
+    fit: Fit, train: Split, variations: Variations, misses: Floats, feed: Feed, *seed: object
 ) -> tuple[Sample, list[Array]]:
     """A sample of an epoch's images, and each bank's outputs on it."""
-    if isinstance(feed, int):
-        feed = CpuFeed(train.images, feed)
     banks, classes = fit.banks, len(train.class_names)
     wanted = min(max(_FEWEST_IMAGES, int(2 * misses.sum())), len(misses), MOST_IMAGES) // LINE_BITS
     fitting = max(1, MOST_BYTES // batch_bytes([bank.geometry for bank in banks], clause_count(banks)))
