@@ -27,7 +27,9 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
         f"design -stash gates; design -copy-from gates {MODULE} ={_SPRAM}",
         f"read_verilog -defer {models}; write_file {_MODELS_FILE} {models}",
         f"hierarchy -top {MODULE}; proc; flatten -wb",
-        f"hierarchy -top {MODULE} -purge_lib; opt_expr -keepdc; splitnets; opt_clean -purge; rename -hide; opt_clean",
+        # A model picks a LUT's output from its table. With the table folded in, it is far quicker to simulate.
+        "opt_expr -keepdc; simplemap t:$mux; opt_expr -keepdc -mux_bool; opt_merge -keepdc; opt_expr -keepdc",
+        f"hierarchy -top {MODULE} -purge_lib; splitnets; opt_clean -purge; rename -hide; opt_clean",
         f"tee -q -o {_CELLS_FILE} stat -json {MODULE}",
         f"write_verilog -noattr {NETLIST_FILE}",
     ]
