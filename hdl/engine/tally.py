@@ -36,7 +36,8 @@ class Tally(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        attrs = {"ram_style": "block", "no_rw_check": 1}  # what is read from a slot as it is written is never used
+        # What is read from a slot as it is written is never used.
+        attrs = {"ram_style": "block" if engine.slots > 1 else "logic", "no_rw_check": 1}
         m.submodules.memory = memory = Memory(shape=slot_sums(engine), depth=max(2, engine.slots), init=[], attrs=attrs)
         write, read = memory.write_port(), memory.read_port()
         shift, sums = later(m, "shift", self.shift), register(slot_sums(engine), "present")
