@@ -31,7 +31,7 @@ CALIBRATION = [
 HELD_OUT = [
     (Case("edges threshold", (28, 28, 1), 3, 64, 8, 10, 4, width=128), 2),
     (Case("colour lines gradients", (32, 32, 3), 3, 60, 7, 43, 8, width=32), 4),
-    (Case("adaptive-gaussian thermometer", (21, 40, 1), 4, 50, 20, 4, 12, width=64), 1),
+    (Case("adaptive-gaussian thermometer", (21, 40, 1), 4, 50, 14, 4, 12, width=64), 1),
     (Case("contrast", (16, 16, 3), 3, 50, 5, 7, 5, width=16), 8),
 ]
 
