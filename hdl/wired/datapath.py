@@ -135,7 +135,12 @@ def _plus(total: Value, term: tuple[int, Value]) -> Value:
 
 
 def _reaches(value: Value, level: int) -> Value:
-    return ~value[-1] if level == 0 and value.shape().signed else value >= level
+    """A linter objects to a comparison that can have only one answer."""
+    bits, signed = len(value), value.shape().signed
+    least, greatest = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
+    if not least < level <= greatest:
+        return Const(level <= least, 1)
+    return ~value[-1] if level == 0 else value >= level
 
 
 def _among(counter: Value, numbers: set[int]) -> Value:
