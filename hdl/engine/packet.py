@@ -52,7 +52,7 @@ def check_size(model: Composite, engine: Dimensions) -> None:
         ("bits for a class sum", signed_bits(*model.sum_bounds), engine.sum_bits, "smaller weights"),
         ("literals in a clause", longest, 1 << engine.length_bits, "shorter clauses"),
         ("bytes of memory", runs.rows * row_bytes, engine.model_rows * row_bytes, f"about {fitting:,} clauses"),
-        ("chunks of planes", runs.placement.chunks, engine.plane_chunks, "one specialist for each view"),
+        ("chunks of planes", runs.placement.chunks, engine.plane_chunks, "fewer sets of levels"),
     ):
         require(
             needed <= held,

@@ -48,7 +48,7 @@ class ViewPasses:
         # A level may lie one above its map's bounds, and any value may be negated.
         self.value_bits = 1 + max(max(-each.bounds[0], each.bounds[1] + 1) for each in self.maps).bit_length()
         self.stored_bits = max(bits_for(each.bounds).width for each in self.maps)
-        self.view_chunks = [len(maps) * self.plane_chunks(maps[0]) for maps in self.sources.values()]
+        self.view_chunks = [sum(map(self.plane_chunks, self.sources[view])) for view in views]
         self.widest_row = max(map(self.row_chunks, self.compared))
 
     def columns(self, of: Map) -> int:

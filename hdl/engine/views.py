@@ -12,8 +12,8 @@ from clausewright.views.operations import Compare, Fork, Operation, Operations
 
 
 def blank_views(model: Composite) -> tuple[Operations, ...]:
-    """The same for every training of one recipe, whatever the order of its specialists."""
-    return tuple(sorted({without_levels(operations_of(each)) for each in model.specialists}, key=msgspec.json.encode))
+    """In an order of their own. Views that differ only in their levels each count, since each has its planes."""
+    return tuple(sorted(map(without_levels, set(map(operations_of, model.specialists))), key=msgspec.json.encode))
 
 
 def operations_of(specialist: Specialist) -> Operations:

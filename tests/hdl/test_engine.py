@@ -119,3 +119,10 @@ def test_a_run_longer_than_a_header_can_count():
     rng, shape = np.random.default_rng(5), (1, 35, 2)
     model = every_bit(THRESHOLD, shape)
     assert_exact(model, engine_for(model), random_images(rng, 1, shape))
+
+
+def test_views_that_differ_only_in_their_levels():
+    rng, shape = np.random.default_rng(6), (3, 3, 1)
+    views = {f"at {level}": make_view("threshold", level=level) for level in (60, 200)}
+    model = composite_of(shape, *(random_specialist(rng, views[name], shape, (2, 2), name=name) for name in views))
+    assert_exact(model, engine_for(model), random_images(rng, 3, shape))

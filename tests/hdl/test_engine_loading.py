@@ -189,10 +189,21 @@ def test_shapes_that_cannot_be_are_refused():
             msgspec.structs.replace(ENGINE, **change)
 
 
-def test_the_shipped_cifar_model_fits_the_chips_that_the_manual_says(request):
-    model = Composite.load(request.config.rootpath / "models" / "cifar10-5k.safetensors")
-    for chip, rate in ((UP5K, 100), (ECP5_85F, 1000), (ECP5_25F, 0)):
-        engines = engine_shapes(model, chip, shell := Cost(900, 4))
+def test_the_shipped_cifar_models_share_the_engines_that_the_manual_says(request):
+    small, middle, large = (
+        Composite.load(request.config.rootpath / "models" / f"cifar10-{name}.safetensors")
+        for name in ("1k", "5k", "ecp5")
+    )
+    shell = Cost(900, 4)
+
+    def fitting(model, chip):
+        engines = engine_shapes(model, chip, shell)
         assert all(each.bytes_needed(model) <= each.bytes_held for each in engines)
-        fitting = [each for each in engines if (each.cost(model, chip) + shell).within(chip.cells)]
-        assert any(each.mhz(chip) * 1e6 / each.ports(model).cycles_per_image > rate for each in fitting) == bool(rate)
+        return [each for each in engines if (each.cost(model, chip) + shell).within(chip.cells)]
+
+    for model, other, chip, rate in ((middle, small, UP5K, 100), (large, middle, ECP5_85F, 1000)):
+        engine = min(fitting(model, chip), key=lambda each: each.ports(model).cycles_per_image)
+        assert engine.mhz(chip) * 1e6 / engine.ports(model).cycles_per_image > rate
+        assert model_id(engine.pack(other)) != model_id(engine.pack(model))
+    assert fitting(small, ECP5_25F)
+    assert not fitting(large, UP5K)
