@@ -1,7 +1,7 @@
-"""Times the Verilog export and verification. `docs/hardware.md` holds the figures.
+"""Times the Verilog export and verification. `docs/verification.md` holds the figures.
 
 python benchmarks/hardware.py export 2000 20000
-python benchmarks/hardware.py verify MODEL IMAGES.npy 200 verilator icarus
+python benchmarks/hardware.py verify MODEL DATA 200 verilator icarus [--board B] [--core C] [--netlist]
 """
 
 import argparse
@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from clausewright import Clauses, Composite, Geometry, Specialist, make_view
+from clausewright import Clauses, Composite, Geometry, Specialist, load_split, make_view
 from clausewright.hdl import write_verilog
 from clausewright.sim import SIMULATORS, verify
 
@@ -51,10 +51,15 @@ def time_export(arguments: argparse.Namespace) -> None:
 
 
 def time_verify(arguments: argparse.Namespace) -> None:
-    model, images = Composite.load(arguments.model), np.load(arguments.images)[: arguments.count]
+    model, data = Composite.load(arguments.model), arguments.data
+    images = (np.load(data) if data.endswith(".npy") else load_split(data).images)[: arguments.count]
+    options = {name: getattr(arguments, name) for name in ("board", "core", "netlist")}
     for simulator in arguments.simulators:
         with timed(simulator):
-            print(f"{verify(model, images, simulator=simulator).mismatches} mismatches")
+            result = verify(model, images, simulator=simulator, **options)
+            print(
+                f"{result.mismatches} mismatches; {result.cycles_per_image} clocks an image in the {result.core} core"
+            )
 
 
 def main() -> None:
@@ -65,9 +70,12 @@ def main() -> None:
     export.set_defaults(run=time_export)
     check = commands.add_parser("verify")
     check.add_argument("model")
-    check.add_argument("images")
+    check.add_argument("data", help="a data set, or images in an .npy file")
     check.add_argument("count", type=int)
     check.add_argument("simulators", choices=SIMULATORS, nargs="+")
+    check.add_argument("--board")
+    check.add_argument("--core")
+    check.add_argument("--netlist", action="store_true")
     check.set_defaults(run=time_verify)
     arguments = parser.parse_args()
     arguments.run(arguments)

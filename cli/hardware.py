@@ -50,6 +50,7 @@ def _export_masks(model: Composite, folder: Path) -> Report:
 
 def _export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
     from clausewright.hdl import host_views, read_design, write_verilog
+    from clausewright.hdl.bundle import absent_views
 
     files, fed = write_verilog(model, folder, **options), [view.name for view in host_views(model)]
     design = read_design(folder)
@@ -57,6 +58,8 @@ def _export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
     lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
     if fed:
         lines.append(f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}.")
+    if absent := absent_views(model):
+        lines.append(f"There is no bench, because its vectors need views that are not installed: {', '.join(absent)}.")
     fields = {"host_views": fed, "core": core, "width": width, "cycles_per_image": cycles}
     return _exported(model, folder, files, fields, lines)
 

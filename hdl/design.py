@@ -13,7 +13,7 @@ from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
 
-from .bundle import VECTOR_FILES, write_bundle
+from .bundle import OPTIONAL_FILES, write_bundle
 from .description import DESCRIPTION_FILE, PACKET_FILE, VERILOG_FILE, Design, checksum, read_design
 from .ports import MODEL, RESULTS, InputStream, Ports
 from .target import CoreOptions, Target
@@ -37,9 +37,9 @@ def write_verilog(
     with atomic_files(folder) as staging:  # a folder that cannot be written fails before the slow part
         write_bundle(model, write_core(model, target, staging), pixels, images, staging)
         names = dict.fromkeys([VERILOG_FILE, DESCRIPTION_FILE, *sorted(path.name for path in staging.iterdir())])
-    for path in (Path(folder, PACKET_FILE), *Path(folder).glob(VECTOR_FILES)):
+    for path in [path for pattern in OPTIONAL_FILES for path in Path(folder).glob(pattern)]:
         if path.name not in names:  # of another core that was exported here
-            path.unlink(missing_ok=True)
+            path.unlink()
     return [Path(folder, name) for name in names]
 
 

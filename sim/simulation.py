@@ -24,6 +24,7 @@ from clausewright.parallel import Progress, no_progress
 
 from .amaranth_run import run_in_amaranth
 from .cocotb_run import run_in_cocotb
+from .driver import run_on_board
 from .host import Job, Outcome
 from .netlist import NETLIST_FILE, write_netlist
 from .options import Options
@@ -66,8 +67,6 @@ def run_hardware(model: Composite, images: Images, options: Options, progress: P
     watchdog, reported = Watchdog(options.timeout), 0
     require(len(images), "there are no images, and a simulation of none would show nothing; give at least one")
     if options.port is not None:
-        from .driver import run_on_board
-
         answers = run_on_board(
             model, images, options.port, baud=options.baud, timeout=options.timeout, progress=progress
         )

@@ -54,10 +54,7 @@ For the core alone, from Clausewright's cost model; synthesis has the last word.
 
 ## The bench
 
-    {command}
-
-It prints PASS, or FAIL with a status that is not 0. Each line of `{vector_files}` is one beat's `tdata`.
-They hold {images} images, which turn {toggled:,} of the {clauses:,} clauses both on and off.
+{bench}
 """
 
 _LOADING = """
@@ -66,7 +63,7 @@ identifies the model. `verdict` (3 bits) says what became of the last one sent: 
 """
 
 
-def data_sheet(model: Composite, design: Design, images: str, covered: Coverage, packet_bytes: int) -> str:
+def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) -> str:
     ports = design.ports
     verdicts = ", ".join(f"{each.value} {each.name.lower().replace('_', ' ')}" for each in Verdict.__members__.values())
     chips = (UP5K, ECP5_25F, ECP5_85F) if design.chip is None else (design.chip,)
@@ -75,7 +72,7 @@ def data_sheet(model: Composite, design: Design, images: str, covered: Coverage,
         shape=describe_shape(model.image_shape),
         classes=ports.classes,
         kind=design.target.kind,
-        clauses=covered.clauses,
+        clauses=model.clause_count,
         axi_file=AXI_FILE,
         core_file=VERILOG_FILE,
         fingerprint=design.model_fingerprint,
@@ -85,11 +82,21 @@ def data_sheet(model: Composite, design: Design, images: str, covered: Coverage,
         latency=ports.latency,
         costs="\n".join(_cost_row(model, design, chip) for chip in chips),
         class_names=", ".join(f"{index} `{quoted(name)}`" for index, name in enumerate(model.class_names)),
-        command=BENCH_COMMAND,
-        vector_files=VECTOR_FILES,
-        images=images,
-        toggled=covered.toggled,
+        bench=bench,
     )
+
+
+def bench_section(images: int, origin: str, covered: Coverage) -> str:
+    return (
+        f"    {BENCH_COMMAND}\n\n"
+        f"It prints PASS, or FAIL with a status that is not 0. Each line of `{VECTOR_FILES}` is one beat's `tdata`.\n"
+        f"Their {origin} images, {images:,} in all, turn {covered.toggled:,} of the {covered.clauses:,} clauses both "
+        "on and off."
+    )
+
+
+def no_bench_section(absent_views: list[str]) -> str:
+    return f"There is none: its vectors need the host views `{quoted(absent_views)}`, which were not installed."
 
 
 def _interface_rows(ports: Ports, packet_bytes: int) -> list[str]:

@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,6 +12,8 @@ import pytest
 
 from clausewright import make_view
 from clausewright.hdl import WiredCore, host_views, read_design, write_verilog
+from clausewright.views import registry
+from support.commands import run
 from support.hardware import need, small_case, with_first_specialist
 from support.models import composite_of, random_specialist
 
@@ -46,8 +49,8 @@ def exported(tmp_path_factory):
 
 
 def test_the_export_says_which_views_are_fed_as_bits(exported):
-    model, folder, (verilog, description) = exported
-    assert sorted(folder.iterdir()) == sorted([verilog, description])
+    model, folder, (verilog, description, *others) = exported
+    assert sorted(folder.iterdir()) == sorted([verilog, description, *others])
     assert host_views(model) == [model.specialists[2].view]
     assert re.search(r'// Input bits0: 4x3x10.*\n.*"resampled".*\n.*fed as bits', verilog.read_text())
     inputs = json.loads(description.read_text())["ports"]["inputs"]
@@ -60,7 +63,7 @@ def test_the_export_says_which_views_are_fed_as_bits(exported):
 
 
 def test_names_stay_text(exported, tmp_path):
-    _, folder, (verilog, _) = exported
+    _, folder, (verilog, *_) = exported
     text = verilog.read_text(encoding="ascii")
     assert tuple(map(json.loads, re.findall(r"^// Class \d: (.*)$", text, re.MULTILINE))) == NASTY_NAMES
     assert "translate_off" not in text
@@ -72,13 +75,16 @@ def test_names_stay_text(exported, tmp_path):
 def test_another_process_writes_the_same_bytes_and_no_path(exported, tmp_path):
     model, _, paths = exported
     model.save(tmp_path / "model")
-    script = "import clausewright.hdl as h, clausewright as c; h.write_verilog(c.Composite.load('model'), '.')"
-    environment = {**os.environ, "PYTHONHASHSEED": "7"}
+    script = (
+        "import clausewright.hdl as h, clausewright as c, support.hardware;"  # which registers the host view
+        "h.write_verilog(c.Composite.load('model'), '.')"
+    )
+    environment = {**os.environ, "PYTHONHASHSEED": "7", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     for path in paths:
         assert (tmp_path / path.name).read_bytes() == path.read_bytes()
-        assert not re.search(r"\w/\w|\.py", path.read_text())
+        assert not re.search(r"\w/\w|\.py", path.read_text("utf-8"))
 
 
 @pytest.mark.parametrize("standard", ["-g2005", "-g2012"])
@@ -86,7 +92,7 @@ def test_a_users_own_bench_gets_the_class_sums(standard, tmp_path):
     need("icarus")
     model, images = small_case(8)
     model = replace(model, specialists=model.specialists[:2])
-    verilog, _ = write_verilog(model, tmp_path)
+    verilog = write_verilog(model, tmp_path)[0]
     pixels = images.reshape(-1, 3)
     (tmp_path / "pixels.hex").write_text("\n".join(pixel[::-1].tobytes().hex() for pixel in pixels))
     (tmp_path / "plain.v").write_text(
@@ -102,15 +108,31 @@ def test_a_users_own_bench_gets_the_class_sums(standard, tmp_path):
 def test_specialists_share_a_view_and_its_line_buffers_are_memories(tmp_path):
     rng, shape, view = np.random.default_rng(0), (16, 20, 1), make_view("adaptive-mean", block=5)
     specialists = [random_specialist(rng, view, shape, (side, side), name=str(side)) for side in (3, 4)]
-    text = write_verilog(composite_of(shape, *specialists), tmp_path)[0].read_text()
-    assert set(re.findall(r"^module \\clausewright_core\.(view\d+) ", text, re.MULTILINE)) == {"view0"}
-    memories = {name: int(last) + 1 for name, last in re.findall(r"reg \[\d+:0\] (\w+) \[(\d+):0\];", text)}
-    assert (memories["start"], memories["kept"], memories["lines"]) == (20, 20, 16)
+
+    def memories_of_the_views(*chosen):
+        text = write_verilog(composite_of(shape, *chosen), tmp_path, images=1)[0].read_text()
+        views = re.search(r"^module \S+_views .*?^endmodule", text, re.MULTILINE | re.DOTALL)[0]
+        return re.findall(r"reg \[\d+:0\] \S+ +\[\d+:0\];", views)
+
+    assert memories_of_the_views(*specialists) == memories_of_the_views(specialists[1]) != []
+
+
+def test_a_host_view_that_is_not_installed_leaves_only_the_bench_out(exported, tmp_path, monkeypatch):
+    model, folder, paths = exported
+    model.save(tmp_path / "model")
+    design = shutil.copytree(folder, tmp_path / "design")
+    monkeypatch.delitem(registry._host_functions, "resampled")
+    assert "no bench, because its vectors need views" in run("export", tmp_path / "model", "-o", design).stdout
+    assert (design / paths[0].name).read_bytes() == paths[0].read_bytes()
+    assert sorted(path.suffix for path in design.iterdir()) == [".json", ".md", ".v", ".v"]
+    assert (
+        "no view called 'resampled'" in run("export", tmp_path / "model", "-o", design, "--images", 2, status=1).stderr
+    )
 
 
 def test_a_failed_export_leaves_the_earlier_one(exported, monkeypatch):
     model, folder, paths = exported
-    before = [path.read_bytes() for path in paths]
+    before = [path.read_bytes() for path in sorted(paths)]
 
     def full_disk(content):
         raise OSError("no space left")
@@ -118,4 +140,4 @@ def test_a_failed_export_leaves_the_earlier_one(exported, monkeypatch):
     monkeypatch.setattr("clausewright.hdl.design.readable_json", full_disk)
     with pytest.raises(OSError, match="no space"):
         write_verilog(replace(model, bias=(7, 8, 9)), folder)
-    assert [path.read_bytes() for path in sorted(folder.iterdir(), reverse=True)] == before
+    assert [path.read_bytes() for path in sorted(folder.iterdir())] == before

@@ -23,23 +23,25 @@ DARK = np.zeros((2, 3, 3), np.uint8)
 WRAPPER = """
 module clausewright_core(input clk, rst, pixels__valid, results__ready, input [7:0] pixels__payload,
                          output pixels__ready, results__valid, output [6:0] results__payload);
-  wire valid;
+  wire valid, ready;
   wire [6:0] payload;
   reg [7:0] given = 0, cycle = 0;
-  always @(posedge clk) given <= given + (results__valid && results__ready);
-  always @(posedge clk) cycle <= cycle + 1;
+  always @(posedge clk) given <= rst ? 0 : given + (results__valid && results__ready);
+  always @(posedge clk) cycle <= rst ? 0 : cycle + 1;
   reg first = 1;
   always @(posedge clk) first <= 0;
+  assign pixels__ready = {ready};
   assign results__valid = {valid};
   assign results__payload = {payload};
   inner core(.clk(clk), .rst({reset}), .pixels__payload(pixels__payload), .pixels__valid({offered}),
-             .pixels__ready(pixels__ready), .results__payload(payload), .results__valid(valid),
+             .pixels__ready(ready), .results__payload(payload), .results__valid(valid),
              .results__ready({taken}));
 endmodule
 """
 SOUND = {
     "valid": "valid",
     "payload": "payload",
+    "ready": "ready",
     "reset": "rst",
     "offered": "pixels__valid",
     "taken": "results__ready",
@@ -92,7 +94,7 @@ def test_a_design_from_an_altered_model(altered, design):
     ("pattern", "replacement"),
     [
         (r"2'h3:(\s+matches0)", r"2'h1:\1"),
-        (r"(weights\[0\] = \d+'h)(\w+)", lambda m: f"{m[1]}{int(m[2], 16) ^ 32:x}"),
+        (r"(weights\[0\] = \d+'h)(\w+)", lambda m: f"{m[1]}{int(m[2], 16) ^ 2:x}"),
     ],
     ids=["include bit", "weight"],
 )
@@ -132,8 +134,14 @@ def test_a_design_that_breaks_the_rules_of_its_streams(faults, message, design):
 
 
 def test_a_design_that_takes_pixels_during_gaps(design):
-    wrap(design, offered="pixels__valid || cycle < 30 && given == 0 && cycle > 20")
+    wrap(design, offered="pixels__valid || cycle < 20 && given == 0 && cycle > 5")
     assert check(design).mismatches > 0
+
+
+def test_the_clocks_an_image_are_measured_and_not_taken_on_trust(design):
+    wrap(design, offered="pixels__valid && cycle[0]", ready="ready && cycle[0]")
+    result = check(design)
+    assert (result.mismatches, result.predicted_cycles_per_image, result.cycles_per_image) == (0, 9, 18)
 
 
 def test_right_sums_with_a_wrong_class(design):

@@ -1,0 +1,71 @@
+"""`verify` on the gates that Yosys makes."""
+
+import json
+
+import pytest
+
+from clausewright import ClausewrightError
+from clausewright.hdl import write_verilog
+from clausewright.hdl.boards.synthesis import synthesis_commands
+from clausewright.hdl.cost import ECP5_25F
+from clausewright.hdl.verilog import MODULE
+from clausewright.hdl.watchdog import Watchdog
+from clausewright.sim import netlist, verify
+from support.exports import streaming_case
+from support.hardware import need
+
+MODEL, IMAGES = streaming_case(3)
+
+
+@pytest.mark.parametrize(
+    ("board", "chip", "cells"),
+    [
+        ("icebreaker", "iCE40 UP5K", {"SB_LUT4", "SB_CARRY", "SB_RAM40_4K", "SB_SPRAM256KA"}),
+        ("ulx3s-25f", "ECP5 25F", {"LUT4", "CCU2C", "TRELLIS_FF"}),
+    ],
+)
+def test_an_engines_netlist_has_the_chips_cells_and_the_models_sums(board, chip, cells, monkeypatch):
+    synthesis, boxes, used = netlist._synthesis, netlist._boxes, set()
+
+    def note_cells(statistics):
+        used.update(json.loads(statistics.with_name("used.json").read_text())["design"]["num_cells_by_type"])
+        return boxes(statistics)
+
+    monkeypatch.setattr(netlist, "_synthesis", lambda chip: [*synthesis(chip), "tee -q -o used.json stat -json"])
+    monkeypatch.setattr(netlist, "_boxes", note_cells)
+    result = verify(MODEL, IMAGES, core="engine", board=board, netlist=True, simulator=need("icarus"))
+    assert result.passed and result.clauses_toggled and result.netlist == chip and cells <= used
+    assert result.cycles_per_image == result.predicted_cycles_per_image
+
+
+def test_it_fails_on_verilog_that_simulates_well_and_synthesises_badly(tmp_path):
+    verilog = write_verilog(MODEL, tmp_path, images=1)[0]
+    fault = f"""
+        module {MODULE}(input clk, rst, pixels__valid, results__ready, input [7:0] pixels__payload,
+                        output pixels__ready, results__valid, output [31:0] results__payload);
+          `ifdef SYNTHESIS
+            wire [7:0] pixel = ~pixels__payload;
+          `else
+            wire [7:0] pixel = pixels__payload;
+          `endif
+          inner core(.clk(clk), .rst(rst), .pixels__payload(pixel), .pixels__valid(pixels__valid),
+                     .pixels__ready(pixels__ready), .results__payload(results__payload),
+                     .results__valid(results__valid), .results__ready(results__ready));
+        endmodule
+        module inner("""
+    verilog.write_text(verilog.read_text().replace(f"module {MODULE}(", fault))
+    source, gates = (verify(MODEL, IMAGES, design=tmp_path, netlist=n, simulator=need("icarus")) for n in (False, True))
+    assert (source.mismatches, source.netlist) == (0, None)
+    assert gates.mismatches > 0 and gates.netlist == "iCE40 UP5K"
+
+
+def test_a_cell_that_has_no_model_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "ram.v").write_text(
+        f"""module {MODULE}(input clk, input [9:0] place, input [7:0] in, output reg [7:0] out);
+              (* no_rw_check *) reg [7:0] words [0:1023];
+              always @(posedge clk) begin words[place] <= in; out <= words[~place]; end
+            endmodule"""
+    )
+    monkeypatch.setattr(netlist, "_synthesis", lambda chip: synthesis_commands(chip, MODULE))
+    with pytest.raises(ClausewrightError, match=r"no model of the ECP5 25F's cell .*DP16KD"):
+        netlist.write_netlist("ram.v", ECP5_25F, tmp_path, Watchdog(None))
