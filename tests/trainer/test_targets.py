@@ -61,6 +61,12 @@ def test_it_fills_the_room_with_the_views_that_earn_their_place():
     assert evaluate(result.model, small_digits().test).accuracy >= 0.8
 
 
+def test_a_cheap_view_wins_over_a_better_one_that_leaves_little_room():
+    target, _ = priced(80, views={"blind": 100, "thermometer": 68})
+    result = compress(pool(), small_digits(), target=target, **SETTINGS)
+    assert reasons(result) == {"blind": NO_ROOM, "thermometer": NO_ROOM}
+
+
 def test_dropped_planes_stay_unused_in_a_view_that_is_declared_as_before():
     target, cost = priced(150, views={"blind": 200, "adaptive-mean": 200}, plane=20)
     result = compress(pool(), small_digits(), target=target, **SETTINGS | {"rounds": 4})

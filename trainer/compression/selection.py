@@ -17,7 +17,7 @@ from .target import ROUGHLY, Gauge
 from .trials import Trials
 
 _TRIAL_CLAUSES = 800
-_SHORTLIST = 3
+_SHORTLIST = 4
 _RUNGS = 2
 _WORTHWHILE = 1.25  # fewer planes are tried only if so many times the clauses then fit
 _GREATEST_PRICE = 3  # no specialist is tried that would divide the clauses by more
@@ -59,7 +59,8 @@ class Selector:
         self._banks, self._gauge, self._most = banks, gauge, most
         self._channels, self._fewest = gauge.model.image_shape[2], min(most, gauge.model.classes)
         self._present = [number for number, bank in enumerate(banks) if len(bank)]
-        for self._redeclared in (False, True):
+        for redeclared in (False, True):
+            self._redeclared = redeclared
             alone = ({number: cheapest_planes(banks[number], self._channels)} for number in self._present)
             if any(self._size(planes, self._fewest, self._fewest) for planes in alone):
                 return
@@ -78,28 +79,38 @@ class Selector:
         ladders = {
             number: plane_ladder(trials.pool.banks[number], worths[number], self._channels) for number in self._present
         }
-        waiting = sorted(self._present, key=lambda number: -worths[number].sum())
-        best, least, scale, reasons = _Candidate({}, 0), np.inf, 0.0, dict[int, str]()
-        while waiting:
-            shortlist = {number: list(self._with(best, number, ladders[number])) for number in waiting[:_SHORTLIST]}
-            sizes = [candidate.size for candidates in shortlist.values() for candidate in candidates]
-            # Large models are compared in miniature, all at one scale.
-            scale = scale or (min(1, _TRIAL_CLAUSES / max(sizes)) if sizes else 0)
-            gains, free = [], best.size / ROUGHLY
-            for number, candidates in shortlist.items():
-                tried = [(trials.loss(each.planes, max(1, round(each.size * scale))), each) for each in candidates]
-                # A trial is too small to show the worth of every view, so one that displaces nothing is welcome.
-                if own := [(loss, number, each) for loss, each in tried if loss < least or each.size >= free]:
-                    gains += own
-                else:
-                    reasons[number] = OUTWEIGHED if candidates else NO_ROOM
-                    waiting.remove(number)
-            if gains:
-                least, number, best = min(gains, key=lambda gain: gain[0])
-                waiting.remove(number)
-                console.say(f"With {self._banks[number].name}, about {best.size * self._gauge.copies:,} clauses fit.")
+        best, reasons = self._search(trials, ladders, console)
         require(best.planes, f"too little of this model fits {self._gauge.target.name}; ask for less")
         return self._selection(best, reasons)
+
+    def _search(
+        self, trials: Trials, ladders: dict[int, list[Planes]], console: Console
+    ) -> tuple[_Candidate, dict[int, str]]:
+        """It also gives the reason for each bank that is left out."""
+        waiting, best, least, scale, reasons = list(ladders), _Candidate({}, 0), np.inf, 1.0, dict[int, str]()
+        while waiting:
+            # Each is tried alone at first, as a view of little worth may be cheap enough to win.
+            first = not best.planes
+            listed = waiting[:] if first else waiting[:_SHORTLIST]
+            options = {number: list(self._with(best, number, ladders[number])) for number in listed}
+            if first:  # large models are compared in miniature, all at one scale
+                scale = _TRIAL_CLAUSES / max([_TRIAL_CLAUSES, *(each.size for own in options.values() for each in own)])
+            gains: dict[int, tuple[float, _Candidate]] = {}
+            for number, candidates in options.items():
+                for each in candidates:
+                    loss = trials.loss(each.planes, max(1, round(each.size * scale)))
+                    # A trial is too small to show the worth of every view, so a whole one at no price is welcome.
+                    free = each.planes[number] == ladders[number][0] and each.size * ROUGHLY >= best.size
+                    if (loss < least or free) and (number not in gains or loss < gains[number][0]):
+                        gains[number] = loss, each
+                if number not in gains:
+                    reasons[number] = OUTWEIGHED if candidates else NO_ROOM
+            waiting = sorted(gains, key=lambda number: gains[number][0]) + waiting[len(listed) :]
+            if gains:
+                number = waiting.pop(0)
+                least, best = gains[number]
+                console.say(f"With {self._banks[number].name}, about {best.size * self._gauge.copies:,} clauses fit.")
+        return best, reasons
 
     def _with(self, present: _Candidate, number: int, ladder: list[Planes]) -> Iterator[_Candidate]:
         """`present` and one more bank: with the most planes that leave room for clauses, and with fewer."""
