@@ -150,7 +150,7 @@ def export(console: Console, model_path: Path, target: str, output: Path, **opti
 @click.option("--design", type=PATH, help="Check the Verilog in this exported folder, and not a fresh export.")
 @click.option("--port", help="Check a real board on this serial port, and not a simulation.")
 @click.option("--baud", type=int, help="With --port: the rate that the board was built for.")
-@click.option("--timeout", type=float, help="A limit in seconds. A simulator that stalls is stopped without one.")
+@click.option("--timeout", type=float, help="A limit in seconds on the run; with --port, on each reply.")
 def verify(console: Console, model_path: Path, data: Path, images: int, **options: Any) -> Report:
     """Check the hardware's class sums against Python's.
 

@@ -30,6 +30,7 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
         # A model picks a LUT's output from its table. With the table folded in, it is far quicker to simulate.
         "opt_expr -keepdc; simplemap t:$mux; opt_expr -keepdc -mux_bool; opt_merge -keepdc; opt_expr -keepdc",
         f"hierarchy -top {MODULE} -purge_lib; splitnets; opt_clean -purge; rename -hide; opt_clean",
+        "setundef -zero t:$memwr*",  # a masked bit is never written, but Verilator fails on its address of X
         f"tee -q -o {_CELLS_FILE} stat -json {MODULE}",
         f"write_verilog -noattr {NETLIST_FILE}",
     ]

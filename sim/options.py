@@ -22,7 +22,7 @@ class Options(CoreOptions):
     """The serial port of a real board, which then takes the simulator's place."""
     baud: int | None = None
     timeout: float | None = None
-    """A limit in seconds on the whole run. Without one, a simulator is stopped once it makes no progress."""
+    """Seconds for the whole run, or for each of a board's replies. Without it, a simulator that stalls is stopped."""
 
     def __post_init__(self) -> None:
         require(self.baud is None or self.port is not None, f"baud is {self.baud}, but there is no port; name it too")

@@ -59,7 +59,8 @@ For the core alone, from Clausewright's cost model; synthesis has the last word.
 
 _LOADING = """
 After every reset, send the model as one frame. No pixel is taken until `loaded` is high; `model_id` (32 bits) then
-identifies the model. `verdict` (3 bits) says what became of the last one sent: {verdicts}.
+identifies the model. `verdict` (3 bits) says what became of the last one sent:
+{verdicts}.
 """
 
 

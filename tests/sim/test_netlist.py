@@ -12,7 +12,7 @@ from clausewright.hdl.verilog import MODULE
 from clausewright.hdl.watchdog import Watchdog
 from clausewright.sim import netlist, verify
 from support.exports import streaming_case
-from support.hardware import need
+from support.hardware import need, small_case
 
 MODEL, IMAGES = streaming_case(3)
 
@@ -36,6 +36,11 @@ def test_an_engines_netlist_has_the_chips_cells_and_the_models_sums(board, chip,
     result = verify(MODEL, IMAGES, core="engine", board=board, netlist=True, simulator=need("icarus"))
     assert result.passed and result.clauses_toggled and result.netlist == chip and cells <= used
     assert result.cycles_per_image == result.predicted_cycles_per_image
+
+
+def test_verilator_runs_block_rams_of_which_some_bits_are_never_written():
+    result = verify(*small_case(), netlist=True, simulator=need("verilator"))
+    assert result.passed and result.netlist == "iCE40 UP5K"
 
 
 def test_it_fails_on_verilog_that_simulates_well_and_synthesises_badly(tmp_path):
