@@ -55,13 +55,16 @@ CALIBRATION = [
     Case("adaptive-mean", (20, 20, 1), 5, 30, 12, 20, 6),
     Case("texture", (16, 24, 1), 2, 60, 4, 3, 3, width=2),
     Case("gradients", (32, 32, 3), 4, 100, 8, 10, 4),
+    Case("gradients", (16, 16, 1), 4, 300, 7, 10, 4),
+    Case("thermometer", (16, 16, 3), 2, 260, 9, 3, 3),
 ]
 HELD_OUT = [
     Case("adaptive-gaussian", (24, 24, 1), 6, 80, 10, 5, 5),
     Case("colour", (32, 32, 3), 3, 60, 7, 10, 4),
     Case("contrast threshold", (18, 12, 3), 3, 50, 5, 7, 3),
     Case("lines", (28, 28, 1), 3, 64, 8, 10, 4, width=4),
-    Case("thermometer", (28, 28, 1), 6, 400, 11, 10, 4),
+    Case("thermometer", (28, 28, 1), 6, 250, 11, 10, 4),
+    Case("thermometer", (20, 20, 3), 3, 400, 6, 10, 4, width=2),
     Case("contrast", (24, 20, 3), 3, 300, 6, 6, 4, width=32, core="engine"),
     Case("adaptive-mean lines", (28, 28, 1), 4, 500, 9, 20, 8, width=64, core="engine"),
 ]

@@ -19,7 +19,7 @@ from .wired.front import check_width, widths
 CoreShape = Wired | Engine
 CORES = ("wired", "engine")
 
-_USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.5}  # of a chip's LUTs: a fuller one does not route, or misses timing
+_USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
 _SPRAWLING_LUTS, _SPRAWLING_MHZ = 24_000, 50.0  # in a larger design, some signal has to cross the chip
 _WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
 

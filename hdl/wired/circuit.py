@@ -27,7 +27,6 @@ class Kind(Enum):
     GREATEST = auto()
     CHOICE = auto()  # b if a, else c
     COMPARISON = auto()  # (a ≥ constants[0]) == constants[1]
-    BETWEEN = auto()  # a and not b
     COLUMNS = auto()  # whether the tick's place in its row is one of the constants
     ROWS = auto()  # whether the tick constants[0] earlier was in one of the rows constants[1:]
 

@@ -2,39 +2,39 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain
 
 from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..pipeline import concatenate, runs
-from .clause_tree import Branch, Grove
-from .datapath import WORD_BITS
-from .pacer import Pacer
+from ..pipeline import concatenate, runs, wire
+from .circuit import Tap
+from .clause_tree import Branch, Planter
+from .datapath import WORD_BITS, Datapath
+from .window import Window
 
 
-class ClauseMatcher(wiring.Component):
-    """Which clauses match the window that is on `words`: `matches[k]` is for tree k. It has no register."""
+class Matcher(wiring.Component):
+    """Which terms hold of the bits on `words`: `matches[k]` is for tree k. It has no register."""
 
-    def __init__(self, window_bits: int, grove: Grove) -> None:
-        self._grove = grove
-        words = {f"word{k}": In(len(run)) for k, run in enumerate(runs(range(window_bits), WORD_BITS))}
-        matches = {f"matches{k}": Out(len(members)) for k, members in enumerate(grove.members)}
+    def __init__(self, bits: int, trees: Sequence[tuple[Branch, int]]) -> None:
+        self._trees = trees
+        words = {f"word{k}": In(len(run)) for k, run in enumerate(runs(range(bits), WORD_BITS))}
+        matches = {f"matches{k}": Out(size) for k, (_, size) in enumerate(trees)}
         super().__init__(words | matches)
         self.words, self.matches = ([getattr(self, name) for name in ports] for ports in (words, matches))
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Amaranth copies a slice in each of its passes, but not a signal. These leave no trace in Verilog.
-        bits = {bit: Signal(name="") for bit in self._grove.bits}
-        for bit, signal in bits.items():
-            m.d.comb += signal.eq(self.words[bit // WORD_BITS][bit % WORD_BITS])
-        for tree, matches in zip(self._grove.trees, self.matches, strict=True):
+        bits = [wire(m, "", bit) for word in self.words for bit in word]
+        for (tree, _), matches in zip(self._trees, self.matches, strict=True):
             _build(m, tree, bits, matches)
         return m
 
 
-def _build(m: Module, branch: Branch, bits: dict[int, Value], matches: Signal) -> None:
+def _build(m: Module, branch: Branch, bits: Sequence[Value], matches: Signal) -> None:
     with ExitStack() as guarded:
         if branch.literals:
             guarded.enter_context(m.Switch(concatenate([bits[code >> 1] for code in branch.literals])))
@@ -45,21 +45,43 @@ def _build(m: Module, branch: Branch, bits: dict[int, Value], matches: Signal) -
             _build(m, inner, bits, matches)
 
 
-def build_bank(m: Module, name: str, grove: Grove, windows: Sequence[Sequence[Value]], pacer: Pacer) -> list[Value]:
-    """A flag for each clause: it has matched one of `windows`, which come in words, since the last handover."""
-    matchers = [ClauseMatcher(sum(map(len, window)), grove) for window in windows]
-    for lane, (matcher, window) in enumerate(zip(matchers, windows, strict=True)):
-        m.submodules[f"{name}_lane{lane}"] = matcher
-        for word, bits in zip(matcher.words, window, strict=True):
-            # Without an operator between them, Amaranth would split the word into a port for each bit.
-            m.d.comb += word.eq(bits | 0)
-    flags: dict[int, Value] = {}
-    for tree, members in enumerate(grove.members):
-        fired = Signal(len(members), name=f"{name}_fired{tree}", reset_less=True)
-        news = Mux(pacer.handover, 0, fired)
-        for matcher in matchers:
-            news |= matcher.matches[tree]
-        with m.If(pacer.tick):
+def build_bank(m: Module, window: Window, taps: list[Tap], datapath: Datapath, guards: Sequence[int]) -> list[Value]:
+    """A flag for each clause: it has matched some patch of the image so far."""
+    lanes = [window.chains(lane) for lane in range(len(window.stages))]
+    planter = Planter(chain.from_iterable(chain.from_iterable(lanes)), guards)
+    groups = planter.groups([terms[0] if terms else set() for terms in lanes[0]])
+    # For each group and lane, a tree for each stage, from the first. Shorter chains start with terms that always hold.
+    trees = [
+        [
+            [
+                planter.tree({k: terms[stage] if stage < len(terms) else set() for k, terms in enumerate(own) if terms})
+                for stage in reversed(range(max(map(len, own))))
+            ]
+            for own in ([chains[clause] for clause in group] for chains in lanes)
+        ]
+        for group in groups
+    ]
+    sized = [(tree, len(group)) for group, own in zip(groups, trees, strict=True) for tree in chain(*own)]
+    *bits, row, beat, first_row, first_beat = taps
+    m.submodules.matcher = matcher = Matcher(len(bits), sized)
+    for word, run in zip(matcher.words, runs(bits, WORD_BITS), strict=True):
+        # Without an operator between them, Amaranth would split the word into a port for each bit.
+        m.d.comb += word.eq(datapath.gather(run) | 0)
+    counts = wire(m, "counts", datapath.tick & datapath.gather([row, beat]).all())
+    fresh = wire(m, "fresh", datapath.gather([first_row, first_beat]).all())
+
+    matches, flags = iter(matcher.matches), dict[int, Value]()
+    with m.If(counts):
+        for group, own in zip(groups, trees, strict=True):
+            fired = Signal(len(group), name="fired", reset_less=True)
+            news = Mux(fresh, 0, fired)
+            for stages in filter(None, own):
+                so_far = next(matches)
+                for _ in stages[1:]:
+                    kept = Signal(len(group), name="kept", init=(1 << len(group)) - 1, reset_less=True)
+                    m.d.sync += kept.eq(so_far)
+                    so_far = kept & next(matches)
+                news |= so_far
             m.d.sync += fired.eq(news)
-        flags.update(zip(members, fired, strict=True))
+            flags.update(zip(group, fired, strict=True))
     return [flags[clause] for clause in range(len(flags))]

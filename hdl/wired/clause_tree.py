@@ -5,7 +5,7 @@ and so looks at a few literals of each clause, not at all of them.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, groupby, takewhile
 from typing import NamedTuple
 
@@ -26,15 +26,6 @@ class Branch(NamedTuple):
     branches: Sequence["Branch"]
 
 
-class Grove(NamedTuple):
-    """Clause j of `trees[k]` is clause `members[k][j]` of the whole."""
-
-    trees: list[Branch]
-    members: list[Sequence[int]]
-    bits: list[int]
-    """The bits of the window that some clause looks at."""
-
-
 def guard_sizes(model_clauses: int) -> tuple[int, ...]:
     """The literals in each test that a clause must pass before the rest of it is looked at.
 
@@ -43,15 +34,25 @@ def guard_sizes(model_clauses: int) -> tuple[int, ...]:
     return (1, 2, 4) if model_clauses <= _FINELY_GUARDED_CLAUSES else (3,)
 
 
-def plant(conditions: Sequence[set[int]], guards: Sequence[int]) -> Grove:
-    """The trees for clauses whose literals are codes of the form 2 · bit + negated."""
-    counts = Counter(chain.from_iterable(conditions))
-    rank = {code: place for place, code in enumerate(sorted(counts, key=lambda code: (-counts[code], code)))}
-    # With the commonest literals first, clauses that have much in common start alike and sort together.
-    paths = [tuple(sorted(codes, key=rank.__getitem__)) for codes in conditions]
-    members = runs(sorted(range(len(paths)), key=paths.__getitem__), _TREE_CLAUSES)
-    trees = [_tree([(j, paths[clause]) for j, clause in enumerate(run)], guards, 0) for run in members]
-    return Grove(trees, members, sorted({code >> 1 for code in counts}))
+class Planter:
+    """Makes trees of some of `terms`, which are sets of codes of the form 2 · bit + negated."""
+
+    def __init__(self, terms: Iterable[set[int]], guards: Sequence[int]) -> None:
+        counts, self._guards = Counter(chain.from_iterable(terms)), guards
+        self._rank = {code: place for place, code in enumerate(sorted(counts, key=lambda code: (-counts[code], code)))}
+
+    def groups(self, terms: Sequence[set[int]]) -> list[Sequence[int]]:
+        """Their numbers, in runs that each make a good tree."""
+        paths = list(map(self._path, terms))
+        return runs(sorted(range(len(paths)), key=paths.__getitem__), _TREE_CLAUSES)
+
+    def tree(self, terms: dict[int, set[int]]) -> Branch:
+        paths = sorted(((clause, self._path(term)) for clause, term in terms.items()), key=lambda pair: pair[1])
+        return _tree(paths, self._guards, 0)
+
+    def _path(self, term: set[int]) -> Literals:
+        """With the commonest literals first, terms that have much in common start alike and sort together."""
+        return tuple(sorted(term, key=self._rank.__getitem__))
 
 
 def _tree(paths: Sequence[tuple[int, Literals]], guards: Sequence[int], depth: int) -> Branch:

@@ -6,12 +6,12 @@ from amaranth.lib import wiring
 
 from clausewright import Composite
 
-from ..pipeline import concatenate, runs, wire
+from ..pipeline import concatenate, wire
 from ..ports import RESULTS
 from ..winner import Winner
 from .clause_bank import build_bank
-from .clause_tree import guard_sizes, plant
-from .datapath import WORD_BITS, Datapath
+from .clause_tree import guard_sizes
+from .datapath import Datapath
 from .pacer import Pacer
 from .plan import WiredPlan
 from .voter import Voter
@@ -50,8 +50,8 @@ class WiredCore(wiring.Component):
             m.submodules[f"{front.source.name}_views"] = views = Module()
             datapath = Datapath(views, front, pacer)
             for index, window in front.windows.items():
-                windows = [list(map(datapath.gather, runs(taps, WORD_BITS))) for taps in front.taps[index]]
-                banks[index] = build_bank(m, f"clauses{index}", plant(window.conditions(), guards), windows, pacer)
+                m.submodules[f"clauses{index}"] = bank = Module()
+                banks[index] = build_bank(bank, window, front.taps[index], datapath, guards)
 
         flags = [*(flag for index in sorted(banks) for flag in banks[index]), Const(0, 1)]  # the last is for `EMPTY`
         for word, ring in zip(voter.flags, plan.schedule.rings.T.tolist(), strict=True):

@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import numpy as np
-
 from clausewright import Composite
 from clausewright.export.words import signed_width
 
@@ -12,6 +10,7 @@ from .circuit import Kind, Node
 from .plan import WiredPlan
 from .schedule import voting_clauses
 
+_BOX_SIDES = 3  # of the four, about so many need a test
 # LUTs for each part that `parts` counts, on an iCE40 and on an ECP5. `benchmarks/cost_model.py` fits and checks them.
 _LUTS = {
     "core": (90, 90),
@@ -22,8 +21,9 @@ _LUTS = {
     "flags": (1.83, 0.71),
     "delay bits": (0.96, 0.38),
     "memory address bits": (2.43, 2.02),
-    "clause gates": (1.11, 1.24),
-    "clauses": (0.72, 0.54),
+    "clause inputs": (0.35, 0.35),
+    "stages": (0.5, 0.3),
+    "clauses": (1.5, 1.5),
     "vote bits": (3.01, 2.4),
     "sum bits": (10.46, 5.61),
 }
@@ -67,10 +67,10 @@ def parts(plan: WiredPlan) -> Counter[str]:
             counts.update(_node_parts(node, [nodes[tap.node].bits for tap in node.operands]))
         counts["delay bits"] += sum(each.bits * each.registers for each in front.delays.segments)
         for window in front.windows.values():
-            # A LUT takes four signals and gives one. Besides its literals, a clause has its box, itself and a clear.
-            inputs = (window.lengths + 2) * window.lanes + 2
-            counts["clause gates"] += int(np.ceil((inputs - 1) / 3).sum())
-            counts["clauses"] += len(inputs)
+            lanes, clauses = window.stages.shape
+            counts["clause inputs"] += lanes * int(window.lengths.sum() + _BOX_SIDES * clauses)
+            counts["stages"] += int(window.stages.sum()) - lanes * clauses
+            counts["clauses"] += clauses
     return counts
 
 
@@ -91,7 +91,7 @@ def _node_parts(node: Node, operands: list[int]) -> dict[str, int]:
             return negation | {"comparator bits": operands[0] * (level != 0)}
         case Kind.LEAST | Kind.GREATEST:
             return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), max(operands))
-        case Kind.CHOICE | Kind.BETWEEN:
+        case Kind.CHOICE:
             return {"multiplexer bits": node.bits}
         case Kind.COMPARISON:
             return {"comparator bits": operands[0]}

@@ -21,7 +21,7 @@ class Datapath:
     """Adds a front's registers and memories to `m`. Nothing is reset: flags say when a value counts."""
 
     def __init__(self, m: Module, front: Front, pacer: Pacer) -> None:
-        delays, self._nodes = front.delays, front.delays.nodes
+        delays, self._nodes, self.tick = front.delays, front.delays.nodes, pacer.tick
         self._places: dict[Tap, tuple[Value, int]] = {}
         heads = {
             number: Signal(node.bits, name=f"{node.kind.name.lower()}{number}", reset_less=True)
@@ -113,8 +113,6 @@ def _value(node: Node, operands: list[Value], front: Front, pacer: Pacer) -> Val
             return Mux(flag, chosen, otherwise)
         case Kind.COMPARISON, [value], [level, above]:
             return _reaches(value, level) if above else ~_reaches(value, level)
-        case Kind.BETWEEN, [past_start, past_stop], []:
-            return past_start & ~past_stop
         case Kind.COLUMNS, [], places:
             return _among(pacer.place, set(places))
         case Kind.ROWS, [], [time, *lines]:

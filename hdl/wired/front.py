@@ -18,7 +18,7 @@ from .limits import check_window
 from .maps import MapBuilder, input_lanes
 from .raster import Lanes, Raster
 from .schedule import voting_clauses
-from .window import EARLIEST_TIME, Window
+from .window import Window
 
 _SPARE_BEATS = 4  # the queue's flags are registers, so it must not be just full when it starts an image
 
@@ -41,15 +41,15 @@ class Front:
         done = max([0, *(window.last_tick + window.time + 1 for window in self.windows.values())])
         self.line_ticks = Raster(source).line_ticks
         # A tiny image gets idle lines, so that no more than two frames are ever in the datapath.
-        self.lines = max(source.shape[0], max(done // 2, EARLIEST_TIME) // self.line_ticks + 1)
+        self.lines = max(source.shape[0], max(done // 2, 1) // self.line_ticks + 1)
         self.period = self.lines * self.line_ticks
-        self.handover = max(EARLIEST_TIME, done - self.period)
+        self.handover = max(1, done - self.period)
         # A quick view waits, or its first patches would count for the image before.
         self.taps = {
             index: window.taps(circuit, max(window.time, self.handover - window.first_tick))
             for index, window in self.windows.items()
         }
-        self.delays = Delays(circuit, [tap for lanes in self.taps.values() for taps in lanes for tap in taps])
+        self.delays = Delays(circuit, [tap for taps in self.taps.values() for tap in taps])
 
     @property
     def head_start(self) -> int:

@@ -25,7 +25,6 @@ class Pacer(wiring.Component):
                 "tick": Out(1),
                 "line": Out(range(front.lines)),
                 "place": Out(range(front.line_ticks)),
-                "handover": Out(1),
                 "asking": Out(1),
                 "granted": In(1),
             }
@@ -40,7 +39,7 @@ class Pacer(wiring.Component):
         starting, real, feeding, owing, at_handover = Signal(init=1), Signal(), Signal(), Signal(), Signal()
         m.d.comb += go.eq(Mux(starting, enough_queued | owing, Mux(feeding, any_queued, 1)) & ~self._held())
         m.d.comb += pop.eq(Mux(starting, enough_queued, feeding & any_queued & ~self._held()))
-        m.d.sync += [self.tick.eq(go), self.handover.eq(at_handover)]
+        m.d.sync += self.tick.eq(go)
 
         last_tick, last_beat = (self._at(m, tick - 1) for tick in (front.period, front.source.beats))
         before_handover = self._at(m, front.handover - 1)

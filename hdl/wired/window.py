@@ -8,78 +8,131 @@ from clausewright import Clauses
 from clausewright.arrays import Integers
 from clausewright.clauses import decode_literals
 
-from .circuit import BIT, Circuit, Kind, Tap, Wire
+from .circuit import Circuit, Tap
 from .raster import Lanes, Raster
 
-EARLIEST_TIME = 2  # after a pause, the flags of a box need so many ticks to follow the counter
+EARLIEST_TIME = 1  # after a pause, flags need a tick to follow the counter
+STAGED_CLAUSES, MOST_STAGES = 256, 5
+
+Term = set[int]
+"""Bits that must all hold, as codes of the form 2 · tap + negated."""
 
 
 class Window:
-    """The bits that the `chosen` clauses use of each patch, and a flag for each of their boxes' rows and columns.
+    """The bits of a view that the `chosen` clauses use, and the flags of their boxes. No other bit is built.
 
-    A patch is due with its bottom right corner. Planes and taps that no clause uses are never built.
+    A few clauses look at a whole patch at once. Many would need more wires than a chip has, so they are *staged*:
+    each tests a patch's columns as they go by, and keeps a bit between them. All then read the same few bits.
     """
 
     def __init__(self, clauses: Clauses, chosen: Integers, raster: Raster, plane: Callable[[int], Lanes]) -> None:
-        self._clauses, self._chosen, self._raster = clauses, chosen, raster
-        geometry = clauses.geometry
-        self._top, self._left = int(geometry.window_height) - 1, int(geometry.window_width) - 1
-        used = np.repeat(np.isin(np.arange(len(clauses)), chosen), clauses.lengths)
-        self._features = np.unique(clauses.literals[used].astype(np.int64) >> 1)
-        rows, columns, planes, _ = (each.tolist() for each in decode_literals(geometry, 2 * self._features))
-        built = {number: plane(number) for number in sorted(set(planes))}
+        self._raster, geometry, lanes = raster, clauses.geometry, raster.lanes
+        self._top = int(geometry.window_height) - 1
+        self.lengths = clauses.lengths[chosen].astype(np.int64)
+        self._starts = np.concatenate([[0], np.cumsum(self.lengths)])
+        codes = clauses.literals[np.repeat(np.isin(np.arange(len(clauses)), chosen), clauses.lengths)].astype(np.int64)
+        rows, columns, planes, self._negated = decode_literals(geometry, codes)
+
+        # The patch in lane k starts k columns into a beat. A stage is a number of beats after that one.
+        offsets = np.arange(lanes)[:, None]
+        final = (offsets + int(geometry.window_width) - 1) // lanes
+        staged = len(chosen) >= STAGED_CLAUSES and final.max() < MOST_STAGES
+        self._stage = (offsets + columns) // lanes if staged else np.broadcast_to(final, (lanes, len(codes)))
+        self._first, self._last = (self._of_each_clause(end, final) for end in (np.minimum, np.maximum))
+
+        sizes = self._top + 1, int(geometry.window_width) + 2 * lanes, int(geometry.planes)
+        back = lanes * (self._stage + 1) - 1 - offsets - columns  # from the newest column
+        places, bit_of = np.unique(np.ravel_multi_index((rows, back, planes), sizes), return_inverse=True)
+        self._bit = bit_of.reshape(back.shape)
+        built = {number: plane(number) for number in np.unique(planes).tolist()}
         self._wires = [
-            [
-                raster.value(built[number], row - self._top, lane + column - self._left)
-                for row, column, number in zip(rows, columns, planes, strict=True)
-            ]
-            for lane in range(raster.lanes)
+            raster.value(built[number], row - self._top, lanes - 1 - behind)
+            for row, behind, number in np.transpose(np.unravel_index(places, sizes)).tolist()
         ]
+        self.time = max([EARLIEST_TIME, *(wire.time for wire in self._wires)])
+        """The soonest that a beat's bits are all there."""
+
         boxes = clauses.boxes[chosen].astype(np.int64)
-        self._rows, self._row_of = np.unique(boxes[:, :2] + self._top, axis=0, return_inverse=True)
-        self._columns, self._column_of = np.unique(boxes[:, 2:] + self._left, axis=0, return_inverse=True)
-        self.time = max([EARLIEST_TIME, *(wire.time for wires in self._wires for wire in wires)])
-        """The soonest that a patch's bits are all there."""
+        self._rows = boxes[:, :2] + self._top
+        self._beats = np.maximum(0, -((offsets[..., None] - boxes[:, 2:]) // lanes))  # where its patches start
+        spread = range(int(self._first.min()), int(self._last.max()) + 1)
+        self._row_flags = _numbered(self._rows, self._top, raster.height, len(self._wires))
+        beats = np.add.outer(np.unique(self._beats), spread)
+        self._beat_flags = _numbered(beats, 0, raster.beats, len(self._wires) + len(self._row_flags))
 
     @property
-    def lanes(self) -> int:
-        return self._raster.lanes
-
-    @property
-    def lengths(self) -> Integers:
-        return self._clauses.lengths[self._chosen]
+    def stages(self) -> Integers:
+        """Of each lane and clause."""
+        return self._last - self._first + 1
 
     @property
     def first_tick(self) -> int:
-        return self._raster.tick(self._top, self._left // self.lanes)
+        return self._raster.tick(self._top, 0)
 
     @property
     def last_tick(self) -> int:
         return self._raster.tick(self._raster.height - 1, self._raster.beats - 1)
 
-    def taps(self, circuit: Circuit, time: int) -> list[list[Tap]]:
-        """The window of each lane, `time` after its patch is due."""
+    def taps(self, circuit: Circuit, time: int) -> list[Tap]:
+        """`time` after a beat is due: the bits that terms test, and then four more. The first two of those are high
+        on every beat that counts, and the last two on an image's first.
+        """
         raster = self._raster
+        rows = (raster.in_rows(circuit, range(row, raster.height), time) for row in self._row_flags)
+        beats = (raster.in_beats(circuit, range(beat, raster.beats), time) for beat in self._beat_flags)
+        pace = (
+            raster.in_rows(circuit, range(self._top, raster.height), time),
+            raster.in_beats(circuit, range(raster.beats), time),
+            raster.in_rows(circuit, [self._top], time),
+            raster.in_beats(circuit, [0], time),
+        )
+        return [wire.at(time) for wire in (*self._wires, *rows, *beats, *pace)]
 
-        def between(flag: Callable[..., Wire], first: int, stop: int, end: int) -> Wire:
-            sides = [flag(circuit, range(start, end), time - 1) for start in (first, stop)]
-            return circuit.add(Kind.BETWEEN, sides, (), BIT)
+    def chains(self, lane: int) -> list[list[Term]]:
+        """For each clause, a term for each stage, from the last. There is none if the lane is outside its box."""
+        codes, stages = (2 * self._bit[lane] + self._negated).tolist(), self._stage[lane].tolist()
+        columns = (
+            self._starts[:-1],
+            self._starts[1:],
+            self._first[lane],
+            self._last[lane],
+            self._rows,
+            self._beats[lane],
+        )
+        chains = []
+        for start, stop, first, last, rows, beats in zip(*(column.tolist() for column in columns), strict=True):
+            terms = [Term() for _ in range(first, last + 1)]
+            for code, stage in zip(codes[start:stop], stages[start:stop], strict=True):
+                terms[last - stage].add(code)
+            chains.append(self._boxed(terms, last, rows, beats) if beats[0] < beats[1] else [])
+        return chains
 
-        rows = [between(raster.in_rows, top, bottom, raster.height) for top, bottom in self._rows.tolist()]
-        windows = []
-        for lane, wires in enumerate(self._wires):
-            spans = ((raster.beats_from(left), raster.beats_from(right)) for left, right in self._columns - lane)
-            columns = [between(raster.in_beats, int(first), int(stop), raster.beats) for first, stop in spans]
-            windows.append([wire.at(time) for wire in (*wires, *rows, *columns)])
-        return windows
+    def _boxed(self, terms: list[Term], last: int, rows: list[int], beats: list[int]) -> list[Term]:
+        """The box's left side is tested last, which also stops a chain that began before this row."""
 
-    def conditions(self) -> list[set[int]]:
-        """What each clause asks of a lane's taps, as codes of the form 2 · tap + negated."""
-        literals, starts = self._clauses.literals.astype(np.int64), self._clauses.starts.tolist()
-        codes = (2 * np.searchsorted(self._features, literals >> 1) + (literals & 1)).tolist()
-        rows = 2 * (len(self._features) + self._row_of.ravel())
-        columns = 2 * (len(self._features) + len(self._rows) + self._column_of.ravel())
-        return [
-            {row, column, *codes[starts[clause] : starts[clause + 1]]}
-            for clause, row, column in zip(self._chosen.tolist(), rows.tolist(), columns.tolist(), strict=True)
-        ]
+        def roomiest() -> int:
+            """A LUT has four inputs. A stage also reads the one before, and the last one a flag and its clear."""
+            inputs = [len(term) + (k < len(terms) - 1) + 2 * (k == 0) for k, term in enumerate(terms)]
+            return max(range(len(terms)), key=lambda k: (1 - max(inputs[k], 2)) % 3)
+
+        if beats[0] + last:
+            terms[0].add(self._beat_flags[beats[0] + last])
+        if beats[1] + last < self._raster.beats:
+            stage = roomiest()
+            terms[stage].add(self._beat_flags[beats[1] + last - stage] + 1)
+        for negated, row in enumerate(rows):
+            if row in self._row_flags:
+                terms[roomiest()].add(self._row_flags[row] + negated)
+        return terms
+
+    def _of_each_clause(self, end: np.ufunc, default: Integers) -> Integers:
+        stages, some = np.repeat(default, len(self.lengths), axis=1), self.lengths > 0
+        if some.any():
+            stages[:, some] = end.reduceat(self._stage, self._starts[:-1][some], axis=1)
+        return stages
+
+
+def _numbered(positions: Integers, start: int, stop: int, first_tap: int) -> dict[int, int]:
+    """The code of the flag "at or past it", for each position at which that can be either."""
+    inside = np.unique(positions[(start < positions) & (positions < stop)]).tolist()
+    return {position: 2 * tap for tap, position in enumerate(inside, first_tap)}

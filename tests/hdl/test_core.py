@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
+from clausewright.hdl.wired import window
 from clausewright.hdl.wired.front import widths
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
@@ -24,7 +25,7 @@ def assert_exact(model, images, simulator="amaranth"):
     return result
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.integers(0, 2**32))
 def test_random_models_are_exact(seed):
     rng = np.random.default_rng(seed)
@@ -32,21 +33,26 @@ def test_random_models_are_exact(seed):
     assert_exact(model, random_images(rng, 10, model.image_shape))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_random_models_are_exact_as_verilog(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_random_models_are_exact_as_verilog(seed, either_way):
     rng = np.random.default_rng(seed)
     model = random_model(rng)
     assert_exact(model, random_images(rng, 40, model.image_shape), "icarus")
 
 
-@settings(max_examples=25)
-@given(st.integers(0, 2**32))
-def test_the_predicted_timing_is_the_measured(seed):
-    rng = np.random.default_rng(seed)
+@pytest.fixture(params=["whole patches", "staged"])
+def either_way(request, monkeypatch):
+    """Even a few clauses are staged, in half of the runs."""
+    monkeypatch.setattr(window, "STAGED_CLAUSES", 1 if request.param == "staged" else 10**6)
+
+
+@pytest.mark.parametrize("seed", range(14))
+def test_random_models_are_exact_at_any_width_and_in_the_predicted_time(seed, either_way):
+    rng = np.random.default_rng(seed + 10)
     model = random_model(rng)
-    core, images = WiredCore(model, int(rng.choice(widths(model)))), random_images(rng, 6, model.image_shape)
+    core, images = WiredCore(model, int(rng.choice(widths(model)))), random_images(rng, 4, model.image_shape)
     run = drive(core, images)
-    assert run.ends == [core.latency + image * core.cycles_per_image for image in range(6)]
+    assert run.ends == [core.latency + image * core.cycles_per_image for image in range(4)]
     assert run.sums == model.class_sums(images).tolist()
 
 
@@ -82,9 +88,9 @@ def test_views_of_unequal_delay_take_a_beat_every_clock_and_need_no_more_to_fini
     assert (run.sums, run.waits) == (model.class_sums(images[:2]).tolist(), 0)
 
 
-def test_any_pause_between_images_leaves_them_exact():
+def test_any_pause_between_images_leaves_them_exact(either_way):
     rng, shape = np.random.default_rng(0), (6, 4, 1)
-    model = composite_of(shape, random_specialist(rng, make_view("adaptive-mean", block=3), shape, (1, 1), clauses=40))
+    model = composite_of(shape, random_specialist(rng, make_view("adaptive-mean", block=3), shape, (1, 4), clauses=40))
     images = random_images(rng, 60, shape)
     assert drive(WiredCore(model), images, pauses=range(60)).sums == model.class_sums(images).tolist()
 
@@ -98,7 +104,7 @@ def test_a_width_that_does_not_suit_the_rows_is_refused(view, width, allowed):
 
 
 @pytest.mark.parametrize(
-    ("shape", "view", "window", "classes", "shared", "images"),
+    ("shape", "view", "size", "classes", "shared", "images"),
     [
         ((128, 128, 1), make_view("adaptive-mean", block=3), (3, 2), 2, False, 1),
         ((4, 4, 1), THRESHOLD, (2, 2), 1000, True, 3),
@@ -109,9 +115,9 @@ def test_a_width_that_does_not_suit_the_rows_is_refused(view, width, allowed):
     ],
     ids=["128×128", "1,000 shared", "1,000 owned", "one column", "one pixel", "flat HOG"],
 )
-def test_extreme_shapes(shape, view, window, classes, shared, images):
+def test_extreme_shapes(shape, view, size, classes, shared, images):
     rng = np.random.default_rng(1)
-    specialist = random_specialist(rng, view, shape, window, clauses=30, classes=classes, shared=shared)
+    specialist = random_specialist(rng, view, shape, size, clauses=30, classes=classes, shared=shared)
     model = composite_of(shape, specialist, classes=classes)
     assert assert_exact(model, random_images(rng, images, shape), "icarus").clauses_fired
 
