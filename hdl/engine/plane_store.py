@@ -46,7 +46,8 @@ class PlaneStore(wiring.Component):
             write, read = memory.write_port(), memory.read_port()
             m.d.comb += [write.addr.eq(chunks.address[memory_bits:]), write.data.eq(chunks.bits)]
             m.d.comb += write.en.eq(chunks.valid & (chunks.address[:memory_bits] == index))
-            row = first_row + (rotation[exact_log2(CHUNK) :] > index)
+            turn = rotation[exact_log2(CHUNK) :]
+            row = first_row + (turn > index if index < (1 << len(turn)) - 1 else 0)
             # Where a read could meet a write, Yosys would add logic to settle which comes first.
             m.d.comb += [read.addr.eq(later(m, f"row{index}", row)), read.en.eq(~chunks.valid)]
             outputs.append(read.data)
