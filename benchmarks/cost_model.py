@@ -1,8 +1,8 @@
 # amaranth: UnusedElaboratable=no
-"""The cost model beside Yosys and nextpnr: `python benchmarks/cost_model.py [--fit] [--folder DIR]`.
+"""The cost model beside Yosys and nextpnr: `python benchmarks/cost_model.py [--fit CORE] [--folder DIR]`.
 
 It checks cores that the model was not calibrated on, and exits with a non-zero status if one is off by more than
-15%. `--fit` takes the calibration designs, and prints the wired core's coefficients. Counts are kept in the folder.
+15%. `--fit` takes the calibration designs, and prints that core's coefficients. Counts are kept in the folder.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from clausewright import Clauses, Composite, Geometry, Specialist, make_view
 from clausewright.hdl.boards.routing import read_cells
 from clausewright.hdl.boards.synthesis import synthesis_commands
 from clausewright.hdl.choice import CoreShape
-from clausewright.hdl.cost import ECP5_85F, UP5K, Chip, Cost
-from clausewright.hdl.engine import engine_shapes
+from clausewright.hdl.cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost
+from clausewright.hdl.engine import engine_shapes, estimate
 from clausewright.hdl.tools import run_tool
 from clausewright.hdl.verilog import MODULE, to_verilog
 from clausewright.hdl.wired import Wired, costing
@@ -43,7 +43,8 @@ class Case(NamedTuple):
     classes: int
     bits: int
     width: int = 1
-    core: str = "wired"
+    lanes: int = 0
+    """The most that an engine is to have; 0 for the wired core."""
 
 
 CALIBRATION = [
@@ -57,6 +58,14 @@ CALIBRATION = [
     Case("gradients", (32, 32, 3), 4, 100, 8, 10, 4),
     Case("gradients", (16, 16, 1), 4, 300, 7, 10, 4),
     Case("thermometer", (16, 16, 3), 2, 260, 9, 3, 3),
+    Case("threshold", (8, 8, 1), 3, 20, 4, 2, 4, width=16, lanes=1),
+    Case("thermometer", (16, 16, 3), 3, 20, 4, 5, 20, width=128, lanes=4),
+    Case("adaptive-mean", (20, 20, 1), 5, 30, 12, 20, 6, width=32, lanes=2),
+    Case("adaptive-gaussian", (32, 32, 3), 5, 30, 8, 10, 4, width=32, lanes=2),
+    Case("edges", (28, 28, 1), 3, 40, 8, 10, 4, width=16, lanes=1),
+    Case("edges colour texture", (32, 32, 3), 3, 40, 8, 10, 4, width=64, lanes=4),
+    Case("gradients", (32, 32, 3), 4, 100, 8, 3, 4, width=256, lanes=1),
+    Case("texture", (16, 24, 1), 2, 60, 4, 3, 3, width=32, lanes=8),
 ]
 HELD_OUT = [
     Case("adaptive-gaussian", (24, 24, 1), 6, 80, 10, 5, 5),
@@ -65,8 +74,10 @@ HELD_OUT = [
     Case("lines", (28, 28, 1), 3, 64, 8, 10, 4, width=4),
     Case("thermometer", (28, 28, 1), 6, 250, 11, 10, 4),
     Case("thermometer", (20, 20, 3), 3, 400, 6, 10, 4, width=2),
-    Case("contrast", (24, 20, 3), 3, 300, 6, 6, 4, width=32, core="engine"),
-    Case("adaptive-mean lines", (28, 28, 1), 4, 500, 9, 20, 8, width=64, core="engine"),
+    Case("edges threshold", (28, 28, 1), 3, 64, 8, 10, 4, width=128, lanes=2),
+    Case("colour lines gradients", (32, 32, 3), 3, 60, 7, 43, 8, width=32, lanes=4),
+    Case("adaptive-gaussian thermometer", (21, 40, 1), 4, 50, 14, 4, 12, width=64, lanes=1),
+    Case("contrast", (16, 16, 3), 3, 50, 5, 7, 5, width=16, lanes=8),
 ]
 
 
@@ -103,45 +114,56 @@ def packed(shape: CoreShape, model: Composite, chip: Chip, folder: Path) -> Cost
     return read_cells(json.loads((folder / "report.json").read_bytes()), chip)
 
 
-def measured(cases: list[Case], chip: Chip, folder: Path) -> Iterator[tuple[Composite, Case, Cost, float]]:
+def shape_of(case: Case, model: Composite, chip: Chip) -> CoreShape:
+    if not case.lanes:
+        return Wired(case.width)
+    shapes = engine_shapes(model, ECP5_25F if chip == ECP5_85F else chip)  # less memory is quicker to map
+    return [each for each in shapes if each.width == case.width and max(each.lanes, each.banks) <= case.lanes][-1]
+
+
+def measured(cases: list[Case], chip: Chip, folder: Path) -> Iterator[tuple[Composite, CoreShape, Cost, Cost]]:
+    """Each model and its core, with the estimate and the real count."""
     for case in cases:
         model = made_up(case)
-        shapes = [Wired(case.width)] if case.core == "wired" else engine_shapes(model, chip)
-        shape = next(each for each in shapes if each.width == case.width)
-        estimate, real = shape.cost(model, chip), packed(shape, model, chip, folder)
-        error = estimate.luts / real.luts - 1
-        counts = f"{estimate.luts:,} | {real.luts:,} | {error:+.1%} | {estimate.block_rams} | {real.block_rams}"
-        print(
-            f"| {chip.name} | {case.core} {case.width} | {case.views} | {model.clause_count} | {counts} |", flush=True
+        shape = shape_of(case, model, chip)
+        ours, real = shape.cost(model, chip), packed(shape, model, chip, folder)
+        design = f"{chip.name} | {type(shape).__name__} | {case.width} | {case.views} | {model.clause_count}"
+        luts = f"{ours.luts:,} | {real.luts:,} | {ours.luts / real.luts - 1:+.1%}"
+        print(f"| {design} | {luts} | {ours.block_rams} | {real.block_rams} |", flush=True)
+        yield model, shape, ours, real
+
+
+def fit(cases: list[Case], chip: Chip, folder: Path) -> None:
+    """Least squares on the relative errors. The cases are all of one core."""
+    table = (estimate if cases[0].lanes else costing).PART_LUTS
+    prior, rows, errors = np.array([luts[chip.family == "ecp5"] for luts in table.values()]), [], []
+    for model, shape, ours, real in measured(cases, chip, folder):
+        parts = (
+            costing.parts(WiredPlan(model, shape.width)) if isinstance(shape, Wired) else estimate.parts(shape, chip)
         )
-        yield model, case, real, error
-
-
-def fit(chip: Chip, folder: Path) -> None:
-    """Least squares on the relative errors."""
-    present, rows, targets = costing.part_luts(chip), [], []
-    for model, case, real, _ in measured(CALIBRATION, chip, folder):
-        plan = WiredPlan(model, case.width)
-        rows.append([costing.parts(plan)[name] / real.luts for name in present])
-        targets.append(1 - costing.memories_cost(plan, chip).luts / real.luts)
-    prior = np.array(list(present.values()))
-    pull = PRIOR_WEIGHT * np.diag(1 / np.maximum(prior, 1))
-    luts, _ = nnls(np.vstack([rows, pull]), np.concatenate([targets, pull @ prior]))
-    print(chip.name, dict(zip(present, luts.round(2).tolist(), strict=True)))
+        rows.append([parts[name] / real.luts for name in table])
+        errors.append(1 - ours.luts / real.luts)
+    matrix = np.vstack([rows, PRIOR_WEIGHT * np.diag(1 / np.maximum(prior, 1))])
+    luts, _ = nnls(matrix, matrix @ prior + np.pad(errors, (0, len(prior))))
+    print(chip.name, dict(zip(table, luts.round(2).tolist(), strict=True)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--fit", choices=["wired", "engine"])
     parser.add_argument("--folder", type=Path, default=Path("build/cost-model"))
     arguments = parser.parse_args()
-    print("| Chip | Core and width | Views | Clauses | LUTs, estimated | Packed | Error | RAMs, estimated | Packed |")
+    print("| Chip | Core | Width | Views | Clauses | LUTs, estimated | Packed | Error | RAMs, estimated | Packed |")
     if arguments.fit:
         for chip in PACKERS:
-            fit(chip, arguments.folder)
+            fit(
+                [each for each in CALIBRATION if bool(each.lanes) == (arguments.fit == "engine")],
+                chip,
+                arguments.folder,
+            )
     else:
-        errors = [error for chip in PACKERS for *_, error in measured(HELD_OUT, chip, arguments.folder)]
-        sys.exit(max(map(abs, errors)) > TOLERANCE)
+        results = [each[2:] for chip in PACKERS for each in measured(HELD_OUT, chip, arguments.folder)]
+        sys.exit(any(abs(ours.luts / real.luts - 1) > TOLERANCE for ours, real in results))
 
 
 if __name__ == "__main__":

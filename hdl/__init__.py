@@ -1,7 +1,8 @@
-"""The wired core: a model as gates, in Amaranth and in Verilog."""
+"""A model as hardware: the wired core and the engine, in Amaranth and in Verilog."""
 
-from .wired import WiredCore
 from .design import Design, read_design, write_verilog
+from .engine import Engine
 from .ports import Ports, host_views
+from .wired import Wired, WiredCore
 
-__all__ = ["Design", "Ports", "WiredCore", "host_views", "read_design", "write_verilog"]
+__all__ = ["Design", "Engine", "Ports", "Wired", "WiredCore", "host_views", "read_design", "write_verilog"]

@@ -12,7 +12,7 @@ from .protocol import IDLE
 class Backlog(wiring.Component):
     """A ring of `size` bytes, a power of two, that leaves out IDLE.
 
-    Unlike `Fifo` it gives a byte only every third clock, and so needs no level and no bypass. It holds `size` - 1;
+    It gives a byte only every third clock, and so needs no level and no bypass. It holds `size` - 1;
     one more loses them all, which their frames' checksums then show.
     """
 

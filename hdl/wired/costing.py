@@ -12,35 +12,27 @@ from .schedule import voting_clauses
 
 _BOX_SIDES = 3  # of the four, about so many need a test
 # LUTs for each part that `parts` counts, on an iCE40 and on an ECP5. `benchmarks/cost_model.py` fits and checks them.
-_LUTS = {
-    "core": (90, 90),
-    "adder bits": (1.29, 1.45),
-    "inverter bits": (0.61, 0.0),
-    "multiplexer bits": (0.88, 0.77),
-    "comparator bits": (1.07, 1.05),
-    "flags": (1.83, 0.71),
-    "delay bits": (0.96, 0.38),
-    "memory address bits": (2.43, 2.02),
-    "clause inputs": (0.35, 0.35),
-    "stages": (0.5, 0.3),
-    "clauses": (1.5, 1.5),
-    "vote bits": (3.01, 2.4),
-    "sum bits": (10.46, 5.61),
+PART_LUTS = {
+    "core": (76, 94),
+    "adder bits": (1.29, 1.24),
+    "inverter bits": (0.41, 0.0),
+    "multiplexer bits": (1.02, 0.95),
+    "comparator bits": (1.2, 1.13),
+    "flags": (2.25, 0.67),
+    "delay bits": (0.93, 0.51),
+    "memory address bits": (2.35, 2.05),
+    "clause inputs": (0.35, 0.39),
+    "stages": (0.53, 0.33),
+    "clauses": (1.63, 1.15),
+    "vote bits": (1.28, 2.37),
+    "sum bits": (11.73, 5.58),
 }
 
 
 def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
-    luts = sum(count * part_luts(chip)[name] for name, count in parts(plan).items())
-    return Cost(round(luts)) + memories_cost(plan, chip)
-
-
-def part_luts(chip: Chip) -> dict[str, float]:
-    return {name: luts[chip.family == "ecp5"] for name, luts in _LUTS.items()}
-
-
-def memories_cost(plan: WiredPlan, chip: Chip) -> Cost:
+    luts = sum(count * PART_LUTS[name][chip.family == "ecp5"] for name, count in parts(plan).items())
     weights, *buffers = _memories(plan)
-    return sum((ram_cost(chip, *shape) for shape in buffers), rom_cost(chip, *weights))
+    return sum((ram_cost(chip, *shape) for shape in buffers), Cost(round(luts)) + rom_cost(chip, *weights))
 
 
 def least_luts(model: Composite) -> int:
