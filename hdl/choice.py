@@ -20,7 +20,7 @@ CoreShape = Wired | Engine
 CORES = ("wired", "engine")
 
 _USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
-_SPRAWLING_LUTS, _SPRAWLING_MHZ = 24_000, 50.0  # in a larger design, some signal has to cross the chip
+_MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 50.0}  # in a larger design, some signals have further to go
 _WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
 
 
@@ -80,7 +80,7 @@ class Request:
             shapes += map(Wired, widths(model) if self.width is None else [self.width])
         for shape in shapes:
             ports, cost = shape.ports(model), shape.cost(model, chip)
-            mhz = min(shape.mhz(chip), _SPRAWLING_MHZ) if cost.luts > _SPRAWLING_LUTS else shape.mhz(chip)
+            mhz = min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
             yield Choice(shape, ports, cost + self.board.shell_cost(ports, self.link), mhz)
 
     def has_room(self, choice: Choice) -> bool:

@@ -28,6 +28,7 @@ class Winner(wiring.Component):
             with m.If(i.valid):
                 m.d.sync += [o.payload.sum.eq(i.payload), o.payload.last.eq(index == self._classes - 1)]
                 m.d.sync += index.eq(successor(index, self._classes))
-                with m.If((index == 0) | (i.payload > greatest)):
+                # Yosys makes a carry chain of a subtraction, but a slower chain of LUTs of a short comparison.
+                with m.If((index == 0) | (greatest - i.payload)[-1]):
                     m.d.sync += [o.payload.best.eq(index), greatest.eq(i.payload)]
         return m

@@ -12,7 +12,7 @@ from .core import WiredCore
 from .costing import wired_cost
 from .plan import WiredPlan
 
-_MHZ = {"ice40": 40.5, "ecp5": 75.0}
+_MHZ = {"ice40": 48.0, "ecp5": 100.0}
 _plan = lru_cache(maxsize=1)(WiredPlan)  # its ports and its cost are asked for together
 
 
