@@ -30,7 +30,10 @@ class Matcher(wiring.Component):
         # Amaranth copies a slice in each of its passes, but not a signal. These leave no trace in Verilog.
         bits = [wire(m, "", bit) for word in self.words for bit in word]
         for (tree, _), matches in zip(self._trees, self.matches, strict=True):
-            _build(m, tree, bits, matches)
+            # Yosys would give constant bits an `always @*` block of their own, which no simulator ever runs.
+            tested, constant = Signal(len(matches), name="tested"), () if tree.literals else tree.clauses
+            _build(m, tree._replace(clauses=()) if constant else tree, bits, tested)
+            m.d.comb += matches.eq(tested | sum(1 << term for term in constant))
         return m
 
 

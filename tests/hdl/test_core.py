@@ -10,6 +10,7 @@ from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_
 from clausewright.hdl import WiredCore
 from clausewright.hdl.wired import window
 from clausewright.hdl.wired.front import widths
+from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
 from support.models import composite_of, random_images, random_specialist
@@ -19,8 +20,8 @@ from support.wired import drive
 THRESHOLD = make_view("threshold")
 
 
-def assert_exact(model, images, simulator="amaranth"):
-    result = verify(model, images, simulator=need(simulator))
+def assert_exact(model, images, simulator="amaranth", **options):
+    result = verify(model, images, simulator=need(simulator), **options)
     assert result.passed, result.first_mismatches
     return result
 
@@ -37,7 +38,17 @@ def test_random_models_are_exact(seed):
 def test_random_models_are_exact_as_verilog(seed, either_way):
     rng = np.random.default_rng(seed)
     model = random_model(rng)
-    assert_exact(model, random_images(rng, 40, model.image_shape), "icarus")
+    assert_exact(model, random_images(rng, 40, model.image_shape), "icarus", width=widths(model)[-1])
+
+
+@pytest.mark.parametrize("simulator", ["icarus", "verilator"])
+def test_many_clauses_of_unequal_spans_are_exact_as_verilog(simulator):
+    """Some of their stages test nothing, and so are constants."""
+    rng, shape = np.random.default_rng(0), (6, 6, 1)
+    specialist = random_specialist(rng, make_view("thermometer"), shape, (2, 4), clauses=400, shared=True)
+    model = composite_of(shape, specialist)
+    assert WiredPlan(model, 1).fronts[0].windows[0].stages.max() == 4
+    assert assert_exact(model, random_images(rng, 10, shape), simulator).clauses_toggled > 100
 
 
 @pytest.fixture(params=["whole patches", "staged"])

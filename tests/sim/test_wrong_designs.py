@@ -93,7 +93,7 @@ def test_a_design_from_an_altered_model(altered, design):
 @pytest.mark.parametrize(
     ("pattern", "replacement"),
     [
-        (r"2'h3:(\s+matches0)", r"2'h1:\1"),
+        (r"2'h3:(\s+tested)", r"2'h1:\1"),
         (r"(weights\[0\] = \d+'h)(\w+)", lambda m: f"{m[1]}{int(m[2], 16) ^ 2:x}"),
     ],
     ids=["include bit", "weight"],
