@@ -20,7 +20,7 @@ CoreShape = Wired | Engine
 CORES = ("wired", "engine")
 
 _USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
-_MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 50.0}  # in a larger design, some signals have further to go
+_MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 65.0}  # in a larger design, some signals have further to go
 _WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
 
 
