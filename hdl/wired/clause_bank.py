@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import chain
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -30,22 +30,24 @@ class Matcher(wiring.Component):
         # Amaranth copies a slice in each of its passes, but not a signal. These leave no trace in Verilog.
         bits = [wire(m, "", bit) for word in self.words for bit in word]
         for (tree, _), matches in zip(self._trees, self.matches, strict=True):
-            # Yosys would give constant bits an `always @*` block of their own, which no simulator ever runs.
-            tested, constant = Signal(len(matches), name="tested"), () if tree.literals else tree.clauses
-            _build(m, tree._replace(clauses=()) if constant else tree, bits, tested)
-            m.d.comb += matches.eq(tested | sum(1 << term for term in constant))
+            # Yosys would give a constant bit an `always @*` block of its own, which no simulator ever runs.
+            always, tree = ((), tree) if tree.literals else (tree.clauses, tree._replace(clauses=()))
+            terms = sorted(tree.all_clauses())
+            tested = dict(zip(terms, Signal(len(terms), name="tested"), strict=True))
+            _build(m, tree, bits, tested)
+            m.d.comb += matches.eq(Cat(tested.get(term, Const(term in always, 1)) for term in range(len(matches))))
         return m
 
 
-def _build(m: Module, branch: Branch, bits: Sequence[Value], matches: Signal) -> None:
+def _build(m: Module, branch: Branch, bits: Sequence[Value], tested: dict[int, Value]) -> None:
     with ExitStack() as guarded:
         if branch.literals:
             guarded.enter_context(m.Switch(concatenate([bits[code >> 1] for code in branch.literals])))
             guarded.enter_context(m.Case("".join("10"[code & 1] for code in reversed(branch.literals))))
         for clause in branch.clauses:
-            m.d.comb += matches[clause].eq(1)
+            m.d.comb += tested[clause].eq(1)
         for inner in branch.branches:
-            _build(m, inner, bits, matches)
+            _build(m, inner, bits, tested)
 
 
 def build_bank(m: Module, window: Window, taps: list[Tap], datapath: Datapath, guards: Sequence[int]) -> list[Value]:

@@ -25,6 +25,9 @@ class Branch(NamedTuple):
     clauses: Sequence[int]
     branches: Sequence["Branch"]
 
+    def all_clauses(self) -> list[int]:
+        return [*self.clauses, *(clause for branch in self.branches for clause in branch.all_clauses())]
+
 
 def guard_sizes(model_clauses: int) -> tuple[int, ...]:
     """The literals in each test that a clause must pass before the rest of it is looked at.

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
+from clausewright.hdl.verilog import to_verilog
 from clausewright.hdl.wired import window
 from clausewright.hdl.wired.front import widths
 from clausewright.hdl.wired.plan import WiredPlan
@@ -39,6 +40,8 @@ def test_random_models_are_exact_as_verilog(seed, either_way):
     rng = np.random.default_rng(seed)
     model = random_model(rng)
     assert_exact(model, random_images(rng, 40, model.image_shape), "icarus", width=widths(model)[-1])
+    # A block with nothing to wake it never runs, and whether that shows depends on what reads it.
+    assert "always @*\n" not in to_verilog(WiredCore(model, widths(model)[-1]), "core")
 
 
 @pytest.mark.parametrize("simulator", ["icarus", "verilator"])
