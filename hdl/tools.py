@@ -21,15 +21,15 @@ _YOWASP_PACKAGES = {
 _PATIENCE = 4 * 3600.0  # routing a full ECP5 85F under YoWASP can take hours
 
 
-def tool_command(tool: str) -> list[str]:
-    """The words that start `tool`, in any folder."""
+def tool_command(tool: str, *, packaged: bool = False) -> list[str]:
+    """The words that start `tool`, in any folder. `packaged` is for a script that needs the version that we tested."""
     package, identifier = _YOWASP_PACKAGES[tool], tool.replace("-", "_")
     variable = identifier.upper()  # as Amaranth names it
-    named = os.environ.get(variable)
-    if found := shutil.which(named or tool):
+    named = None if packaged else os.environ.get(variable)
+    if not packaged and (found := shutil.which(named or tool)):
         return [str(Path(found).absolute())]
     require(not named, f"{variable} is {named!r}, and there is no such program; correct it, or unset it")
-    require(find_spec(package), f"{tool} is not on PATH; install it (pip install {package.replace('_', '-')})")
+    require(find_spec(package), f"{tool} is missing; install it (pip install {package.replace('_', '-')})")
     # Its script lies in the environment's bin folder, which need not be on PATH.
     return [sys.executable, "-P", "-c", f"import sys, {package}; sys.exit({package}.run_{identifier}(sys.argv[1:]))"]
 
@@ -42,11 +42,12 @@ def run_tool(
     *,
     patience: float = _PATIENCE,
     on_line: Callable[[str], object] = lambda line: None,
+    packaged: bool = False,
 ) -> list[str]:
     """Runs `tool` in `folder` to a successful end, and gives its last lines.
 
     Name files relative to `folder`: a YoWASP tool has a /tmp of its own. `patience` limits the seconds that it
     may take, unless `watchdog` has a timeout.
     """
-    command = [*tool_command(tool), *arguments]
+    command = [*tool_command(tool, packaged=packaged), *arguments]
     return (watchdog or Watchdog(None)).run(command, folder, patience, on_line=on_line, name=tool)

@@ -13,16 +13,17 @@ from clausewright.hdl.watchdog import Watchdog
 
 NETLIST_FILE = "netlist.v"
 
-_CELLS_FILE, _MODELS_FILE, _SCRIPT_FILE = "cells.json", "models.v", "netlist.ys"
+_GATES_FILE, _CELLS_FILE, _MODELS_FILE, _SCRIPT_FILE = "gates.il", "cells.json", "models.v", "netlist.ys"
 _SPRAM = "SB_SPRAM256KA"  # Yosys takes very long to unroll this model's loop, so the simulator is given its text
 
 
 def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:
     """Makes `NETLIST_FILE` of `source`, both in `folder`. It has the same module, and needs no other file."""
     models = f"+/{chip.family}/cells_sim.v"
+    synthesis = [f"read_verilog {source}", *_synthesis(chip), f"write_rtlil {_GATES_FILE}"]
+    run_tool("yosys", ["-q", "-p", "; ".join(synthesis)], folder, watchdog)
     script = [
-        f"read_verilog {source}",
-        *_synthesis(chip),
+        f"read_rtlil {_GATES_FILE}",
         # Synthesis leaves the cells as empty boxes. Their models take the boxes' place.
         f"design -stash gates; design -copy-from gates {MODULE} ={_SPRAM}",
         f"read_verilog -defer {models}; write_file {_MODELS_FILE} {models}",
@@ -35,7 +36,7 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
         f"write_verilog -noattr {NETLIST_FILE}",
     ]
     (folder / _SCRIPT_FILE).write_text("\n".join(script) + "\n")
-    run_tool("yosys", ["-q", _SCRIPT_FILE], folder, watchdog)
+    run_tool("yosys", ["-q", _SCRIPT_FILE], folder, watchdog, packaged=True)  # an older Yosys fails on these models
     boxes = _boxes(folder / _CELLS_FILE)
     spram = re.search(rf"^module {_SPRAM}\b.*?^endmodule\n", (folder / _MODELS_FILE).read_text(), re.DOTALL | re.M)
     if spram and _SPRAM in boxes:

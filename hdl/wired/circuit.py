@@ -88,9 +88,9 @@ class Circuit:
             self.nodes.append(node)
         return self._numbers[node]
 
-    def add(self, kind: Kind, operands: list[Wire], constants: tuple[int, ...], bounds: Bounds, time: int = 0) -> Wire:
-        """A register that reads the nodes of `operands` once all are there, and no sooner than `time`."""
-        time = max(time, *(operand.time for operand in operands))
+    def add(self, kind: Kind, operands: list[Wire], constants: tuple[int, ...], bounds: Bounds) -> Wire:
+        """A register that reads the nodes of `operands` once all are there."""
+        time = max(operand.time for operand in operands)
         return Wire(self.number(Node(kind, tuple(each.at(time) for each in operands), constants, bounds)), time + 1)
 
     def bounds(self, wire: Wire) -> Bounds:

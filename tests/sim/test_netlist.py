@@ -1,13 +1,15 @@
 """`verify` on the gates that Yosys makes."""
 
 import json
+import shlex
 
 import pytest
 
 from clausewright import ClausewrightError
 from clausewright.hdl import write_verilog
 from clausewright.hdl.boards.synthesis import synthesis_commands
-from clausewright.hdl.cost import ECP5_25F
+from clausewright.hdl.cost import ECP5_25F, UP5K
+from clausewright.hdl.tools import tool_command
 from clausewright.hdl.verilog import MODULE
 from clausewright.hdl.watchdog import Watchdog
 from clausewright.sim import netlist, verify
@@ -74,3 +76,15 @@ def test_a_cell_that_has_no_model_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(netlist, "_synthesis", lambda chip: synthesis_commands(chip, MODULE))
     with pytest.raises(ClausewrightError, match=r"no model of the ECP5 25F's cell .*DP16KD"):
         netlist.write_netlist("ram.v", ECP5_25F, tmp_path, Watchdog(None))
+
+
+def test_a_users_own_yosys_only_synthesises(tmp_path, monkeypatch):
+    """Debian's fails on the script that puts the cells' models in."""
+    own = tmp_path / "yosys"
+    own.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/calls\nexec {shlex.join(tool_command("yosys"))} "$@"\n')
+    own.chmod(0o755)
+    monkeypatch.setenv("YOSYS", str(own))
+    (tmp_path / "not.v").write_text(f"module {MODULE}(input a, output b); assign b = ~a; endmodule")
+    netlist.write_netlist("not.v", UP5K, tmp_path, Watchdog(None))
+    [call] = (tmp_path / "calls").read_text().splitlines()
+    assert "synth_ice40" in call and (tmp_path / netlist.NETLIST_FILE).is_file()

@@ -8,6 +8,7 @@ import pytest
 
 from clausewright import Composite, Split
 from clausewright.trainer import job, train, tune
+from clausewright.trainer.compression.fitter import SELECTION_FORMAT
 from clausewright.trainer.randomness import draws
 
 RECIPE = {
@@ -65,3 +66,10 @@ def test_a_study_needs_no_trial_again(released, monkeypatch):
     monkeypatch.setattr(job.Job, "run", None)
     tuning = tune(made_up_split(), RECIPE, output=released / "tuned.toml", **SEARCH)
     assert [specialist.trials for specialist in tuning.specialists] == [2, 2]
+
+
+@pytest.mark.parametrize("released", ["selection-1"], indirect=True)
+def test_a_selection_opens(released):
+    with SELECTION_FORMAT.read(released / "selection.safetensors") as (selection, _):
+        assert [(share.name, share.planes) for share in selection.shares] == [("edges", (0, 3)), ("lines", ())]
+        assert (selection.size, selection.redeclared) == (120, False)
