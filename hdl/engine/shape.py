@@ -12,7 +12,7 @@ from .packet import check_views, pack
 from .runs import runs_for
 from .timing import Timing, timing
 
-_MHZ = {"ice40": 36.0, "ecp5": 75.0}
+_MHZ = {"ice40": 36.0, "ecp5": 70.0}
 
 
 class Engine(Dimensions, frozen=True, tag_field="core", tag="engine"):
