@@ -11,6 +11,7 @@ from clausewright.errors import require
 from .boards import LINKS, Board, find_board
 from .cost import Chip, Cost
 from .engine import Engine, engine_shapes
+from .link.protocol import Description
 from .ports import Ports, input_streams
 from .wired import Wired
 from .wired.costing import least_luts
@@ -81,7 +82,8 @@ class Request:
         for shape in shapes:
             ports, cost = shape.ports(model), shape.cost(model, chip)
             mhz = min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
-            yield Choice(shape, ports, cost + self.board.shell_cost(ports, self.link), mhz)
+            shell = self.board.shell_cost(ports, self.link) + self.board.further_cost(Description.of(ports, shape))
+            yield Choice(shape, ports, cost + shell, mhz)
 
     def has_room(self, choice: Choice) -> bool:
         return choice.cost.within(room(self.board.chip))

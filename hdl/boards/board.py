@@ -8,7 +8,8 @@ from amaranth.build import Platform
 
 from clausewright.errors import require
 
-from ..cost import Chip, Cost
+from ..cost import Chip, Cost, block_rams
+from ..link.protocol import Description
 from ..ports import Ports
 
 LINKS = ("uart", "spi")
@@ -42,6 +43,13 @@ class Board:
         if family == "ice40":  # the flip-flops that gather a beat
             luts += max(each.payload_bits for each in ports.inputs)
         return Cost(luts, SHELL_BLOCK_RAMS)
+
+    def description_blocks(self, description: Description) -> int:
+        return block_rams(self.chip, 8, len(description.encode()))
+
+    def further_cost(self, description: Description) -> Cost:
+        """Beyond `shell_cost`, for an engine of very many views. The backlog keeps one block RAM."""
+        return Cost(block_rams=max(0, self.description_blocks(description) + 1 - SHELL_BLOCK_RAMS))
 
 
 def find_resource(platform: Platform, *names: str) -> Any:

@@ -107,13 +107,7 @@ def _design(
         baud = DEFAULT_BAUD
     design = BoardDesign(model, board, choice.shape, baud, _pll(board, choice.mhz if clock is None else clock).hz)
     design.check()
-    cost, room = choice.cost + design.further_cost, board.chip.cells
-    require(
-        cost.block_rams <= room.block_rams,
-        f"with the description of its views, the engine needs {cost.block_rams} block RAMs, and the "
-        f"{board.chip.name} has {room.block_rams}; use a model of fewer views",
-    )
-    return design, cost
+    return design, choice.cost
 
 
 def _pll(board: Board, mhz: float) -> Pll:

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import msgspec
 from amaranth import Const
 from amaranth.lib import wiring
 
 from clausewright import Composite
 from clausewright.errors import require
 
-from ..cost import Cost, block_rams
 from ..engine import model_id
 from ..link.protocol import Description, model_record, wired_model_id
 from ..link.shell import Shell
@@ -55,17 +53,9 @@ class BoardDesign:
     @cached_property
     def description(self) -> Description:
         """The backlog has the block RAMs that the description leaves, and at least one."""
-        description = Description.of(self.ports, msgspec.json.encode(self.shape))
-        blocks = max(1, SHELL_BLOCK_RAMS - self._blocks(description))
+        description = Description.of(self.ports, self.shape)
+        blocks = max(1, SHELL_BLOCK_RAMS - self.board.description_blocks(description))
         return description._replace(backlog=blocks * _BLOCK_RAM_BYTES[self.board.chip.family] - 1)
-
-    @property
-    def further_cost(self) -> Cost:
-        """Beyond the board's `shell_cost`, for an engine of very many views."""
-        return Cost(block_rams=max(0, self._blocks(self.description) + 1 - SHELL_BLOCK_RAMS))
-
-    def _blocks(self, description: Description) -> int:
-        return block_rams(self.board.chip, 8, len(description.encode()))
 
     @cached_property
     def packet(self) -> bytes | None:

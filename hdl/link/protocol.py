@@ -5,6 +5,8 @@ import zlib
 from enum import IntEnum
 from typing import NamedTuple, Self
 
+import msgspec
+
 from clausewright import Composite
 from clausewright.errors import require
 from clausewright.export import fingerprint
@@ -56,12 +58,14 @@ class Description(NamedTuple):
     """The core's shape, as JSON."""
 
     @classmethod
-    def of(cls, ports: Ports, shape: bytes) -> Self:
+    def of(cls, ports: Ports, shape: object) -> Self:
         """With no backlog."""
         most = 1 << 8 * CLASS_BYTES
         require(ports.classes < most, f"the model has {ports.classes:,} classes; a link carries fewer than {most:,}")
         image_bytes = sum(each.beats * whole_bytes(each.payload_bits) for each in ports.inputs)
-        return cls(0, image_bytes, ports.classes, whole_bytes(ports.sum_bits), ports.latency, shape)
+        return cls(
+            0, image_bytes, ports.classes, whole_bytes(ports.sum_bits), ports.latency, msgspec.json.encode(shape)
+        )
 
     @classmethod
     def decode(cls, body: bytes) -> Self:

@@ -20,6 +20,7 @@ from .raster import Lanes, Raster
 from .schedule import voting_clauses
 from .window import Window
 
+_MOST_STAGED_CLAUSES = 8000  # none of our chips holds more, and staging makes an export three times as slow
 _SPARE_BEATS = 4  # the queue's flags are registers, so it must not be just full when it starts an image
 
 
@@ -31,12 +32,13 @@ class Front:
     def __init__(self, source: InputStream, specialists: dict[int, Specialist]) -> None:
         self.source, circuit = source, Circuit()
         self.windows: dict[int, Window] = {}
+        may_stage = sum(len(each.clauses) for each in specialists.values()) <= _MOST_STAGED_CLAUSES
         for (index, specialist), (raster, plane) in zip(
             specialists.items(), _planes(circuit, source, list(specialists.values())), strict=True
         ):
             if len(chosen := np.flatnonzero(voting_clauses(specialist))):
                 check_window(specialist)
-                self.windows[index] = Window(specialist.clauses, chosen, raster, plane)
+                self.windows[index] = Window(specialist.clauses, chosen, raster, plane, may_stage)
 
         done = max([0, *(window.last_tick + window.time + 1 for window in self.windows.values())])
         self.line_ticks = Raster(source).line_ticks

@@ -25,7 +25,9 @@ class Window:
     each tests a patch's columns as they go by, and keeps a bit between them. All then read the same few bits.
     """
 
-    def __init__(self, clauses: Clauses, chosen: Integers, raster: Raster, plane: Callable[[int], Lanes]) -> None:
+    def __init__(
+        self, clauses: Clauses, chosen: Integers, raster: Raster, plane: Callable[[int], Lanes], may_stage: bool
+    ) -> None:
         self._raster, geometry, lanes = raster, clauses.geometry, raster.lanes
         self._top = int(geometry.window_height) - 1
         self.lengths = clauses.lengths[chosen].astype(np.int64)
@@ -36,7 +38,7 @@ class Window:
         # The patch in lane k starts k columns into a beat. A stage is a number of beats after that one.
         offsets = np.arange(lanes)[:, None]
         final = (offsets + int(geometry.window_width) - 1) // lanes
-        staged = len(chosen) >= STAGED_CLAUSES and final.max() < MOST_STAGES
+        staged = may_stage and len(chosen) >= STAGED_CLAUSES and final.max() < MOST_STAGES
         self._stage = (offsets + columns) // lanes if staged else np.broadcast_to(final, (lanes, len(codes)))
         self._first, self._last = (self._of_each_clause(end, final) for end in (np.minimum, np.maximum))
 

@@ -9,10 +9,12 @@ import pytest
 
 from clausewright import ClausewrightError, Composite, make_view
 from clausewright.hdl.advice import thinned
+from clausewright.hdl.boards import find_board
 from clausewright.hdl.choice import choose, fits, shape_for
 from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
 from clausewright.hdl.engine import Engine
 from clausewright.hdl.wired import Wired
+from clausewright.views import Compare, Minimum, Mix, StreamingView
 from support.models import composite_of, random_specialist
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -97,3 +99,13 @@ def test_memories_cost_what_yosys_made_of_them():
     assert ram_cost(ECP5_85F, 384, 63) == Cost(block_rams=11)
     assert ram_cost(ECP5_85F, 16, 9) == Cost(luts=24)
     assert rom_cost(ECP5_85F, 200, 1000) == Cost(block_rams=12)
+
+
+def test_the_description_of_many_views_counts_towards_the_fit():
+    rng, shape = np.random.default_rng(0), (4, 4, 1)
+    mixes = (Mix(tuple((k,) for k in rng.integers(1, 2**20, 60).tolist())) for _ in range(8))
+    views = [StreamingView(str(k), (mix, Minimum(((0,),)), Compare((9,)))) for k, mix in enumerate(mixes)]
+    model = composite_of(shape, *(random_specialist(rng, view, shape, (2, 2)) for view in views))
+    choice, board = choose(model, "icebreaker", core="engine"), find_board("icebreaker")
+    plain = choice.shape.cost(model, board.chip) + board.shell_cost(choice.ports)
+    assert choice.cost.block_rams > plain.block_rams

@@ -175,4 +175,7 @@ def test_a_long_description_takes_room_from_the_backlog():
     for digits, backlog, further in [(10, 1023, 0), (1200, 511, 0), (2400, 511, 1)]:
         design = design_of(model, engine)
         vars(design).update(ports=design.ports, shape=msgspec.Raw(noise[:digits].encode()))
-        assert (design.description.backlog, design.further_cost.block_rams) == (backlog, further)
+        assert (design.description.backlog, design.board.further_cost(design.description).block_rams) == (
+            backlog,
+            further,
+        )
