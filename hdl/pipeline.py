@@ -1,17 +1,16 @@
 """Pieces that the blocks build their pipelines from.
 
-Those that add registers do so in the caller's context: call them under `with m.If(advance(m, o))`.
+Those that add registers do so in the caller's context, so they move with whatever enables that.
 """
 
 from collections.abc import Sequence
 from typing import TypeVar
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream
 
 Item = TypeVar("Item")
 
-_ADDENDS_A_STAGE = 4  # two adders deep
 _CAT_PARTS = 64  # Amaranth's simulator overflows Python's stack on a much longer one
 
 
@@ -59,26 +58,3 @@ def delayed(m: Module, flag: Value, stages: int) -> Value:
     flags = Signal(stages)
     m.d.sync += flags.eq(Cat(flag, flags[:-1]))
     return flags[-1]
-
-
-def sum_stages(addends: int) -> int:
-    """The fewest stages in which `pipelined_sum` adds so many values."""
-    return 0 if addends <= 1 else 1 + sum_stages(-(-addends // _ADDENDS_A_STAGE))
-
-
-def pipelined_sum(m: Module, addends: Sequence[Value], stages: int) -> Value:
-    """Their sum, exactly `stages` later."""
-    for _ in range(stages):
-        addends = [registered(m, _balanced_sum(run)) for run in runs(addends, _ADDENDS_A_STAGE)]
-    return _balanced_sum(addends)
-
-
-def scaled(value: Value, factor: int) -> Value:
-    return value if factor == 1 else -value if factor == -1 else value * factor
-
-
-def _balanced_sum(addends: Sequence[Value]) -> Value:
-    if len(addends) <= 1:
-        return addends[0] if addends else Const(0)
-    half = len(addends) // 2
-    return _balanced_sum(addends[:half]) + _balanced_sum(addends[half:])
