@@ -24,9 +24,6 @@ def _shortage(model: Composite, request: Request, core: str) -> str:
             if not request.has_room(choice):
                 break
             roomy.append(choice)
-        else:
-            if not roomy:
-                return "has too little memory for it"
     except ClausewrightError as error:
         return f"cannot take it ({error})"
     if roomy:

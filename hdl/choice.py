@@ -157,5 +157,5 @@ def choose(
 def _of_width(engines: list[Engine], width: int | None) -> list[Engine]:
     chosen = [engine for engine in engines if width in (None, engine.width)]
     offered = ", ".join(map(str, sorted({engine.width for engine in engines})))
-    require(chosen or not engines, f"this model's engine cannot have the width {width}; use one of {offered}")
+    require(chosen, f"this model's engine cannot have the width {width}; use one of {offered}")
     return chosen

@@ -11,10 +11,11 @@ import serial
 
 from clausewright import ClausewrightError
 from clausewright.errors import require
+from clausewright.hdl.checksum import with_checksum
 from clausewright.hdl.link.protocol import HEADER, Command, Status
 from clausewright.hdl.link.uart import BITS_PER_BYTE
 
-from .frames import Reply, ReplyReader, frame, with_checksum
+from .frames import Reply, ReplyReader, frame
 
 TRIES = 5
 

@@ -1,10 +1,10 @@
 """The host's side of a link's framing."""
 
 import re
-import zlib
 from typing import NamedTuple, Self
 
-from clausewright.hdl.link.protocol import CHECKSUM_BYTES, ESCAPE, ESCAPED_BIT, FLAG, HEADER, IDLE, RESERVED, TRAILER
+from clausewright.hdl.checksum import CHECKSUM_BYTES, with_checksum
+from clausewright.hdl.link.protocol import ESCAPE, ESCAPED_BIT, FLAG, HEADER, IDLE, RESERVED, TRAILER
 
 _FLAG, _IDLE = bytes([FLAG]), bytes([IDLE])
 _RESERVED = re.compile(b"[%s]" % re.escape(bytes(RESERVED)))
@@ -24,10 +24,6 @@ class Reply(NamedTuple):
     def decode(cls, content: bytes) -> Self:
         body, trailer = content[HEADER.size : -TRAILER.size], content[-TRAILER.size :]
         return cls._make((*HEADER.unpack_from(content), body, *TRAILER.unpack(trailer)))
-
-
-def with_checksum(content: bytes) -> bytes:
-    return content + zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def frame(content: bytes) -> bytes:

@@ -4,10 +4,11 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import crc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..checksum import CHECKSUM_BYTES
 from ..pipeline import delayed, transfer
 from ..ports import PACKET_BYTE, Verdict
 from .dimensions import Dimensions
-from .packet import CRC_BYTES, HEADER, MAGIC
+from .packet import HEADER, MAGIC
 from .stages import gathered, later, register, staged
 from .store import write_layout
 
@@ -45,8 +46,8 @@ class Loader(wiring.Component):
         byte, last, valid = beats[-1].data, beats[-1].last, delayed(m, taken, _CHECK_CLOCKS - 1)
 
         # One count serves the header, each word, and the closing CRC: all are multiples of a word long.
-        index, word_bytes = Signal(range(HEADER.size + CRC_BYTES)), engine.word_bits // 8
-        recent = gathered(m, "recent", byte, valid, CRC_BYTES)
+        index, word_bytes = Signal(range(HEADER.size + CHECKSUM_BYTES)), engine.word_bits // 8
+        recent = gathered(m, "recent", byte, valid, CHECKSUM_BYTES)
         foreign, other_views, too_large = Signal(), Signal(), Signal()
         rows_left, row = register(range(engine.depth), "rows_left"), register(range(engine.depth), "row")
         bank, written = register(engine.banks, "bank"), register(engine.banks, "written")
@@ -74,7 +75,7 @@ class Loader(wiring.Component):
                             m.d.sync += [too_large.eq(high.any() | (low >= engine.model_rows)), rows_left.eq(low)]
                     with m.If(last):
                         decide(Verdict.DAMAGED)
-                    with m.Elif(index == HEADER.size + CRC_BYTES - 1):
+                    with m.Elif(index == HEADER.size + CHECKSUM_BYTES - 1):
                         m.d.sync += foreign.eq(foreign | ~sound)
                         with m.If(foreign | ~sound | other_views | too_large):
                             m.next = "skip"
@@ -91,7 +92,7 @@ class Loader(wiring.Component):
                     with m.If(last):
                         decide(Verdict.DAMAGED)
                 with m.State("crc"):
-                    whole = index == CRC_BYTES - 1
+                    whole = index == CHECKSUM_BYTES - 1
                     with m.If(last & whole & sound):
                         decide(Verdict.ACCEPTED)
                         m.d.sync += [self.loaded.eq(1), self.model_id.eq(Cat(recent[8:], byte))]

@@ -1,7 +1,6 @@
 """The packet that brings a model to an engine."""
 
 import struct
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,9 +9,12 @@ from amaranth.lib import data
 from clausewright import Composite
 from clausewright.arrays import Integers, describe_shape
 from clausewright.errors import require
+from clausewright.export.words import signed_width
 
+from ..checksum import CHECKSUM_BYTES, with_checksum
+from ..votes import class_weights
 from .dimensions import Dimensions
-from .placement import signed_bits, voters_of
+from .placement import voters_of
 from .runs import Runs, runs_for
 from .tally import LEAST_LITERALS
 from .views import operations_of, without_levels
@@ -20,12 +22,11 @@ from .views import operations_of, without_levels
 MAGIC = b"CWEN"
 HEADER = struct.Struct("<4s4sI")
 """The magic, the engine's digest, and the number of rows less one."""
-CRC_BYTES = 4
 
 
 def model_id(packet: bytes) -> int:
     """What an engine shows on its port `model_id` once it has accepted `packet`."""
-    return int.from_bytes(packet[-CRC_BYTES:], "little")
+    return int.from_bytes(packet[-CHECKSUM_BYTES:], "little")
 
 
 def check_views(model: Composite, engine: Dimensions) -> None:
@@ -49,7 +50,7 @@ def check_size(model: Composite, engine: Dimensions) -> None:
     longest = max(int(each.lengths.max(initial=0)) for each in voters)
     for what, needed, held, fix in (
         ("bits for a weight", max(each.weight_bits for each in voters), engine.weight_bits, "smaller weights"),
-        ("bits for a class sum", signed_bits(*model.sum_bounds), engine.sum_bits, "smaller weights"),
+        ("bits for a class sum", signed_width(model.sum_bounds), engine.sum_bits, "smaller weights"),
         ("literals in a clause", longest, 1 << engine.length_bits, "shorter clauses"),
         ("bytes of memory", runs.rows * row_bytes, engine.model_rows * row_bytes, f"about {fitting:,} clauses"),
         ("chunks of planes", runs.placement.chunks, engine.plane_chunks, "fewer sets of levels"),
@@ -71,11 +72,7 @@ def pack(model: Composite, engine: Dimensions) -> bytes:
         filled = np.concatenate(list(writer.unit_words(unit)))
         own[: len(filled)] = filled
     body = words.reshape(engine.units, runs.rows, -1).transpose(1, 0, 2).tobytes()
-    return _sealed(_sealed(HEADER.pack(MAGIC, engine.digest, runs.rows - 1)) + body)
-
-
-def _sealed(content: bytes) -> bytes:
-    return content + zlib.crc32(content).to_bytes(CRC_BYTES, "little")
+    return with_checksum(with_checksum(HEADER.pack(MAGIC, engine.digest, runs.rows - 1)) + body)
 
 
 class _Writer:
@@ -84,8 +81,12 @@ class _Writer:
         voters = [each.voters for each in runs.placement.specialists]
         self._literals = np.concatenate([each.literal_words() for each in runs.placement.specialists])
         self._first_literals = np.cumsum(np.concatenate([[0], *(each.lengths for each in voters)]))
-        self._slots = self._slot_words(np.concatenate([each.weights(each.chosen, model.classes) for each in voters]))
-        self._bias = np.array(model.bias) + sum(each.weights(each.always, model.classes).sum(0) for each in voters)
+        self._slots = self._slot_words(
+            np.concatenate([class_weights(each.specialist, each.chosen, model.classes) for each in voters])
+        )
+        self._bias = np.array(model.bias) + sum(
+            class_weights(each.specialist, each.always, model.classes).sum(0) for each in voters
+        )
 
     def unit_words(self, unit: int) -> Iterator[Integers]:
         engine, runs = self._engine, self._runs

@@ -7,9 +7,11 @@ import numpy as np
 
 from clausewright import Composite, Specialist
 from clausewright.arrays import Integers
-from clausewright.clauses import PixelLiterals, decode_literals
+from clausewright.clauses import PixelLiterals
+from clausewright.export.words import signed_width
 from clausewright.views.graph import Map
 
+from ..votes import chosen_literals, scaled_weights, voting_clauses
 from .dimensions import word_bits_for
 from .program import CHUNK, ViewPasses
 from .views import levels_of, operations_of, without_levels
@@ -20,8 +22,7 @@ class Voters:
 
     def __init__(self, specialist: Specialist) -> None:
         self.specialist, clauses = specialist, specialist.clauses
-        self._weights = specialist.weights.reshape(len(clauses), -1)
-        voting = clauses.live & self._weights.any(1)
+        voting = voting_clauses(specialist)
         self.always = np.flatnonzero(voting & (clauses.lengths == 0))
         self.chosen = np.flatnonzero(voting & (clauses.lengths > 0))
         self.lengths = clauses.lengths[self.chosen]
@@ -30,22 +31,11 @@ class Voters:
 
     @cached_property
     def literals(self) -> PixelLiterals:
-        """Clause after clause."""
-        clauses = self.specialist.clauses
-        kept = np.repeat(np.isin(np.arange(len(clauses)), self.chosen), clauses.lengths)
-        return decode_literals(clauses.geometry, clauses.literals[kept].astype(np.int64))
+        return chosen_literals(self.specialist.clauses, self.chosen)
 
     @cached_property
     def weight_bits(self) -> int:
-        weights = self._weights[self.chosen]
-        return signed_bits(*(int(each(initial=0)) * self.specialist.multiplier for each in (weights.min, weights.max)))
-
-    def weights(self, clauses: Integers, classes: int) -> Integers:
-        """(clauses, classes), times the multiplier."""
-        weights, owners = self._weights[clauses].astype(np.int64), self.specialist.owners
-        if owners is not None:
-            weights = weights * (owners[clauses, None] == np.arange(classes))
-        return weights * self.specialist.multiplier
+        return signed_width(scaled_weights(self.specialist, self.chosen))
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +101,3 @@ def voters_of(model: Composite) -> list[Voters]:
 
 
 placement_for = lru_cache(maxsize=2)(Placement)
-
-
-def signed_bits(*values: int) -> int:
-    return 1 + max(~value if value < 0 else value for value in values).bit_length()

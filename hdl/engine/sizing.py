@@ -6,11 +6,12 @@ from amaranth.utils import ceil_log2
 from msgspec.structs import replace
 
 from clausewright import Composite
+from clausewright.export.words import signed_width
 
 from ..cost import ECP5_85F, Chip, Cost
 from .dimensions import MAX_WEIGHTS_A_SLOT, word_bits_for
 from .estimate import estimate, fixed_block_rams
-from .placement import signed_bits, voters_of
+from .placement import voters_of
 from .program import CHUNK, view_passes
 from .runs import runs_for
 from .shape import Engine
@@ -63,7 +64,7 @@ def _narrowest(model: Composite) -> Engine:
         banks=1,
         depth=0,
         weight_bits=weight_bits,
-        sum_bits=min(max(signed_bits(*model.sum_bounds) + 1, _LEAST_SUM_BITS), _MOST_SUM_BITS),
+        sum_bits=min(max(signed_width(model.sum_bounds) + 1, _LEAST_SUM_BITS), _MOST_SUM_BITS),
         length_bits=max(ceil_log2(4 * longest), _LEAST_LENGTH_BITS),
     )
 

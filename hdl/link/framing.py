@@ -5,8 +5,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.crc import Processor, catalog
 from amaranth.lib.wiring import In, Out
 
+from ..checksum import CHECKSUM_BYTES
 from ..pipeline import delayed, registered, transfer
-from .protocol import CHECKSUM_BYTES, ESCAPE, ESCAPED_BIT, FLAG, RESERVED
+from .protocol import ESCAPE, ESCAPED_BIT, FLAG, RESERVED
 from .steps import Steps
 
 RECEIVED = data.StructLayout({"data": 8, "end": 1, "intact": 1})

@@ -11,6 +11,7 @@ from clausewright import Composite
 from clausewright.errors import require
 from clausewright.export import fingerprint
 
+from ..checksum import CHECKSUM_BYTES
 from ..ports import Ports
 
 VERSION = 1
@@ -22,7 +23,6 @@ HEADER = struct.Struct("<BH")
 """Starts a request and its reply: the command and the sequence number."""
 TRAILER = struct.Struct("<BBBI")
 """Ends a reply: the status, the verdict, whether a model is loaded, and its id."""
-CHECKSUM_BYTES = 4
 CLASS_BYTES = 2
 LENGTH_BYTES = 3
 LENGTH_BITS = 20

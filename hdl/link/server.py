@@ -6,11 +6,12 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..checksum import CHECKSUM_BYTES
 from ..pipeline import registered
 from ..ports import MODEL, RESULTS, Ports, Verdict
 from .framing import RECEIVED, SENT
 from .jobs import AnswerReader, ImageFeeder, ModelLoader, Recital
-from .protocol import CHECKSUM_BYTES, HEADER, Command, Status
+from .protocol import HEADER, Command, Status
 from .steps import Steps, little_endian
 
 _END = Const(1 << SENT["end"].offset)

@@ -6,9 +6,9 @@ from clausewright import Composite
 from clausewright.export.words import signed_width
 
 from ..cost import Chip, Cost, ram_cost, rom_cost
+from ..votes import voting_clauses
 from .circuit import Kind, Node
 from .plan import WiredPlan
-from .schedule import voting_clauses
 
 _BOX_SIDES = 3  # of the four, about so many need a test
 # LUTs for each part that `parts` counts, on an iCE40 and on an ECP5. `benchmarks/cost_model.py` fits and checks them.

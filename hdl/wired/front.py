@@ -12,12 +12,12 @@ from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph, Plane
 
 from ..ports import InputStream
+from ..votes import voting_clauses
 from .circuit import Circuit
 from .delays import Delays
 from .limits import check_window
 from .maps import MapBuilder, input_lanes
 from .raster import Lanes, Raster
-from .schedule import voting_clauses
 from .window import Window
 
 _MOST_STAGED_CLAUSES = 8000  # none of our chips holds more, and staging makes an export three times as slow

@@ -3,7 +3,8 @@
 from clausewright import Composite, Specialist
 from clausewright.errors import require
 
-from .schedule import clauses_a_class, voting_clauses
+from ..votes import voting_clauses
+from .schedule import clauses_a_class
 
 MAX_CLAUSES = 50_000
 MAX_LITERALS = 2_000_000

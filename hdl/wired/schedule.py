@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clausewright import Composite, Specialist
-from clausewright.arrays import Bits, Integers
+from clausewright import Composite
+from clausewright.arrays import Integers
+
+from ..votes import class_weights, scaled_weights, voting_clauses
 
 MAX_LANES = 256
 EMPTY = -1
@@ -32,11 +34,6 @@ class Schedule:
         return self.rings.shape[1]
 
 
-def voting_clauses(specialist: Specialist) -> Bits:
-    """The clauses that can change a class sum. No other is built."""
-    return specialist.clauses.live & specialist.weights.reshape(len(specialist.clauses), -1).any(1)
-
-
 def clauses_a_class(model: Composite) -> int:
     """How many clauses the voter goes through for each class."""
     owners = _owners(model)
@@ -52,7 +49,7 @@ def plan_votes(model: Composite, budget: int) -> Schedule:
     lanes = -(-count // turns)
     rings: Integers
     if owners is None:  # the rings go round once for each class
-        weights = np.concatenate([_weight_rows(specialist, classes) for specialist in model.specialists])
+        weights = np.concatenate([class_weights(each, voting_clauses(each), classes) for each in model.specialists])
         rings = np.full(turns * lanes, EMPTY)
         rings[: len(weights)] = np.arange(len(weights))
         rings = rings.reshape(lanes, turns).T
@@ -62,7 +59,9 @@ def plan_votes(model: Composite, budget: int) -> Schedule:
         rings = np.full((classes, turns * lanes), EMPTY)
         rings[owners[order], np.arange(len(order)) - np.searchsorted(owners[order], owners[order])] = order
         rings = rings.reshape(-1, lanes)
-        table = np.concatenate([*map(_scaled_weights, model.specialists), [0]])[rings]
+        table = np.concatenate([*(scaled_weights(each, voting_clauses(each)) for each in model.specialists), [0]])[
+            rings
+        ]
     return Schedule(rings, table.reshape(-1, lanes), turns)
 
 
@@ -70,14 +69,3 @@ def _owners(model: Composite) -> Integers | None:
     """Each voting clause's class, if every clause has just one."""
     owners = [each.owners[voting_clauses(each)] for each in model.specialists if each.owners is not None]
     return np.concatenate(owners).astype(np.int64) if len(owners) == len(model.specialists) else None
-
-
-def _scaled_weights(specialist: Specialist) -> Integers:
-    return specialist.weights[voting_clauses(specialist)].astype(np.int64) * specialist.multiplier
-
-
-def _weight_rows(specialist: Specialist, classes: int) -> Integers:
-    weights = _scaled_weights(specialist)
-    if specialist.owners is None:
-        return weights
-    return weights[:, None] * (specialist.owners[voting_clauses(specialist), None] == np.arange(classes))

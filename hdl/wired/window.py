@@ -6,8 +6,8 @@ import numpy as np
 
 from clausewright import Clauses
 from clausewright.arrays import Integers
-from clausewright.clauses import decode_literals
 
+from ..votes import chosen_literals
 from .circuit import Circuit, Tap
 from .raster import Lanes, Raster
 
@@ -32,14 +32,13 @@ class Window:
         self._top = int(geometry.window_height) - 1
         self.lengths = clauses.lengths[chosen].astype(np.int64)
         self._starts = np.concatenate([[0], np.cumsum(self.lengths)])
-        codes = clauses.literals[np.repeat(np.isin(np.arange(len(clauses)), chosen), clauses.lengths)].astype(np.int64)
-        rows, columns, planes, self._negated = decode_literals(geometry, codes)
+        rows, columns, planes, self._negated = chosen_literals(clauses, chosen)
 
         # The patch in lane k starts k columns into a beat. A stage is a number of beats after that one.
         offsets = np.arange(lanes)[:, None]
         final = (offsets + int(geometry.window_width) - 1) // lanes
         staged = may_stage and len(chosen) >= STAGED_CLAUSES and final.max() < MOST_STAGES
-        self._stage = (offsets + columns) // lanes if staged else np.broadcast_to(final, (lanes, len(codes)))
+        self._stage = (offsets + columns) // lanes if staged else np.broadcast_to(final, (lanes, len(columns)))
         self._first, self._last = (self._of_each_clause(end, final) for end in (np.minimum, np.maximum))
 
         sizes = self._top + 1, int(geometry.window_width) + 2 * lanes, int(geometry.planes)

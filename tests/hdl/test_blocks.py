@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
+from clausewright.hdl.votes import voting_clauses
 from clausewright.hdl.wired import circuit
 from clausewright.hdl.wired.circuit import Kind
 from clausewright.hdl.wired.front import widths
 from clausewright.hdl.wired.plan import WiredPlan
-from clausewright.hdl.wired.schedule import EMPTY, MAX_LANES, plan_votes, voting_clauses
+from clausewright.hdl.wired.schedule import EMPTY, MAX_LANES, plan_votes
 from clausewright.views import BlockSum, Compare, Fork, Scale, Stencil, StreamingView
 from support.declarations import harsh_images, random_view
 from support.models import composite_of, random_images, random_specialist

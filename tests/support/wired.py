@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from amaranth.sim import Simulator
 
+from clausewright.hdl.beats import input_beats
+
 
 class Run(NamedTuple):
     sums: list
@@ -15,9 +17,7 @@ class Run(NamedTuple):
 
 
 def beats_of(stream, images):
-    if stream.host_view is not None:
-        images = np.packbits(stream.host_view.planes(images).transpose(0, 2, 3, 1), axis=3, bitorder="little")
-    return [int.from_bytes(beat.tobytes(), "little") for beat in images.reshape(len(images) * stream.beats, -1)]
+    return [int.from_bytes(beat.tobytes(), "little") for beat in input_beats(stream, images)]
 
 
 def drive(core, images, *, most_beats=None, pauses=None):
