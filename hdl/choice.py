@@ -43,6 +43,11 @@ def room(chip: Chip) -> Cost:
     return Cost(int(cells.luts * _USABLE_SHARE[chip.family]), cells.block_rams, cells.bulk_rams)
 
 
+def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
+    """The clock that a core of this `cost` should meet."""
+    return min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
+
+
 @dataclass(frozen=True)
 class Request:
     board: Board
@@ -81,9 +86,8 @@ class Request:
             shapes += map(Wired, widths(model) if self.width is None else [self.width])
         for shape in shapes:
             ports, cost = shape.ports(model), shape.cost(model, chip)
-            mhz = min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
             shell = self.board.shell_cost(ports, self.link) + self.board.further_cost(Description.of(ports, shape))
-            yield Choice(shape, ports, cost + shell, mhz)
+            yield Choice(shape, ports, cost + shell, aimed_mhz(shape, chip, cost))
 
     def has_room(self, choice: Choice) -> bool:
         return choice.cost.within(room(self.board.chip))

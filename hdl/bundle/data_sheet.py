@@ -3,6 +3,7 @@
 from clausewright import Composite
 from clausewright.arrays import describe_shape
 
+from ..choice import aimed_mhz
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..coverage import Coverage
 from ..description import PACKET_FILE, VERILOG_FILE, Design
@@ -127,7 +128,8 @@ def _describe_beat(stream: InputStream) -> str:
 
 
 def _cost_row(model: Composite, design: Design, chip: Chip) -> str:
-    cost, room, mhz = design.shape.cost(model, chip), chip.cells, design.shape.mhz(chip)
+    cost, room = design.shape.cost(model, chip), chip.cells
+    mhz = aimed_mhz(design.shape, chip, cost)
     cells = ((cost.luts, room.luts), (cost.block_rams, room.block_rams), (cost.bulk_rams, room.bulk_rams))
     speed = (
         (f"{mhz:g}", f"{mhz * 1e6 / design.ports.cycles_per_image:,.0f}") if cost.within(room) else ("", "does not fit")

@@ -10,8 +10,10 @@ import pytest
 from clausewright import ClausewrightError, Composite, make_view
 from clausewright.hdl.advice import thinned
 from clausewright.hdl.boards import find_board
+from clausewright.hdl.bundle.data_sheet import data_sheet
 from clausewright.hdl.choice import choose, fits, shape_for
 from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
+from clausewright.hdl.description import Design
 from clausewright.hdl.engine import Engine
 from clausewright.hdl.wired import Wired
 from clausewright.views import Compare, Minimum, Mix, StreamingView
@@ -109,3 +111,10 @@ def test_the_description_of_many_views_counts_towards_the_fit():
     choice, board = choose(model, "icebreaker", core="engine"), find_board("icebreaker")
     plain = choice.shape.cost(model, board.chip) + board.shell_cost(choice.ports)
     assert choice.cost.block_rams > plain.block_rams
+
+
+def test_a_large_cores_data_sheet_has_the_clock_that_a_build_aims_at():
+    model = shipped("cifar10-5k")
+    choice = choose(model, "ulx3s-85f")
+    design = Design("core", model.class_names, choice.ports, "", "", choice.shape, ECP5_85F)
+    assert choice.mhz == 65 and "| 65 | 63,477 |" in data_sheet(model, design, 0, "")
