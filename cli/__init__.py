@@ -4,7 +4,7 @@ import signal
 
 import click
 
-from . import boards, hardware, models, training
+from . import boards, explaining, fitting, hardware, importing, models, training
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 100})
@@ -18,18 +18,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
-for _command in (
-    hardware.demo,
-    training.train,
-    training.tune,
-    training.compress,
-    models.evaluate,
-    models.predict,
-    models.combine,
-    models.info,
-    hardware.export,
-    hardware.verify,
-    boards.build,
-    boards.load,
-):
-    main.add_command(_command)
+for _module in (fitting, training, models, explaining, importing, hardware, boards):
+    for _command in vars(_module).values():
+        if isinstance(_command, click.Command):
+            main.add_command(_command)

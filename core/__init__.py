@@ -1,21 +1,26 @@
 """From labelled images to a verified logic classifier."""
 
+from .capture import Camera, Readings
 from .clauses import Clauses
 from .composite import Composite
 from .datasets import Dataset, Split, load_dataset, load_digits, load_split
 from .errors import ClausewrightError
 from .evaluation import evaluate
 from .geometry import Geometry
+from .preparation import Preparation
 from .specialist import Specialist
 from .views import make_view, register_host_view
 from .voting import combine
 
 __all__ = [
+    "Camera",
     "Clauses",
     "ClausewrightError",
     "Composite",
     "Dataset",
     "Geometry",
+    "Preparation",
+    "Readings",
     "Specialist",
     "Split",
     "combine",

@@ -1,24 +1,32 @@
 """The frozen integer model, from which every back end is built."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Images, Integers, Shape, describe_shape
+from .arrays import Bytes, Images, Integers, Shape, describe_shape
 from .atomic import PathLike
+from .capture import Capture
 from .errors import require
 from .images import as_images, check_image_shape
 from .limits import MAX_CLASS_SUM, MAX_CLASSES
 from .parallel import Progress, no_progress
+from .preparation import Preparation
 from .specialist import Specialist
 from .views import StreamingView
 
 if TYPE_CHECKING:
     from .inference import Evaluator
+
+
+def leads(class_sums: Integers) -> Integers:
+    """By how much each image's greatest class sum leads the next."""
+    top = np.partition(class_sums, -2, axis=1)
+    return top[:, -1] - top[:, -2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,11 @@ class Composite:
     specialists: tuple[Specialist, ...]
     bias: tuple[int, ...] = ()
     """One for each class; all zero if left out."""
+    margin: int = 0
+    """The answer is `unsure` unless the greatest class sum leads the next by at least this."""
+    preparation: Preparation = field(default_factory=Preparation)
+    held_out_from: str | None = None
+    """The digest of the unsplit data set of which training held out a test split, if it did."""
 
     def __post_init__(self) -> None:
         if not self.bias:
@@ -44,6 +57,8 @@ class Composite:
             require(names.count(specialist.name) == 1, f"two specialists are called {specialist.name!r}")
             self._check(specialist)
         require(max(map(abs, self.sum_bounds)) < MAX_CLASS_SUM, "this model's class sums could overflow 63 bits")
+        require(0 <= self.margin < MAX_CLASS_SUM, f"the margin is {self.margin}; use 0 or more, within 62 bits")
+        self.preparation.check_makes(self.image_shape)
 
     def _check(self, specialist: Specialist) -> None:
         owners, view = specialist.owners, specialist.view
@@ -62,6 +77,20 @@ class Composite:
         return len(self.class_names)
 
     @property
+    def unsure(self) -> int:
+        """The answer that is no class: one past the last."""
+        return self.classes
+
+    @property
+    def capture(self) -> Capture | None:
+        return self.preparation.capture
+
+    @property
+    def input_shape(self) -> Shape:
+        """Of the bytes that a device takes: a frame, a row of readings, or else the image."""
+        return self.capture.input_shape if self.capture else self.image_shape
+
+    @property
     def clause_count(self) -> int:
         return sum(len(specialist.clauses) for specialist in self.specialists)
 
@@ -78,14 +107,26 @@ class Composite:
         return bounds[0].min(), bounds[1].max()
 
     def check_images(self, images: ArrayLike) -> Images:
-        """`images` in the form that the model takes; an error if they are of another size."""
+        """The images that the views see, from such images or from the input of the model's `capture`."""
+        capture = self.capture
+        if capture and (raw := capture.as_input(images)) is not None:
+            return capture.images(raw)
+        shape, either = np.shape(images), f", or {capture.describe()}" if capture else ""
+        takes = f"the model takes {describe_shape(self.image_shape)}{either}; give an array of those, even for one"
+        require(not capture or self.image_shape in (shape[1:], (*shape[1:], 1)), f"the array is {shape}, but {takes}")
         pixels = as_images(images)
         require(
             pixels.shape[1:] == self.image_shape,
-            f"the images are {describe_shape(pixels.shape[1:])} (height×width×channels), but the model takes "
-            f"{describe_shape(self.image_shape)}; give an array of such images, even for one",
+            f"the images are {describe_shape(pixels.shape[1:])} (height×width×channels), but {takes}",
         )
         return pixels
+
+    def device_input(self, images: ArrayLike) -> Bytes:
+        """What to feed a device, (images, *`input_shape`). For plain images, a `capture` makes up its own input."""
+        if not self.capture:
+            return self.check_images(images)
+        raw = self.capture.as_input(images)
+        return self.capture.input_for(self.check_images(images)) if raw is None else raw
 
     def class_sums(
         self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
@@ -95,8 +136,13 @@ class Composite:
         return np.concatenate([np.zeros((0, self.classes), np.int64), *votes])
 
     def predict(self, images: ArrayLike, *, threads: int | None = None) -> Integers:
-        """Each image's class, as an index into `class_names`. A tie goes to the lowest."""
-        return self.class_sums(images, threads=threads).argmax(1)
+        """Each image's class, as an index into `class_names`, or with a `margin` perhaps `unsure`."""
+        return self.decide(self.class_sums(images, threads=threads))
+
+    def decide(self, class_sums: Integers) -> Integers:
+        """The answers for these sums. A tie goes to the lowest class, unless there is a `margin`."""
+        best = class_sums.argmax(1)
+        return np.where(leads(class_sums) < self.margin, self.unsure, best) if self.margin else best
 
     def batch_sums(
         self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress

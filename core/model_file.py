@@ -11,6 +11,7 @@ from .clauses import Clauses
 from .composite import Composite
 from .container import Arrays, FileFormat
 from .geometry import Geometry
+from .preparation import Preparation
 from .specialist import Specialist
 from .views import View
 
@@ -29,9 +30,13 @@ class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
     class_names: tuple[str, ...]
     bias: tuple[int, ...]
     specialists: list[_SpecialistHeader]
+    # Files before version 3 lack these.
+    margin: int = 0
+    preparation: Preparation = Preparation()
+    held_out_from: str | None = None
 
 
-MODEL_FORMAT = FileFormat("model", 2, _ModelHeader)
+MODEL_FORMAT = FileFormat("model", 3, _ModelHeader)
 _TYPES: dict[str, Any] = {"starts": np.int64, "literals": np.int32, "boxes": np.int16, "weights": np.int32}
 
 
@@ -45,7 +50,10 @@ def save_composite(model: Composite, path: PathLike) -> None:
         for index, specialist in enumerate(model.specialists)
         for name, array in _arrays(specialist).items()
     }
-    MODEL_FORMAT.write(path, _ModelHeader(model.image_shape, model.class_names, model.bias, headers), arrays)
+    header = _ModelHeader(
+        model.image_shape, model.class_names, model.bias, headers, model.margin, model.preparation, model.held_out_from
+    )
+    MODEL_FORMAT.write(path, header, arrays)
 
 
 def load_composite(path: PathLike) -> Composite:
@@ -53,7 +61,15 @@ def load_composite(path: PathLike) -> Composite:
         specialists = tuple(
             _specialist(specialist, arrays, f"{index}.") for index, specialist in enumerate(header.specialists)
         )
-        return Composite(header.image_shape, header.class_names, specialists, header.bias)
+        return Composite(
+            header.image_shape,
+            header.class_names,
+            specialists,
+            header.bias,
+            header.margin,
+            header.preparation,
+            header.held_out_from,
+        )
 
 
 def _arrays(specialist: Specialist) -> Arrays:

@@ -35,7 +35,7 @@ def team(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence
 
 
 def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
-    """The specialists of all `models`, but for those named in `without`. Nothing is retrained.
+    """The specialists of all `models`, but for those named in `without`. Nothing is retrained, and no margin is kept.
 
     A name that is taken gets a number: a second "edges" becomes "edges-2".
     """
@@ -51,6 +51,10 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
             model.class_names == first.class_names,
             "the models differ in their class names or the order of them; train both on the same classes",
         )
+        require(
+            model.preparation == first.preparation,
+            "the models prepare their input differently; train both with the same resizing, channel order and camera",
+        )
         require(not any(model.bias), "a model with biases was fitted as a whole, and cannot be taken apart")
         for specialist in model.specialists:
             name, copies = specialist.name, 1
@@ -61,4 +65,5 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
     unwanted = {without} if isinstance(without, str) else set(without)
     for name in sorted(unwanted):
         require(name in named, f"there is no specialist called {name!r}; use one of {', '.join(named)}")
-    return team(first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted])
+    joined = team(first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted])
+    return replace(joined, preparation=first.preparation, held_out_from=first.held_out_from)

@@ -9,8 +9,10 @@ from clausewright import Composite
 
 
 def fingerprint(model: Composite) -> str:
-    """The SHA-256 of the classes and of all that decides a class sum. Training settings are left out."""
+    """The SHA-256 of the classes and of all that decides a class sum or an answer. Training settings are left out."""
     digest = hashlib.sha256(msgspec.json.encode([model.image_shape, model.class_names, model.bias]))
+    if model.capture or model.margin:
+        digest.update(msgspec.json.encode([model.capture, model.margin]))
     for specialist in model.specialists:
         clauses = specialist.clauses
         arrays = [clauses.starts, clauses.literals, clauses.boxes, specialist.weights]

@@ -104,6 +104,7 @@ def train(
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
+        model = replace(model, preparation=split.preparation)
         sizes: tuple[SizePoint, ...] = ()
         run = chosen.compress and Run(model, split, test, chosen.compress, worker, seed, checkpoints, console)
         if run:

@@ -1,7 +1,7 @@
 """Labelled images in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Bits, Images, Integers, Shape, describe_shape
 from ..errors import require
 from ..images import as_images
+from ..preparation import Preparation
 from .labels import (
     as_class_names,
     as_labels,
@@ -28,6 +29,8 @@ class Split:
     images: Images
     labels: Integers
     class_names: tuple[str, ...]
+    preparation: Preparation = field(default_factory=Preparation)
+    """How the images were made. A model that is trained on them keeps it."""
 
     def __post_init__(self) -> None:
         images, labels, names = as_images(self.images), as_labels(self.labels), tuple(self.class_names)
@@ -42,8 +45,8 @@ class Split:
             not len(strays),
             f"label {listed(strays[:1])} is not an index into the {len(names)} class names; use 0 to {len(names) - 1}",
         )
-        for field, value in (("images", images), ("labels", labels), ("class_names", names)):
-            object.__setattr__(self, field, value)
+        for name, value in (("images", images), ("labels", labels), ("class_names", names)):
+            object.__setattr__(self, name, value)
 
     @staticmethod
     def from_arrays(images: ArrayLike, labels: ArrayLike, class_names: ArrayLike | None = None) -> "Split":
@@ -60,7 +63,7 @@ class Split:
         return len(self.labels)
 
     def __getitem__(self, chosen: slice | Integers | Bits) -> "Split":
-        return Split(self.images[chosen], self.labels[chosen], self.class_names)
+        return replace(self, images=self.images[chosen], labels=self.labels[chosen])
 
     @property
     def image_shape(self) -> Shape:
@@ -70,7 +73,7 @@ class Split:
     def with_classes(self, class_names: Sequence[str]) -> "Split":
         """The same images, labelled by a model's classes. An image of a class that it lacks is an error."""
         names = tuple(class_names)
-        return Split(self.images, match_classes(self.labels, self.class_names, names), names)
+        return replace(self, labels=match_classes(self.labels, self.class_names, names), class_names=names)
 
     def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
         """(kept, held out): `fraction` of each class is held out, but never none or all of two or more."""
@@ -92,6 +95,8 @@ class Dataset:
 
     train: Split | None
     test: Split | None
+    validation: Split | None = None
+    """For choosing settings and margins. Nothing learns from it."""
 
     def __post_init__(self) -> None:
         train, test = self.train, self.test

@@ -22,14 +22,14 @@ _LAST = np.iinfo(np.int64).max
 def simplify(model: Composite) -> Composite:
     """A model with the same class sums for every image, and no duplicate, dead or implied clause or literal."""
     banks, constant = simplified([Bank.of(each, model.classes) for each in model.specialists], model.image_shape[2])
-    return frozen(model, without_silent(banks), np.array(model.bias) + constant)
+    return replace(frozen(model, without_silent(banks), np.array(model.bias) + constant), margin=model.margin)
 
 
 def frozen(like: Composite, banks: Banks, bias: Integers) -> Composite:
-    """A model of `like`'s images and classes, from banks with whole weights."""
+    """A model of `like`'s images and classes, from banks with whole weights. Other sums need another margin."""
     # A model has at least one clause, if only a dead one.
     specialists = tuple(bank.frozen() for bank in [bank for bank in banks if len(bank)] or [banks[0].blank(1)])
-    return Composite(like.image_shape, like.class_names, specialists, tuple(bias.tolist()))
+    return replace(like, specialists=specialists, bias=tuple(bias.tolist()), margin=0)
 
 
 def without_silent(banks: Banks) -> list[Bank]:

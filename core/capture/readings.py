@@ -1,0 +1,119 @@
+"""A row of numbers, such as sensors give, becomes an image: each byte counts the levels that a reading reaches."""
+
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Bytes, Images, Integers, Shape
+from ..errors import ClausewrightError, require
+from ..limits import MAX_FEATURES, MAX_IMAGE_SIDE
+
+NumberFormat = Literal["int16", "int32", "float32"]
+
+MAX_LEVELS = 255
+_ROW = 32  # readings, so that a row of a plane is one word
+
+
+def order_keys(values: NDArray[Any]) -> Integers:
+    """Integers that compare as the readings do. A float's key is its bits, with all but the sign flipped if it is set.
+
+    Applied to a key's bits, it gives the float's back.
+    """
+    if values.dtype.kind != "f":
+        return values.astype(np.int32)
+    bits = values.astype(np.float32).view(np.int32)
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
+class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="readings", dict=True):
+    """A device takes the readings in order, little-endian, and then any more that fill up the image's last row."""
+
+    format: NumberFormat
+    levels: tuple[tuple[int, ...], ...]
+    """For each feature, rising `order_keys`. Its byte is the number of them that are at most the reading's."""
+    names: tuple[str, ...] = ()
+    """One for each feature, or none."""
+
+    def __post_init__(self) -> None:
+        require(self.format in ("int16", "int32", "float32"), f"readings cannot be {self.format!r}")
+        require(1 <= self.features <= MAX_FEATURES, f"there are {self.features:,} features; use 1 to {MAX_FEATURES:,}")
+        require(
+            len(self.names) in (0, self.features), f"there are {len(self.names)} names for {self.features} features"
+        )
+        limit = 1 << 8 * self.dtype.itemsize - 1
+        for levels in self.levels:
+            require(
+                len(levels) <= MAX_LEVELS and all(low < high for low, high in pairwise((-limit, *levels, limit))),
+                f"a feature needs at most {MAX_LEVELS} rising levels, each within {self.format} and above its least",
+            )
+
+    @property
+    def features(self) -> int:
+        return len(self.levels)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.format).newbyteorder("<")
+
+    @cached_property
+    def image_shape(self) -> Shape:
+        """Rows that the features fill exactly, if there are such of half a word or more."""
+        widest = max(min(_ROW, self.features), -(-self.features // MAX_IMAGE_SIDE))
+        exact = (
+            w for w in range(widest, widest // 2, -1) if self.features % w == 0 and self.features <= w * MAX_IMAGE_SIDE
+        )
+        width = next(exact, widest)
+        return -(-self.features // width), width, 1
+
+    @property
+    def input_shape(self) -> Shape:
+        """The image's height and width, and the bytes of a reading."""
+        return *self.image_shape[:2], self.dtype.itemsize
+
+    def describe(self) -> str:
+        return f"{self.features:,} readings, each {self.format}"
+
+    def as_input(self, array: ArrayLike) -> Bytes | None:
+        """Rows of numbers, (rows, features), as the bytes that a device takes; None if `array` is of neither."""
+        table = np.asarray(array)
+        if table.dtype == np.uint8 and table.shape[1:] == self.input_shape:
+            return table
+        if table.shape[1:] != (self.features,) or table.dtype.kind not in "biuf":
+            return None
+        missing = np.argwhere(np.isnan(table))
+        if len(missing):
+            row, feature = missing[0].tolist()
+            name = repr(self.names[feature]) if self.names else feature
+            raise ClausewrightError(f"feature {name} of row {row} is NaN; fill it in, or leave the row out")
+        if self.dtype.kind == "i":  # neither step changes which levels a reading reaches
+            table = np.floor(table, dtype=np.float64).clip(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
+        filled = np.zeros((len(table), self.image_shape[0] * self.image_shape[1]), self.dtype)
+        with np.errstate(over="ignore"):
+            filled[:, : self.features] = table
+        return filled.view(np.uint8).reshape(-1, *self.input_shape)
+
+    def images(self, readings: ArrayLike) -> Images:
+        raw = self.as_input(readings)
+        if raw is None:
+            raise ClausewrightError(f"the table is shaped {np.shape(readings)}; give rows of {self.features:,} numbers")
+        size = self.image_shape[0] * self.image_shape[1]
+        keys = order_keys(np.ascontiguousarray(raw).view(self.dtype).reshape(-1, size))
+        counts = np.zeros(keys.shape, np.uint8)
+        for feature, levels in enumerate(self.levels):
+            counts[:, feature] = np.searchsorted(levels, keys[:, feature], side="right")
+        return counts.reshape(-1, *self.image_shape)
+
+    def input_for(self, images: Images) -> Bytes:
+        """Readings that give `images`: at a level or just below the next, where a wrong comparison shows."""
+        counts = images.reshape(len(images), self.image_shape[0] * self.image_shape[1])
+        keys, limit = np.zeros(counts.shape, np.int32), 1 << 8 * self.dtype.itemsize - 1
+        for feature, levels in enumerate(self.levels):
+            edges = np.array([-limit, *levels, limit])
+            count = np.minimum(counts[:, feature], len(levels)).astype(np.int64)
+            keys[:, feature] = np.where((np.arange(len(images)) + feature) % 2, edges[count + 1] - 1, edges[count])
+        words = order_keys(keys.view(np.float32)) if self.dtype.kind == "f" else keys
+        return words.astype(f"<i{self.dtype.itemsize}").view(np.uint8).reshape(-1, *self.input_shape)

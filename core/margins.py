@@ -1,0 +1,67 @@
+"""Lets a model say "unsure": the trade of coverage for accuracy, and the margin that strikes it."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from .arrays import Integers
+from .composite import Composite, leads
+from .datasets import Split
+from .errors import ClausewrightError, require
+
+
+class CoveragePoint(msgspec.Struct, frozen=True):
+    margin: int
+    coverage: float
+    """The share of the images that get a class."""
+    accuracy: float
+    """Among those."""
+
+
+def coverage_curve(model: Composite, split: Split, *, threads: int | None = None) -> tuple[CoveragePoint, ...]:
+    """A point for each margin that answers a different set of these images, from a margin of 0 up."""
+    require(len(split), "there are no images to measure coverage on")
+    labels = split.with_classes(model.class_names).labels
+    return curve_of_sums(model.class_sums(split.images, threads=threads), labels)
+
+
+def curve_of_sums(class_sums: Integers, labels: Integers) -> tuple[CoveragePoint, ...]:
+    values, groups = np.unique(leads(class_sums), return_inverse=True)
+    right = class_sums.argmax(1) == labels
+    answered, correct = (np.bincount(groups, weights)[::-1].cumsum()[::-1].tolist() for weights in (None, right))
+    # Of the margins that answer the same images, the one halfway between their leads and those of the rest.
+    margins = [0, *(values[:-1] + (np.diff(values) + 1) // 2).tolist()]
+    return tuple(
+        CoveragePoint(margin, count / len(labels), hits / count)
+        for margin, count, hits in zip(margins, answered, correct, strict=True)
+    )
+
+
+def check_goal(accuracy: float | None, coverage: float | None) -> None:
+    require((accuracy is None) != (coverage is None), "give either the accuracy or the coverage that is wanted")
+    for name, share in (("accuracy", accuracy), ("coverage", coverage)):
+        require(share is None or 0 < share <= 1, f"the {name} is {share}; use a share above 0 and at most 1, as 0.95")
+
+
+def fit_margin(
+    model: Composite,
+    validation: Split,
+    *,
+    accuracy: float | None = None,
+    coverage: float | None = None,
+    threads: int | None = None,
+) -> Composite:
+    """`model` with the least margin whose answers on `validation` have that `accuracy`, or with the greatest that
+    still answers that share of it. The model must not have learned from these images.
+    """
+    check_goal(accuracy, coverage)
+    curve = coverage_curve(model, validation, threads=threads)
+    if coverage is not None:
+        return replace(model, margin=max(point.margin for point in curve if point.coverage >= coverage))
+    for point in curve:
+        if accuracy is not None and point.accuracy >= accuracy:
+            return replace(model, margin=point.margin)
+    best = math.floor(1000 * max(point.accuracy for point in curve)) / 1000
+    raise ClausewrightError(f"no margin makes the validation accuracy {accuracy}; ask for {best} or less")
