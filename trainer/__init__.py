@@ -7,6 +7,7 @@ from .compression.settings import CompressionRecipe
 from .compression.simplification import simplify
 from .compression.target import Target
 from .recipe import Recipe, SpecialistRecipe, built_in_recipes, load_recipe
+from .tables import default_recipe
 from .training import Training, train
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ __all__ = [
     "Tuning",
     "built_in_recipes",
     "compress",
+    "default_recipe",
     "load_recipe",
     "simplify",
     "train",

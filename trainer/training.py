@@ -21,9 +21,9 @@ from .devices import local_worker
 from .follower import Follower
 from .job import EpochReport, Job, JobData, check_classes, spread_sample, training_split
 from .pools import open_pool
-from .recipe import RecipeLike, load_recipe
+from .recipe import RecipeLike
 from .settling import settle_recipe
-from .sizing import sized
+from .tables import recipe_for
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def train(
     split, test = training_split(data), data.test if isinstance(data, Dataset) else None
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
     check_classes(split)
-    chosen = sized(load_recipe("compact" if recipe is None else recipe), split)
+    chosen = recipe_for(recipe, split)
     chosen = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class)
     if clauses is not None:
         chosen = chosen.compressing(clauses=clauses)

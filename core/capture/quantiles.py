@@ -1,0 +1,77 @@
+"""Fits `Readings` to training rows: each feature gets levels that cut its values into equal shares."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ..arrays import Integers
+from ..errors import naming, require
+from ..views.fitting import best_levels
+from .readings import MAX_LEVELS, NumberFormat, Readings, order_keys
+
+_ROUNDING_NOISE = 2.0**-48  # of its size: 0.1 + 0.2 and 0.3 are one value
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
+
+def fit_readings(table: ArrayLike, levels: int = 8, names: Sequence[str] = ()) -> Readings:
+    """Up to `levels` for each feature of `table`, (rows, features), each halfway between two of its values.
+
+    A feature with too few values gets a level between each two: one if it is Boolean, and none if it is constant.
+    """
+    rows, names = np.asarray(table), tuple(names)
+    require(rows.ndim == 2 and rows.size, f"the table is shaped {rows.shape}; give one or more rows of features")
+    require(rows.dtype.kind in "biuf", f"the table holds {rows.dtype}; give numbers, and encode categories as 0 or 1")
+    require(
+        isinstance(levels, Integral) and 1 <= levels <= MAX_LEVELS,
+        f"levels is {levels!r}; use a whole number from 1 to {MAX_LEVELS}",
+    )
+    blank = Readings(_narrowest_format(rows), ((),) * rows.shape[1], names)
+    readings = blank.as_input(rows).view(blank.dtype).reshape(len(rows), -1)  # type: ignore[union-attr]
+    fitted = []
+    for feature, given in enumerate(rows.T):
+        with naming(f"feature {repr(names[feature]) if names else feature}"):
+            fitted.append(_feature_levels(given, readings[:, feature], int(levels)))
+    return Readings(blank.format, tuple(fitted), names)
+
+
+def _narrowest_format(rows: NDArray[Any]) -> NumberFormat:
+    if rows.dtype.kind == "f" and not np.array_equal(np.floor(rows), rows):
+        return "float32"
+    low, high = float(rows.min()), float(rows.max())
+    formats: tuple[NumberFormat, ...] = ("int16", "int32")
+    return next((each for each in formats if np.iinfo(each).min <= low and high <= np.iinfo(each).max), "float32")
+
+
+def _feature_levels(given: NDArray[Any], readings: NDArray[Any], most: int) -> tuple[int, ...]:
+    values, ranks = np.unique(readings + 0, return_inverse=True)  # −0.0 + 0 is 0.0
+    if len(values) > most + 1:
+        above = np.array(best_levels(ranks, [(level + 1) / (most + 1) for level in range(most)]))
+    else:
+        above = np.arange(1, len(values))
+        _check_not_merged(given, len(values), most)
+    return tuple(_keys_between(values[above - 1], values[above]).tolist())
+
+
+def _check_not_merged(given: NDArray[Any], kept: int, most: int) -> None:
+    """Among many values some always round together. It matters only if the feature loses a level by it."""
+    values = np.unique(given)
+    count = len(values)
+    if values.dtype.kind == "f":
+        count -= np.isclose(values[:-1], values[1:], rtol=_ROUNDING_NOISE, atol=0).sum()
+    require(
+        kept >= min(count, most + 1),
+        f"float32 would merge its {count:,} values, from {values[0]} to {values[-1]}, into {kept}; "
+        "subtract an offset from them, or scale them",
+    )
+
+
+def _keys_between(low: NDArray[Any], high: NDArray[Any]) -> Integers:
+    """Of levels that each of `high` reaches, and each of `low` does not."""
+    middle = np.clip(np.array([low, high], np.float64), -_LARGEST_FLOAT, _LARGEST_FLOAT).mean(0)
+    if low.dtype.kind == "i":
+        return np.ceil(middle).astype(np.int64)
+    keys = np.clip(order_keys(middle), order_keys(low) + 1, order_keys(high))
+    return np.where(keys == 0, -1, keys)  # the key of −0.0, so that both zeros reach it
