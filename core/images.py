@@ -44,3 +44,7 @@ def as_images(array: ArrayLike) -> Images:
         "but must be whole numbers from 0 to 255; scale and round them",
     )
     return converted
+
+
+def interpret_images(array: ArrayLike, shape: Shape | None = None) -> Images:
+    return as_images(array)

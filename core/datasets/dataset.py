@@ -97,6 +97,8 @@ class Dataset:
     test: Split | None
     validation: Split | None = None
     """For choosing settings and margins. Nothing learns from it."""
+    held_out_from: str | None = None
+    """The digest of the training split from which `with_test` took the test split, if it did."""
 
     def __post_init__(self) -> None:
         train, test = self.train, self.test
@@ -111,3 +113,8 @@ class Dataset:
                 train.class_names == test.class_names,
                 "the two splits list different classes; use test.with_classes(train.class_names)",
             )
+
+    def with_test(self) -> "Dataset":
+        if self.train is None or self.test is not None:
+            return self
+        return Dataset(*self.train.hold_out(0.2), self.validation, "unsplit")

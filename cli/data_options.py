@@ -1,0 +1,59 @@
+"""The options that say how DATA is read, for the commands that start a model."""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from clausewright import ClausewrightError
+from clausewright.console import Console
+
+from .command import Report
+
+_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "size": (
+        "--size",
+        {"metavar": "WxH", "help": "Of the model's images.  [default: the pictures' own up to 64x64, else 32x32]"},
+    ),
+    "resize": (
+        "--resize",
+        {"type": click.Choice(["crop", "stretch", "pad"]), "help": "For other proportions.  [default: crop]"},
+    ),
+    "grey": ("--grey/--colour", {"help": "One channel or three.  [default: grey if every picture is]"}),
+    "channel_order": (
+        "--channel-order",
+        {"type": click.Choice(["rgb", "bgr"]), "help": "Of arrays, and of a device's pixels.  [default: rgb]"},
+    ),
+    "camera": ("--camera", {"metavar": "WxH:FORMAT", "help": "The device takes such frames, as in 320x240:rgb565be."}),
+    "crop": ("--crop", {"metavar": "LEFT,TOP,W,H", "help": "The part of a frame to use.  [default: the middle]"}),
+    "table": ("--table", {"is_flag": True, "help": "Rows of numbers are readings, even if they look like pixels."}),
+    "label_column": ("--label-column", {"metavar": "NAME", "help": "A CSV's labels: a name, or a number from 1."}),
+    "ignore_columns": ("--ignore-column", {"metavar": "NAME", "multiple": True, "help": "It may be repeated."}),
+}
+
+
+def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
+    """Goes below `@command`, and gives `function` one keyword, `reading`, for `load_dataset(data, **reading)`."""
+
+    @functools.wraps(function)
+    def run(console: Console, **parameters: Any) -> Report:
+        given = {name: value for name in _OPTIONS if (value := parameters.pop(name)) not in (None, ())}
+        if "size" in given:
+            sides = _numbers("--size", given["size"], (1, 2), "WIDTHxHEIGHT, such as 32x32")
+            given["size"] = sides[-1], sides[0]
+        if "crop" in given:
+            given["crop"] = _numbers("--crop", given["crop"], (4,), "LEFT,TOP,WIDTH,HEIGHT, such as 40,0,240,240")
+        return function(console, reading=given | {"console": console}, **parameters)
+
+    for name, (flags, settings) in reversed(_OPTIONS.items()):
+        click.option(flags, name, default=() if settings.get("multiple") else None, **settings)(run)
+    return run
+
+
+def _numbers(option: str, text: str, counts: tuple[int, ...], form: str) -> tuple[int, ...]:
+    parts = re.split(r"\s*[x×,]\s*", text.strip().lower())
+    if len(parts) not in counts or not all(part.isdecimal() and len(part) < 10 for part in parts):
+        raise ClausewrightError(f"{option} is {text!r}; give {form}")
+    return tuple(map(int, parts))
