@@ -13,6 +13,7 @@ from clausewright import Clauses, Composite, Specialist
 from clausewright.arrays import Bits, Integers
 from clausewright.atomic import PathLike, atomic_files
 from clausewright.parallel import batches
+from clausewright.preparation import Preparation
 
 from .fingerprint import fingerprint
 from .readable_json import readable_json
@@ -90,6 +91,8 @@ def _describe(model: Composite, tables: dict[str, _Table]) -> dict[str, object]:
         "model_fingerprint": fingerprint(model),
         "image_shape": model.image_shape,
         "class_names": model.class_names,
+        **({"margin": model.margin} if model.margin else {}),
+        **({"preparation": model.preparation} if model.preparation != Preparation() else {}),
         "literal_order": LITERAL_ORDER,
         "specialists": [_describe_specialist(specialist) for specialist in model.specialists],
         "tables": {

@@ -5,7 +5,7 @@ from dataclasses import replace
 from clausewright import Clauses, ClausewrightError, Composite
 
 from .boards import BOARD_NAMES, find_board
-from .choice import Request, room
+from .choice import Request
 
 _HALVINGS = 4  # of the ratio between a size that fits and one that does not
 _STEP = 4
@@ -29,7 +29,7 @@ def _shortage(model: Composite, request: Request, core: str) -> str:
     if roomy:
         rate = max(each.images_per_second for each in roomy)
         return f"would give {rate:,.0f} images a second, not {request.min_rate:,.0f}"
-    needed, most = choice.cost, room(request.board.chip)
+    needed, most = choice.cost, request.room
     counts = (
         (needed.luts, most.luts, "LUTs"),
         (needed.block_rams, most.block_rams, "block RAMs"),

@@ -48,6 +48,11 @@ def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
     return min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
 
 
+def slowest_mhz(chip: Chip) -> float:
+    """That `aimed_mhz` gives for any core."""
+    return min(Engine.mhz(chip), *_MHZ_PAST_LUTS.values())
+
+
 @dataclass(frozen=True)
 class Request:
     board: Board
@@ -55,12 +60,20 @@ class Request:
     width: int | None = None
     link: str = "uart"
     min_rate: float | None = None
+    max_luts: int | None = None
+    """For the whole design, link and all, where that is less than the chip has room for."""
 
     def __post_init__(self) -> None:
         require(self.core in ("auto", *CORES), f"core is {self.core!r}; use auto, {' or '.join(CORES)}")
         require(self.link in LINKS, f"link is {self.link!r}; use {' or '.join(LINKS)}")
         require(self.width is None or self.width >= 1, f"width is {self.width}; use 1 or more")
         require(self.min_rate is None or self.min_rate > 0, f"the least rate is {self.min_rate}; use a number above 0")
+        require(self.max_luts is None or self.max_luts >= 1, f"the most LUTs is {self.max_luts}; use 1 or more")
+
+    @property
+    def room(self) -> Cost:
+        most = room(self.board.chip)
+        return Cost(min(most.luts, self.max_luts or most.luts), most.block_rams, most.bulk_rams)
 
     @property
     def cores(self) -> tuple[str, ...]:
@@ -90,14 +103,14 @@ class Request:
             yield Choice(shape, ports, cost + shell, aimed_mhz(shape, chip, cost))
 
     def has_room(self, choice: Choice) -> bool:
-        return choice.cost.within(room(self.board.chip))
+        return choice.cost.within(self.room)
 
     def is_quick(self, choice: Choice) -> bool:
         return choice.images_per_second >= (self.min_rate or 0)
 
     def _best_wired(self, model: Composite) -> Choice | None:
         """The narrowest that is quick enough. With no rate to reach, a wider one where there is ample room."""
-        if least_luts(model) > room(self.board.chip).luts:
+        if least_luts(model) > self.room.luts:
             return None
         fitting = takewhile(self.has_room, self.candidates(model, "wired"))
         chosen = next(filter(self.is_quick, fitting), None)
@@ -130,9 +143,10 @@ def fits(
     width: int | None = None,
     link: str = "uart",
     min_rate: float | None = None,
+    max_luts: int | None = None,
 ) -> Choice | None:
     """As `choose`, but None where that would refuse the model."""
-    return Request(find_board(board), core, width, link, min_rate).best(model)
+    return Request(find_board(board), core, width, link, min_rate, max_luts).best(model)
 
 
 def choose(
@@ -143,12 +157,13 @@ def choose(
     width: int | None = None,
     link: str = "uart",
     min_rate: float | None = None,
+    max_luts: int | None = None,
 ) -> Choice:
     """A wired core if one fits and gives `min_rate` images a second, and else the quickest engine that does.
 
     If there is none, the error says what is short, and what would fit.
     """
-    request = Request(find_board(board), core, width, link, min_rate)
+    request = Request(find_board(board), core, width, link, min_rate, max_luts)
     if len(request.cores) == 1:
         shape_for(model, request.cores[0], width)  # a fault of the width or the views is not one of size
     if choice := request.best(model):

@@ -40,13 +40,14 @@ class CoreOptions:
     """A shape, "wired" or "engine". By default the wired core; with a `board`, the one that suits it."""
     width: int | None = None
     board: str | Board | None = None
-    """Takes the core that `build` makes for this board, with the same `link` and `min_rate`."""
+    """Takes the core that `build` makes for this board, with the same `link`, `min_rate` and `max_luts`."""
     link: str | None = None
     min_rate: float | None = None
+    max_luts: int | None = None
 
     def __post_init__(self) -> None:
         if self.board is None:
-            for option in ("link", "min_rate"):
+            for option in ("link", "min_rate", "max_luts"):
                 require(getattr(self, option) is None, f"{option} picks a core for a board; name the board too")
             require(self.core != "auto", "the core 'auto' is the one that suits a board; name the board too")
         if isinstance(self.core, CoreShape):
@@ -58,6 +59,7 @@ class CoreOptions:
         if self.board is None:
             return Target(shape_for(model, self.core or "wired", self.width))
         board, core, link = find_board(self.board), self.core or "auto", self.link or "uart"
-        return Target(
-            choose(model, board, core=core, width=self.width, link=link, min_rate=self.min_rate).shape, board.chip
+        choice = choose(
+            model, board, core=core, width=self.width, link=link, min_rate=self.min_rate, max_luts=self.max_luts
         )
+        return Target(choice.shape, board.chip)

@@ -9,10 +9,10 @@ from amaranth.build import Platform
 from clausewright.errors import require
 
 from ..cost import Chip, Cost, block_rams
+from ..link.pace import LINKS
 from ..link.protocol import Description
 from ..ports import Ports
 
-LINKS = ("uart", "spi")
 FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
 TIED_HIGH = "tied_high"
 SHELL_BLOCK_RAMS = 3  # the description's and the backlog's

@@ -14,7 +14,7 @@ from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
 
 from ..cost import Cost
-from ..link.uart import DEFAULT_BAUD
+from ..link.pace import baud_for
 from ..watchdog import Watchdog
 from .board import Board
 from .catalogue import find_board
@@ -22,7 +22,7 @@ from .design import BoardDesign
 from .flow import LOGS, SOURCES, Flow
 from .pll import Pll, solve_pll
 from .report import Build, Plan
-from .routing import Routed, Say
+from .routing import Routed, RoutingError, Say
 
 FLASH_IMAGE = "flash.bin"
 _PRODUCTS = ("bitstream.bin", "bitstream.bit", FLASH_IMAGE, "report.json", "report.txt")
@@ -44,6 +44,7 @@ def build(
     width: int | None = None,
     link: str = "uart",
     min_rate: float | None = None,
+    max_luts: int | None = None,
     clock: float | None = None,
     baud: int | None = None,
     seed: int = 1,
@@ -53,11 +54,14 @@ def build(
     """Writes a bitstream, its Verilog, the tools' logs and a report in `folder`.
 
     `clock` is in MHz; the PLL is set to it or just below. Without one, a design that misses timing is routed again
-    at a slower clock. `timeout` limits the tools, in seconds. A build that fails leaves only its Verilog and logs.
+    at a slower clock. `timeout` limits the tools, in seconds. A build that fails leaves only its Verilog and logs,
+    and raises `RoutingError` if it could not place, route or meet timing.
     """
     require(0 <= seed < 2**31, f"seed is {seed}; use 0 to {2**31 - 1}")
     board, watchdog, folder = find_board(board), Watchdog(timeout), Path(folder)
-    design, cost = _design(model, board, core=core, width=width, link=link, min_rate=min_rate, clock=clock, baud=baud)
+    design, cost = _design(
+        model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts, clock=clock, baud=baud
+    )
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=UNFINISHED_PREFIX, dir=folder) as name:
         work = Path(name)
@@ -72,7 +76,7 @@ def build(
                 products[FLASH_IMAGE] = design.flash_image(packed.read_bytes())
         except ClausewrightError as error:
             _publish(work, folder, {})
-            raise ClausewrightError(f"{error} (the logs are in {folder})") from error
+            raise type(error)(f"{error} (the logs are in {folder})") from error
         report = Build(
             **msgspec.structs.asdict(_plan(design, cost, flow.pll.hz)),
             used=routed.cells,
@@ -102,10 +106,8 @@ def _design(
     from ..choice import choose  # it imports this package
 
     choice = choose(model, board, link=link, **options)
-    require(link == "uart" or baud is None, "an SPI link has no baud rate, as its controller sets the pace; give none")
-    if link == "uart" and baud is None:
-        baud = DEFAULT_BAUD
-    design = BoardDesign(model, board, choice.shape, baud, _pll(board, choice.mhz if clock is None else clock).hz)
+    hz = _pll(board, choice.mhz if clock is None else clock).hz
+    design = BoardDesign(model, board, choice.shape, baud_for(link, baud), hz)
     design.check()
     return design, choice.cost
 
@@ -125,8 +127,9 @@ def _close_timing(flow: Flow, design: BoardDesign, seed: int, shares: tuple[floa
         slower = _pll(design.board, routed.mhz * (shares[0] if shares else 1) - 0.01)
         design.uart_step(slower.hz)
     except ClausewrightError as error:
-        raise ClausewrightError(f"{missed}, but {error}") from error
-    require(shares, f"{missed}; use --clock {slower.hz / 1e6:.5g}, or try another --seed")
+        raise RoutingError(f"{missed}, but {error}") from error
+    if not shares:
+        raise RoutingError(f"{missed}; use --clock {slower.hz / 1e6:.5g}, or try another --seed")
     say(f"T{missed[1:]}. Trying a slower clock.")
     flow.change_clock(slower)
     return _close_timing(flow, design, seed, shares[1:], say)

@@ -12,10 +12,11 @@ from clausewright import Composite
 from clausewright.errors import require
 
 from ..engine import model_id
+from ..link.pace import bytes_per_second
 from ..link.protocol import Description, model_record, wired_model_id
 from ..link.shell import Shell
-from ..link.spi import LEAST_CLOCKS_A_BIT, SpiPeripheral
-from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
+from ..link.spi import SpiPeripheral
+from ..link.uart import Uart, phase_bits, phase_step
 from ..ports import Ports
 from ..wired import Wired
 from .board import SHELL_BLOCK_RAMS, Board
@@ -85,9 +86,7 @@ class BoardDesign:
         return Const(phase_step(hz, self.baud, bits), bits)
 
     def link_images_per_second(self, hz: float) -> float:
-        """For SPI, at the fastest SCK that the clock allows."""
-        bytes_per_second = hz / LEAST_CLOCKS_A_BIT / 8 if self.baud is None else self.baud / BITS_PER_BYTE
-        return bytes_per_second / self.description.bytes_per_image
+        return bytes_per_second(self.baud, hz) / self.description.bytes_per_image
 
     def flash_image(self, bitstream: bytes) -> bytes:
         """All that the flash must hold, from its first byte."""

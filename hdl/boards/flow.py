@@ -5,13 +5,15 @@ import json
 import re
 from pathlib import Path
 
+from clausewright import ClausewrightError
+
 from ..tools import run_tool, tool_command
 from ..verilog import MODULE, VerilogCore, to_verilog
 from ..watchdog import Watchdog
 from .clocking import Clocking
 from .design import BoardDesign
 from .pll import Pll
-from .routing import Routed, RoutingWatch, Say, read_routed
+from .routing import Routed, RoutingError, RoutingWatch, Say, read_routed
 from .synthesis import synthesis_commands
 from .top import CLOCKING, Top
 
@@ -53,7 +55,13 @@ class Flow:
         tool, *arguments = (word for word in self._router if word != "--quiet")
         arguments[arguments.index("--log") + 1] = LOGS[1]
         arguments += ["--freq", f"{self.pll.hz / 1e6}", "--timing-allow-fail", "--seed", f"{seed}", "--report", _REPORT]
-        run_tool(tool, arguments, self._folder, self._watchdog, on_line=RoutingWatch(say))
+        watch = RoutingWatch(say)
+        try:
+            run_tool(tool, arguments, self._folder, self._watchdog, on_line=watch)
+        except ClausewrightError as error:
+            if watch.gave_up:
+                raise RoutingError(str(error)) from error
+            raise
         return read_routed(self._folder / _REPORT, self._design.board.chip)
 
     def pack(self) -> Path:

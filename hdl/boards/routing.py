@@ -21,6 +21,15 @@ _ROUTERS = (
     (re.compile(r"^Info: +iter=(\d+) .*overuse=(\d+)"), 300),
 )
 _CELLS = {"ice40": ("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_SPRAM"), "ecp5": ("TRELLIS_COMB", "DP16KD")}
+_GIVING_UP = re.compile(
+    r"ERROR: ((Unable|Failed) to (place (cell|chain)|find .*placement|expand region|route arc|find a route)"
+    r"|(Placing|Routing) design failed)",
+    re.IGNORECASE,
+)
+
+
+class RoutingError(ClausewrightError):
+    """The design could not be placed or routed, or it missed timing. A smaller one may do."""
 
 
 class Routed(NamedTuple):
@@ -44,8 +53,11 @@ class RoutingWatch:
     def __init__(self, say: Say) -> None:
         self._say, self._said = say, time.monotonic()
         self._fewest: tuple[int, int] | None = None
+        self.gave_up = False
+        """Whether nextpnr has said that it cannot place or route the design."""
 
     def __call__(self, line: str) -> None:
+        self.gave_up |= bool(_GIVING_UP.match(line))
         for pattern, patience in _ROUTERS:
             if found := pattern.match(line):
                 self._note(int(found[1]), int(found[2]), patience)
@@ -54,7 +66,7 @@ class RoutingWatch:
         if self._fewest is None or left < self._fewest[0]:
             self._fewest = left, step
         if step - self._fewest[1] > patience:
-            raise ClausewrightError(
+            raise RoutingError(
                 f"routing does not converge: never fewer than {self._fewest[0]:,} connections were left, in "
                 f"{step:,} steps; try another --seed, a smaller --width, --core engine, or a model of fewer clauses"
             )

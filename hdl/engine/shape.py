@@ -31,7 +31,8 @@ class Engine(Dimensions, frozen=True, tag_field="core", tag="engine"):
         """The model makes no difference to it."""
         return estimate(self, chip)
 
-    def mhz(self, chip: Chip) -> float:
+    @staticmethod
+    def mhz(chip: Chip) -> float:
         return _MHZ[chip.family]
 
     def core(self, model: Composite, chip: Chip | None = None) -> EngineCore:
