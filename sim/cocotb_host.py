@@ -10,7 +10,7 @@ from cocotb.triggers import ReadOnly
 
 from clausewright.hdl.watchdog import HEARTBEAT
 
-from .cocotb_run import JOB_FILE, OUTCOME_FILE
+from .cocotb_simulator import JOB_FILE, OUTCOME_FILE
 from .host import Host, Job
 
 

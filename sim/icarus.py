@@ -7,10 +7,11 @@ from cocotb_tools import config
 
 from clausewright.hdl.watchdog import Watchdog
 
-from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, packaged, patience
+from .cocotb_simulator import CocotbSimulator
+from .verilog_simulator import BENCH_MODULE, Workload, packaged, patience
 
 
-class Icarus(VerilogSimulator):
+class Icarus(CocotbSimulator):
     name = "icarus"
 
     def _missing_tool(self) -> str | None:

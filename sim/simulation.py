@@ -23,7 +23,7 @@ from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import Progress, no_progress
 
 from .amaranth_run import run_in_amaranth
-from .cocotb_run import run_in_cocotb
+from .bench_run import run_bench
 from .driver import run_on_board
 from .host import Job, Outcome
 from .netlist import NETLIST_FILE, write_netlist
@@ -122,7 +122,7 @@ def _run_verilog(
         work = Workload.of(folder / source, cycles)
         simulator = choose_simulator(options.simulator, work)
         assert simulator
-        outcome = run_in_cocotb(simulator, folder, source, tapes, Job(ports, len(images)), work, watchdog, report)
+        outcome = run_bench(simulator, folder, source, tapes, Job(ports, len(images)), work, watchdog, report)
     return _Run(outcome, ports, design.target, simulator.name, netlist)
 
 

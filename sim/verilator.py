@@ -13,7 +13,8 @@ from clausewright.errors import require
 from clausewright.hdl.watchdog import Watchdog
 from clausewright.parallel import thread_count
 
-from .verilog_simulator import BENCH_MODULE, VerilogSimulator, Workload, packaged, patience
+from .cocotb_simulator import CocotbSimulator
+from .verilog_simulator import BENCH_MODULE, Workload, packaged, patience
 
 _OLDEST = 5.036  # what cocotb 2.1 demands
 _INSTALL = "install one (micromamba install -c conda-forge verilator)"
@@ -33,7 +34,7 @@ cold.o: cold.cpp ; $(CXX) $(CXXFLAGS) $(CPPFLAGS) -O0 -c $<
 """
 
 
-class Verilator(VerilogSimulator):
+class Verilator(CocotbSimulator):
     name = "verilator"
 
     def _missing_tool(self) -> str | None:

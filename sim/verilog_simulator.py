@@ -3,13 +3,17 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from find_libpython import find_libpython
-
 from clausewright.hdl.watchdog import Watchdog
+
+from .host import Job, Outcome
+
+Heartbeat = Callable[[int], object]
+"""Is told how many images are done."""
 
 BENCH_MODULE = "clausewright_bench"
 LEAST_PATIENCE = 30.0
@@ -30,13 +34,13 @@ class Workload(NamedTuple):
 
 class VerilogSimulator(ABC):
     name: str
+    tape = "tape.v"
+    """The file of its module `clausewright_tape`."""
 
     def obstacle(self) -> str | None:
         """Why it cannot be used here and what to do about that, or None if it can."""
         if os.name != "posix":
             return "it needs Linux, macOS or WSL"
-        if libpython() is None:
-            return "cocotb needs a Python with a shared libpython; install one, or set LIBPYTHON_LOC"
         return self._missing_tool()
 
     @abstractmethod
@@ -56,17 +60,19 @@ class VerilogSimulator(ABC):
     ) -> list[str]:
         """Compiles `sources`, which lie in `folder`, and gives the command that runs them there.
 
-        cocotb must be able to reach the bench's `ports`.
+        The `Host` must be able to read the bench's `ports`.
         """
+
+    @abstractmethod
+    def run(
+        self, command: list[str], folder: Path, job: Job, watchdog: Watchdog, wait: float, on_heartbeat: Heartbeat
+    ) -> Outcome:
+        """`wait` is the seconds that may pass between two heartbeats."""
 
 
 def patience(seconds: float) -> float:
     """How long to wait for a step that should take `seconds`, on a machine that may be slow and busy."""
     return LEAST_PATIENCE + 20 * seconds
-
-
-def libpython() -> str | None:
-    return os.environ.get("LIBPYTHON_LOC") or find_libpython()
 
 
 def packaged(name: str) -> str:

@@ -37,7 +37,7 @@ def test_two_views_of_real_photographs():
     assert result.passed and result.clauses_toggled > 50
 
 
-@pytest.mark.parametrize("simulator", ["amaranth", "icarus", "verilator"])
+@pytest.mark.parametrize("simulator", ["amaranth", "icarus", "verilator", "cxxrtl"])
 def test_each_simulator_passes_silently_from_a_path_with_spaces(simulator, tmp_path, monkeypatch, capfd):
     need(simulator)
     model, images = small_case(40)
@@ -75,7 +75,7 @@ def test_with_no_simulator_it_says_that_the_verilog_was_not_simulated(tmp_path, 
     assert (result.passed, result.simulator, result.verilog_simulated) == (True, "amaranth", False)
     with pytest.raises(ClausewrightError, match="cannot run the Verilog in"):
         verify(model, images, design=tmp_path)
-    for name in ("icarus", "verilator"):
+    for name in ("icarus", "verilator", "cxxrtl"):
         with pytest.raises(ClausewrightError, match=f"cannot use the simulator {name}: .* not on PATH; install"):
             verify(model, images, simulator=name)
 
@@ -91,6 +91,6 @@ def test_auto_passes_over_a_verilator_that_is_too_old(tmp_path, monkeypatch):
     (tmp_path / "verilator").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     assert shutil.which("verilator") == str(tmp_path / "verilator")
-    assert choose_simulator("auto", LARGE).name == "icarus"
+    assert choose_simulator("auto", LARGE).name == need("cxxrtl")
     with pytest.raises(ClausewrightError, match=r"needs Verilator 5\.036 or later, not 5\.006"):
         choose_simulator("verilator", LARGE)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from clausewright import Clauses, make_view
+from clausewright.sim.cxxrtl import Cxxrtl
 from clausewright.sim.icarus import Icarus
 from clausewright.sim.verilator import Verilator
 from clausewright.views import register_host_view
@@ -16,7 +17,8 @@ from support.models import composite_of, random_images, random_specialist
 
 def need(simulator):
     """Skips a test whose simulator does not work here. In CI, fails it."""
-    obstacle = None if simulator == "amaranth" else {"icarus": Icarus, "verilator": Verilator}[simulator]().obstacle()
+    kinds = {"icarus": Icarus, "verilator": Verilator, "cxxrtl": Cxxrtl}
+    obstacle = None if simulator == "amaranth" else kinds[simulator]().obstacle()
     if obstacle:
         (pytest.fail if "CI" in os.environ else pytest.skip)(f"{simulator}: {obstacle}")
     return simulator
