@@ -1,6 +1,7 @@
 """The frozen integer model, from which every back end is built."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,8 +12,8 @@ from numpy.typing import ArrayLike
 from .arrays import Bytes, Images, Integers, Shape, describe_shape
 from .atomic import PathLike
 from .capture import Capture
-from .errors import require
-from .images import as_images, check_image_shape
+from .errors import naming, require
+from .images import check_image_shape, interpret_images
 from .limits import MAX_CLASS_SUM, MAX_CLASSES
 from .parallel import Progress, no_progress
 from .preparation import Preparation
@@ -111,14 +112,13 @@ class Composite:
         capture = self.capture
         if capture and (raw := capture.as_input(images)) is not None:
             return capture.images(raw)
-        shape, either = np.shape(images), f", or {capture.describe()}" if capture else ""
-        takes = f"the model takes {describe_shape(self.image_shape)}{either}; give an array of those, even for one"
-        require(not capture or self.image_shape in (shape[1:], (*shape[1:], 1)), f"the array is {shape}, but {takes}")
-        pixels = as_images(images)
-        require(
-            pixels.shape[1:] == self.image_shape,
-            f"the images are {describe_shape(pixels.shape[1:])} (height×width×channels), but {takes}",
-        )
+        with naming(f"the input is not {capture.describe()}") if capture else nullcontext():
+            pixels = interpret_images(images, self.image_shape)
+            require(
+                pixels.shape[1:] == self.image_shape,
+                f"the images are {describe_shape(pixels.shape[1:])} (height×width×channels), but the model takes "
+                f"{describe_shape(self.image_shape)}; give an array of such images, even for one",
+            )
         return pixels
 
     def device_input(self, images: ArrayLike) -> Bytes:

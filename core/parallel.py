@@ -36,6 +36,9 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item], threads: i
     Items not yet started are dropped on an error or Ctrl-C.
     """
     count = thread_count(threads)
+    if count == 1:
+        yield from map(work, items)
+        return
     started: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(count)
     try:

@@ -21,6 +21,8 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Of a colour image. Pictures are put in this order, and arrays are taken to be in it."""
     capture: Capture | None = None
     """What a device is fed, if not the image itself."""
+    resized_from: Shape | None = None
+    """The shape of the arrays that training resized or made grey. Arrays of any other shape are refused."""
 
     def __post_init__(self) -> None:
         require(self.resize in ("crop", "stretch", "pad"), f"resize is {self.resize!r}; use crop, stretch or pad")
