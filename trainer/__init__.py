@@ -1,5 +1,6 @@
 """Learns specialists from labelled images, on a CPU or a GPU."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .compression.running import Compression, compress
@@ -11,26 +12,33 @@ from .tables import default_recipe
 from .training import Training, train
 
 if TYPE_CHECKING:
+    from .estimators import CompositeClassifier, QuantileThermometer, TsetlinClassifier, ViewTransformer
     from .search import Tuning, tune
+
+_LAZY = dict.fromkeys(("Tuning", "tune"), ".search") | dict.fromkeys(
+    ("CompositeClassifier", "QuantileThermometer", "TsetlinClassifier", "ViewTransformer"), ".estimators"
+)
 
 
 def __getattr__(name: str) -> Any:
-    """Only tuning needs Optuna, which is slow to import and which a training host may lack."""
-    if name not in ("Tuning", "tune"):
+    """Only tuning needs Optuna, and only the estimators scikit-learn. Both are slow to import."""
+    if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from . import search
-
-    return getattr(search, name)
+    return getattr(import_module(_LAZY[name], __name__), name)
 
 
 __all__ = [
+    "CompositeClassifier",
     "Compression",
     "CompressionRecipe",
+    "QuantileThermometer",
     "Recipe",
     "SpecialistRecipe",
     "Target",
     "Training",
+    "TsetlinClassifier",
     "Tuning",
+    "ViewTransformer",
     "built_in_recipes",
     "compress",
     "default_recipe",

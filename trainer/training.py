@@ -20,6 +20,7 @@ from .curves import write_curves
 from .devices import local_worker
 from .follower import Follower
 from .job import EpochReport, Job, JobData, check_classes, spread_sample, training_split
+from .kept import KeptMachines
 from .pools import open_pool
 from .recipe import RecipeLike
 from .settling import settle_recipe
@@ -55,6 +56,7 @@ def train(
     ray: str | None = None,
     curve_images: int = 1024,
     keep_checkpoints: bool = False,
+    kept: KeptMachines | None = None,
     quiet: bool = False,
 ) -> Training:
     """Trains on `data`'s training split. Its test split is used only to report curves.
@@ -63,10 +65,13 @@ def train(
 
     With `output`, the model is saved there, the curves beside it, and the same call resumes after any
     interruption. The model is the same, bit for bit, whatever `device`, `threads` and `ray` are.
+
+    `kept` takes the automata instead, for the estimators to go on from.
     """
     started, console = time.perf_counter(), Console(quiet)
     split, test = training_split(data), data.test if isinstance(data, Dataset) else None
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
+    require(output is None or kept is None, "checkpoints go either beside output or into kept; give only one")
     check_classes(split)
     chosen = recipe_for(recipe, split)
     chosen = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class)
@@ -99,12 +104,15 @@ def train(
             console.say(f"Resuming: {sum(done.values())} of {sum(s.epochs for s in specialists)} epochs are done.")
 
         with console.bar("Training", sum(left.values())) as progress:
-            follower = Follower(pool, split, checkpoints, path, list(done), threads, console, progress)
+            follower = Follower(pool, split, kept or checkpoints, path, list(done), threads, console, progress)
             # The longest start first, so that the pool stays full to the end.
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
-        model = replace(model, preparation=split.preparation)
+        held_out_from = data.held_out_from if isinstance(data, Dataset) else None
+        model = replace(model, preparation=split.preparation, held_out_from=held_out_from)
+        if kept:
+            kept.vote = model
         sizes: tuple[SizePoint, ...] = ()
         run = chosen.compress and Run(model, split, test, chosen.compress, worker, seed, checkpoints, console)
         if run:
