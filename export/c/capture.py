@@ -1,0 +1,104 @@
+"""A camera or a row of readings, as the tables and expressions that C needs to make an image of them."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from clausewright.capture import Camera, Readings
+from clausewright.capture.pixel_formats import Field
+
+from .expressions import exact_sum
+from .tables import Array, Integer, Table
+
+
+class Total(NamedTuple):
+    """Fields that are added up along a block's row in one word, since none can carry into the next."""
+
+    of: str
+    fields: dict[int, Field]
+    """By their numbers in the colouring, the lowest bits first."""
+
+    @property
+    def mask(self) -> int:
+        return sum(each.mask << each.shift for each in self.fields.values())
+
+
+@dataclass(frozen=True, eq=False)
+class CameraInput:
+    kind: ClassVar = "camera"
+    most_unrolled: ClassVar = 8
+
+    camera: Camera
+    tables: dict[str, Table] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return self.camera.frame_height * self.held
+
+    @property
+    def held(self) -> int:
+        """The bytes that a caller must hold at a time."""
+        return self.camera.frame_width * self.camera.pixel_format.pixel_bytes
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        fields = self.camera.colouring.fields
+        most = max(each.mask for each in fields) * self.camera.block**2
+        return {"block_sums": Array(Integer.holding(0, most), self.camera.width * len(fields))}
+
+    def room(self, colour: Field) -> int:
+        """The bits that its sum along a block's row takes."""
+        return (colour.mask * self.camera.block).bit_length()
+
+    @property
+    def totals(self) -> list[Total]:
+        totals: list[Total] = []
+        for number, colour in sorted(enumerate(self.camera.colouring.fields), key=lambda pair: pair[1].shift):
+            for total in totals:
+                last = list(total.fields.values())[-1]
+                if total.of == colour.of and last.shift + self.room(last) <= colour.shift:
+                    total.fields[number] = colour
+                    break
+            else:
+                totals.append(Total(colour.of, {number: colour}))
+        return totals
+
+    @property
+    def channels(self) -> list[str]:
+        """Before their shift, from the variables `field0`, `field1` and so on."""
+        fields, weights, offsets, _ = self.camera.colouring
+        names, highs = [f"field{n}" for n in range(len(fields))], [each.mask * self.camera.block**2 for each in fields]
+        return [
+            exact_sum(list(zip(row, names, strict=True)), [(min(0, n), max(0, n)) for n in np.multiply(row, highs)], at)
+            for row, at in zip(weights, offsets, strict=True)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class ReadingsInput:
+    kind: ClassVar = "readings"
+
+    readings: Readings
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return self.readings.features * self.readings.dtype.itemsize
+
+    @property
+    def held(self) -> int:
+        return self.size
+
+    @property
+    def sign(self) -> int:
+        return 1 << 8 * self.readings.dtype.itemsize - 1
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        """The levels are raised so that they compare as unsigned numbers."""
+        levels = self.readings.levels
+        return {
+            "level_counts": Table(list(map(len, levels))),
+            "levels": Table([level + self.sign for each in levels for level in each]),
+        }

@@ -1,0 +1,112 @@
+"""The flash, RAM and instructions that a plan takes on a Cortex-M, from above.
+
+Tables and the workspace are counted. Code, stack and instructions are so much for each thing in the plan; the rates
+were read from GCC 12 at -O2, and `benchmarks/c_costs.py` holds them against the linker and the emulator.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .capture import CameraInput
+from .flat import Flat
+from .plan import Machine, Plan
+from .sliding import Sliding
+from .tables import WORD_BITS, aligned
+from .text import utf8
+
+
+class Work(NamedTuple):
+    """Some code: how long it is, how many instructions of it an image may run, and its stack frame in words."""
+
+    length: float
+    instructions: float
+    frame: int = 0
+
+
+_BYTES_PER_INSTRUCTION = 3.6
+_FIRMWARE = Work(300, 200, 64)  # start-up, and what the compiler's own library may add
+_THUMB1 = 1.9  # times the instructions, with half the registers and no shifted operands
+
+
+def estimate(plan: Plan, *, thumb2: bool) -> tuple[int, int, int]:
+    """Flash and RAM in bytes, and instructions an image."""
+    model, parts = plan.model, [*_capture(plan), *_views(plan), *_machines(plan)]
+    parts.append(Work(60, 30 * model.classes))
+    length = _FIRMWARE.length + sum(part.length for part in parts)
+    instructions = _FIRMWARE.instructions + sum(part.instructions for part in parts)
+    names = sum(4 + aligned(len(utf8(name)) + 1) for name in model.class_names)
+    flash = names + sum(table.size for table in plan.tables.values()) + length * _BYTES_PER_INSTRUCTION * (1 if thumb2 else 1.3)
+    buffers = sum(map(aligned, [plan.capture.held if plan.capture else plan.input_bytes, *plan.fed_bytes]))
+    stack = 4 * (_FIRMWARE.frame + 2 * len(plan.views.stages) + max(part.frame for part in parts))
+    return int(flash), workspace_bytes(plan) + buffers + stack, int(instructions * (1 if thumb2 else _THUMB1))
+
+
+def workspace_bytes(plan: Plan) -> int:
+    scratch = [sum(array.size for array in machine.scratch.values()) for machine in plan.machines.values()]
+    rows = sum(stage.size for stage in plan.views.stages)
+    return sum(array.size for array in plan.arrays.values()) + max([rows, *scratch])
+
+
+def _capture(plan: Plan) -> Iterator[Work]:
+    if isinstance(capture := plan.capture, CameraInput):
+        camera = capture.camera
+        pixel = sum(2 + 2 * camera.pixel_format.pixel_bytes * (total.of != "own") for total in capture.totals)
+        pixel += 2 * camera.pixel_format.pixel_bytes + 3 * (camera.block > capture.most_unrolled)
+        block = camera.block * (camera.block * pixel + 24) + 70
+        length = 200 + pixel * min(camera.block, capture.most_unrolled)
+        yield Work(length, 40 * camera.frame_height + camera.height * camera.width * block, 32)
+    elif capture:
+        yield Work(60, 28 * plan.arrays["image"].length + 8 * sum(map(len, capture.readings.levels)), 16)
+
+
+def _views(plan: Plan) -> Iterator[Work]:
+    for body in plan.views.bodies:
+        stage, values = body.stage, len(body.loads) + len(body.computed)
+        pixel = 4 + 2 * len(body.loads) + 1.5 * len(stage.stored) + body.operations
+        row, padding = 30 + 12 * len(body.rows), 6 + 6 * len(stage.padded)
+        instructions = stage.height * (row + stage.width * pixel + stage.margin * padding) + 6 * plan.views.duration
+        yield Work(row + pixel + padding, instructions, 16 + values + len(body.rows))
+    for each in plan.views.comparisons:
+        sheet, levels = each.sheet, len(each.levels) * each.difference.size // 4
+        pixel, word = 4 + 3.5 * levels, 14 + 5 * levels
+        yield Work(pixel + word, sheet.height * (sheet.width * pixel + sheet.row_words * word), 32)
+    for sheet in plan.sheets.all:
+        if sheet.fed is not None:
+            yield Work(70, len(sheet.places) * (20 + sheet.plane_words * 16 + sheet.height * sheet.width * 12), 16)
+
+
+def _machines(plan: Plan) -> Iterator[Work]:
+    for machine in plan.machines.values():
+        yield _votes(machine, plan)
+        yield _flat(machine) if isinstance(machine, Flat) else _sliding(machine)
+
+
+def _votes(machine: Machine, plan: Plan) -> Work:
+    votes = machine.votes
+    one = (7 + 2 * (votes.multiplier > 1)) * (1 if plan.sum_type.size == 4 else 3)
+    classes = 1 if "owners" in votes.tables else plan.model.classes
+    return Work(12 + one * min(classes, 4), len(machine.lengths) * (12 + one * classes))
+
+
+def _flat(machine: Flat) -> Work:
+    tests = len(machine.tables["literals"].items) / machine.per_round
+    test = 10 + machine.per_round * (3 if machine.in_bytes else 6)
+    rounds = len(machine.tables["round_clauses"].items) * -(-len(machine.lengths) // machine.batch)
+    copying = 6 * machine.values.length + machine.planes * (12 + 10 * machine.sheet.plane_words)
+    return Work(130 + 2 * test, copying + tests * test + 12 * len(machine.lengths) + 30 * rounds, 48)
+
+
+def _sliding(machine: Sliding) -> Work:
+    tiling, (top, bottom, left, right) = machine.tiling, machine.boxes.T
+    words, window, narrow = tiling.words, tiling.geometry.window_width, machine.sheet.row_words == 1
+    copy = 8 + 3 * tiling.lanes + window * (5 if narrow else 28)
+    copying = tiling.depth * (10 + 8 * tiling.lanes + machine.planes * copy)
+    down = (bottom - 1) // tiling.rows - top // tiling.rows + 1
+    across = (right - 1) // WORD_BITS - left // WORD_BITS + 1
+    literal = 5 + 2 * words + ((8 + words) / machine.run if machine.run else 0)
+    testing = np.sum(down * (tiling.across * (24 if tiling.across == 1 else 44) + across * (2 * words + machine.lengths * literal)))
+    groups = machine.groups * tiling.across * (10 * tiling.down + (40 + 5 * words) * down.mean())
+    length = 190 + 12 * words + 10 * tiling.lanes + (5 * window if narrow else 60)
+    return Work(length, tiling.down * tiling.across * copying + groups + testing, 56 + 2 * tiling.lanes)

@@ -1,0 +1,99 @@
+"""All that a model's C is made of, as data. Its text and its cost both follow from this."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from clausewright import Composite
+from clausewright.arrays import Integers
+from clausewright.capture import Camera
+from clausewright.views import StreamingView
+
+from .capture import CameraInput, ReadingsInput
+from .flat import Flat
+from .literals import clauses_to_test
+from .sheets import Sheets
+from .sliding import Sliding
+from .tables import Array, Integer, Table, ceiling
+from .views import Views
+
+Machine = Flat | Sliding
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    model: Composite
+    capture: CameraInput | ReadingsInput | None
+    sheets: Sheets
+    views: Views
+    machines: dict[int, Machine]
+    """By the numbers of their specialists. One with no clause to test has none."""
+    bias: Table
+
+    @staticmethod
+    def of(model: Composite) -> "Plan":
+        sheets, machines = Sheets(model.image_shape[2], model.specialists), dict[int, Machine]()
+        for number, specialist in enumerate(model.specialists):
+            if len(clauses := clauses_to_test(specialist)):
+                kind = Sliding if specialist.clauses.geometry.position_features else Flat
+                machines[number] = kind.of(specialist, clauses, sheets)
+        source = model.capture
+        capture = CameraInput(source) if isinstance(source, Camera) else ReadingsInput(source) if source else None
+        return Plan(model, capture, sheets, Views.of(sheets, model.image_shape), machines, Table(_bias(model)))
+
+    @property
+    def sum_type(self) -> Integer:
+        """It holds any class sum, any vote, and any lead of one sum over another, plus one."""
+        low, high = self.model.sum_bounds
+        return Integer(4 if max(-low, high, high - low + 1) < 2**31 else 8, signed=True)
+
+    @property
+    def margin(self) -> int:
+        low, high = self.model.sum_bounds
+        return min(self.model.margin, high - low + 1)
+
+    @property
+    def takes_input(self) -> bool:
+        """Otherwise it has only host views."""
+        return bool(self.capture) or any(isinstance(each.view, StreamingView) for each in self.model.specialists)
+
+    @property
+    def input_bytes(self) -> int:
+        return self.capture.size if self.capture else prod(self.model.image_shape) * self.takes_input
+
+    @property
+    def fed_bytes(self) -> list[int]:
+        """Of each host view."""
+        return [each.height * each.width * ceiling(each.planes, 8) for each in self.sheets.host_views.values()]
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """Those of the workspace that outlast the views' rows and each machine's scratch, which share their room."""
+        arrays = {"sums": Array(self.sum_type, self.model.classes)}
+        if self.capture:
+            arrays |= {"image": Array(Integer(1, signed=False), prod(self.model.image_shape)), **self.capture.arrays}
+        return arrays | {f"sheet{sheet.number}": sheet.array for sheet in self.sheets.all}
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        tables = {"bias": self.bias} | (self.capture.tables if self.capture else {})
+        for sheet in self.sheets.all:
+            if sheet.fed is not None:
+                tables[f"fed_planes_{sheet.number}"] = Table(np.array(list(sheet.places)))
+        for number, machine in self.machines.items():
+            tables |= {f"{name}_{number}": table for name, table in (machine.tables | machine.votes.tables).items()}
+        return tables
+
+
+def _bias(model: Composite) -> Integers:
+    """With the votes of the clauses that ask only for a position, and so always fire."""
+    bias = np.array(model.bias, np.int64)
+    for specialist in model.specialists:
+        always = specialist.clauses.live & (specialist.clauses.lengths == 0)
+        votes = specialist.weights[always].astype(np.int64) * specialist.multiplier
+        if specialist.owners is None:
+            bias += votes.sum(0)
+        else:
+            np.add.at(bias, specialist.owners[always], votes)
+    return bias

@@ -1,0 +1,65 @@
+"""C's integer types, and constant arrays of the narrowest one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+WORD_BITS = 32
+
+
+class Integer(NamedTuple):
+    size: int
+    signed: bool
+
+    @staticmethod
+    def holding(low: int, high: int) -> "Integer":
+        bits = max(high, ~low).bit_length() + (low < 0)
+        return Integer(next(size for size in (1, 2, 4, 8) if bits <= 8 * size), low < 0)
+
+    def __str__(self) -> str:
+        return f"{'' if self.signed else 'u'}int{8 * self.size}_t"
+
+
+WORD = Integer(WORD_BITS // 8, signed=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    values: ArrayLike
+
+    @cached_property
+    def items(self) -> np.ndarray:
+        """C has no empty array."""
+        flat = np.ravel(np.asarray(self.values, np.int64))
+        return flat if len(flat) else np.zeros(1, np.int64)
+
+    @cached_property
+    def type(self) -> Integer:
+        return Integer.holding(int(self.items.min()), int(self.items.max()))
+
+    @property
+    def size(self) -> int:
+        return aligned(len(self.items) * self.type.size)
+
+
+class Array(NamedTuple):
+    """One in the workspace."""
+
+    type: Integer
+    length: int
+
+    @property
+    def size(self) -> int:
+        return aligned(self.length * self.type.size)
+
+
+def aligned(size: int) -> int:
+    """With the most padding that may follow it."""
+    return size + -size % 8
+
+
+def ceiling(count: int, size: int) -> int:
+    return -(-count // size)

@@ -1,0 +1,59 @@
+"""Writes the C files, alone or as an Arduino library."""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from clausewright import Composite
+from clausewright.atomic import PathLike, atomic_file
+from clausewright.errors import require
+
+from ..fingerprint import fingerprint
+from .plan import Plan
+from .text import render
+
+DEFAULT_NAME = "model"
+
+# A header of such a name would hide the system's.
+_TAKEN = re.compile(r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time")
+
+
+def write_c(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
+    """Writes `name`.c and `name`.h. Every public identifier starts with `name`."""
+    return write_files(c_files(model, name), folder)
+
+
+def write_arduino(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
+    """Makes `folder` an Arduino library, with an example sketch."""
+    values = template_values(model, name)
+    files = {f"src/{file}": text for file, text in _sources(values).items()}
+    files["library.properties"] = render("library.properties", **values)
+    files["examples/Classify/Classify.ino"] = render("sketch.ino", **values)
+    return write_files(files, folder)
+
+
+def c_files(model: Composite, name: str = DEFAULT_NAME) -> dict[str, str]:
+    """The text of each file, by its name."""
+    return _sources(template_values(model, name))
+
+
+def template_values(model: Composite, name: str) -> dict[str, Any]:
+    require(
+        re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name),
+        f"the name is {name!r}; use a letter, and then up to 39 letters, digits and underscores",
+    )
+    require(not _TAKEN.fullmatch(name.lower()), f"{name}.h would hide a standard header; use another name")
+    return {"plan": Plan.of(model), "model": model, "name": name, "NAME": name.upper(), "id": fingerprint(model)}
+
+
+def write_files(files: dict[str, str], folder: PathLike) -> list[Path]:
+    """None appears until all are whole."""
+    with ExitStack() as stack:
+        for name, text in files.items():
+            stack.enter_context(atomic_file(Path(folder, name))).write_bytes(text.encode())
+    return [Path(folder, name) for name in files]
+
+
+def _sources(values: dict[str, Any]) -> dict[str, str]:
+    return {f"{values['name']}.{kind}": render(f"model.{kind}", **values) for kind in "ch"}
