@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,6 +17,8 @@ from clausewright.container import FileFormat
 from clausewright.errors import require
 
 from .augmentation import UNCHANGED, as_augmentation
+from .balance import needs_balancing
+from .compression.settings import CompressionRecipe
 from .job import Checkpoint, EpochReport, Job
 from .machine import SLICES
 
@@ -40,7 +43,12 @@ def job_digest(job: Job, data: str) -> str:
     settings = job.recipe.table() | {"view": job.view, "window": job.geometry, "epochs": None}
     if as_augmentation(job.recipe.augment) == UNCHANGED:  # so that a job's name stays the same in every release
         del settings["augment"]
-    return _digest([data, job.run_seed, settings])
+    return _digest([data, job.run_seed, _as_drawn(settings, job.balanced)])
+
+
+def _as_drawn(settings: dict[str, Any], balanced: bool) -> dict[str, Any]:
+    """Work that draws every image once an epoch has the name that it had in every release, and other work another."""
+    return {key: value for key, value in settings.items() if key != "priors"} | ({"balanced": True} if balanced else {})
 
 
 def _digest(identity: object) -> str:
@@ -50,12 +58,18 @@ def _digest(identity: object) -> str:
 class Checkpoints:
     """One file for each job, named by its digest: another run neither resumes from it nor replaces it."""
 
-    def __init__(self, folder: Path, data: str) -> None:
-        self._folder, self._data = folder, data
+    def __init__(self, folder: Path, train: Split) -> None:
+        self._folder, self._data, self._labels = folder, data_digest(train), train.labels
 
     def path_for(self, *identity: object) -> Path:
         """For other work on these images."""
-        return self._folder / f"{_digest([self._data, *identity])}.safetensors"
+        parts = (
+            _as_drawn(msgspec.to_builtins(part), needs_balancing(self._labels, part.priors))
+            if isinstance(part, CompressionRecipe)
+            else part
+            for part in identity
+        )
+        return self._folder / f"{_digest([self._data, *parts])}.safetensors"
 
     def _path(self, job: Job) -> Path:
         return self._folder / f"{job_digest(job, self._data)}.safetensors"
@@ -111,7 +125,7 @@ def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
     try:
         for leftover in folder.glob(f"{UNFINISHED_PREFIX}*"):  # from a run that was killed as it wrote
             shutil.rmtree(leftover)
-        yield Checkpoints(folder, data_digest(train))
+        yield Checkpoints(folder, train)
     finally:
         if not any(folder.glob("*.safetensors")):
             with suppress(OSError):  # Windows does not delete an open file

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -15,10 +15,11 @@ from clausewright.parallel import Progress, batches
 from clausewright.views import View
 
 from .augmentation import UNCHANGED, Variations, as_augmentation, mirrored
+from .balance import balanced_indices, needs_balancing
 from .devices import Worker
 from .layout import Layout
-from .machine import Machine, frozen_clauses
-from .randomness import derive_seed
+from .machine import Learner, Machine, frozen_clauses
+from .randomness import Epoch, derive_seed
 from .recipe import SpecialistRecipe
 
 CHECKPOINT_SECONDS = 60.0
@@ -56,6 +57,8 @@ class JobData:
     train_sample: Split
     held_out: Split | None
     """The learning curves are measured on these two."""
+    curves: bool = True
+    """If not, only the last epoch is measured."""
 
 
 Event = EpochReport | Checkpoint
@@ -97,6 +100,8 @@ class Job:
     images_per_epoch: int
     run_seed: int
     image_shape: Shape
+    balanced: bool = False
+    """Whether an epoch draws as many images of each class, and accuracy is the mean of the classes' own."""
 
     @staticmethod
     def plan(recipe: SpecialistRecipe, train: Split, seed: int) -> "Job":
@@ -112,7 +117,8 @@ class Job:
             geometry = recipe.geometry(train.image_shape)
             view = recipe.make_view().fitted(train.images)
             _check_view_varies(view, train.images)
-        return Job(recipe, view, geometry, classes, len(train) * (1 + recipe.mirror), seed, train.image_shape)
+        balanced = needs_balancing(train.labels, recipe.priors)
+        return Job(recipe, view, geometry, classes, len(train) * (1 + recipe.mirror), seed, train.image_shape, balanced)
 
     @property
     def clause_count(self) -> int:
@@ -150,34 +156,46 @@ class Job:
             del saved
         last_checkpoint = time.monotonic()
         learner = worker.learner(machine)
-        first, augmentation = len(curve) + 1, as_augmentation(recipe.augment)
-        labels = np.tile(data.train.labels, 1 + recipe.mirror)
-        for number in range(first, recipe.epochs + 1):
-            if number == first or augmentation != UNCHANGED:
-                learner.look_at(self.view, data.train.images, self._variations(data.train, machine.seed, number))
+        for number, epoch in self._epochs(machine, learner, data.train, len(curve) + 1):
             started = time.perf_counter()
-            learner.learn(machine.draw_epoch(number, labels), progress)
+            learner.learn(epoch, progress)
             seconds, last = time.perf_counter() - started, number == recipe.epochs
-            accuracies = self._accuracies(machine, data, worker, progress) if last or _is_measured(number) else []
+            measured = last or (data.curves and _is_measured(number))
+            accuracies = self._accuracies(machine, data, worker, progress) if measured else []
             curve.append(EpochReport(recipe.name, number, seconds, *accuracies))
             yield curve[-1]
             if last or time.monotonic() - last_checkpoint >= CHECKPOINT_SECONDS:
                 yield Checkpoint(tuple(curve), machine.automata, machine.weights)
                 last_checkpoint = time.monotonic()
 
-    def _variations(self, train: Split, seed: int, epoch: int) -> Variations:
-        shape = train.image_shape
-        own = as_augmentation(self.recipe.augment).draw(np.arange(len(train)), shape, seed, epoch, "variations")
+    def _epochs(self, machine: Machine, learner: Learner, train: Split, first: int) -> Iterator[tuple[int, Epoch]]:
+        """Shows `learner` each epoch's images, then yields its steps. Images that never vary are shown only once."""
+        count, copies = len(train), np.arange(1 + self.recipe.mirror)[:, None]
+        varied = as_augmentation(self.recipe.augment) != UNCHANGED
+        for number in range(first, self.recipe.epochs + 1):
+            seed = machine.seed, number
+            drawn = balanced_indices(train.labels, count, *seed) if self.balanced else np.arange(count)
+            if varied or number == first:
+                shown = drawn if varied else np.arange(count)
+                learner.look_at(self.view, train.images, self._variations(shown, *seed))
+            epoch = machine.draw_epoch(number, np.tile(train.labels[drawn], len(copies)))
+            yield number, epoch if varied else replace(epoch, images=(drawn + count * copies).ravel()[epoch.images])
+
+    def _variations(self, indices: Integers, seed: int, epoch: int) -> Variations:
+        shape = self.image_shape
+        own = as_augmentation(self.recipe.augment).draw(indices, shape, seed, epoch, "variations")
         return np.concatenate([own, mirrored(own, shape[1])]) if self.recipe.mirror else own
 
     def _accuracies(self, machine: Machine, data: JobData, worker: Worker, progress: Progress) -> list[float | None]:
         specialist = self.freeze(machine.automata, machine.weights)
         model = Composite(data.train.image_shape, data.train.class_names, (specialist,))
-        # Reporting no progress still lets the pool stop the job.
-        return [
-            evaluate(model, split, threads=worker.threads, progress=lambda _: progress(0)).accuracy if split else None
-            for split in (data.train_sample, data.held_out)
-        ]
+
+        def accuracy(split: Split) -> float:
+            # Reporting no progress still lets the pool stop the job.
+            scores = evaluate(model, split, threads=worker.threads, progress=lambda _: progress(0))
+            return scores.balanced_accuracy if self.balanced else scores.accuracy
+
+        return [accuracy(split) if split else None for split in (data.train_sample, data.held_out)]
 
 
 def _is_measured(epoch: int) -> bool:

@@ -16,6 +16,7 @@ from clausewright.errors import naming, require
 from clausewright.views import View
 
 from .augmentation import AugmentationLike
+from .balance import Priors
 from .compression.settings import CompressionRecipe
 from .rule import Rule
 
@@ -31,6 +32,7 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
     mirror: bool = False
     """Whether to train on every image's mirror image too."""
     augment: AugmentationLike = "none"
+    priors: Priors = "equal"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -55,6 +57,8 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
     def table(self) -> dict[str, Any]:
         """Its settings as plain data, with the name, view and window first."""
         settings = msgspec.json.decode(msgspec.json.encode(self))
+        if self.priors == "equal":  # so that a model's file stays the same in every release
+            del settings["priors"]
         return {key: settings[key] for key in ("name", "view", "window")} | settings
 
     def changed(self, **settings: Any) -> Self:
@@ -109,7 +113,8 @@ class Recipe:
         if compress is not None:
             require(isinstance(compress, dict), "compress is a table; start it with [compress]")
             with naming("[compress]"):
-                compress = checked(CompressionRecipe, {"augment": shared.get("augment", "auto")} | compress)
+                inherited = {key: shared[key] for key in ("augment", "priors") if key in shared}
+                compress = checked(CompressionRecipe, inherited | compress)
         return Recipe(tuple(specialists), compress, sized_for)
 
     def adjusted(self, *, epochs: int | None = None, clauses_per_class: int | None = None) -> "Recipe":
@@ -130,7 +135,8 @@ class Recipe:
 
     def compressing(self, **settings: Any) -> "Recipe":
         """With these settings for compression, which it gains if it had none."""
-        table = msgspec.to_builtins(self.compress or CompressionRecipe()) | msgspec.to_builtins(settings)
+        present = self.compress or CompressionRecipe(priors=self.specialists[0].priors)
+        table = msgspec.to_builtins(present) | msgspec.to_builtins(settings)
         return replace(self, compress=checked(CompressionRecipe, table))
 
     def save(self, path: PathLike) -> None:

@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from clausewright import ClausewrightError, Dataset, Split
+from clausewright import ClausewrightError, Dataset, Readings, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
@@ -28,10 +28,10 @@ from .devices import local_worker
 from .job import Checkpoint, Job, JobData, spread_sample, training_split
 from .pools import Pool, open_pool
 from .randomness import derive_seed
-from .recipe import Recipe, RecipeLike, load_recipe
+from .recipe import Recipe, RecipeLike
 from .search_space import SearchSpace
 from .settling import settle_recipe
-from .sizing import sized
+from .tables import recipe_for
 
 ROUND = 8
 STUDY_VERSION = 1
@@ -43,7 +43,7 @@ class TunedSpecialist:
     name: str
     study: str
     accuracy: float
-    """The best trial's, on the validation split."""
+    """The best trial's, on the validation split. If the classes are uneven, it is the mean of theirs."""
     settings: dict[str, object]
     trials: int
     pruned: int
@@ -60,7 +60,7 @@ class Tuning:
 
 def tune(
     data: Dataset | Split,
-    recipe: RecipeLike = "thermometer",
+    recipe: RecipeLike | None = None,
     *,
     output: PathLike,
     trials: int = 50,
@@ -75,13 +75,17 @@ def tune(
 ) -> Tuning:
     """Searches each specialist's window, weighting, T, s and budget, and writes the best to `output` as a recipe.
 
+    The default recipe is `thermometer`, or `table` for a table.
+
     Trials train for `epochs` and are scored on a `validation` fraction of the training split; the test split is
     never used. The studies are kept beside `output`: the same call resumes them, and more `trials` extend them.
     """
     started, console, path = time.perf_counter(), Console(quiet), Path(output)
     require(trials >= 1, f"trials is {trials}; use 1 or more")
     train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
-    base = sized(load_recipe(recipe), train).adjusted(clauses_per_class=clauses_per_class)
+    if recipe is None and not isinstance(train.preparation.capture, Readings):
+        recipe = "thermometer"
+    base = recipe_for(recipe, train).adjusted(clauses_per_class=clauses_per_class)
     base = settle_recipe(base, train, None, local_worker("cpu" if ray else device, threads), seed, console)
     spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
     database = path.parent / f"{path.name.removesuffix('.toml')}.study.db"

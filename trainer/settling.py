@@ -12,16 +12,19 @@ from msgspec import structs
 
 from clausewright import Geometry, Split
 from clausewright.arrays import Floats, Integers
+from clausewright.capture import Readings
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
 from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation
-from .compression.bank import Bank, all_weights, see
+from .balance import Priors, announce_balancing, balanced_sample, needs_balancing
+from .compression.bank import Bank, see
 from .compression.compressor import draw_epoch
 from .compression.growth import seeds
-from .compression.refit import ONE, Fit, calibrate, refit, sums_of
+from .compression.refit import Fit, refit
+from .compression.validation import Validation
 from .devices import Worker
 from .job import spread_sample
 from .randomness import derive_seed
@@ -50,19 +53,21 @@ def settle_recipe(
             not (specialist.mirror and mirror is False),
             f"mirroring is off, but specialist {specialist.name!r} has mirror = true; change the recipe, or allow it",
         )
+        if specialist.mirror:
+            _check_not_a_table(train, f"specialist {specialist.name!r} has mirror = true")
+    announce_balancing(train, (recipe.compress or recipe.specialists[0]).priors, console)
 
     @cache
-    def settled(setting: AugmentationLike) -> AugmentationLike:
+    def settled(setting: AugmentationLike, priors: Priors) -> AugmentationLike:
         first = recipe.specialists[0]
         if setting == "none" and not mirror:
             return setting
         window = first.make_view().fitted(train.images), first.geometry(train.image_shape)
-        return settle(with_mirror(setting, mirror), train, window, worker, seed, console)
+        return settle(with_mirror(setting, mirror), train, window, worker, seed, console, priors)
 
-    recipe = replace(
-        recipe, specialists=tuple(each.changed(augment=settled(each.augment)) for each in recipe.specialists)
-    )
-    return recipe.compressing(augment=settled(recipe.compress.augment)) if recipe.compress else recipe
+    specialists = tuple(each.changed(augment=settled(each.augment, each.priors)) for each in recipe.specialists)
+    recipe, compress = replace(recipe, specialists=specialists), recipe.compress
+    return recipe.compressing(augment=settled(compress.augment, compress.priors)) if compress else recipe
 
 
 def with_mirror(setting: AugmentationLike, mirror: bool | None) -> Augmentation:
@@ -71,35 +76,55 @@ def with_mirror(setting: AugmentationLike, mirror: bool | None) -> Augmentation:
 
 
 def settle(
-    wanted: Augmentation, train: Split, window: tuple[View, Geometry], worker: Worker, seed: int, console: Console
+    wanted: Augmentation,
+    train: Split,
+    window: tuple[View, Geometry],
+    worker: Worker,
+    seed: int,
+    console: Console,
+    priors: Priors = "equal",
 ) -> Augmentation:
     """Adds the undecided kinds one by one, and keeps those that do not raise the loss on validation images."""
-    if not wanted.undecided:
-        return wanted
+    chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
+    if chosen != UNCHANGED:
+        _check_not_a_table(train, f"augmentation asks for {chosen.describe().removeprefix('no mirroring, ')}")
+    if not wanted.undecided or _is_table(train):
+        return chosen
     amounts: dict[str, Any] = {
         "mirror": True,
         "shift": max(1, min(train.image_shape[:2]) // 16),
         "light": 0.25,
         "warp": 0.1,
     }
-    chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
-    sample = spread_sample(train, _IMAGES)
+    balanced = needs_balancing(train.labels, priors)
+    sample = (balanced_sample if balanced else spread_sample)(train, _IMAGES)
     if np.bincount(sample.labels).max() < 2:
         console.say(f"Augmentation: {chosen.describe()}, as there are too few images to validate on.")
         return chosen
     learned = min(0.5, max(_LEARNED_IMAGES, _LEARNED_A_CLASS * len(train.class_names)) / len(sample))
-    trial = _Trial(*sample.hold_out(1 - learned, derive_seed(seed, "augmentation")), window, worker, seed)
-    losses = trial.losses(chosen)
+    trial = _Trial(*sample.hold_out(1 - learned, derive_seed(seed, "augmentation")), window, worker, balanced, seed)
+    validation, losses = trial.validation, trial.losses(chosen)
     for kind in wanted.undecided:
         more = structs.replace(chosen, **{kind: amounts[kind]})
         new = trial.losses(more)
         rises = new - losses
-        luck = 2 * rises.std() / np.sqrt(len(rises))
-        allowed = _TOLERATED[kind] * (losses.mean() + _SMALL_LOSS) if kind in _TOLERATED else -luck
-        if rises.mean() < allowed and not _harms_a_class(rises, trial.held_out.labels):
+        luck = 2 * validation.standard_error(rises)
+        allowed = _TOLERATED[kind] * (validation.mean(losses) + _SMALL_LOSS) if kind in _TOLERATED else -luck
+        if validation.mean(rises) < allowed and not _harms_a_class(rises, validation.labels):
             chosen, losses = more, new
-    console.say(f"Augmentation: {chosen.describe()} (chosen on {len(trial.held_out):,} validation images).")
+    console.say(f"Augmentation: {chosen.describe()} (chosen on {len(losses):,} validation images).")
     return chosen
+
+
+def _is_table(train: Split) -> bool:
+    return isinstance(train.preparation.capture, Readings)
+
+
+def _check_not_a_table(train: Split, wish: str) -> None:
+    require(
+        not _is_table(train),
+        f"{wish}, but the data is a table, whose features would be mixed up or changed; leave that setting out",
+    )
 
 
 def _harms_a_class(rises: Floats, labels: Integers) -> bool:
@@ -111,20 +136,21 @@ def _harms_a_class(rises: Floats, labels: Integers) -> bool:
 
 
 class _Trial:
-    def __init__(self, train: Split, held_out: Split, window: tuple[View, Geometry], worker: Worker, seed: int) -> None:
-        self.held_out, self._train, self._seed = held_out, train, (seed, "trial")
-        self._feeds = worker.feed(train.images), worker.feed(held_out.images)
-        self._plain = UNCHANGED.draw(np.arange(len(held_out)), train.image_shape)
+    def __init__(
+        self, train: Split, held_out: Split, window: tuple[View, Geometry], worker: Worker, balanced: bool, seed: int
+    ) -> None:
+        self._train, self._balanced, self._seed = train, balanced, (seed, "trial")
+        self._feed = worker.feed(train.images)
+        self.validation = Validation(held_out, worker.feed(held_out.images), balanced)
         classes = len(train.class_names)
         empty = Bank.empty(*window, classes, _LITERALS)
-        sliced = see([empty], vary(train.images, draw_epoch(train, UNCHANGED, *self._seed)[:LINE_BITS]))
+        sliced = see([empty], vary(train.images, draw_epoch(train, UNCHANGED, balanced, *self._seed)[:LINE_BITS]))
         images = np.arange(max(_FEWEST_CLAUSES, _WEIGHTS // classes)) % LINE_BITS
         self._start = Fit([seeds(empty, sliced, images, *self._seed)], np.zeros(classes, np.int64))
 
     def losses(self, augmentation: Augmentation) -> Floats:
         fit, paces = self._start, np.linspace(2, 0, _EPOCHS + 1).tolist()
         for epoch in range(_EPOCHS):
-            variations = draw_epoch(self._train, augmentation, *self._seed, epoch)
-            fit, _ = refit(fit, self._feeds[0], variations, self._train.labels, (paces[epoch], paces[epoch + 1]))
-        sums = sums_of(fit.banks, all_weights(fit.banks) * ONE, self._feeds[1], self._plain)
-        return calibrate(sums - sums.mean(0) + fit.centre, self.held_out.labels)[1]
+            variations = draw_epoch(self._train, augmentation, self._balanced, *self._seed, epoch)
+            fit, _ = refit(fit, self._feed, variations, self._train.labels, (paces[epoch], paces[epoch + 1]))
+        return self.validation.losses(fit)

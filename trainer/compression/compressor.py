@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from clausewright.transposition import LINE_BITS
 from clausewright.views import StreamingView
 
 from ..augmentation import UNCHANGED, Augmentation, Variations
+from ..balance import balanced_indices, needs_balancing, rare_leads
 from ..job import spread_indices
 from ..randomness import shuffled
 from ..varying import vary
@@ -38,9 +40,10 @@ def epoch_length(images: int) -> int:
     return -(-max(images, _SHORTEST_EPOCH) // LINE_BITS) * LINE_BITS
 
 
-def draw_epoch(train: Split, augmentation: Augmentation, *seed: object) -> Variations:
+def draw_epoch(train: Split, augmentation: Augmentation, balanced: bool, *seed: object) -> Variations:
     order = shuffled(epoch_length(len(train)), *seed, "order")
-    return augmentation.draw(shuffled(len(train), *seed, "images")[order % len(train)], train.image_shape, *seed)
+    images = balanced_indices(train.labels, len(order), *seed) if balanced else shuffled(len(train), *seed, "images")
+    return augmentation.draw(images[order % len(images)], train.image_shape, *seed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,10 @@ class Compressor:
     augmentation: Augmentation
     feed: Feed
     threads: int
+
+    @cached_property
+    def balanced(self) -> bool:
+        return needs_balancing(self.train.labels, self.recipe.priors)
 
     @property
     def copies(self) -> int:
@@ -75,7 +82,7 @@ class Compressor:
         return Fit(with_weights(banks, weights.astype(np.float32)), np.zeros(self.model.classes, np.int64))
 
     def take(self, fit: Fit, step: Step, progress: Progress, *seed: object) -> Fit:
-        variations = draw_epoch(self.train, self.augmentation, *seed)
+        variations = draw_epoch(self.train, self.augmentation, self.balanced, *seed)
         fit, fixed = replace(fit, banks=pruned(fit.banks, step.size)), None
         if step.shorten:
             fit = replace(fit, banks=self._shortened(fit.banks, variations))
@@ -102,7 +109,10 @@ class Compressor:
         steps = rounded(all_weights(fit.banks), unit, self.recipe.bits)
         banks = without_silent(with_weights(fit.banks, steps))
         banks = with_twins(banks) if self.copies == 2 else banks
-        bias = self.copies * fit.centre / ONE / unit - self._plain_sums(banks, all_weights(banks))[0].mean(0)
+        sums, labels = self._plain_sums(banks, all_weights(banks))
+        bias = self.copies * fit.centre / ONE / unit - sums.mean(0)
+        if self.balanced:
+            bias += rare_leads(sums + bias, labels, np.bincount(self.train.labels, minlength=self.model.classes))
         return frozen(self.model, banks, np.rint(bias - bias.mean()).astype(np.int64))
 
     def _unit(self, fit: Fit) -> float:
@@ -117,7 +127,7 @@ class Compressor:
         return replace(fit, banks=with_weights(fit.banks, np.where(fixed[:, None], nearest, weights)), unit=unit), fixed
 
     def _plain_sums(self, banks: Banks, weights: np.ndarray) -> tuple[Integers, Integers]:
-        chosen = spread_indices(self.train.labels, _PLAIN_IMAGES)
+        chosen = (balanced_indices if self.balanced else spread_indices)(self.train.labels, _PLAIN_IMAGES)
         plain = UNCHANGED.draw(chosen, self.train.image_shape)
         return sums_of(banks, weights, self.feed, plain), self.train.labels[chosen]
 

@@ -6,6 +6,7 @@ from clausewright.errors import require
 from clausewright.limits import MAX_CLAUSES
 
 from ..augmentation import AugmentationLike
+from ..balance import Priors
 
 MAX_LITERALS = 64
 
@@ -23,6 +24,7 @@ class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     twins: bool = False
     """Whether half of the clauses are mirror images of the others, where mirroring is allowed."""
     augment: AugmentationLike = "auto"
+    priors: Priors = "equal"
 
     def __post_init__(self) -> None:
         require(

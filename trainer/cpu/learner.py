@@ -102,6 +102,9 @@ class CpuLearner:
                         waiting.append((owner, left))
                     progress(int((turn[:, 0] & 1).sum()))
 
+        if len(self._scratches) == 1:
+            work(self._scratches[0])
+            return
         with ThreadPoolExecutor(len(self._scratches)) as pool:
             try:
                 list(pool.map(work, self._scratches))
