@@ -6,10 +6,14 @@ It prints the table in docs/hardware.md, and exits with a non-zero status on a m
 import argparse
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from clausewright import Composite, evaluate, load_split
+from clausewright.capture import Camera
 from clausewright.hdl.boards import build
+from clausewright.hdl.feed import Feed
+from clausewright.preparation import Preparation
 from clausewright.sim import verify
 
 MODELS = Path(__file__).resolve().parents[1] / "models"
@@ -20,25 +24,32 @@ ROWS = [
     ("cifar10-5k", "icebreaker"),
     ("cifar10-ecp5", "ulx3s-85f"),
     ("cifar10-5k", "ulx3s-85f"),
+    ("cifar10-5k", "icebreaker", "320x240:rgb565be"),
 ]
 IMAGES = {"wired": 1000, "engine": 200}
+FRAMES = 20
 COLUMNS = (
     *("Model", "Board", "Core, width", "Accuracy", "Clock", "Routed limit", "Clocks an image", "Images a second"),
     *("UART's limit", "LUTs", "Estimated", "Block RAMs", "Build", "Mismatches"),
 )
 
 
-def row(name: str, board: str, data: Path, folder: Path) -> bool:
+def row(data: Path, folder: Path, name: str, board: str, camera: str | None = None) -> bool:
+    """With a `camera`, the test images are staged as its frames, and the accuracy is on those."""
     model, test = Composite.load(MODELS / f"{name}.safetensors"), load_split(data)
+    title, shown = f"`{name}`", test.images
+    if camera:
+        model, title = replace(model, preparation=Preparation(capture=Camera.of(camera))), f"{title}, from {camera}"
+        test, folder = replace(test, images=Feed(model, test.images).images), folder / "camera"
     started = time.perf_counter()
     built = build(model, board, folder / f"{name}-{board}")
     seconds = time.perf_counter() - started
-    checked = verify(model, test.images[: IMAGES[built.core]], board=board)
+    checked = verify(model, shown[: FRAMES if camera else IMAGES[built.core]], board=board)
     assert checked.cycles_per_image
     cells = (
-        *(f"`{name}`", f"`{board}`", f"{built.core}, {built.width}", f"{evaluate(model, test).accuracy:.2%}"),
+        *(title, f"`{board}`", f"{built.core}, {built.width}", f"{evaluate(model, test).accuracy:.2%}"),
         *(f"{built.clock_mhz:.4g} MHz", f"{built.routed_mhz:.1f} MHz", f"{checked.cycles_per_image:,}"),
-        *(f"{built.clock_mhz * 1e6 / checked.cycles_per_image:,.0f}", f"{built.link_images_per_second:.0f}"),
+        *(f"{built.clock_mhz * 1e6 / checked.cycles_per_image:,.0f}", f"{built.link_images_per_second:.{1 if camera else 0}f}"),
         *(f"{built.used.luts:,}", f"{built.estimate.luts:,}", f"{built.used.block_rams}", f"{seconds:.0f} s"),
         f"{checked.mismatches} of {checked.images:,}",
     )
@@ -55,7 +66,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print("|", " | ".join(COLUMNS), "|")
     chosen = [ROWS[number] for number in arguments.rows]
-    passed = [row(name, board, getattr(arguments, name.partition("-")[0]), arguments.folder) for name, board in chosen]
+    passed = [row(getattr(arguments, each[0].partition("-")[0]), arguments.folder, *each) for each in chosen]
     sys.exit(not all(passed))
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from amaranth.lib import wiring
 from scipy.optimize import nnls
 from skimage import data
 
@@ -101,8 +102,8 @@ def made_up(case: Case) -> Composite:
     return Composite(case.image, tuple(map(str, range(case.classes))), tuple(specialists))
 
 
-def packed(shape: CoreShape, model: Composite, chip: Chip, folder: Path) -> Cost:
-    verilog = to_verilog(shape.core(model, chip), MODULE)
+def packed(block: wiring.Component, chip: Chip, folder: Path) -> Cost:
+    verilog = to_verilog(block, MODULE)
     script = "; ".join(["read_verilog core.v", *synthesis_commands(chip, MODULE), "write_json core.json"])
     folder = folder / hashlib.sha256((script + verilog).encode()).hexdigest()[:16]
     if not (folder / "report.json").exists():
@@ -126,7 +127,7 @@ def measured(cases: list[Case], chip: Chip, folder: Path) -> Iterator[tuple[Comp
     for case in cases:
         model = made_up(case)
         shape = shape_of(case, model, chip)
-        ours, real = shape.cost(model, chip), packed(shape, model, chip, folder)
+        ours, real = shape.cost(model, chip), packed(shape.core(model, chip), chip, folder)
         design = f"{chip.name} | {type(shape).__name__} | {case.width} | {case.views} | {model.clause_count}"
         luts = f"{ours.luts:,} | {real.luts:,} | {ours.luts / real.luts - 1:+.1%}"
         print(f"| {design} | {luts} | {ours.block_rams} | {real.block_rams} |", flush=True)

@@ -14,7 +14,9 @@ from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
 
 from .bundle import OPTIONAL_FILES, write_bundle
+from .bundle.data_sheet import describe_raw_beat, describe_unsure
 from .description import DESCRIPTION_FILE, PACKET_FILE, VERILOG_FILE, Design, checksum, read_design
+from .feed import Feed
 from .ports import MODEL, RESULTS, InputStream, Ports
 from .target import CoreOptions, Target
 from .verilog import MODULE, design_file, quoted
@@ -30,7 +32,7 @@ def write_verilog(
     The `options` are the fields of `CoreOptions`. The test vectors hold `images` images: the first of `data`, or
     synthetic ones. The paths that it gives start with the core's and the description's.
     """
-    pixels = None if data is None else model.check_images(data)
+    pixels = None if data is None else Feed(model, data).given
     require(images is None or images >= 1, f"images is {images}, and test vectors of none prove nothing; use 1 or more")
     require(pixels is None or len(pixels), "the data holds no images, and test vectors of none prove nothing")
     target = CoreOptions(**options).target(model)
@@ -79,19 +81,22 @@ def _header(model: Composite, ports: Ports, model_fingerprint: str) -> list[str]
         f"Clocks an image: {ports.cycles_per_image}. From first beat to last result: {ports.latency}.",
         "",
         *(loading if ports.loads_model else ()),
-        *(line for each in ports.inputs for line in _describe_input(each)),
+        *(line for each in ports.inputs for line in _describe_input(each, model)),
         f"Output {RESULTS}: {ports.classes} beats an image, one for each class in order.",
         f"  [{ports.sum_bits - 1}:0] is the class sum, signed.",
         f"  [{ports.sum_bits + best_bits}] marks an image's last beat.",
         f"  On that beat, [{ports.sum_bits + best_bits - 1}:{ports.sum_bits}] is the image's class.",
+        *([f"  {describe_unsure(model, ports)}"] if ports.unsure else ()),
         "",
         *(f"Specialist {index}: {quoted(each.name)}" for index, each in enumerate(model.specialists)),
         *(f"Class {index}: {quoted(name)}" for index, name in enumerate(model.class_names)),
     ]
 
 
-def _describe_input(stream: InputStream) -> list[str]:
+def _describe_input(stream: InputStream, model: Composite) -> list[str]:
     shape, view = describe_shape(stream.shape).replace("×", "x"), stream.host_view
+    if view is None and model.capture:
+        return [f"Input {stream.name}: {model.capture.describe()}.", f"  A beat is {describe_raw_beat(model.capture)}."]
     if stream.width == 1:
         title = f"Input {stream.name}: {shape}, one pixel a beat in raster order."
     else:

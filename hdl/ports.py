@@ -28,7 +28,7 @@ class Verdict(enum.Enum, shape=3):  # type: ignore[call-arg]
 
 
 class InputStream(msgspec.Struct, frozen=True):
-    """An image, or a host view of it, in raster order."""
+    """An image, the raw input of its capture, or a host view of it, in raster order."""
 
     name: str
     shape: Shape
@@ -60,10 +60,12 @@ class Ports(msgspec.Struct, frozen=True):
     """Clocks from an image's first beat to its last result, in an idle core when no stream waits."""
     loads_model: bool = False
     """An engine takes its model on the stream `model`. It takes no pixel until it is `loaded`."""
+    unsure: bool = False
+    """Whether the answer may be `classes`, which stands for "unsure"."""
 
     @property
     def result(self) -> data.StructLayout:
-        return result_layout(self.classes, self.sum_bits)
+        return result_layout(self.classes + self.unsure, self.sum_bits)
 
     @property
     def signature(self) -> wiring.Signature:
@@ -75,9 +77,9 @@ class Ports(msgspec.Struct, frozen=True):
         return wiring.Signature(members)
 
 
-def result_layout(classes: int, sum_bits: int) -> data.StructLayout:
-    """One class's beat. On the `last` of an image, `best` is its class."""
-    return data.StructLayout({"sum": signed(sum_bits), "best": range(classes), "last": 1})
+def result_layout(answers: int, sum_bits: int) -> data.StructLayout:
+    """One class's beat. On the `last` of an image, `best` is its answer."""
+    return data.StructLayout({"sum": signed(sum_bits), "best": range(answers), "last": 1})
 
 
 def host_views(model: Composite) -> list[HostView]:
@@ -93,5 +95,5 @@ def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
             specialist.check_view_shape(shapes.setdefault(specialist.view, specialist.clauses.geometry.shape))
     streams = [InputStream(f"bits{index}", shape, view) for index, (view, shape) in enumerate(shapes.items())]
     if any(specialist.view not in shapes for specialist in model.specialists):
-        streams.insert(0, InputStream(PIXELS, model.image_shape, None, width))
+        streams.insert(0, InputStream(PIXELS, model.input_shape, None, width))
     return tuple(streams)

@@ -1,28 +1,52 @@
-"""Finds the class with the greatest sum."""
+"""Finds the class with the greatest sum, and whether it leads by the margin."""
 
-from amaranth import Module, Signal, signed
+from amaranth import Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .pipeline import advance, successor
+from .cost import Chip, Cost
+from .pipeline import advance, registered, successor
 from .ports import result_layout
+
+_MARGIN_LUTS = {"ice40": (15, 4.0, 3.5), "ecp5": (10, 2.5, 0.5)}  # in all, a bit of a sum, and more if it is loaded
+
+
+def slack_for(margin: int, sum_bits: int) -> int:
+    """The greatest lead that is not enough."""
+    return min(margin, 1 << sum_bits) - 1
+
+
+def slack_shape(sum_bits: int) -> Shape:
+    return signed(sum_bits + 1)
+
+
+def margin_cost(chip: Chip, sum_bits: int, *, loaded: bool = False) -> Cost:
+    fixed, each_bit, loading = _MARGIN_LUTS[chip.family]
+    return Cost(round(fixed + sum_bits * (each_bit + loading * loaded)))
 
 
 class Winner(wiring.Component):
-    """Passes each class's sum on, with the best class so far. A tie goes to the lowest."""
+    """Passes each class's sum on, with the best class so far. A tie goes to the lowest.
 
-    latency = 1
+    If it may be `unsure`, the last beat has `classes` in place of a best class that leads by no more than `slack`.
+    That must stay as it is from an image's first sum until `comparing` falls after its last.
+    """
 
-    def __init__(self, classes: int, sum_bits: int) -> None:
-        self._classes = classes
-        results = stream.Signature(result_layout(classes, sum_bits))
-        super().__init__({"i": In(stream.Signature(signed(sum_bits))), "o": Out(results)})
+    def __init__(self, classes: int, sum_bits: int, unsure: bool = False) -> None:
+        self._classes, self._unsure = classes, unsure
+        results = stream.Signature(result_layout(classes + unsure, sum_bits))
+        doubt = {"slack": In(slack_shape(sum_bits)), "comparing": Out(1)} if unsure else {}
+        super().__init__({"i": In(stream.Signature(signed(sum_bits))), "o": Out(results), **doubt})
+
+    @staticmethod
+    def latency(unsure: bool) -> int:
+        return 1 + unsure
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        i, o = self.i, self.o
+        i, o = self.i, self.o.signature.create(path=("ranked",)) if self._unsure else self.o
         index, greatest = Signal(range(self._classes)), Signal.like(i.payload, reset_less=True)
-        m.d.comb += i.ready.eq(advance(m, o))
+        m.d.comb += i.ready.eq(advance(m, self.o))
         with m.If(i.ready):
             m.d.sync += o.valid.eq(i.valid)
             with m.If(i.valid):
@@ -31,4 +55,18 @@ class Winner(wiring.Component):
                 # Yosys makes a carry chain of a subtraction, but a slower chain of LUTs of a short comparison.
                 with m.If((index == 0) | (greatest - i.payload)[-1]):
                     m.d.sync += [o.payload.best.eq(index), greatest.eq(i.payload)]
+        if self._unsure:
+            self._doubt(m, o, greatest - i.payload, index == 0)
         return m
+
+    def _doubt(self, m: Module, ranked: stream.Interface, gap: Value, first: Value) -> None:
+        """A new leader's runner-up is the old leader, so each sum's `gap` to the greatest before it is enough."""
+        o, close, held = self.o, Signal(reset_less=True), Signal.like(ranked.payload, name="held", reset_less=True)
+        with m.If(self.i.ready):
+            gap, first = registered(m, gap), registered(m, first)
+            m.d.sync += o.valid.eq(ranked.valid)
+            with m.If(ranked.valid):
+                near = ~(self.slack - gap)[-1] & ~(self.slack + gap)[-1]
+                m.d.sync += [held.eq(ranked.payload), close.eq(~first & (near | close & ~gap[-1]))]
+        m.d.comb += [o.payload.sum.eq(held.sum), o.payload.last.eq(held.last), self.comparing.eq(ranked.valid)]
+        m.d.comb += o.payload.best.eq(Mux(held.last & close, self._classes, held.best))

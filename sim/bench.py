@@ -66,7 +66,7 @@ class Bench(wiring.Component):
         gappy = wire(m, "gappy", running & spell.matches(*_GAPPY_SPELLS))
         passing = {
             name: self._feed(m, name, gappy & noise[(7 + 5 * index) % 32])
-            for index, name in enumerate(self._tapes.beats)
+            for index, name in enumerate(self._tapes.lengths)
         }
         halting, ready = spell.matches(*_BLOCKED_SPELLS) | spell.matches(*_HALTING_SPELLS) & noise[0], register("go", 1)
         m.d.sync += ready.eq(~(running & halting))
@@ -99,7 +99,7 @@ class Bench(wiring.Component):
 
     def _feed(self, m: Module, name: str, idle: Value) -> Signal:
         """Plays a tape into its stream, and gives the signal that says that a beat passes."""
-        stream, beats, reset = getattr(self._core, name), len(self._tapes.beats[name]), self._rehearsal.reset
+        stream, beats, reset = getattr(self._core, name), self._tapes.lengths[name], self._rehearsal.reset
         in_earnest = Const(1) if name == MODEL else self._rehearsal.over
         position, valid = register(f"{name}_position", range(max(2, beats))), register(f"{name}_valid", 1)
         ended, free = register(f"{name}_ended", 1), wire(m, f"{name}_free", stream.ready | ~valid)
@@ -139,7 +139,9 @@ class Bench(wiring.Component):
         """Ends the run once it is stuck, or there is a result too many, and notes faults."""
         results = getattr(self._core, RESULTS)
         outputs = wire(m, "outputs", Cat(results.valid, Mux(results.valid, results.payload.as_value(), 0)))
-        parity = wire(m, "parity", Cat(outputs, *(getattr(self._core, name).ready for name in self._tapes.beats)).xor())
+        parity = wire(
+            m, "parity", Cat(outputs, *(getattr(self._core, name).ready for name in self._tapes.lengths)).xor()
+        )
         finished, unknown, unsteady, waiting = (register(name, 1) for name in ("done", "poison", "changed", "waiting"))
         offered = register("offered", len(outputs))
         with m.If(self._rehearsal.over):

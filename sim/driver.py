@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clausewright import ClausewrightError, Composite
-from clausewright.arrays import Images, Integers
+from clausewright.arrays import Integers
 from clausewright.atomic import PathLike
 from clausewright.errors import require
-from clausewright.hdl.beats import input_beats
 from clausewright.hdl.boards.pll import SLOWEST_MHZ
 from clausewright.hdl.choice import CoreShape
 from clausewright.hdl.engine import Engine, model_id
+from clausewright.hdl.feed import Feed
 from clausewright.hdl.link.protocol import CLASS_BYTES, Command, Description, Status, model_record, wired_model_id
 from clausewright.hdl.link.uart import DEFAULT_BAUD
 from clausewright.hdl.ports import Verdict, input_streams
 from clausewright.hdl.wired import Wired
-from clausewright.parallel import Progress, batches, no_progress
+from clausewright.parallel import Progress, no_progress
 
 from .exchange import Exchange
 from .frames import Reply
@@ -28,13 +28,12 @@ from .frames import Reply
 _TIMEOUT = 1.0
 _BOOT_SECONDS = 3.0  # to read the largest model from the flash, as a board does after a load that fails
 _LONG_REPLY = 512
-_BATCH = 256
 
 _REBUILD = "build a bitstream for this model (clausewright build), and flash it"
 _REFUSALS = {
     Verdict.DAMAGED: "it is damaged",
     Verdict.TOO_LARGE: "it is too large",
-    Verdict.OTHER_VIEWS: "it was made for other views",
+    Verdict.OTHER_VIEWS: "it was made for other views, another capture or a margin",
 }
 
 
@@ -84,14 +83,14 @@ class BoardDriver:
     def classify(
         self, model: Composite, images: ArrayLike, *, progress: Progress = no_progress
     ) -> tuple[Integers, Integers]:
-        """The board's class sums, (images, classes), and its classes. It must hold `model`."""
-        pixels, state = model.check_images(images), self.describe()
+        """The board's class sums, (images, classes), and its answers. It must hold `model`."""
+        feed, state = Feed(model, images), self.describe()
         self._check_holds(state, model)
         facts = state.description
-        sums, classes = np.zeros((len(pixels), model.classes), np.int64), np.zeros(len(pixels), np.int64)
+        sums, classes = np.zeros((len(feed), model.classes), np.int64), np.zeros(len(feed), np.int64)
         for index, reply in self._exchange.run(
             Command.CLASSIFY,
-            _bodies(model, pixels),
+            _bodies(model, feed),
             reply_bytes=facts.bytes_per_image,
             work_seconds=facts.latency / (SLOWEST_MHZ * 1e6),
             backlog=facts.backlog,
@@ -169,8 +168,8 @@ def run_on_board(
         return board.classify(model, images, progress=progress)
 
 
-def _bodies(model: Composite, images: Images) -> Iterator[bytes]:
+def _bodies(model: Composite, feed: Feed) -> Iterator[bytes]:
     streams = input_streams(model)
-    for batch in batches(len(images), _BATCH):
-        some = images[batch]
-        yield from map(bytes, np.hstack([input_beats(each, some).reshape(len(some), -1) for each in streams]))
+    for batch in feed.beats(streams):
+        count = len(batch[0]) // streams[0].beats
+        yield from map(bytes, np.hstack([beats.reshape(count, -1) for beats in batch]))

@@ -22,6 +22,7 @@ TRIES = 5
 _SEQUENCES = 1 << 16
 _POLL_SECONDS = 0.02
 _CHUNK_BYTES = 1024
+_NOTHING = memoryview(b"")
 
 
 @dataclass
@@ -68,17 +69,17 @@ class Exchange:
         It keeps `backlog` bytes on their way beyond the oldest request, so that the line does not wait for replies.
         """
         fresh = (_Request(index, body) for index, body in enumerate(bodies))
-        again, awaited, unsent, sent, deadline = deque[_Request](), deque[_Request](), b"", 0, 0.0
+        again, awaited, unsent, sent, deadline = deque[_Request](), deque[_Request](), _NOTHING, 0, 0.0
         while True:
             room = awaited[0].end + backlog - sent if awaited else 1
             if room > 0 and not unsent and (following := again.popleft() if again else next(fresh, None)):
-                unsent = self._encode(command, following)
+                unsent = memoryview(self._encode(command, following))  # so that a long one is not copied
                 following.end = sent + len(unsent)
                 awaited.append(following)
                 continue
             if not awaited:
                 return
-            chunk = unsent[: max(0, min(room, _CHUNK_BYTES))]
+            chunk = bytes(unsent[: max(0, min(room, _CHUNK_BYTES))])
             unsent, sent = unsent[len(chunk) :], sent + len(chunk)
             advanced = bool(chunk)
             for reply in self._trade(chunk):
@@ -98,7 +99,7 @@ class Exchange:
                 again += [self._failed(awaited.popleft()), *awaited]
                 awaited.clear()
             if not awaited:
-                unsent = b""  # the next request's first flag ends this frame
+                unsent = _NOTHING  # the next request's first flag ends this frame
 
     def _encode(self, command: Command, request: _Request) -> bytes:
         self._sequence = request.sequence = (self._sequence + 1) % _SEQUENCES

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clausewright import Composite
-from clausewright.arrays import Images, Integers
+from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.hdl import Ports
 from clausewright.hdl.cost import UP5K
 from clausewright.hdl.description import PACKET_FILE, VERILOG_FILE, Design, read_design
 from clausewright.hdl.design import write_core
+from clausewright.hdl.feed import Feed
 from clausewright.hdl.ports import Verdict, input_streams
 from clausewright.hdl.target import Target
 from clausewright.hdl.watchdog import Watchdog
@@ -60,15 +61,15 @@ class _Run(NamedTuple):
 
 def simulate(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Integers:
     """The class sums that the hardware gives: (images, classes). The options are those of `verify`."""
-    return run_hardware(model, model.check_images(images), Options(**options), progress).class_sums
+    return run_hardware(model, Feed(model, images), Options(**options), progress).class_sums
 
 
-def run_hardware(model: Composite, images: Images, options: Options, progress: Progress) -> Answers:
+def run_hardware(model: Composite, feed: Feed, options: Options, progress: Progress) -> Answers:
     watchdog, reported = Watchdog(options.timeout), 0
-    require(len(images), "there are no images, and a simulation of none would show nothing; give at least one")
+    require(len(feed), "there are no images, and a simulation of none would show nothing; give at least one")
     if options.port is not None:
         answers = run_on_board(
-            model, images, options.port, baud=options.baud, timeout=options.timeout, progress=progress
+            model, feed.given, options.port, baud=options.baud, timeout=options.timeout, progress=progress
         )
         return Answers(*answers, BOARD)
 
@@ -80,15 +81,15 @@ def run_hardware(model: Composite, images: Images, options: Options, progress: P
 
     # Which Verilog simulator is quicker shows only later, but that there is none should show at once.
     runner = _run_verilog if choose_simulator(options.simulator, Workload(0, 0)) else _run_amaranth
-    outcome, ports, target, simulator, netlist = runner(model, images, options, watchdog, report)
-    sums, classes = _decode(outcome, ports, len(images))
-    report(len(images))
+    outcome, ports, target, simulator, netlist = runner(model, feed, options, watchdog, report)
+    sums, classes = _decode(outcome, ports, len(feed))
+    report(len(feed))
     timing = (outcome.cycles_per_image, outcome.latency, ports.cycles_per_image)
     return Answers(sums, classes, simulator, target, netlist, *timing)
 
 
 def _run_amaranth(
-    model: Composite, images: Images, options: Options, watchdog: Watchdog, report: Callable[[int], object]
+    model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Callable[[int], object]
 ) -> _Run:
     verilog = "a netlist" if options.netlist else f"the Verilog in {options.design}"
     require(
@@ -97,12 +98,12 @@ def _run_amaranth(
     )
     target = options.target(model)
     packet, core = target.packet(model), target.core(model)
-    outcome = run_in_amaranth(core, Tapes(core.ports, images, packet), Job(core.ports, len(images)), watchdog, report)
+    outcome = run_in_amaranth(core, Tapes(core.ports, feed, packet), Job(core.ports, len(feed)), watchdog, report)
     return _Run(outcome, core.ports, target, AMARANTH)
 
 
 def _run_verilog(
-    model: Composite, images: Images, options: Options, watchdog: Watchdog, report: Callable[[int], object]
+    model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Callable[[int], object]
 ) -> _Run:
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
@@ -113,16 +114,16 @@ def _run_verilog(
         ports, source, netlist = design.ports, VERILOG_FILE, None
         packet = (folder / PACKET_FILE).read_bytes() if ports.loads_model else None
         require(packet != b"", f"{PACKET_FILE} in {options.design} is empty; export the model again")
-        tapes = Tapes(ports, images, packet, folder)
+        tapes = Tapes(ports, feed, packet, folder)
         if options.netlist:
             chip = design.chip or UP5K
             write_netlist(source, chip, folder, watchdog)
             source, netlist = NETLIST_FILE, chip.name
-        cycles = (len(images) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")
+        cycles = (len(feed) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")
         work = Workload.of(folder / source, cycles)
         simulator = choose_simulator(options.simulator, work)
         assert simulator
-        outcome = run_bench(simulator, folder, source, tapes, Job(ports, len(images)), work, watchdog, report)
+        outcome = run_bench(simulator, folder, source, tapes, Job(ports, len(feed)), work, watchdog, report)
     return _Run(outcome, ports, design.target, simulator.name, netlist)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from clausewright import Composite
 from clausewright.hdl.coverage import coverage
 from clausewright.hdl.description import design_faults
+from clausewright.hdl.feed import Feed
 from clausewright.parallel import Progress, no_progress
 
 from .options import Options
@@ -33,7 +34,11 @@ class Mismatch:
         for index, (model, hardware) in enumerate(zip(self.model_sums, self.hardware_sums, strict=True)):
             if model != hardware:
                 return f"image {self.image}: class {index} sums to {hardware} in hardware, {model} in the model"
-        return f"image {self.image}: class {self.hardware_class} in hardware, {self.model_class} in the model"
+        ours, theirs = (
+            "unsure" if answer == len(self.model_sums) else f"class {answer}"
+            for answer in (self.model_class, self.hardware_class)
+        )
+        return f"image {self.image}: {theirs} in hardware, {ours.removeprefix('class ')} in the model"
 
 
 @dataclass(frozen=True)
@@ -68,22 +73,23 @@ class Verification:
 
 
 def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Verification:
-    """Runs a core on `images`, and compares every class sum and class with the model's.
+    """Runs a core on `images`, and compares every class sum and answer with the model's.
 
+    A model with a capture takes its raw input too, and for plain images it makes that up.
     The `options` are the fields of `Options`. A run that does not yield one answer for each image raises
     `ClausewrightError`.
     """
     started, chosen = time.perf_counter(), Options(**options)
-    pixels = model.check_images(images)
+    feed = Feed(model, images)
     faults = () if chosen.design is None else design_faults(model, chosen.design)
-    answers = run_hardware(model, pixels, chosen, progress)
-    sums = model.class_sums(pixels)
-    classes = sums.argmax(1)
+    answers = run_hardware(model, feed, chosen, progress)
+    sums = model.class_sums(feed.images)
+    classes = model.decide(sums)
     wrong = np.flatnonzero((answers.class_sums != sums).any(1) | (answers.classes != classes)).tolist()
-    covered, target = coverage(model, pixels), answers.target
+    covered, target = coverage(model, feed.images), answers.target
     return Verification(
         passed=not wrong and not faults,
-        images=len(pixels),
+        images=len(feed),
         mismatches=len(wrong),
         first_mismatches=tuple(
             Mismatch(

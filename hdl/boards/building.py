@@ -125,7 +125,7 @@ def _close_timing(flow: Flow, design: BoardDesign, seed: int, shares: tuple[floa
     missed = f"timing is missed: the clock is {mhz:.5g} MHz, and the routed design allows {routed.mhz:.2f}"
     try:
         slower = _pll(design.board, routed.mhz * (shares[0] if shares else 1) - 0.01)
-        design.uart_step(slower.hz)
+        design.check_clock(slower.hz)
     except ClausewrightError as error:
         raise RoutingError(f"{missed}, but {error}") from error
     if not shares:

@@ -11,13 +11,14 @@ from amaranth.lib import wiring
 from clausewright import Composite
 from clausewright.errors import require
 
+from ..capture import stage_for
 from ..engine import model_id
 from ..link.pace import bytes_per_second
 from ..link.protocol import Description, model_record, wired_model_id
 from ..link.shell import Shell
 from ..link.spi import SpiPeripheral
-from ..link.uart import Uart, phase_bits, phase_step
-from ..ports import Ports
+from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
+from ..ports import PIXELS, Ports
 from ..wired import Wired
 from .board import SHELL_BLOCK_RAMS, Board
 from .top import check_pins
@@ -25,6 +26,7 @@ from .top import check_pins
 if TYPE_CHECKING:
     from ..choice import CoreShape
 
+_HOST_HASTE = 1.03  # its rate may be 2% off
 _ERASED = b"\xff"
 _BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
 
@@ -70,8 +72,20 @@ class BoardDesign:
     def check(self) -> None:
         """Raises what would otherwise come up only during a build."""
         check_pins(self.board, self.link, self.ports.loads_model)
-        self.uart_step(self.hz)
+        self.check_clock(self.hz)
         self.flash_image(b"")
+
+    def check_clock(self, hz: float) -> None:
+        """Neither link can make its host wait, so a capture must take each beat as quickly as it can come."""
+        self.uart_step(hz)
+        if self.model.capture and self.ports.inputs[0].name == PIXELS:
+            clocks = stage_for(self.model.capture).beat_clocks
+            most = self.model.input_shape[2] * hz / clocks / _HOST_HASTE
+            require(
+                bytes_per_second(self.baud, hz) <= most,
+                f"a reading of {clocks} levels takes {clocks} clocks, and at {hz / 1e6:.4g} MHz the link brings them "
+                f"quicker; use fewer levels, or a UART of at most {int(most * BITS_PER_BYTE):,} baud",
+            )
 
     def shell(self, core: wiring.Component) -> Shell:
         line = SpiPeripheral() if self.baud is None else Uart(phase_bits(self.hz, self.baud))

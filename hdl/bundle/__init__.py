@@ -4,11 +4,12 @@
 from pathlib import Path
 
 from clausewright import Composite
-from clausewright.arrays import Images
+from clausewright.arrays import Bytes
 from clausewright.views.registry import has_host_function
 
 from ..coverage import coverage
 from ..description import PACKET_FILE, VERILOG_FILE, Design
+from ..feed import Feed
 from ..ports import host_views
 from ..verilog import design_file
 from .axi import AXI_FILE, AXI_MODULE, AxiTop
@@ -28,7 +29,7 @@ _AXI_HEADER = (
 )
 
 
-def write_bundle(model: Composite, design: Design, data: Images | None, count: int | None, folder: Path) -> None:
+def write_bundle(model: Composite, design: Design, data: Bytes | None, count: int | None, folder: Path) -> None:
     """`folder` holds the core's own files. The vectors are of `count` images, synthetic ones if there is no `data`."""
     ports = design.ports
     packet = (folder / PACKET_FILE).read_bytes() if ports.loads_model else b""
@@ -38,10 +39,10 @@ def write_bundle(model: Composite, design: Design, data: Images | None, count: i
         bench = no_bench_section(absent)
     else:
         count = count or default_image_count(ports)
-        images = synthetic_images(model, count) if data is None else data[:count]
-        write_vectors(model, ports, images, packet, folder)
-        (folder / BENCH_FILE).write_bytes(bench_verilog(ports, len(images), len(packet)).encode())
-        bench = bench_section(len(images), "synthetic" if data is None else "real", coverage(model, images))
+        feed = Feed(model, synthetic_images(model, count) if data is None else data[:count])
+        write_vectors(model, ports, feed, packet, folder)
+        (folder / BENCH_FILE).write_bytes(bench_verilog(ports, len(feed), len(packet)).encode())
+        bench = bench_section(len(feed), "synthetic" if data is None else "real", coverage(model, feed.images))
     (folder / DATA_SHEET_FILE).write_bytes(data_sheet(model, design, len(packet), bench).encode())
 
 

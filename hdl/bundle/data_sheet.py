@@ -1,13 +1,16 @@
 """One page of Markdown, for the engineer who is handed the exported folder."""
 
+from math import prod
+
 from clausewright import Composite
 from clausewright.arrays import describe_shape
+from clausewright.capture import Camera, Capture
 
 from ..choice import aimed_mhz
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..coverage import Coverage
 from ..description import PACKET_FILE, VERILOG_FILE, Design
-from ..ports import MODEL, RESULTS, InputStream, Ports, Verdict
+from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
 from ..verilog import quoted
 from .axi import AXI_FILE, AXI_MODULE, interface, result_word_bits, tdata_bits
 from .bench import BENCH_COMMAND
@@ -19,7 +22,7 @@ _PAGE = """\
 # {module}
 
 An image classifier: {shape} pixels in, {classes} class sums and the class out. It is Clausewright's {kind} core, for a
-model of {clauses:,} clauses. Add `{axi_file}` and `{core_file}` to your project.
+model of {clauses:,} clauses. Add `{axi_file}` and `{core_file}` to your project.{capture}
 
 Model fingerprint: `{fingerprint}`
 
@@ -34,7 +37,7 @@ image and result. Each interface is AXI4-Stream, with `_tdata`, `_tlast`, `_tval
 
 One frame is one image, and gives one frame of results. **`tlast` must mark a frame's last beat.** A frame that ends
 early is filled with zeros, and one that runs on is cut. Either raises `frame_error` for one clock, and spoils only that
-image. A tie goes to the lowest class.
+image. {ties}
 {loading}
 ## Timing
 
@@ -58,6 +61,8 @@ For the core alone, from Clausewright's cost model; synthesis has the last word.
 {bench}
 """
 
+_CAPTURE = "\n\nIt makes those images itself. What it is fed is {raw}."
+
 _LOADING = """
 After every reset, send the model as one frame. No pixel is taken until `loaded` is high; `model_id` (32 bits) then
 identifies the model. `verdict` (3 bits) says what became of the last one sent:
@@ -68,17 +73,20 @@ identifies the model. `verdict` (3 bits) says what became of the last one sent:
 def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) -> str:
     ports = design.ports
     verdicts = ", ".join(f"{each.value} {each.name.lower().replace('_', ' ')}" for each in Verdict.__members__.values())
+    raw = ports.inputs[0].name == PIXELS
     chips = (UP5K, ECP5_25F, ECP5_85F) if design.chip is None else (design.chip,)
     return _PAGE.format(
         module=AXI_MODULE,
         shape=describe_shape(model.image_shape),
+        capture=_CAPTURE.format(raw=model.capture.describe()) if model.capture and raw else "",
         classes=ports.classes,
         kind=design.target.kind,
         clauses=model.clause_count,
         axi_file=AXI_FILE,
         core_file=VERILOG_FILE,
         fingerprint=design.model_fingerprint,
-        interfaces="\n".join(_interface_rows(ports, packet_bytes)),
+        interfaces="\n".join(_interface_rows(ports, model.capture, packet_bytes)),
+        ties=describe_unsure(model, ports) if ports.unsure else "A tie goes to the lowest class.",
         loading=_LOADING.format(verdicts=verdicts) if ports.loads_model else "",
         cycles=ports.cycles_per_image,
         latency=ports.latency,
@@ -101,9 +109,21 @@ def no_bench_section(absent_views: list[str]) -> str:
     return f"There is none: its vectors need the host views `{quoted(absent_views)}`, which were not installed."
 
 
-def _interface_rows(ports: Ports, packet_bytes: int) -> list[str]:
+def describe_raw_beat(capture: Capture) -> str:
+    if isinstance(capture, Camera):
+        return "a pixel of the whole frame, in raster order; the byte that the camera sends first is the lowest"
+    spare = prod(capture.image_shape) - capture.features
+    return "a reading, in the features' order" + f"; {spare:,} more, of any value, end the row" * (spare > 0)
+
+
+def describe_unsure(model: Composite, ports: Ports) -> str:
+    margin = f"the loaded model's margin ({model.margin:,} in this one)" if ports.loads_model else f"{model.margin:,}"
+    return f'The class is {model.unsure}, for "unsure", if the greatest sum leads the next by less than {margin}.'
+
+
+def _interface_rows(ports: Ports, capture: Capture | None, packet_bytes: int) -> list[str]:
     word = result_word_bits(ports)
-    rows = {each.name: (each.beats, _describe_beat(each)) for each in ports.inputs}
+    rows = {each.name: (each.beats, _describe_beat(each, capture)) for each in ports.inputs}
     rows[MODEL] = (packet_bytes, f"a byte of `{PACKET_FILE}`")
     rows[RESULTS] = (
         ports.classes,
@@ -116,13 +136,15 @@ def _interface_rows(ports: Ports, packet_bytes: int) -> list[str]:
     ]
 
 
-def _describe_beat(stream: InputStream) -> str:
+def _describe_beat(stream: InputStream, capture: Capture | None) -> str:
     view = stream.host_view
     if view is not None:
         return (
             f"a pixel of the view `{quoted(view.name)}` with the options `{quoted(view.options)}` "
             f"({describe_shape(stream.shape)}), which the host computes; in raster order, plane 0 in the lowest bit"
         )
+    if capture:
+        return describe_raw_beat(capture)
     pixels = "a pixel" if stream.width == 1 else f"{stream.width} pixels, the leftmost lowest,"
     return f"{pixels} in raster order; a byte a channel, channel 0 lowest"
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from clausewright import Composite
 from clausewright.arrays import Images, Integers, Shape
+from clausewright.capture import Readings
 
 from ..coverage import firings
 
@@ -16,6 +17,9 @@ def synthetic_images(model: Composite, count: int) -> Images:
     rng, shape = np.random.default_rng(0), model.image_shape
     tried = max(count, min(_CANDIDATES, _CANDIDATE_PIXELS // (shape[0] * shape[1])))
     candidates = np.stack([_texture(rng, shape) for _ in range(tried)])
+    if isinstance(model.capture, Readings):  # a byte counts levels, and a feature has few
+        rows, counts = candidates.reshape(tried, -1), [len(levels) + 1 for levels in model.capture.levels]
+        rows[:] = rng.integers(np.pad(counts, (0, rows.shape[1] - len(counts)), constant_values=1), size=rows.shape)
     fired = np.hstack(list(firings(model, candidates)))
     unseen, chosen = np.vstack([fired, ~fired]), list[int]()
     while len(chosen) < count and len(unseen):

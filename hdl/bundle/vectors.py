@@ -7,7 +7,8 @@ import numpy as np
 from clausewright import Composite
 from clausewright.arrays import Images
 
-from ..beats import Beats, input_beats
+from ..beats import Beats
+from ..feed import Feed
 from ..ports import MODEL, RESULTS, Ports
 from .axi import result_word_bits
 
@@ -25,18 +26,23 @@ def default_image_count(ports: Ports) -> int:
     return min(_MOST_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
 
 
-def write_vectors(model: Composite, ports: Ports, images: Images, packet: bytes, folder: Path) -> None:
-    streams = {each.name: input_beats(each, images) for each in ports.inputs}
-    streams[RESULTS] = _result_beats(model, ports, images)
+def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, folder: Path) -> None:
+    def append(name: str, beats: Beats) -> None:
+        with (folder / vector_file(name)).open("ab") as file:
+            file.write(beats[:, ::-1].tobytes().hex("\n", beats.shape[1]).encode() + b"\n")
+
+    for batch in feed.beats(ports.inputs):
+        for stream, beats in zip(ports.inputs, batch, strict=True):
+            append(stream.name, beats)
+    append(RESULTS, _result_beats(model, ports, feed.images))
     if ports.loads_model:
-        streams[MODEL] = np.frombuffer(packet, np.uint8)[:, None]
-    for name, beats in streams.items():
-        lines = beats[:, ::-1].tobytes().hex("\n", beats.shape[1])
-        (folder / vector_file(name)).write_bytes(f"{lines}\n".encode())
+        append(MODEL, np.frombuffer(packet, np.uint8)[:, None])
 
 
 def _result_beats(model: Composite, ports: Ports, images: Images) -> Beats:
     sums = model.class_sums(images)
-    best_so_far = np.column_stack([sums[:, : index + 1].argmax(1) for index in range(ports.classes)])
+    best_so_far = np.column_stack(
+        [*(sums[:, :count].argmax(1) for count in range(1, ports.classes)), model.decide(sums)]
+    )
     words = np.column_stack([sums.ravel(), best_so_far.ravel()])
     return words.astype(f"<i{result_word_bits(ports) // 8}").view(np.uint8)

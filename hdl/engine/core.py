@@ -3,6 +3,7 @@
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 
+from ..capture import Stage, captured
 from ..pipeline import delayed
 from ..ports import Ports
 from ..winner import Winner
@@ -19,8 +20,8 @@ from .view_unit import ViewUnit
 class EngineCore(wiring.Component):
     """With `spram`, the banks are the UP5K's single-port RAMs. The timing is the same."""
 
-    def __init__(self, engine: Dimensions, ports: Ports, spram: bool = False) -> None:
-        self._engine, self.ports, self._spram = engine, ports, spram
+    def __init__(self, engine: Dimensions, ports: Ports, capture: Stage | None = None, spram: bool = False) -> None:
+        self._engine, self.ports, self._capture, self._spram = engine, ports, capture, spram
         super().__init__(ports.signature)
 
     def elaborate(self, platform: object) -> Module:
@@ -30,9 +31,9 @@ class EngineCore(wiring.Component):
         m.submodules.store = store = Store(engine, self._spram)
         m.submodules.views = views = ViewUnit(engine)
         m.submodules.readout = readout = Readout(engine)
-        m.submodules.winner = winner = Winner(engine.classes, engine.sum_bits)
+        m.submodules.winner = winner = Winner(engine.classes, engine.sum_bits, engine.unsure)
         wiring.connect(m, wiring.flipped(self.model), loader.model)
-        wiring.connect(m, wiring.flipped(self.pixels), intake.pixels)
+        wiring.connect(m, captured(m, self.pixels, self._capture, enabled=loader.loaded), intake.pixels)
         wiring.connect(m, readout.o, winner.i)
         wiring.connect(m, winner.o, wiring.flipped(self.results))
         m.d.comb += [self.verdict.eq(loader.verdict), self.loaded.eq(loader.loaded), self.model_id.eq(loader.model_id)]
@@ -59,6 +60,10 @@ class EngineCore(wiring.Component):
         # A packet and a run each wait for the other to end. Pixels and results wait where they are.
         running, usable = Signal(), loader.loaded & ~loader.pending
         start = intake.full & usable & ~running & ~readout.busy
+        if engine.unsure:  # results keep the margin that their image ran with, whatever is loaded while they wait
+            start &= ~winner.comparing
+            with m.If(running):
+                m.d.sync += winner.slack.eq(loader.slack)
         fetched = voting & ~Cat(busy).any()
         finished = delayed(m, fetched, vote_latency(engine) - 1)
         m.d.comb += [loader.open.eq(~running), intake.open.eq(usable), views.start.eq(delayed(m, start, 1))]

@@ -9,6 +9,7 @@ from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
 from clausewright.arrays import Shape
+from clausewright.capture import Capture, Readings
 from clausewright.errors import require
 from clausewright.views.operations import Operations
 
@@ -19,7 +20,7 @@ MAX_RUN = 32  # clauses; a bias has no more digits than this
 MAX_WEIGHTS_A_SLOT = 4
 
 
-class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True, omit_defaults=True):
     image_shape: Shape
     classes: int
     views: tuple[Operations, ...]
@@ -38,6 +39,10 @@ class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=T
     sum_bits: int
     length_bits: int
     """A clause has at most 2 to this power literals."""
+    capture: str | None = None
+    """The `capture_id` of the camera or readings that it takes, if it does not take images."""
+    unsure: bool = False
+    """Whether it has the gates for a margin. The margin itself comes in the packet."""
 
     def __post_init__(self) -> None:
         narrowest, most_lanes = CHUNK * self.passes.widest_row, self.passes.most_lanes
@@ -128,6 +133,11 @@ class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=T
         )
 
     @property
+    def slack_bytes(self) -> int:
+        """Those of a packet that hold the margin, less one, with a sign."""
+        return (self.sum_bits // 8 + 1) * self.unsure
+
+    @property
     def pointer_bits(self) -> int:
         return ceil_log2(self.depth * self.unit_banks)
 
@@ -138,7 +148,16 @@ class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=T
     def digest(self) -> bytes:
         """Of all that a packet's meaning depends on. The memory's depth is not among it."""
         fixed = msgspec.structs.asdict(self) | {"depth": 0, "lanes": 0, "version": FORMAT_VERSION}
+        for name in ("capture", "unsure"):  # released engines had neither
+            if not fixed[name]:
+                del fixed[name]
         return hashlib.sha256(msgspec.json.encode([fixed, self.passes.compared])).digest()[:4]
+
+
+def capture_id(capture: Capture | None) -> str | None:
+    """A digest, as readings have too many levels for a board to recite. Their names change no gate."""
+    fixed = msgspec.structs.replace(capture, names=()) if isinstance(capture, Readings) else capture
+    return None if fixed is None else hashlib.sha256(msgspec.json.encode(fixed, enc_hook=int)).hexdigest()[:16]
 
 
 def word_bits_for(passes: ViewPasses) -> int:

@@ -2,7 +2,11 @@
 
 from amaranth.utils import ceil_log2, exact_log2
 
+from clausewright import Composite
+
+from ..capture import stage_for
 from ..cost import Chip, Cost, block_rams
+from ..winner import margin_cost
 from .dimensions import Dimensions
 from .microcode import microcode_for
 from .passes import Kind
@@ -34,7 +38,13 @@ PART_LUTS = {
 
 def estimate(engine: Dimensions, chip: Chip) -> Cost:
     luts = sum(count * PART_LUTS[name][chip.family == "ecp5"] for name, count in parts(engine, chip).items())
-    return Cost(round(luts), fixed_block_rams(engine, chip)) + _banks(engine, chip)
+    margin = margin_cost(chip, engine.sum_bits, loaded=True) if engine.unsure else Cost()
+    return Cost(round(luts), fixed_block_rams(engine, chip)) + _banks(engine, chip) + margin
+
+
+def capture_cost(model: Composite, chip: Chip) -> Cost:
+    """`estimate` leaves it out."""
+    return stage_for(model.capture).cost(chip) if model.capture else Cost()
 
 
 def fixed_block_rams(engine: Dimensions, chip: Chip) -> int:

@@ -7,6 +7,7 @@ from amaranth.lib.wiring import In, Out
 from ..checksum import CHECKSUM_BYTES
 from ..pipeline import delayed, transfer
 from ..ports import PACKET_BYTE, Verdict
+from ..winner import slack_shape
 from .dimensions import Dimensions
 from .packet import HEADER, MAGIC
 from .stages import gathered, later, register, staged
@@ -30,6 +31,7 @@ class Loader(wiring.Component):
                 "model_id": Out(32),
                 "write": Out(write_layout(engine)),
                 "writing": Out(1),
+                **({"slack": Out(slack_shape(engine.sum_bits))} if engine.unsure else {}),
             }
         )
 
@@ -54,6 +56,9 @@ class Loader(wiring.Component):
         m.d.comb += [self.write.word.eq(recent[-engine.word_bits :]), self.write.banks.eq(written)]
         m.d.comb += self.write.row.eq(later(m, "written_row", row))
         m.d.sync += [self.writing.eq(0), written.eq(bank)]
+        if engine.unsure:
+            slack = register(8 * engine.slack_bytes, "slack_bytes")
+            m.d.comb += self.slack.eq(slack)
 
         def decide(verdict: object) -> None:
             m.next = "header"
@@ -80,8 +85,16 @@ class Loader(wiring.Component):
                         with m.If(foreign | ~sound | other_views | too_large):
                             m.next = "skip"
                         with m.Else():
-                            m.next = "body"
+                            m.next = "margin" if engine.unsure else "body"
                             m.d.sync += [self.loaded.eq(0), self.model_id.eq(0)]
+                if engine.unsure:
+                    with m.State("margin"):
+                        m.d.sync += slack.eq(Cat(slack[8:], byte))
+                        with m.If(index == engine.slack_bytes - 1):
+                            m.next = "body"
+                            m.d.sync += index.eq(0)
+                        with m.If(last):
+                            decide(Verdict.DAMAGED)
                 with m.State("body"):
                     with m.If(index[: word_bytes.bit_length() - 1].all()):
                         m.d.sync += [self.writing.eq(1), bank.eq(bank.rotate_left(1)), index.eq(0)]

@@ -13,7 +13,8 @@ from clausewright.export.words import signed_width
 
 from ..checksum import CHECKSUM_BYTES, with_checksum
 from ..votes import class_weights
-from .dimensions import Dimensions
+from ..winner import slack_for
+from .dimensions import Dimensions, capture_id
 from .placement import voters_of
 from .runs import Runs, runs_for
 from .tally import LEAST_LITERALS
@@ -35,6 +36,17 @@ def check_views(model: Composite, engine: Dimensions) -> None:
         (model.image_shape, model.classes) == (engine.image_shape, engine.classes),
         f"the model has {model.classes} classes and {describe_shape(model.image_shape)} images, and the engine has "
         f"{engine.classes} and {describe_shape(engine.image_shape)}; {advice}",
+    )
+    takes = model.capture.describe() if model.capture else "plain images"
+    made_for = "another camera or other readings" if model.capture else "a camera or readings"
+    require(
+        capture_id(model.capture) == engine.capture,
+        f"the model takes {takes}, and the engine was made for {made_for if engine.capture else 'plain images'}; "
+        f"{advice}",
+    )
+    require(
+        engine.unsure or not model.margin,
+        f"the model has a margin of {model.margin:,}, and the engine was made for a model with none; {advice}",
     )
     others = [each.name for each in model.specialists if without_levels(operations_of(each)) not in engine.views]
     require(
@@ -72,6 +84,8 @@ def pack(model: Composite, engine: Dimensions) -> bytes:
         filled = np.concatenate(list(writer.unit_words(unit)))
         own[: len(filled)] = filled
     body = words.reshape(engine.units, runs.rows, -1).transpose(1, 0, 2).tobytes()
+    if engine.unsure:
+        body = slack_for(int(model.margin), engine.sum_bits).to_bytes(engine.slack_bytes, "little", signed=True) + body
     return with_checksum(with_checksum(HEADER.pack(MAGIC, engine.digest, runs.rows - 1)) + body)
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from clausewright.views.graph import Fold, Graph, Map, Step, Term
 
+from ..signed_digits import signed_powers
+
 
 class Kind(IntEnum):
     """What a pass does with its taps."""
@@ -63,14 +65,9 @@ def _pass_for(result: Map, step: Step, copies: dict[Map, Tap]) -> Pass:
 
 
 def _powers_of_two(term: Term) -> Iterator[Tap]:
-    """The weight's non-adjacent form, which has the fewest signed digits."""
-    rest, shift = term.weight, 0
-    while rest:
-        if rest & 1:
-            digit = 2 - rest % 4
-            rest -= digit
-            yield Tap(term.source, digit, digit, term.down, term.right, shift)
-        rest, shift = rest >> 1, shift + 1
+    for power in signed_powers(int(term.weight)):
+        sign = 1 if power > 0 else -1
+        yield Tap(term.source, sign, sign, term.down, term.right, power.bit_length() - 1)
 
 
 def _inlined(tap: Tap, copies: dict[Map, Tap]) -> Tap:

@@ -3,11 +3,12 @@
 from clausewright import Composite
 from clausewright.errors import require
 
+from ..capture import stage_for
 from ..cost import Chip, Cost
 from ..ports import Ports, input_streams
 from .core import EngineCore
 from .dimensions import Dimensions
-from .estimate import estimate
+from .estimate import capture_cost, estimate
 from .packet import check_views, pack
 from .runs import runs_for
 from .timing import Timing, timing
@@ -20,29 +21,30 @@ class Engine(Dimensions, frozen=True, tag_field="core", tag="engine"):
 
     def ports(self, model: Composite) -> Ports:
         clocks = self.timing(model)
-        inputs = input_streams(model)
-        return Ports(inputs, self.classes, self.sum_bits, clocks.cycles_per_image, clocks.latency, loads_model=True)
+        figures = self.classes, self.sum_bits, clocks.cycles_per_image, clocks.latency
+        return Ports(input_streams(model), *figures, loads_model=True, unsure=self.unsure)
 
     def timing(self, model: Composite) -> Timing:
         check_views(model, self)
         return timing(model, self)
 
     def cost(self, model: Composite, chip: Chip) -> Cost:
-        """The model makes no difference to it."""
-        return estimate(self, chip)
+        """It is the same for every model that the engine runs."""
+        return estimate(self, chip) + capture_cost(model, chip)
 
     @staticmethod
     def mhz(chip: Chip) -> float:
         return _MHZ[chip.family]
 
     def core(self, model: Composite, chip: Chip | None = None) -> EngineCore:
-        """Only its `ports` depend on the model."""
+        """Its gates are the same for every model that it runs. Only the timing in its `ports` is not."""
         require(
             self.model_rows > 0,
             f"an engine's depth of {self.depth:,} leaves no room for a model; "
             f"use more than {self.program.scratch_words:,}",
         )
-        return EngineCore(self, self.ports(model), spram=bool(chip and chip.cells.bulk_rams))
+        capture = stage_for(model.capture) if model.capture else None
+        return EngineCore(self, self.ports(model), capture, spram=bool(chip and chip.cells.bulk_rams))
 
     def pack(self, model: Composite) -> bytes:
         """The packet for the stream `model`. Raises `ClausewrightError` if the engine cannot run the model."""

@@ -9,8 +9,8 @@ from clausewright import Composite
 from clausewright.export.words import signed_width
 
 from ..cost import ECP5_85F, Chip, Cost
-from .dimensions import MAX_WEIGHTS_A_SLOT, word_bits_for
-from .estimate import estimate, fixed_block_rams
+from .dimensions import MAX_WEIGHTS_A_SLOT, capture_id, word_bits_for
+from .estimate import capture_cost, estimate, fixed_block_rams
 from .placement import voters_of
 from .program import CHUNK, view_passes
 from .runs import runs_for
@@ -33,6 +33,8 @@ def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) 
     Where that is too little, an engine has what the model needs, and so costs more than the chip has.
     """
     narrowest = _narrowest(model)
+    if chip:
+        reserved += capture_cost(model, chip)
     engines = [
         each
         for width in sorted({max(width, narrowest.width) for width in _WIDTHS})
@@ -66,6 +68,8 @@ def _narrowest(model: Composite) -> Engine:
         weight_bits=weight_bits,
         sum_bits=min(max(signed_width(model.sum_bounds) + 1, _LEAST_SUM_BITS), _MOST_SUM_BITS),
         length_bits=max(ceil_log2(4 * longest), _LEAST_LENGTH_BITS),
+        capture=capture_id(model.capture),
+        unsure=bool(model.margin),
     )
 
 

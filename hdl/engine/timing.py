@@ -3,8 +3,11 @@
 from math import prod
 from typing import NamedTuple
 
+import numpy as np
+
 from clausewright import Composite
 
+from ..capture import stage_for
 from ..winner import Winner
 from .clause_unit import vote_latency
 from .dimensions import Dimensions
@@ -23,14 +26,19 @@ class Timing(NamedTuple):
     views: int
     clauses: int
     results: int
+    lead_in: int = 0
+    """From a capture's first beat to its first pixel."""
+    capture: int = 0
+    """From one of its frames to the next, if the engine were always ready for an image."""
+    unsure: bool = False
 
     @property
     def cycles_per_image(self) -> int:
-        return max(self.pixels, self.results) + self.views + self.clauses
+        return max(self.capture, max(self.pixels, self.results + self.unsure) + self.views + self.clauses)
 
     @property
     def latency(self) -> int:
-        return sum(self) - 1 + Winner.latency
+        return self.lead_in + self.pixels + self.views + self.clauses + self.results - 1 + Winner.latency(self.unsure)
 
 
 def timing(model: Composite, engine: Dimensions) -> Timing:
@@ -44,4 +52,13 @@ def timing(model: Composite, engine: Dimensions) -> Timing:
         else:
             views += DECODE_CLOCKS + pixels * (len(reads) + 1) + DRAIN_CLOCKS
     clauses = runs.cycles + vote_latency(engine)
-    return Timing(prod(engine.image_shape), views, clauses, engine.classes * class_clocks(engine))
+    plain = Timing(
+        prod(engine.image_shape), views, clauses, engine.classes * class_clocks(engine), unsure=engine.unsure
+    )
+    if model.capture is None:
+        return plain
+    # The intake takes a channel a clock, and the whole capture waits for it.
+    stage, channels = stage_for(model.capture), engine.image_shape[2]
+    waits = int((channels - np.diff(stage.offers)).clip(0).sum())
+    first, last = stage.offers[[0, -1]].tolist()
+    return plain._replace(pixels=last - first + waits + channels, lead_in=first, capture=stage.period + waits)

@@ -8,10 +8,10 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..circuit.datapath import WORD_BITS, Datapath
+from ..circuit.nodes import Tap
 from ..pipeline import concatenate, runs, wire
-from .circuit import Tap
 from .clause_tree import Branch, Planter
-from .datapath import WORD_BITS, Datapath
 from .window import Window
 
 

@@ -1,17 +1,18 @@
 # amaranth: UnusedElaboratable=no
-"""The wired core: input streams → pacers → views and windows → clause banks → voter → winner."""
+"""The wired core: input streams → capture → pacers → views and windows → clause banks → voter → winner."""
 
 from amaranth import Cat, Const, Module, Value
 from amaranth.lib import wiring
 
 from clausewright import Composite
 
+from ..capture import captured
+from ..circuit.datapath import Datapath
 from ..pipeline import concatenate, wire
-from ..ports import RESULTS
-from ..winner import Winner
+from ..ports import PIXELS, RESULTS
+from ..winner import Winner, slack_for
 from .clause_bank import build_bank
 from .clause_tree import guard_sizes
-from .datapath import Datapath
 from .pacer import Pacer
 from .plan import WiredPlan
 from .voter import Voter
@@ -36,7 +37,9 @@ class WiredCore(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan, ports = Module(), self._plan, self.ports
         m.submodules.voter = voter = Voter(plan.schedule, plan.bias, ports.sum_bits)
-        m.submodules.winner = winner = Winner(ports.classes, ports.sum_bits)
+        m.submodules.winner = winner = Winner(ports.classes, ports.sum_bits, ports.unsure)
+        if ports.unsure:
+            m.d.comb += winner.slack.eq(slack_for(plan.margin, ports.sum_bits))
         wiring.connect(m, voter.o, winner.i)
         wiring.connect(m, winner.o, wiring.flipped(getattr(self, RESULTS)))
 
@@ -46,9 +49,10 @@ class WiredCore(wiring.Component):
         guards, banks = guard_sizes(int((plan.schedule.rings >= 0).sum())), dict[int, list[Value]]()
         for front, pacer in zip(plan.fronts, pacers, strict=True):
             m.submodules[f"{front.source.name}_pacer"] = pacer
-            wiring.connect(m, wiring.flipped(getattr(self, front.source.name)), pacer.i)
+            stage = plan.capture if front.source.name == PIXELS else None
+            wiring.connect(m, captured(m, getattr(self, front.source.name), stage, rest=plan.rest), pacer.i)
             m.submodules[f"{front.source.name}_views"] = views = Module()
-            datapath = Datapath(views, front, pacer)
+            datapath = Datapath(views, front.delays, pacer.tick, pacer.source)
             for index, window in front.windows.items():
                 m.submodules[f"clauses{index}"] = bank = Module()
                 banks[index] = build_bank(bank, window, front.taps[index], datapath, guards)

@@ -5,9 +5,10 @@ from collections import Counter
 from clausewright import Composite
 from clausewright.export.words import signed_width
 
+from ..circuit.parts import circuit_memories, circuit_parts
 from ..cost import Chip, Cost, ram_cost, rom_cost
 from ..votes import voting_clauses
-from .circuit import Kind, Node
+from ..winner import margin_cost
 from .plan import WiredPlan
 
 _BOX_SIDES = 3  # of the four, about so many need a test
@@ -32,7 +33,10 @@ PART_LUTS = {
 def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
     luts = sum(count * PART_LUTS[name][chip.family == "ecp5"] for name, count in parts(plan).items())
     weights, *buffers = _memories(plan)
-    return sum((ram_cost(chip, *shape) for shape in buffers), Cost(round(luts)) + rom_cost(chip, *weights))
+    core = sum((ram_cost(chip, *shape) for shape in buffers), Cost(round(luts)) + rom_cost(chip, *weights))
+    if plan.ports.unsure:
+        core += margin_cost(chip, plan.ports.sum_bits)
+    return core + plan.capture.cost(chip) if plan.capture else core
 
 
 def least_luts(model: Composite) -> int:
@@ -45,7 +49,7 @@ def _memories(plan: WiredPlan) -> list[tuple[int, int]]:
     shapes = [(plan.schedule.lanes * signed_width(plan.schedule.weights), plan.schedule.steps)]
     for front in plan.fronts:
         shapes.append((front.source.payload_bits, front.queue_depth))
-        shapes += [(sum(each.bits for each in segments), depth) for depth, segments in front.delays.memories.items()]
+        shapes += circuit_memories(front.delays)
     return shapes
 
 
@@ -54,39 +58,10 @@ def parts(plan: WiredPlan) -> Counter[str]:
     counts["vote bits"] = plan.schedule.lanes * signed_width(plan.schedule.weights)
     counts["memory address bits"] = sum(depth.bit_length() for _, depth in _memories(plan))
     for front in plan.fronts:
-        nodes = front.delays.nodes
-        for node in nodes.values():
-            counts.update(_node_parts(node, [nodes[tap.node].bits for tap in node.operands]))
-        counts["delay bits"] += sum(each.bits * each.registers for each in front.delays.segments)
+        counts.update(circuit_parts(front.delays))
         for window in front.windows.values():
             lanes, clauses = window.stages.shape
             counts["clause inputs"] += lanes * int(window.lengths.sum() + _BOX_SIDES * clauses)
             counts["stages"] += int(window.stages.sum()) - lanes * clauses
             counts["clauses"] += clauses
     return counts
-
-
-def _node_parts(node: Node, operands: list[int]) -> dict[str, int]:
-    match node.kind:
-        case Kind.INPUT:
-            return {"delay bits": node.bits}
-        case Kind.SUM:
-            negated = sum(bits for bits, factor in zip(operands, node.constants, strict=True) if factor < 0)
-            return {"adder bits": node.bits, "inverter bits": negated}
-        case Kind.ABSOLUTE:
-            return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), node.bits)
-        case Kind.LIMITED:
-            factor, level, _, _ = node.constants
-            negation = (
-                dict.fromkeys(("adder bits", "inverter bits"), node.bits) if factor < 0 else {"delay bits": node.bits}
-            )
-            return negation | {"comparator bits": operands[0] * (level != 0)}
-        case Kind.LEAST | Kind.GREATEST:
-            return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), max(operands))
-        case Kind.CHOICE:
-            return {"multiplexer bits": node.bits}
-        case Kind.COMPARISON:
-            return {"comparator bits": operands[0]}
-        case Kind.COLUMNS | Kind.ROWS:
-            return {"flags": 1}
-    return {}

@@ -6,21 +6,23 @@ from functools import partial
 import numpy as np
 
 from clausewright import Composite, Specialist
+from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.views import StreamingView
 from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph, Plane
 
+from ..circuit.delays import Delays
+from ..circuit.nodes import Circuit
 from ..ports import InputStream
 from ..votes import voting_clauses
-from .circuit import Circuit
-from .delays import Delays
 from .limits import check_window
 from .maps import MapBuilder, input_lanes
 from .raster import Lanes, Raster
 from .window import Window
 
 _MOST_STAGED_CLAUSES = 8000  # none of our chips holds more, and staging makes an export three times as slow
+QUEUE_CLOCKS = 2  # from a beat to the first tick that can use it
 _SPARE_BEATS = 4  # the queue's flags are registers, so it must not be just full when it starts an image
 
 
@@ -65,7 +67,12 @@ class Front:
     @property
     def latency(self) -> int:
         """Clocks from an image's first beat until it asks for the voter."""
-        return self.head_start + 1 + self.period + self.handover
+        return self.latency_for(range(self.source.beats))
+
+    def latency_for(self, arrivals: Sequence[int] | Integers) -> int:
+        """The clock on which it asks for the voter, if it is idle and the beats come on these clocks."""
+        start = max(arrivals[self.head_start - 1], arrivals[-1] - (self.source.beats - 1)) + QUEUE_CLOCKS
+        return int(start) + self.period + self.handover
 
 
 def _planes(
@@ -88,15 +95,24 @@ def _traced(specialists: Sequence[Specialist], channels: int) -> tuple[Graph, li
 
 
 def widths(model: Composite) -> list[int]:
-    """The pixels a clock that divide a row, and go evenly with every block sum. A host view comes a pixel a clock."""
+    """The pixels a clock that divide a row, and go evenly with every block sum.
+
+    A host view comes a pixel a clock, and a capture gives no more than that.
+    """
     graph, views = _traced(model.specialists, model.image_shape[2])
-    columns, blocks = model.image_shape[1] if views else 1, {result.block for result in graph.steps}
+    columns, blocks = (
+        model.image_shape[1] if views and not model.capture else 1,
+        {result.block for result in graph.steps},
+    )
     dividing = (width for width in range(1, columns + 1) if columns % width == 0)
     return [width for width in dividing if all(width % block == 0 or block % width == 0 for block in blocks)]
 
 
 def check_width(model: Composite, width: int) -> None:
     if width != 1:
+        require(
+            not model.capture, f"a model with a camera or readings takes one a clock, not {width}; use a width of 1"
+        )
         allowed = widths(model)
         require(
             width in allowed,

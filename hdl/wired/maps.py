@@ -5,9 +5,9 @@ from itertools import groupby
 
 from clausewright.views.graph import PIXEL_BOUNDS, Fold, Graph, Map, Plane, Step, Term
 
+from ..circuit import arithmetic
+from ..circuit.nodes import Circuit, Kind, Node, Wire
 from ..ports import InputStream
-from . import arithmetic
-from .circuit import Circuit, Kind, Node, Wire
 from .raster import Lanes, Raster
 
 INPUT_TIME = 1  # the beat has a register of its own

@@ -1,12 +1,13 @@
 """Turns an input stream into the ticks that move a datapath."""
 
-from amaranth import Module, Mux, Signal, Value
+from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..circuit.line_delay import separate_ports
+from ..circuit.nodes import Kind, Node
 from ..pipeline import successor, transfer, wire
 from .front import Front
-from .line_delay import separate_ports
 
 
 class Pacer(wiring.Component):
@@ -57,6 +58,17 @@ class Pacer(wiring.Component):
                     m.d.sync += [starting.eq(1), self.line.eq(0), self.place.eq(0)]
         return m
 
+    def source(self, node: Node) -> Value:
+        """What a node with no operands reads."""
+        if node.kind == Kind.INPUT:
+            return self.beat[node.constants[0] : node.constants[0] + node.bits]
+        if node.kind == Kind.COLUMNS:
+            return _among(self.place, set(node.constants))
+        time, *lines = node.constants
+        later, place = divmod(time, self._front.line_ticks)
+        on, before = (_among(self.line, {(y + later + k) % self._front.lines for y in lines}) for k in (0, 1))
+        return Mux(_among(self.place, set(range(place))), before, on) if place else on
+
     def _held(self) -> Value:
         return self.asking & ~self.granted
 
@@ -84,3 +96,9 @@ class Pacer(wiring.Component):
         for flag, beats in ((any_queued, 1), (enough_queued, self._front.head_start)):
             m.d.sync += flag.eq(Mux(pop, level > beats, level >= beats))
         return any_queued, enough_queued
+
+
+def _among(counter: Value, numbers: set[int]) -> Value:
+    if not numbers or not len(counter):
+        return Const(bool(numbers), 1)
+    return Const(sum(1 << number for number in numbers), 1 << len(counter)).bit_select(counter, 1)

@@ -1,12 +1,15 @@
 """Everything about a wired core but its gates. It is quick to make, so costs and timing come from it."""
 
+from msgspec.structs import replace
+
 from clausewright import Composite
 from clausewright.export.words import signed_width
 from clausewright.views import HostView
 
-from ..ports import Ports, input_streams
+from ..capture import Stage, stage_for
+from ..ports import PIXELS, Ports, input_streams
 from ..winner import Winner
-from .front import Front, check_width
+from .front import QUEUE_CLOCKS, Front, check_width
 from .limits import MAX_VECTOR_BITS, check_size
 from .schedule import plan_votes
 from .voter import Voter
@@ -19,15 +22,31 @@ class WiredPlan:
         inputs = input_streams(model, width)
         fed = [each.view if isinstance(each.view, HostView) else None for each in model.specialists]
         self.fronts = [
-            Front(source, {k: each for k, each in enumerate(model.specialists) if fed[k] == source.host_view})
+            Front(
+                replace(source, shape=model.image_shape) if source.name == PIXELS else source,
+                {k: each for k, each in enumerate(model.specialists) if fed[k] == source.host_view},
+            )
             for source in inputs
         ]
         period = max(front.period for front in self.fronts)
         self.schedule, self.bias = plan_votes(model, min(period - Voter.idle_clocks, MAX_VECTOR_BITS)), model.bias
-        self.ports = Ports(
-            inputs,
-            model.classes,
-            signed_width(model.sum_bounds),
-            max(period, self.schedule.steps + Voter.idle_clocks),
-            max(front.latency for front in self.fronts) + Voter.latency(self.schedule) + Winner.latency,
-        )
+        self.margin, unsure = model.margin, model.margin > 0
+        self.capture = stage_for(model.capture) if model.capture and inputs[0].name == PIXELS else None
+        self.rest = 0
+        """The clocks that the capture must leave between frames."""
+        cycles, asking = max(period, self.schedule.steps + Voter.idle_clocks), max(f.latency for f in self.fronts)
+        if self.capture:
+            cycles, asking = self._fit_capture(self.capture, cycles, asking)
+        latency = asking + Voter.latency(self.schedule) + Winner.latency(unsure)
+        self.ports = Ports(inputs, model.classes, signed_width(model.sum_bounds), cycles, latency, unsure=unsure)
+
+    def _fit_capture(self, stage: Stage, cycles: int, asking: int) -> tuple[int, int]:
+        """The clocks an image, and those until the voter starts, from what they are with no capture."""
+        front = self.fronts[0]
+        own = front.latency_for(stage.offers)
+        asking = max(asking, own)
+        if stage.period > front.source.beats:
+            # Pixels come with gaps. Frames that found the pacer now idle and now busy would have no steady rate.
+            idle_again = asking + 1 - (int(stage.offers[front.head_start - 1]) + QUEUE_CLOCKS)
+            self.rest = max(0, idle_again - stage.period, cycles + asking - own - stage.period)
+        return max(cycles, stage.period + self.rest), asking

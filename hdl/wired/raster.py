@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from ..circuit.nodes import BIT, Circuit, Kind, Node, Wire
 from ..ports import InputStream
-from .circuit import BIT, Circuit, Kind, Node, Wire
 
 Lanes = Sequence[Wire]
 """A map's values in one beat, from the left."""

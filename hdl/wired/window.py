@@ -7,8 +7,8 @@ import numpy as np
 from clausewright import Clauses
 from clausewright.arrays import Integers
 
+from ..circuit.nodes import Circuit, Tap
 from ..votes import chosen_literals
-from .circuit import Circuit, Tap
 from .raster import Lanes, Raster
 
 EARLIEST_TIME = 1  # after a pause, flags need a tick to follow the counter

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
 from clausewright.hdl.votes import voting_clauses
-from clausewright.hdl.wired import circuit
-from clausewright.hdl.wired.circuit import Kind
+from clausewright.hdl.circuit import nodes
+from clausewright.hdl.circuit.nodes import Kind
 from clausewright.hdl.wired.front import widths
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.hdl.wired.schedule import EMPTY, MAX_LANES, plan_votes
@@ -107,7 +107,7 @@ def test_a_plane_that_no_clause_uses_is_not_built():
 
 
 def test_views_past_the_limit_are_refused(monkeypatch):
-    monkeypatch.setattr(circuit, "MAX_NODES", 50)
+    monkeypatch.setattr(nodes, "MAX_NODES", 50)
     with pytest.raises(ClausewrightError, match="more than 50 operations a clock"):
         WiredCore(probing((13, 12, 3), make_view("adaptive-gaussian")))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from .circuit import Circuit, Tap
+from .nodes import Circuit, Tap
 
 # What a memory costs, in flip-flops: each 16 bits of its width, and its address counter.
 _COLUMN_BITS, _COLUMN_COST, _COUNTER_COST = 16, 90, 20

@@ -2,10 +2,11 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from ..pipeline import runs
-from .circuit import BIT, Circuit, Kind, Node, Wire
+from ..signed_digits import signed_powers
+from .nodes import BIT, Circuit, Kind, Node, Wire
 
 
 def add(circuit: Circuit, first: Wire, second: Wire) -> Wire:
@@ -30,7 +31,8 @@ def weighted_sum(circuit: Circuit, terms: Iterable[tuple[int, Wire]]) -> Wire:
         odd = abs(weight) // (weight & -weight)
         groups[odd].append(wire.times(weight // odd))
     totals = {odd: _earliest_first(circuit, wires) for odd, wires in groups.items()}
-    return _earliest_first(circuit, [total.times(power) for odd, total in totals.items() for power in _powers(odd)])
+    parts = [total.times(power) for odd, total in totals.items() for power in signed_powers(odd, add_three=True)]
+    return _earliest_first(circuit, parts)
 
 
 def run_sum(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
@@ -101,12 +103,3 @@ def _earliest_first(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
         total = add(circuit, heapq.heappop(waiting)[2], heapq.heappop(waiting)[2])
         heapq.heappush(waiting, (total.time, abs(total.factor), total))
     return waiting[0][2]
-
-
-def _powers(number: int) -> Iterator[int]:
-    """The fewest signed powers of two that add up to `number`."""
-    while number:
-        lowest = number & -number
-        power = -lowest if number & 2 * lowest and number != 3 * lowest else lowest
-        yield power
-        number -= power

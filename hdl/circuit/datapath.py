@@ -1,27 +1,28 @@
-"""A front's circuit, in gates."""
+"""A circuit, in gates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import groupby
 
 from amaranth import Const, Module, Mux, Signal, Value
 
 from ..pipeline import concatenate, runs
-from .circuit import Kind, Node, Tap
-from .delays import Segment
-from .front import Front
+from .delays import Delays, Segment
 from .line_delay import line_delay
-from .pacer import Pacer
+from .nodes import Kind, Node, Tap
 
 WORD_BITS = 64  # simulators move a machine word as quickly as one bit
 _MEMORY_SEGMENTS = 512  # they also limit the width of a memory
 
 
 class Datapath:
-    """Adds a front's registers and memories to `m`. Nothing is reset: flags say when a value counts."""
+    """Adds a circuit's registers and memories to `m`. Nothing is reset: flags say when a value counts.
 
-    def __init__(self, m: Module, front: Front, pacer: Pacer) -> None:
-        delays, self._nodes, self.tick = front.delays, front.delays.nodes, pacer.tick
+    `source` gives the value of each node that has no operands.
+    """
+
+    def __init__(self, m: Module, delays: Delays, tick: Value, source: Callable[[Node], Value]) -> None:
+        self._nodes, self.tick = delays.nodes, tick
         self._places: dict[Tap, tuple[Value, int]] = {}
         heads = {
             number: Signal(node.bits, name=f"{node.kind.name.lower()}{number}", reset_less=True)
@@ -38,19 +39,20 @@ class Datapath:
         for length, segments in delays.memories.items():
             for run in runs(segments, _MEMORY_SEGMENTS):
                 entering = Signal(sum(each.bits for each in run), name="entering")
-                leaving = line_delay(m, f"lines{len(lines)}", entering, pacer.tick, length)
+                leaving = line_delay(m, f"lines{len(lines)}", entering, tick, length)
                 self._place([Tap(each.node, each.start + length) for each in run], leaving)
                 lines.append((entering, [Tap(each.node, each.start) for each in run]))
         m.d.comb += [entering.eq(self.gather(taps)) for entering, taps in lines]
 
         moves = [word.eq(self.gather([Tap(node, delay - 1) for node, delay in taps])) for word, taps in words]
         for number, node in self._nodes.items():
-            statement = heads[number].eq(_value(node, list(map(self._number, node.operands)), front, pacer))
+            operands = list(map(self.number, node.operands))
+            statement = heads[number].eq(_value(node, operands) if operands else source(node))
             if node.kind == Kind.SHIFTED:
                 m.d.comb += statement
             else:
                 moves.append(statement)
-        with m.If(pacer.tick):
+        with m.If(tick):
             m.d.sync += moves
 
     def gather(self, taps: Sequence[Tap]) -> Value:
@@ -64,7 +66,7 @@ class Datapath:
             slices.append((word, start, stop))
         return concatenate([word[start:stop] for word, start, stop in slices])
 
-    def _number(self, tap: Tap) -> Value:
+    def number(self, tap: Tap) -> Value:
         bits = self.gather([tap])
         return bits.as_signed() if self._nodes[tap.node].bounds[0] < 0 else bits
 
@@ -91,13 +93,11 @@ class Datapath:
             yield word
 
 
-def _value(node: Node, operands: list[Value], front: Front, pacer: Pacer) -> Value:
+def _value(node: Node, operands: list[Value]) -> Value:
     match node.kind, operands, node.constants:
-        case Kind.INPUT, [], [offset]:
-            return pacer.beat[offset : offset + node.bits]
         case Kind.SUM, _, factors:
             first, *rest = sorted(zip(factors, operands, strict=True), key=lambda term: -term[0])
-            return reduce(_plus, rest, _times(*first))
+            return reduce(plus, rest, _times(*first))
         case Kind.SHIFTED, [value], [shift]:
             return value.shift_right(shift)
         case Kind.ABSOLUTE, [value], []:
@@ -113,12 +113,6 @@ def _value(node: Node, operands: list[Value], front: Front, pacer: Pacer) -> Val
             return Mux(flag, chosen, otherwise)
         case Kind.COMPARISON, [value], [level, above]:
             return _reaches(value, level) if above else ~_reaches(value, level)
-        case Kind.COLUMNS, [], places:
-            return _among(pacer.place, set(places))
-        case Kind.ROWS, [], [time, *lines]:
-            later, place = divmod(time, front.line_ticks)
-            on, before = (_among(pacer.line, {(y + later + k) % front.lines for y in lines}) for k in (0, 1))
-            return Mux(_among(pacer.place, set(range(place))), before, on) if place else on
     raise AssertionError(f"{node} has no gates")
 
 
@@ -127,7 +121,7 @@ def _times(factor: int, value: Value) -> Value:
     return magnitude if factor > 0 else -magnitude
 
 
-def _plus(total: Value, term: tuple[int, Value]) -> Value:
+def plus(total: Value, term: tuple[int, Value]) -> Value:
     factor, value = term
     return total + _times(factor, value) if factor > 0 else total - _times(-factor, value)
 
@@ -139,9 +133,3 @@ def _reaches(value: Value, level: int) -> Value:
     if not least < level <= greatest:
         return Const(level <= least, 1)
     return ~value[-1] if level == 0 else value >= level
-
-
-def _among(counter: Value, numbers: set[int]) -> Value:
-    if not numbers or not len(counter):
-        return Const(bool(numbers), 1)
-    return Const(sum(1 << number for number in numbers), 1 << len(counter)).bit_select(counter, 1)

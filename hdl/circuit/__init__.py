@@ -1,0 +1,1 @@
+"""Pipelined integer arithmetic, planned as data. The wired core's views and a camera's colours are made of it."""
