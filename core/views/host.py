@@ -4,14 +4,17 @@ Each imports its code when it first runs, so that a model can be loaded and chec
 """
 
 from collections.abc import Callable, Mapping
+from math import prod
 from typing import Annotated, Any, Literal
 
-from ..arrays import Images, Planes
+from ..arrays import Images, Planes, describe_shape
 from ..errors import require
+from ..limits import MAX_VIEW_BITS
 from .maps import as_maps
 from .options import between, checked_options
 
 _Strength = Annotated[int, between(0, 2040)]  # the most that a Sobel gradient of bytes can measure
+_Size = Annotated[int, between(1, MAX_VIEW_BITS)]
 
 
 def canny(images: Images, *, low: _Strength = 100, high: _Strength = 200, norm: Literal["l1", "l2"] = "l1") -> Planes:
@@ -52,11 +55,22 @@ def hog(
     return hog_bits(as_maps(images), cell, block_cells, bins, level)
 
 
+def reshaped_bits(images: Images, *, shape: tuple[_Size, _Size, _Size] | None = None) -> Planes:
+    """Pixel ≠ 0, with an image's values read in order as a height, a width and planes of `shape`."""
+    given, wanted = images.shape[1:], shape or images.shape[1:]
+    require(
+        prod(wanted) == prod(given),
+        f"view 'reshaped-bits' cannot make {describe_shape(wanted)} of {describe_shape(given)}; keep the size",
+    )
+    return as_maps(images.reshape(-1, *wanted)) != 0
+
+
 HOST_VIEWS: dict[str, Callable[..., Planes]] = {
     "canny": canny,
     "otsu": otsu,
     "adaptive-thermometer": adaptive_thermometer,
     "hog": hog,
+    "reshaped-bits": reshaped_bits,
 }
 
 
