@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clausewright import Composite
+from clausewright.arrays import Integers
 from clausewright.hdl.coverage import coverage
 from clausewright.hdl.description import design_faults
 from clausewright.hdl.feed import Feed
@@ -72,6 +73,19 @@ class Verification:
     seconds: float
 
 
+def find_mismatches(
+    model: Composite, images: ArrayLike, class_sums: Integers, classes: Integers
+) -> tuple[int, tuple[Mismatch, ...]]:
+    """On how many of `images` a device's sums or answer are not the model's, and the first few of those."""
+    sums = model.class_sums(images)
+    answers = model.decide(sums)
+    wrong = np.flatnonzero((class_sums != sums).any(1) | (classes != answers)).tolist()
+    return len(wrong), tuple(
+        Mismatch(k, tuple(sums[k].tolist()), tuple(class_sums[k].tolist()), int(answers[k]), int(classes[k]))
+        for k in wrong[:_SHOWN_MISMATCHES]
+    )
+
+
 def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Verification:
     """Runs a core on `images`, and compares every class sum and answer with the model's.
 
@@ -83,24 +97,13 @@ def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progr
     feed = Feed(model, images)
     faults = () if chosen.design is None else design_faults(model, chosen.design)
     answers = run_hardware(model, feed, chosen, progress)
-    sums = model.class_sums(feed.images)
-    classes = model.decide(sums)
-    wrong = np.flatnonzero((answers.class_sums != sums).any(1) | (answers.classes != classes)).tolist()
+    mismatches, first_mismatches = find_mismatches(model, feed.images, answers.class_sums, answers.classes)
     covered, target = coverage(model, feed.images), answers.target
     return Verification(
-        passed=not wrong and not faults,
+        passed=not mismatches and not faults,
         images=len(feed),
-        mismatches=len(wrong),
-        first_mismatches=tuple(
-            Mismatch(
-                image,
-                tuple(sums[image].tolist()),
-                tuple(answers.class_sums[image].tolist()),
-                int(classes[image]),
-                int(answers.classes[image]),
-            )
-            for image in wrong[:_SHOWN_MISMATCHES]
-        ),
+        mismatches=mismatches,
+        first_mismatches=first_mismatches,
         design_faults=faults,
         simulator=answers.simulator,
         verilog_simulated=answers.simulator not in (AMARANTH, BOARD),
