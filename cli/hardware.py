@@ -1,4 +1,4 @@
-"""Commands that take a model to hardware."""
+"""Commands that take a model to hardware or to C."""
 
 from collections.abc import Callable
 from dataclasses import asdict
@@ -7,25 +7,30 @@ from typing import Any
 
 import click
 
-from clausewright import Composite, evaluate, load_digits, load_split
+from clausewright import Composite, evaluate, load_digits
 from clausewright.arrays import Images
 from clausewright.console import Console
+from clausewright.datasets import load_inputs
 from clausewright.errors import require
+from clausewright.views import HostView
 
+from .boards import max_luts_option, memory_options, name_option, options_for
 from .command import PATH, Report, command, data_argument, device_option, model_argument
 from .reports import evaluation_report
 
 _DEMO_IMAGES = 50
+_MOST_VECTORS = 20  # that an export takes by default
+_ONLY_FOR_C = {"flash", "ram", "name", "sanitize"}
 
 _simulator_option = click.option(
     "--simulator",
-    type=click.Choice(["auto", "verilator", "icarus", "amaranth"]),
+    type=click.Choice(["auto", "verilator", "cxxrtl", "icarus", "amaranth"]),
     default="auto",
     help="Amaranth's needs no installing, but does not run the Verilog itself.",
 )
 
 
-def _core_options(function: Callable[..., Report]) -> Callable[..., Report]:
+def _target_options(function: Callable[..., Report]) -> Callable[..., Report]:
     options = (
         click.option(
             "--core",
@@ -33,9 +38,12 @@ def _core_options(function: Callable[..., Report]) -> Callable[..., Report]:
             help="The model as gates, or in an engine's memory.  [default: wired; with --board, auto]",
         ),
         click.option("--width", type=int, help="Pixels a clock for the wired core; plane bits a clock for the engine."),
-        click.option("--board", help="Take the core that `build` makes for this board."),
+        click.option("--board", help="Take the core that `build` makes for this FPGA, or fit this microcontroller."),
         click.option("--link", type=click.Choice(["uart", "spi"]), help="With --board: as for `build`."),
-        click.option("--min-rate", type=float, help="With --board: as for `build`."),
+        click.option("--min-rate", type=float, help="With an FPGA's --board: as for `build`."),
+        max_luts_option,
+        memory_options,
+        name_option,
     )
     for option in reversed(options):
         function = option(function)
@@ -64,6 +72,47 @@ def _export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
     return _exported(model, folder, files, fields, lines)
 
 
+def _export_c(
+    model: Composite,
+    folder: Path,
+    target: str,
+    board: str | None = None,
+    flash: str | None = None,
+    ram: str | None = None,
+    **naming: Any,
+) -> Report:
+    from clausewright.export.c import write_arduino, write_c
+    from clausewright.export.c.microcontrollers import find_microcontroller
+
+    fed = [view.name for view in dict.fromkeys(each.view for each in model.specialists) if isinstance(view, HostView)]
+    fields: dict[str, Any] = {"host_views": fed}
+    lines = [f"The C does not compute these views; its caller must feed it their bits: {', '.join(fed)}."] * bool(fed)
+    if board is None:
+        require(flash is None and ram is None, "--flash and --ram are a microcontroller's; name it with --board")
+    else:
+        from clausewright.sim.c import measure_c
+
+        measured = measure_c(model, find_microcontroller(board, flash, ram), **naming)
+        fields, lines = fields | asdict(measured), lines + measured.lines()
+    return _exported(
+        model, folder, (write_c if target == "c" else write_arduino)(model, folder, **naming), fields, lines
+    )
+
+
+def _default_target(board: str | None) -> str:
+    from clausewright.export.c.microcontrollers import is_microcontroller
+
+    return "c" if is_microcontroller(board) else "verilog"
+
+
+def _verilog_options(options: dict[str, Any]) -> dict[str, Any]:
+    board = options["board"]
+    require(
+        _default_target(board) == "verilog", f"{board} is a microcontroller, which runs C and not Verilog; choose c"
+    )
+    return options_for("Verilog", options, options.keys() - _ONLY_FOR_C)
+
+
 def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[str, Any], lines: list[str]) -> Report:
     wrote = f"Wrote {', '.join(file.name for file in files)} in {folder}."
     return Report({"files": files, "clauses": model.clause_count} | fields, [wrote, *lines])
@@ -74,7 +123,7 @@ def _verify(console: Console, model: Composite, images: Images, **options: Any) 
 
     port = options.get("port")
     with console.bar("Simulating" if port is None else "Classifying", len(images)) as progress:
-        result = sim.verify(model, images, progress=progress, **options)
+        result = sim.verify(model, images, target="verilog", progress=progress, **options)
     place = f"in {result.simulator.capitalize()}" if port is None else f"on the board at {port}"
     lines = [*result.design_faults, *map(str, result.first_mismatches)]
     lines.append(
@@ -93,6 +142,14 @@ def _verify(console: Console, model: Composite, images: Images, **options: Any) 
             "The Verilog itself was not simulated, only the Amaranth design; for that, install Icarus or Verilator."
         )
     return Report(asdict(result), lines, failed=not result.passed)
+
+
+def _verify_c(console: Console, model: Composite, images: Images, **options: Any) -> Report:
+    from clausewright import sim
+
+    with console.bar("Running the C", len(images)) as progress:
+        result = sim.verify(model, images, target="c", progress=progress, **options)
+    return Report(asdict(result), result.lines(), failed=not result.passed)
 
 
 def _check_image_count(images: int | None) -> None:
@@ -124,37 +181,56 @@ def demo(console: Console, output: Path | None, device: str, simulator: str) -> 
 
 @command
 @model_argument
-@click.option("--to", "target", type=click.Choice(["verilog", "masks"]), default="verilog", help="What to write.")
+@click.option(
+    "--to",
+    "target",
+    type=click.Choice(["verilog", "c", "arduino", "masks"]),
+    help="What to write.  [default: verilog; c for a microcontroller]",
+)
 @click.option("-o", "--output", type=PATH, required=True, help="The folder to write in.")
-@_core_options
+@_target_options
 @click.option("--data", type=PATH, help="Take the test vectors from this test split.  [default: synthetic images]")
 @click.option("--images", type=int, help="How many images the test vectors hold.  [default: 20; fewer for a slow core]")
-def export(console: Console, model_path: Path, target: str, output: Path, **options: Any) -> Report:
-    """Write a model as Verilog, with a bench and a data sheet, or as include masks and weights."""
+def export(console: Console, model_path: Path, target: str | None, output: Path, **options: Any) -> Report:
+    """Write a model as Verilog with a bench and a data sheet, as C or an Arduino library, or as include masks."""
+    target = target or _default_target(options["board"])
     if target == "masks":
-        for name, value in options.items():
-            require(value is None, f"--{name.replace('_', '-')} is for Verilog, not for masks; leave it out")
+        options_for("masks", options, ())
         return _export_masks(Composite.load(model_path), output)
+    if target != "verilog":
+        options = options_for("C", options, {"board", *_ONLY_FOR_C})
+        return _export_c(Composite.load(model_path), output, target, **options)
     _check_image_count(options["images"])
-    model, data = Composite.load(model_path), options.pop("data")
-    return _export_verilog(model, output, data=None if data is None else load_split(data).images, **options)
+    options, model = _verilog_options(options), Composite.load(model_path)
+    if "data" in options:
+        options["data"] = load_inputs(options["data"], model, options.get("images", _MOST_VECTORS), console=console)
+    return _export_verilog(model, output, **options)
 
 
 @command
 @model_argument
 @data_argument
 @click.option("--images", default=100, help="How many images to check, from the start of DATA's test split.")
-@_core_options
+@click.option(
+    "--target", type=click.Choice(["verilog", "c"]), help="What to check.  [default: verilog; c for a microcontroller]"
+)
+@_target_options
+@click.option("--sanitize", is_flag=True, help="For C: run it under the address and undefined-behaviour sanitizers.")
 @_simulator_option
 @click.option("--netlist", is_flag=True, help="Simulate the gates that Yosys makes, for --board or else an iCE40.")
-@click.option("--design", type=PATH, help="Check the Verilog in this exported folder, and not a fresh export.")
+@click.option("--design", type=PATH, help="Check the Verilog or C in this exported folder, and not a fresh export.")
 @click.option("--port", help="Check a real board on this serial port, and not a simulation.")
 @click.option("--baud", type=int, help="With --port: the rate that the board was built for.")
 @click.option("--timeout", type=float, help="A limit in seconds on the run; with --port, on each reply.")
-def verify(console: Console, model_path: Path, data: Path, images: int, **options: Any) -> Report:
-    """Check the hardware's class sums against Python's.
+def verify(console: Console, model_path: Path, data: Path, images: int, target: str | None, **options: Any) -> Report:
+    """Check the class sums of the hardware, or of the C, against Python's.
 
     It exits with a non-zero status on any difference.
     """
     _check_image_count(images)
-    return _verify(console, Composite.load(model_path), load_split(data).images[:images], **options)
+    if (target or _default_target(options["board"])) == "c":
+        check, options = _verify_c, options_for("C", options, {"board", "design", "timeout", *_ONLY_FOR_C})
+    else:
+        check, options = _verify, _verilog_options(options)
+    model = Composite.load(model_path)
+    return check(console, model, load_inputs(data, model, images, console=console), **options)

@@ -37,7 +37,11 @@ def estimate(plan: Plan, *, thumb2: bool) -> tuple[int, int, int]:
     length = _FIRMWARE.length + sum(part.length for part in parts)
     instructions = _FIRMWARE.instructions + sum(part.instructions for part in parts)
     names = sum(4 + aligned(len(utf8(name)) + 1) for name in model.class_names)
-    flash = names + sum(table.size for table in plan.tables.values()) + length * _BYTES_PER_INSTRUCTION * (1 if thumb2 else 1.3)
+    flash = (
+        names
+        + sum(table.size for table in plan.tables.values())
+        + length * _BYTES_PER_INSTRUCTION * (1 if thumb2 else 1.3)
+    )
     buffers = sum(map(aligned, [plan.capture.held if plan.capture else plan.input_bytes, *plan.fed_bytes]))
     stack = 4 * (_FIRMWARE.frame + 2 * len(plan.views.stages) + max(part.frame for part in parts))
     return int(flash), workspace_bytes(plan) + buffers + stack, int(instructions * (1 if thumb2 else _THUMB1))
@@ -106,7 +110,9 @@ def _sliding(machine: Sliding) -> Work:
     down = (bottom - 1) // tiling.rows - top // tiling.rows + 1
     across = (right - 1) // WORD_BITS - left // WORD_BITS + 1
     literal = 5 + 2 * words + ((8 + words) / machine.run if machine.run else 0)
-    testing = np.sum(down * (tiling.across * (24 if tiling.across == 1 else 44) + across * (2 * words + machine.lengths * literal)))
+    testing = np.sum(
+        down * (tiling.across * (24 if tiling.across == 1 else 44) + across * (2 * words + machine.lengths * literal))
+    )
     groups = machine.groups * tiling.across * (10 * tiling.down + (40 + 5 * words) * down.mean())
     length = 190 + 12 * words + 10 * tiling.lanes + (5 * window if narrow else 60)
     return Work(length, tiling.down * tiling.across * copying + groups + testing, 56 + 2 * tiling.lanes)

@@ -100,7 +100,9 @@ class Sliding:
             "literals": Table(((plane * geometry.window_width + column) * 2 + negated) * tiling.depth + row),
         }
         votes = Votes.of(specialist, clauses)
-        return Sliding(tiling, literals.sheet, len(literals.places), len(firsts), literals.lengths, boxes, tables, votes)
+        return Sliding(
+            tiling, literals.sheet, len(literals.places), len(firsts), literals.lengths, boxes, tables, votes
+        )
 
     @property
     def run(self) -> int | None:

@@ -16,7 +16,9 @@ from .text import render
 DEFAULT_NAME = "model"
 
 # A header of such a name would hide the system's.
-_TAKEN = re.compile(r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time")
+_TAKEN = re.compile(
+    r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time"
+)
 
 
 def write_c(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
@@ -27,7 +29,7 @@ def write_c(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> lis
 def write_arduino(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
     """Makes `folder` an Arduino library, with an example sketch."""
     values = template_values(model, name)
-    files = {f"src/{file}": text for file, text in _sources(values).items()}
+    files = {f"src/{file}": text for file, text in sources(values).items()}
     files["library.properties"] = render("library.properties", **values)
     files["examples/Classify/Classify.ino"] = render("sketch.ino", **values)
     return write_files(files, folder)
@@ -35,7 +37,7 @@ def write_arduino(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) 
 
 def c_files(model: Composite, name: str = DEFAULT_NAME) -> dict[str, str]:
     """The text of each file, by its name."""
-    return _sources(template_values(model, name))
+    return sources(template_values(model, name))
 
 
 def template_values(model: Composite, name: str) -> dict[str, Any]:
@@ -55,5 +57,5 @@ def write_files(files: dict[str, str], folder: PathLike) -> list[Path]:
     return [Path(folder, name) for name in files]
 
 
-def _sources(values: dict[str, Any]) -> dict[str, str]:
+def sources(values: dict[str, Any]) -> dict[str, str]:
     return {f"{values['name']}.{kind}": render(f"model.{kind}", **values) for kind in "ch"}

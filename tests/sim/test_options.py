@@ -100,7 +100,7 @@ def test_a_boards_answers_are_compared_as_a_simulators_are(files, monkeypatch):
         ("export --min-rate 5", "name the board too"),
         ("export --board nonesuch", "nonesuch"),
         ("export --images 0", "no images would prove nothing"),
-        ("export --to masks --width 2", "--width is for Verilog"),
+        ("export --to masks --width 2", "--width is not for masks"),
     ],
 )
 def test_options_that_make_no_sense_are_refused(arguments, message, files, tmp_path):

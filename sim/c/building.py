@@ -1,0 +1,92 @@
+"""Holds a model against a microcontroller's budget, and writes its C with a report."""
+
+import shutil
+from dataclasses import dataclass
+
+from clausewright import Composite
+from clausewright.atomic import PathLike
+from clausewright.export.c import DEFAULT_NAME, c_files
+from clausewright.export.c.microcontrollers import CORES, Microcontroller
+from clausewright.export.c.writing import write_files
+from clausewright.export.readable_json import readable_json
+
+from .bench import bench_for
+from .firmware import COMPILER, link
+
+
+@dataclass(frozen=True)
+class CBuild:
+    board: str
+    clauses: int
+    linked: bool
+    """Otherwise the sizes are estimates from above."""
+    flash: int
+    flash_budget: int
+    ram: int
+    ram_budget: int
+    stack: int | None
+    """The part of `ram` that is stack, if it was linked."""
+    max_instructions: int
+    """An estimate from above, for any image."""
+    clock_mhz: float
+    cycles_per_instruction: float
+    """Assumed."""
+    images_per_second: float
+
+    def lines(self) -> list[str]:
+        stack = f", of which {self.stack:,} are stack" if self.linked else ""
+        return [
+            f"{'Linked' if self.linked else 'Estimated from above, with no compiler,'} for a {self.board}: "
+            f"{self.flash:,} of {self.flash_budget:,} bytes of flash, and {self.ram:,} of {self.ram_budget:,} bytes "
+            f"of RAM{stack}. Start-up code and the input buffer are counted.",
+            f"An image should take at most {self.max_instructions:,} instructions: {self.images_per_second:,.1f} "
+            f"images a second at {self.clock_mhz:g} MHz, if an instruction takes {self.cycles_per_instruction} cycles.",
+        ]
+
+
+def measure_c(
+    model: Composite,
+    board: Microcontroller,
+    *,
+    name: str = DEFAULT_NAME,
+    min_rate: float | None = None,
+    timeout: float | None = None,
+    estimate: bool = False,
+) -> CBuild:
+    """Links the model's C if the cross-compiler is there, and refuses what does not fit. `estimate` runs no tool."""
+    footprint, stack = board.footprint(model), None
+    if not estimate and shutil.which(COMPILER):
+        with bench_for(model, name, timeout) as bench:
+            flash, ram, stack = link(bench, board.name)
+        footprint = footprint._replace(flash=flash, ram=ram)
+    board.check(footprint, min_rate)
+    return CBuild(
+        board=board.name,
+        clauses=model.clause_count,
+        linked=stack is not None,
+        flash=footprint.flash,
+        flash_budget=board.flash,
+        ram=footprint.ram,
+        ram_budget=board.ram,
+        stack=stack,
+        max_instructions=footprint.instructions,
+        clock_mhz=board.clock,
+        cycles_per_instruction=CORES[board.name].cycles_per_instruction,
+        images_per_second=footprint.images_per_second,
+    )
+
+
+def build_c(
+    model: Composite,
+    board: Microcontroller,
+    folder: PathLike,
+    *,
+    name: str = DEFAULT_NAME,
+    min_rate: float | None = None,
+    timeout: float | None = None,
+) -> CBuild:
+    """Writes the C, `report.json` and `report.txt` in `folder`; or nothing, if the model does not fit."""
+    files, report = c_files(model, name), measure_c(model, board, name=name, min_rate=min_rate, timeout=timeout)
+    reports = {"report.json": readable_json(report).decode(), "report.txt": "\n".join(report.lines()) + "\n"}
+    write_files(files | reports, folder)
+    return report
