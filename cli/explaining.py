@@ -1,1 +1,128 @@
-"""Commands."""
+"""The command that explains a model in one HTML page."""
+
+import csv
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from clausewright import ClausewrightError, Composite, Split, load_split
+from clausewright.console import Console
+from clausewright.datasets import read_inputs
+from clausewright.errors import naming, require
+from clausewright.parallel import no_progress
+
+from .command import PATH, Report, check_not_input, command, model_argument, threads_option
+from .hardware_rows import built_rows, fpga_rows
+
+if TYPE_CHECKING:
+    from clausewright.export.explain import Hardware
+    from clausewright.trainer.compression.sizes import SizePoint
+
+
+@command
+@model_argument
+@click.argument("data", type=PATH, required=False)
+@click.option("-o", "--output", type=PATH, required=True, help="The .html file to write.")
+@click.option("--image", metavar="FILE|INDEX", help="Explain this one, not a few from DATA. An index starts at 0.")
+@click.option("--sizes", type=PATH, help="The size curve from `compress`.  [default: the .sizes.csv beside MODEL]")
+@click.option("--report", type=PATH, help="Show the hardware report in this folder, which `build` wrote.")
+@click.option("--board", help="Show the estimate for this board.")
+@threads_option
+def explain(
+    console: Console,
+    model_path: Path,
+    data: Path | None,
+    output: Path,
+    image: str | None,
+    sizes: Path | None,
+    report: Path | None,
+    board: str | None,
+    threads: int | None,
+) -> Report:
+    """Write a web page that shows what a model looks for, and how it decides.
+
+    DATA's test split adds real patches, worked examples and scores.
+    """
+    require(output.suffix.lower() in (".html", ".htm"), f"{output} would not open as a web page; end its name in .html")
+    require(not output.is_dir(), f"{output} is a folder; name a file to write")
+    require(report is None or board is None, "give either --report for a build, or --board for an estimate")
+    require(threads is None or data is not None, "only the scoring of DATA uses threads; give DATA, or no --threads")
+    # A page is never part of a data set, so it may lie in one's folder.
+    check_not_input(output, model_path, image, sizes, data if data and data.is_file() else None)
+    model = Composite.load(model_path)
+    options = {
+        "image": None if image is None else _chosen_image(console, model, image),
+        "sizes": read_sizes(model, sizes) if sizes else sizes_beside(console, model, model_path),
+        "hardware": _hardware(model, report, board),
+    }
+    split = None if data is None else load_split(data, like=model, console=console)
+    return explain_model(console, model, output, split, title=model_path.stem, threads=threads, **options)
+
+
+def explain_model(console: Console, model: Composite, output: Path, data: Split | None, **options: Any) -> Report:
+    """`write_explanation` with these `options`, a progress bar and a report."""
+    from clausewright.export.explain.page import PASSES, write_explanation
+
+    with nullcontext(no_progress) if data is None else console.bar("Explaining", PASSES * len(data)) as progress:
+        page = write_explanation(model, output, data, progress=progress, **options)
+    lines = [f"Wrote {output} ({page.bytes / 1e6:.2f} MB), with {page.clauses_drawn:,} of {page.clauses:,} clauses drawn."]
+    if data is None:
+        lines.append("With DATA, it would also show real patches, worked examples and scores.")
+    return Report(asdict(page) | {"page": output}, lines)
+
+
+def read_sizes(model: Composite, path: Path) -> list["SizePoint"]:
+    """The size curve in `path`, which must pass through this model."""
+    from clausewright.trainer.compression.sizes import SizePoint
+
+    with naming(f"cannot use {path} as the size curve"), path.open(newline="", encoding="utf-8") as file:
+        try:
+            rows = [{name: value or None for name, value in row.items()} for row in csv.DictReader(file)]
+        except csv.Error as error:
+            raise ClausewrightError(str(error)) from error
+        points = msgspec.convert(rows, list[SizePoint], strict=False)
+        require(
+            all(0 < p.clauses < 2**36 and 0 <= p.train_accuracy <= 1 and 0 <= (p.test_accuracy or 0) <= 1 for p in points),
+            "it has a size or an accuracy that cannot be; give a file that `compress` wrote",
+        )
+        literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
+        require(
+            (model.clause_count, literals) in [(point.clauses, point.literals) for point in points],
+            f"no row has this model's {model.clause_count:,} clauses and {literals:,} literals; give its own curve",
+        )
+    return points
+
+
+def sizes_beside(console: Console, model: Composite, model_path: Path) -> Sequence["SizePoint"]:
+    """The curve that compression left beside the model, if there is one and it is still this model's."""
+    from clausewright.trainer.compression.sizes import size_paths
+
+    path = size_paths(model_path)[0]
+    try:
+        return read_sizes(model, path) if path.exists() else ()
+    except ClausewrightError as error:
+        console.say(f"The page will have no size curve: {error}.")
+        return ()
+
+
+def _chosen_image(console: Console, model: Composite, image: str) -> Any:
+    if image.removeprefix("-").isdecimal():
+        return int(image)
+    inputs, _ = read_inputs([Path(image)], model, console=console)
+    require(len(inputs) == 1, f"{image} holds {len(inputs):,} inputs; give a file with one, or an index into DATA")
+    return inputs[0]
+
+
+def _hardware(model: Composite, report: Path | None, board: str | None) -> "Hardware | None":
+    if report:
+        return built_rows(model, report if report.is_file() else report / "report.json")
+    if board is None:
+        return None
+    from clausewright.hdl.boards import estimate
+
+    return fpga_rows(estimate(model, board))

@@ -1,0 +1,138 @@
+// How the answer for one image comes about.
+
+const isUnsure = (decision) => decision.answer === data.classes.length;
+const answerName = (decision) => (isUnsure(decision) ? html("i", {}, "unsure") : className(decision.answer));
+
+function outcome(decision) {
+  if (isUnsure(decision)) return "unsure";
+  return decision.label === null ? "given" : decision.label === decision.answer ? "right" : "wrong";
+}
+
+function verdict(decision) {
+  const [best, next] = decision.classes.map(className);
+  const lead = BigInt(decision.lead);
+  const margin = BigInt(data.margin);
+  return html(
+    `div.verdict.${outcome(decision)}`,
+    {},
+    html("p.answer", {}, "The answer is ", html("strong", {}, answerName(decision))),
+    html(
+      "p",
+      {},
+      decision.label !== null && [outcome(decision) === "right" ? "That is right. " : ["It really is ", className(decision.label), ". "]],
+      "The sum for ",
+      best,
+      lead ? [" leads that for ", next, ` by ${whole(lead)}`] : [" ties with that for ", next],
+      margin ? `; the model needs a lead of ${whole(margin)} to answer.` : lead ? "." : "; the earlier class wins a tie.",
+    ),
+  );
+}
+
+// Each gives an element, and functions that show a row's clause and a column's class on it.
+function imageStage(decision, onPoint) {
+  const fieldsOf = (row) => row.places.map((at) => field(data.specialists[data.cards[row.card].specialist], at));
+  const [spot, spotCaption, heatCaption] = [html("div"), html("figcaption"), html("figcaption")];
+  const heat = html("img.heat", { alt: "" });
+  const point = (event) => {
+    const box = event.currentTarget.getBoundingClientRect();
+    const [x, y] = [((event.clientX - box.x) / box.width) * WIDTH, ((event.clientY - box.y) / box.height) * HEIGHT];
+    const distance = (each) => Math.hypot(each.x + each.width / 2 - x, each.y + each.height / 2 - y);
+    const distances = decision.rows.map((row) => Math.min(...fieldsOf(row).map(distance)));
+    if (distances.length) onPoint(distances.indexOf(Math.min(...distances)));
+  };
+  const figure = (layers, caption) =>
+    html("figure", {}, filled(framed(layers), { onpointermove: point, onclick: point }, []), caption);
+  const unplaced = data.specialists.filter((specialist) => !specialist.reach).length;
+  return {
+    element: [
+      html(
+        "div.stage",
+        {},
+        figure([photo(decision.picture), spot], spotCaption),
+        figure([photo(decision.picture, { class: "grey" }), heat], heatCaption),
+      ),
+      unplaced > 0 && note(`The colours leave out ${counted(unplaced, "specialist")} whose cells are not places.`),
+    ],
+    showClause(row) {
+      spot.replaceChildren(spotlight(fieldsOf(row)));
+      const places = `, at ${counted(row.matches, "place")}`;
+      spotCaption.replaceChildren("Where ", ...clauseName(data.cards[row.card]), " matched", places);
+    },
+    showClass(k) {
+      heat.src = decision.heat[k];
+      const key = [html("b.for", {}, "for"), " and ", html("b.against", {}, "against")];
+      heatCaption.replaceChildren("Where all votes ", ...key, " ", className(decision.classes[k]), " come from");
+    },
+  };
+}
+
+function readingsStage(decision) {
+  const [tracks, title] = [decision.features.map(() => html("td.track")), html("span")];
+  const rows = decision.features.map(({ name, range }, k) =>
+    html("tr", {}, html("th", {}, html("bdi", {}, name)), html("td", {}, range), tracks[k]),
+  );
+  const hidden = data.features - rows.length;
+  return {
+    element: [
+      html("table.features", {}, heads("Feature", "Reading", title), html("tbody", {}, rows)),
+      hidden > 0 && note(`${counted(hidden, "feature")} with fewer votes not listed.`),
+    ],
+    showClause(row) {
+      const used = data.cards[row.card].features ?? [];
+      rows.forEach((each, k) => each.classList.toggle("marked", used.includes(decision.features[k].feature)));
+    },
+    showClass(k) {
+      title.replaceChildren("Votes for ", className(decision.classes[k]));
+      tracks.forEach((track, feature) => track.replaceChildren(signedBar(decision.features[feature].heat[k])));
+    },
+  };
+}
+
+function decisionView(decision) {
+  const detail = html("div.detail");
+  let [shownRow, shownClass] = [null, 0];
+  const showCard = () => {
+    if (shownRow !== null) detail.replaceChildren(clauseCard(decision.rows[shownRow].card, decision.classes[shownClass]));
+  };
+  const onClause = (index) => {
+    if (index === shownRow) return;
+    shownRow = index;
+    rows.forEach((row, k) => row.classList.toggle("marked", k === index));
+    stage.showClause(decision.rows[index]);
+    showCard();
+  };
+  const onClass = (index) => {
+    shownClass = index;
+    buttons.forEach((button, k) => button.setAttribute("aria-pressed", k === index));
+    stage.showClass(index);
+    showCard();
+  };
+  const stage = isTable ? readingsStage(decision) : imageStage(decision, onClause);
+  const { table, rows, buttons } = ledger(decision, onClause, onClass);
+  onClass(0);
+  if (rows.length) onClause(0);
+  const hidden = data.classes.length - decision.classes.length;
+  const help = note(
+    `${whole(decision.fired)} of the model's ${whole(CLAUSES)} clauses fired. `,
+    "The table lists those that most separate the two leading classes",
+    hidden > 0 ? `, and leaves out ${counted(hidden, "class", "classes")} with lower sums. ` : ". ",
+    isTable ? "Point at a clause to see it, or choose a class." : "Point at a clause or at the image, or choose a class.",
+  );
+  const left = html("div.evidence", {}, verdict(decision), stage.element, help);
+  return html("div", {}, html("div.panel.account", {}, left, html("div.scroll", {}, table)), detail);
+}
+
+function decisionSection() {
+  const marks = { right: "✓", wrong: "✗", unsure: "?", given: "→" };
+  const labels = data.decisions.map((decision) => [
+    !isTable && framed(photo(decision.picture)),
+    html(
+      "span",
+      {},
+      html("small", {}, decision.item === null ? `Your ${ITEM}` : `No. ${decision.item}`),
+      html(`span.${outcome(decision)}`, {}, marks[outcome(decision)], " ", answerName(decision)),
+    ),
+  ]);
+  const [choices, content] = chooser("examples", labels, (index) => decisionView(data.decisions[index]));
+  return [labels.length > 1 && choices, content];
+}

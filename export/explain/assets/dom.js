@@ -1,0 +1,58 @@
+// Elements are built node by node, so a name is only ever text.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const isTable = data.features !== null;
+const ITEM = isTable ? "row" : "image";
+
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "style") Object.assign(element.style, value);
+    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== null) element.setAttribute(name, value);
+  }
+  element.append(...children.flat(Infinity).filter((child) => child || child === 0));
+  return element;
+}
+
+// The tag may name classes too, as in "div.card.wide".
+function html(tag, attributes = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  return filled(document.createElement(name), { class: classes.join(" ") || null, ...attributes }, children);
+}
+
+function svg(tag, attributes = {}, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
+  return filled(element, { class: classes.join(" ") || null, ...attributes }, children);
+}
+
+const whole = (number) => number.toLocaleString("en-US").replace("-", "−");
+const signed = (number) => (number > 0 ? "+" : "") + whole(number);
+const counted = (number, noun, plural = `${noun}s`) => `${whole(number)} ${number == 1 ? noun : plural}`;
+const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
+const length = (share) => `${100 * share}%`;
+const side = (number) => (number > 0 ? "for" : number < 0 ? "against" : "neither");
+const largest = (numbers) => Math.max(...numbers.map((number) => Math.abs(Number(number)))) || 1;
+const className = (label) => html("bdi.name", { title: data.classes[label] }, data.classes[label]);
+const note = (...words) => html("p.note", {}, words);
+const heads = (...titles) => html("thead", {}, html("tr", {}, titles.map((title) => html("th", {}, title))));
+const panel = (title, ...content) => html("div.panel", {}, html("h3", {}, title), content);
+const bar = (share) => html("div.bar", {}, html("i", { style: { width: length(Math.min(share, 1)) } }));
+
+// From the middle, for a share from −1 to 1.
+function signedBar(share) {
+  const style = { left: length(0.5 + Math.min(share, 0) / 2), width: length(Math.abs(share) / 2) };
+  return html("div.bar.signed", {}, html(`i.${side(share)}`, { style }));
+}
+
+// Buttons of which one is pressed. `show` gives the content for the pressed one's index.
+function chooser(kind, labels, show) {
+  const content = html("div");
+  const choose = (chosen) => {
+    buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
+    content.replaceChildren(show(chosen));
+  };
+  const buttons = labels.map((label, index) => html("button", { type: "button", onclick: () => choose(index) }, label));
+  choose(0);
+  return [html(`div.choices.${kind}`, {}, buttons), content];
+}

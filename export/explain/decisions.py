@@ -1,0 +1,114 @@
+"""The account of one image: which clauses fired, where, and how their votes make the class sums."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clausewright import Composite, Readings
+from clausewright.arrays import Bytes, Integers
+from clausewright.composite import leads
+
+from .cards import Cards
+from .features import feature_name, feature_range
+from .heat import cell_heat, painted, pixel_heat
+from .matching import ClauseId, Seen, chunks, matches, take, votes_of
+from .measures import Floats
+from .pictures import Album, png, shrunk
+from .sight import Sight
+
+_RIGHT, _WRONG, _UNSURE = 4, 3, 1  # examples
+_CLAUSES, _CLASSES, _PLACES, _FEATURES, _HEAT_SIDE = 10, 10, 256, 16, 48
+
+
+class Example(NamedTuple):
+    image: Bytes
+    item: int | None = None
+    label: int | None = None
+
+
+class _Row(NamedTuple):
+    clause: ClauseId
+    votes: list[int]
+    places: Integers
+
+
+def typical_items(model: Composite, sums: Integers, labels: Integers) -> list[int]:
+    """The first few images that are right, wrong and unsure, each of another class where there is one."""
+    answers, items = model.decide(sums), []
+    unsure = answers == model.unsure
+    for among, count in ((answers == labels, _RIGHT), ((answers != labels) & ~unsure, _WRONG), (unsure, _UNSURE)):
+        found = np.flatnonzero(among)
+        firsts = np.sort(found[np.unique(labels[found], return_index=True)[1]])
+        items += list(dict.fromkeys([*firsts[:count].tolist(), *found[:count].tolist()]))[:count]
+    return items
+
+
+def decision(model: Composite, sights: list[Sight], example: Example, cards: Cards, album: Album) -> dict[str, Any]:
+    """Sums and votes are strings, since a JavaScript number holds only 53 bits."""
+    sums = model.class_sums(example.image[None], threads=1)
+    ranked = np.argsort(-sums[0], kind="stable").tolist()
+    classes = ranked[:_CLASSES]
+    if example.label is not None and example.label not in classes:
+        classes[-1] = example.label
+    rows, totals, fired, heat = _follow(model, sights, example.image, np.array(classes))
+    account = {
+        "item": example.item,
+        "label": example.label,
+        "answer": int(model.decide(sums)[0]),
+        "lead": str(leads(sums)[0]),
+        "classes": classes,
+        "fired": fired,
+        "rows": [
+            {
+                "card": cards.number(row.clause),
+                "votes": list(map(str, row.votes)),
+                "matches": len(row.places),
+                "places": row.places[:: -(-len(row.places) // _PLACES)].tolist(),
+            }
+            for row in rows
+        ],
+        "others": [str(total - sum(row.votes[k] for row in rows)) for k, total in enumerate(totals.tolist())],
+        "bias": [str(model.bias[label]) for label in classes],
+    }
+    if isinstance(model.capture, Readings):
+        return account | {"features": _features(model.capture, example.image, heat)}
+    heats = _scaled(np.stack([shrunk(each, _HEAT_SIDE) for each in heat]))
+    return account | {"picture": album.add(example.item, example.image), "heat": [png(painted(h)) for h in heats]}
+
+
+def _follow(
+    model: Composite, sights: list[Sight], image: Bytes, classes: Integers
+) -> tuple[list[_Row], Integers, int, Floats]:
+    """The clauses that most separate the first two classes; and the votes, number and heat of all that fire."""
+    rows, totals, count = list[_Row](), np.zeros(len(classes), np.int64), 0
+    heat = np.zeros((len(classes), *image.shape[:2]))
+    for index, (specialist, sight) in enumerate(zip(model.specialists, sights, strict=True)):
+        seen, geometry = Seen(specialist.view, image[None]), specialist.clauses.geometry
+        fired, planes = np.flatnonzero(seen.fired(specialist.clauses)[:, 0]), seen.planes(0)
+        count += len(fired)
+        for chosen in chunks(fired, geometry.patch_rows * geometry.patch_columns):
+            clauses, votes = take(specialist.clauses, chosen), votes_of(specialist, chosen, classes)
+            places = matches(clauses, planes)
+            totals += votes.sum(0)
+            heat += pixel_heat(cell_heat(clauses, places, votes), sight, *image.shape[:2])
+            for top in np.argsort(-np.abs(votes[:, 0] - votes[:, 1]), kind="stable")[:_CLAUSES]:
+                rows.append(_Row(ClauseId(index, int(chosen[top])), votes[top].tolist(), np.argwhere(places[top])))
+            rows = sorted(rows, key=lambda row: -abs(row.votes[0] - row.votes[1]))[:_CLAUSES]
+    return sorted(rows, key=lambda row: row.votes[1] - row.votes[0]), totals, count, heat
+
+
+def _features(readings: Readings, image: Bytes, heat: Floats) -> list[dict[str, Any]]:
+    heat = _scaled(heat.reshape(len(heat), -1)[:, : readings.features])
+    return [
+        {
+            "feature": feature,
+            "name": feature_name(readings, feature),
+            "range": feature_range(readings, feature, int(image.flat[feature])),
+            "heat": heat[:, feature].round(2).tolist(),
+        }
+        for feature in np.sort(np.argsort(-np.abs(heat).max(0), kind="stable")[:_FEATURES]).tolist()
+    ]
+
+
+def _scaled(heat: Floats) -> Floats:
+    return heat / (np.abs(heat).max() or 1)

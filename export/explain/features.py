@@ -1,0 +1,38 @@
+"""A tabular model's pixels, in the names and units of its readings."""
+
+import numpy as np
+
+from clausewright import Readings
+from clausewright.capture.readings import order_keys
+
+from .conditions import Condition
+
+
+def feature_name(readings: Readings, feature: int) -> str:
+    if feature >= readings.features:
+        return "Padding"
+    return readings.names[feature] if readings.names else f"Feature {feature}"
+
+
+def feature_condition(readings: Readings, feature: int, count: int, wanted: bool) -> Condition:
+    """That the reading reaches `count` of its levels, or if not `wanted` that it does not."""
+    name, levels = feature_name(readings, feature), _levels(readings, feature)
+    if 1 <= count <= len(levels):
+        return Condition(f"{name} {'≥' if wanted else '<'} {levels[count - 1]}", wanted)
+    return Condition(f"{name}: {'any' if wanted == (count < 1) else 'no'} value will do", wanted)
+
+
+def feature_range(readings: Readings, feature: int, count: int) -> str:
+    """All that the model knows of a reading: the levels between which it lies."""
+    levels = _levels(readings, feature)
+    if not levels:
+        return "any"
+    if count >= len(levels):
+        return f"≥ {levels[-1]}"
+    return f"{levels[count - 1]} to {levels[count]}" if count else f"< {levels[0]}"
+
+
+def _levels(readings: Readings, feature: int) -> list[str]:
+    keys = np.array(readings.levels[feature] if feature < readings.features else (), np.int32)
+    values = order_keys(keys.view(np.float32)).view(np.float32) if readings.format == "float32" else keys
+    return [str(value).removesuffix(".0") for value in values]
