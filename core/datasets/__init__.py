@@ -2,8 +2,18 @@
 
 from .dataset import Dataset, Split
 from .digits import load_digits
-from .loading import load_dataset, load_inputs, load_split, read_inputs
+from .inputs import read_images, read_inputs
+from .loading import load_dataset, load_inputs, load_split
 from .noisy_xor import make_noisy_xor
-from .unlabelled import read_images
 
-__all__ = ["Dataset", "Split", "load_dataset", "load_digits", "load_split", "make_noisy_xor", "read_images", "load_inputs", "read_inputs"]
+__all__ = [
+    "Dataset",
+    "Split",
+    "load_dataset",
+    "load_digits",
+    "load_inputs",
+    "load_split",
+    "make_noisy_xor",
+    "read_images",
+    "read_inputs",
+]

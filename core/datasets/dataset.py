@@ -1,14 +1,19 @@
 """Labelled images in memory."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+import msgspec
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Bits, Images, Integers, Shape, describe_shape
-from ..errors import require
-from ..images import as_images
+from ..capture import Readings
+from ..capture.quantiles import fit_readings
+from ..errors import ClausewrightError, require
+from ..images import as_images, interpret_images
 from ..preparation import Preparation
 from .labels import (
     as_class_names,
@@ -21,6 +26,8 @@ from .labels import (
     match_classes,
 )
 
+_PLENTY = 10_000  # images, from which a tenth is enough to test on
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -31,6 +38,8 @@ class Split:
     class_names: tuple[str, ...]
     preparation: Preparation = field(default_factory=Preparation)
     """How the images were made. A model that is trained on them keeps it."""
+    table: NDArray[Any] | None = None
+    """The rows of numbers that the images were made from, if they were."""
 
     def __post_init__(self) -> None:
         images, labels, names = as_images(self.images), as_labels(self.labels), tuple(self.class_names)
@@ -49,9 +58,15 @@ class Split:
             object.__setattr__(self, name, value)
 
     @staticmethod
-    def from_arrays(images: ArrayLike, labels: ArrayLike, class_names: ArrayLike | None = None) -> "Split":
-        """Labels are numbers or strings. Without `class_names`, each label that occurs names a class."""
-        pixels, values = as_images(images), as_labels(labels)
+    def from_arrays(
+        images: ArrayLike, labels: ArrayLike, class_names: ArrayLike | None = None, *, shape: Shape | None = None
+    ) -> "Split":
+        """Without `class_names`, each label that occurs names a class. Flat rows of pixels need an image's `shape`."""
+        pixels, values = interpret_images(images, shape), as_labels(labels)
+        require(
+            shape in (None, pixels.shape[1:]),
+            f"the images are {describe_shape(pixels.shape[1:])}, and not {describe_shape(shape or ())}",
+        )
         require(len(pixels), "there are no images")
         if class_names is None:
             names = find_classes([values])
@@ -63,7 +78,8 @@ class Split:
         return len(self.labels)
 
     def __getitem__(self, chosen: slice | Integers | Bits) -> "Split":
-        return replace(self, images=self.images[chosen], labels=self.labels[chosen])
+        table = None if self.table is None else self.table[chosen]
+        return replace(self, images=self.images[chosen], labels=self.labels[chosen], table=table)
 
     @property
     def image_shape(self) -> Shape:
@@ -75,8 +91,30 @@ class Split:
         names = tuple(class_names)
         return replace(self, labels=match_classes(self.labels, self.class_names, names), class_names=names)
 
+    def with_readings(self, readings: Readings) -> "Split":
+        """The same table, through other levels."""
+        if self.table is None:
+            raise ClausewrightError("this split does not hold its table; read it with load_dataset")
+        return replace(self, images=readings.images(self.table), preparation=Preparation(capture=readings))
+
+    def digest(self) -> str:
+        """The same for the same pixels or readings, labels and order, whatever file they came from."""
+        content = self.images if self.table is None else self.table.astype("<f8")
+        digest = hashlib.sha256(msgspec.json.encode([content.shape, self.class_names]))
+        for array in (content, self.labels.astype("<i8")):
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
     def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
         """(kept, held out): `fraction` of each class is held out, but never none or all of two or more."""
+        held = self._held(fraction, seed)
+        return self[~held], self[held]
+
+    def test_mask(self) -> Bits:
+        """What `Dataset.with_test` holds out."""
+        return self._held(0.2 if len(self) < _PLENTY else 0.1, seed=0)
+
+    def _held(self, fraction: float, seed: int) -> Bits:
         require(0 < fraction < 1, f"cannot hold out a fraction of {fraction}; use one between 0 and 1")
         require(seed >= 0, f"seed {seed} is negative; use 0 or more")
         counts = np.bincount(self.labels)
@@ -86,7 +124,7 @@ class Split:
         ranks = np.argsort(order) - (counts.cumsum() - counts)[self.labels]
         held = ranks < quotas[self.labels]
         require(held.any(), "no class has two images, so none can be held out; add images")
-        return self[~held], self[held]
+        return held
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,20 +139,34 @@ class Dataset:
     """The digest of the training split from which `with_test` took the test split, if it did."""
 
     def __post_init__(self) -> None:
-        train, test = self.train, self.test
-        require(train is not None or test is not None, "a data set needs a training split or a test split")
-        if train is not None and test is not None:
-            require(
-                train.image_shape == test.image_shape,
-                f"the training images are {describe_shape(train.image_shape)} and the test images "
-                f"{describe_shape(test.image_shape)}; make them one size",
-            )
-            require(
-                train.class_names == test.class_names,
-                "the two splits list different classes; use test.with_classes(train.class_names)",
-            )
+        first = self.test if self.train is None else self.train
+        if first is None:
+            raise ClausewrightError("a data set needs a training split or a test split")
+        for role, split in (("test", self.test), ("validation", self.validation)):
+            if split is not None:
+                require(
+                    first.image_shape == split.image_shape,
+                    f"the training images are {describe_shape(first.image_shape)} and the {role} images "
+                    f"{describe_shape(split.image_shape)}; make them one size",
+                )
+                require(
+                    first.class_names == split.class_names,
+                    f"the splits list different classes; use {role}.with_classes(train.class_names)",
+                )
 
-    def with_test(self) -> "Dataset":
-        if self.train is None or self.test is not None:
+    def with_test(self, *, refit: bool = True) -> "Dataset":
+        """With a test split, held out of the training split if there is none and some class has two images.
+
+        Unless `refit` is false, a table's levels are fitted again without the held-out rows.
+        """
+        whole = self.train
+        if whole is None or self.test is not None or np.bincount(whole.labels).max(initial=0) < 2:
             return self
-        return Dataset(*self.train.hold_out(0.2), self.validation, "unsplit")
+        held = whole.test_mask()
+        train, test = whole[~held], whole[held]
+        validation, capture = self.validation, whole.preparation.capture
+        if refit and train.table is not None and isinstance(capture, Readings):
+            fitted = fit_readings(train.table, names=capture.names)
+            train, test = train.with_readings(fitted), test.with_readings(fitted)
+            validation = None if validation is None else validation.with_readings(fitted)
+        return Dataset(train, test, validation, whole.digest())

@@ -1,5 +1,7 @@
 """Turns labels as users have them into indices, and matches one list of classes to another."""
 
+import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Integers
 from ..errors import require
 from ..limits import MAX_CLASSES
+from .files import composed, natural_order
 
 Labels = NDArray[Any]
 """One int64 or one string for each image."""
@@ -18,15 +21,26 @@ ClassNames = tuple[str, ...]
 
 
 def as_labels(array: ArrayLike) -> Labels:
-    """Accepts whole numbers or strings, shaped (images,) or (images, 1)."""
+    """Accepts whole numbers or strings, shaped (images,) or (images, 1), and one-hot rows."""
     labels = np.asarray(array)
     if labels.dtype == object:  # as pandas holds strings
-        labels = np.array(labels.tolist())
+        values = labels.tolist()
+        require(all(value == value for value in labels.flat), "a label is NaN; fill it in, or leave its image out")
+        labels = np.array(values)
+    if labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf":
+        strays = np.flatnonzero(((labels == 1).sum(1) != 1) | ((labels != 0).sum(1) != 1))
+        require(not len(strays), f"row {listed(strays[:1])} of the labels is not one-hot; give each image one class")
+        labels = labels.argmax(1)
     require(
         labels.ndim >= 1 and labels.shape[1:] in ((), (1,)),
-        f"labels have shape {labels.shape}; give one label an image (for one-hot rows, their argmax)",
+        f"labels have shape {labels.shape}; give one label an image, or one-hot rows",
     )
     labels = labels.reshape(-1)
+    if labels.dtype.kind == "T":
+        return np.array(labels.tolist(), np.str_)
+    if labels.dtype.kind == "U":
+        codes = labels.astype(labels.dtype.newbyteorder("=")).view(np.uint32)
+        require(codes.max(initial=0) <= sys.maxunicode, "the labels are damaged: they are not text")
     if labels.dtype.kind in "SU":
         return np.strings.decode(labels, "utf-8") if labels.dtype.kind == "S" else labels
     require(labels.dtype.kind in "biuf", f"labels hold {labels.dtype}; use whole numbers or strings")
@@ -43,26 +57,34 @@ def as_class_names(names: ArrayLike) -> ClassNames:
     return tuple(map(str, as_labels(names).tolist()))
 
 
+def check_class_count(count: int) -> None:
+    require(count <= MAX_CLASSES, f"there are {count:,} classes; use at most {MAX_CLASSES:,}")
+
+
 def check_class_names(names: ClassNames) -> None:
     require(all(isinstance(name, str) for name in names), "class names must be strings")
-    require(len(names) <= MAX_CLASSES, f"there are {len(names):,} classes; use at most {MAX_CLASSES:,}")
+    check_class_count(len(names))
     repeated = [name for name, count in Counter(names).items() if count > 1]
     require(not repeated, f"two classes are called {listed(repeated)}; give each its own name")
 
 
 def find_classes(label_sets: Sequence[Labels]) -> ClassNames:
-    """A class for each label that occurs, in sorted order."""
+    """A class for each label that occurs, in natural order."""
     require(
         len({labels.dtype.kind for labels in label_sets}) == 1,
         "one split's labels are numbers and the other's are strings; use one kind for both",
     )
-    return as_class_names(np.unique(np.concatenate(label_sets)))
+    names = set(map(composed, as_class_names(np.unique(np.concatenate(label_sets)))))
+    check_class_count(len(names))
+    are_numbers = all(re.fullmatch("-?[0-9]{1,20}", name) for name in names)
+    return tuple(sorted(sorted(names), key=int) if are_numbers else natural_order(names))
 
 
 def indices_by_name(labels: Labels, class_names: ClassNames) -> Integers:
     """The index of the class that each label spells."""
     values, inverse = np.unique(labels, return_inverse=True)
-    names, index_of = as_class_names(values), {name: index for index, name in enumerate(class_names)}
+    names = list(map(composed, as_class_names(values)))
+    index_of = {composed(name): index for index, name in enumerate(class_names)}
     unknown = [name for name in names if name not in index_of]
     require(not unknown, f"the classes ({listed(class_names)}) do not include {listed(unknown)}")
     return np.array([index_of[name] for name in names], np.int64)[inverse]

@@ -1,101 +1,180 @@
-"""Finds which format a path holds, and builds splits from it."""
+"""Builds splits from the data set at a path."""
 
-import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..arrays import Bytes, Integers
 from ..atomic import PathLike
+from ..capture import Camera
 from ..errors import naming, require
-from .cifar import holds_cifar, open_cifar
+from ..preparation import ChannelOrder, Resize
 from .dataset import Dataset, Split
-from .idx import holds_idx, open_idx
-from .labels import as_labels, find_classes, indices_by_name, listed
-from .numpy_files import open_npz
-from .reading import Role, StoredDataset, StoredSplit
-from .unlabelled import read_images
+from .digits import load_digits
+from .finding import Finder
+from .inputs import check_visible, device_frames
+from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
+from .named import NAMES, SOURCES, fetch, known_name
+from .options import COLUMN_OPTIONS, Options
+from .preparing import Preparer
+from .reading import ROLES, Role, StoredArray, StoredDataset, StoredSplit
 
-_FOLDER_FORMATS = ((holds_cifar, open_cifar), (holds_idx, open_idx))
-_EXPECTED = "give an .npz file, a folder of IDX files, or CIFAR-10's binary (not Python) version"
+if TYPE_CHECKING:
+    from ..composite import Composite
+    from ..console import Console
 
-
-def load_dataset(path: PathLike, *, like: Any = None, **options: Any) -> Dataset:
-    """The labelled images at `path`. Images that are not split go to `train`."""
-    with naming(f"cannot read {path}"):
-        stored = _open(Path(path))
-        splits = _read(stored, stored.splits)
-        return Dataset(splits.get("train"), splits.get("test"))
-
-
-def load_split(path: PathLike, role: Role = "test", *, like: Any = None, console: Any = None) -> Split:
-    """The `role` split at `path` where there is one, else the only split. Other images are not read."""
-    require(role in ("train", "test"), f"there is no split called {role!r}; use 'train' or 'test'")
-    with naming(f"cannot read {path}"):
-        stored = _open(Path(path))
-        chosen = role if role in stored.splits else next(iter(stored.splits))
-        return _read(stored, [chosen])[chosen]
+_PREFERENCES: dict[Role, tuple[Role, ...]] = {
+    "train": ROLES,
+    "validation": ("validation", "train", "test"),
+    "test": ROLES[::-1],
+}
 
 
-def _open(path: Path) -> StoredDataset:
-    require(path.exists(), "there is no such file or folder")
-    if not path.is_dir():
-        require(path.suffix.lower() == ".npz", f"this kind of file is not a data set; {_EXPECTED}")
-        return open_npz(path)
-    found = [(path, opener) for holds, opener in _FOLDER_FORMATS if holds(path)] or [
-        (folder, opener)
-        for folder in sorted(path.iterdir())
-        if folder.is_dir() and os.access(folder, os.R_OK | os.X_OK)
-        for holds, opener in _FOLDER_FORMATS
-        if holds(folder)
-    ]
-    if not found and any(path.glob("*/**/*.png")):
-        return _class_folders(path)
-    require(found, f"there is no data set in this folder; {_EXPECTED}")
-    names = listed([folder.name for folder, _ in found])
-    require(len(found) == 1, f"it holds more than one data set ({names}); give a folder with just one")
-    folder, opener = found[0]
-    return opener(folder)
+def load_dataset(
+    path: PathLike,
+    *,
+    like: "Composite | None" = None,
+    size: tuple[int, int] | None = None,
+    resize: Resize | None = None,
+    grey: bool | None = None,
+    channel_order: ChannelOrder | None = None,
+    camera: str | Camera | None = None,
+    crop: tuple[int, int, int, int] | None = None,
+    table: bool = False,
+    label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    console: "Console | None" = None,
+) -> Dataset:
+    """The labelled data at `path`, or the well-known set of that name. What is not split goes to `train`.
+
+    `like` prepares it as that model's training data was, and finds the test split that was held out for it.
+    `size` is (height, width), and `crop` is (left, top, width, height) in the frame of a `camera` such as
+    "320x240:rgb565be". `console` is told of progress and of each choice made. `docs/data.md` has the rest.
+    """
+    images = size, resize, grey, channel_order, camera, crop
+    options = Options(like, *images, table or None, label_column, ignore_columns or None, console)
+    with _opened(path, options) as stored:
+        return _dataset(stored, stored.splits, options)
 
 
-def _read(stored: StoredDataset, roles: Collection[Role]) -> dict[Role, Split]:
-    names = stored.class_names
-    labels = {}
+def load_split(
+    path: PathLike, role: Role = "test", *, like: "Composite | None" = None, console: "Console | None" = None
+) -> Split:
+    """The `role` split at `path` where there is one, else the nearest. Other images are read only if they must be."""
+    require(role in ROLES, f"there is no split called {role!r}; use 'train', 'validation' or 'test'")
+    options = Options(like, console=console)
+    with _opened(path, options) as stored:
+        return _split(stored, role, options)
+
+
+def load_inputs(path: PathLike, model: "Composite", count: int, *, console: "Console | None" = None) -> Bytes:
+    """The first `count` test items for `model`: raw frames or readings where the data holds those, else images."""
+    require(count >= 1, f"cannot take {count} images; ask for 1 or more")
+    options = Options(model, console=console)
+    with _opened(path, options) as stored:
+        role = _nearest(stored, "test")
+        if isinstance(model.capture, Camera):
+            content, places = stored.splits[role].content(), np.arange(count)
+            if _may_hold_test(stored, options):
+                whole = _read(stored, ["train"], options)["train"]
+                if whole.digest() == model.held_out_from:
+                    content, places = stored.splits["train"].content(), np.flatnonzero(whole.test_mask())[:count]
+            if (frames := device_frames(content, model, places)) is not None:
+                return frames
+        split = _split(stored, "test", options)[:count]
+        return split.images if split.table is None else model.device_input(split.table)
+
+
+@contextmanager
+def _opened(path: PathLike, options: Options) -> Iterator[StoredDataset]:
+    with naming(f"cannot read {path}"), ExitStack() as closing:
+        name, finder = known_name(Path(path)), Finder(options, closing)
+        if name == "digits":
+            options.refuse(COLUMN_OPTIONS, "the data is no CSV file")
+            digits = load_digits()
+            yield StoredDataset({"train": _stored(digits.train), "test": _stored(digits.test)})
+        elif name:
+            stored = finder.open(fetch(name, options))
+            yield replace(stored, class_names=SOURCES[name].class_names or stored.class_names)
+        else:
+            require(Path(path).exists(), f"there is no such file or folder, and it is none of {', '.join(NAMES)}")
+            yield finder.open(Path(path))
+
+
+def _stored(split: Split | None) -> StoredSplit:
+    assert split
+    return StoredSplit("digits", lambda: StoredArray.of(split.images), lambda: split.labels)
+
+
+def _nearest(stored: StoredDataset, role: Role) -> Role:
+    return next(each for each in _PREFERENCES[role] if each in stored.splits)
+
+
+def _may_hold_test(stored: StoredDataset, options: Options) -> bool:
+    """Whether the model's test split may have been held out of this training split."""
+    return (
+        bool(options.like and options.like.held_out_from) and "train" in stored.splits and "test" not in stored.splits
+    )
+
+
+def _split(stored: StoredDataset, role: Role, options: Options) -> Split:
+    chosen = _nearest(stored, role)
+    if _may_hold_test(stored, options):
+        dataset = _dataset(stored, {"train", chosen}, options)
+        chosen = "test" if role == "test" and dataset.test is not None else chosen
+        split: Split = getattr(dataset, chosen)
+    else:
+        split = _read(stored, [chosen], options)[chosen]
+    if chosen != role:
+        options.say(f"The data has no {role} split, so this uses all {len(split):,} of its {chosen} split.")
+    return split
+
+
+def _dataset(stored: StoredDataset, roles: Collection[Role], options: Options) -> Dataset:
+    splits = _read(stored, roles, options)
+    dataset = Dataset(splits.get("train"), splits.get("test"), splits.get("validation"))
+    if options.like and _may_hold_test(stored, options) and splits["train"].digest() == options.like.held_out_from:
+        options.say("The model was trained on this data, so its test split is the one that was held out then.")
+        return dataset.with_test(refit=False)
+    return dataset
+
+
+def _read(stored: StoredDataset, roles: Collection[Role], options: Options) -> dict[Role, Split]:
+    names, labels = _labels(stored, roles)
+    preparer, splits = Preparer(options), {}
+    for role in sorted(roles, key=ROLES.index):
+        content = stored.splits[role].content()
+        with ExitStack() as place:
+            if not isinstance(content, list):  # a picture's path says enough
+                place.enter_context(naming(stored.splits[role].name))
+            images, table, counts = preparer.prepare(content)
+            own = labels[role] if counts is None else labels[role].repeat(counts)
+            splits[role] = Split(images, own, names, preparer.preparation, table)
+            if options.like and not isinstance(content, list):
+                check_visible(images, options.like)
+    return splits
+
+
+def _labels(stored: StoredDataset, roles: Collection[Role]) -> tuple[ClassNames, dict[Role, Integers]]:
+    names, labels = stored.class_names, {}
     # Without a list of classes, every split's labels define it, even those of a split that is not wanted.
     for role in stored.splits if names is None else roles:
         values = stored.splits[role].labels()
         with naming(stored.splits[role].name):
             labels[role] = as_labels(values)
-    if names is None:
-        names = find_classes(list(labels.values()))
-        labels = {role: indices_by_name(values, names) for role, values in labels.items()}
-    splits = {}
-    for role in roles:
-        images = stored.splits[role].images()
-        with naming(stored.splits[role].name):
-            splits[role] = Split.from_arrays(np.ascontiguousarray(images), labels[role], names)
-    return splits
-
-
-def _class_folders(path: Path) -> StoredDataset:
-    from PIL import Image
-
-    def split(folder: Path) -> StoredSplit:
-        files = sorted(folder.glob("*/*.png"))
-        return StoredSplit(
-            folder.name,
-            lambda: np.array([np.asarray(Image.open(file)) for file in files]),
-            lambda: np.array([file.parent.name for file in files]),
-        )
-
-    roles: list[Role] = ["train", "test"]
-    return StoredDataset({role: split(path / role) for role in roles if (path / role).is_dir()} or {"train": split(path)})
-
-
-def load_inputs(path: PathLike, model: Any, count: int, *, console: Any = None) -> Any:
-    return load_split(path, like=model).images[:count]
-
-
-def read_inputs(paths: Any, model: Any, *, console: Any = None) -> tuple[Any, list[str]]:
-    return read_images(paths, model.image_shape)
+    if names is not None:
+        check_class_names(names)
+        return names, {role: indices_into(values, names) for role, values in labels.items()}
+    names = find_classes(list(labels.values()))
+    for role, values in labels.items():
+        if values.dtype.kind == "U" and len(values) and "train" in labels:
+            found = np.unique(values)
+            require(
+                role == "train" or np.isin(found, labels["train"]).any(),
+                f"the {role} split's classes ({listed(found, 3)}) are none of the training split's; name them alike",
+            )
+    return names, {role: indices_by_name(values, names) for role, values in labels.items()}

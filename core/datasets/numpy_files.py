@@ -1,99 +1,136 @@
-"""NumPy's `.npy` and `.npz`. Unlike `np.load`, these readers allocate only for bytes that are there."""
+"""NumPy's `.npy` files, in a folder or in an `.npz`. Unlike `np.load`, this allocates only for bytes that are there."""
 
+import weakref
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, is_zipfile
 
 from numpy.lib import format as npy
 
 from ..errors import ClausewrightError, naming, require
-from .labels import as_class_names, listed
-from .reading import Array, Role, StoredDataset, StoredSplit, read_rest
+from .archives import open_archive
+from .files import File, Folder
+from .labels import ClassNames, as_class_names, listed
+from .reading import Array, Header, Role, StoredArray, StoredDataset, StoredSplit, stored_array
 
-_PAIRS: dict[Role, list[tuple[str, str]]] = {
+_Pair = tuple[str, str]
+_USUAL: dict[Role, list[_Pair]] = {
     "test": [("x_test", "y_test"), ("test_images", "test_labels")],
     "train": [("x_train", "y_train"), ("train_images", "train_labels"), ("images", "labels"), ("x", "y")],
+    "validation": [],
+}
+"""Either name of such a pair is taken to need the other."""
+
+_WORDS = [(x, y) for x in ("x", "images", "data", "features", "frames") for y in ("y", "labels", "target", "targets")]
+_AFFIXES: dict[Role, tuple[str, ...]] = {
+    "train": ("{}_train", "train_{}", "{}"),
+    "validation": ("{}_val", "val_{}", "{}_valid", "valid_{}", "{}_validation", "validation_{}"),
+    "test": ("{}_test", "test_{}"),
+}
+_OTHER = {
+    role: [(form.format(x), form.format(y)) for form in forms for x, y in _WORDS] for role, forms in _AFFIXES.items()
 }
 
 
-def read_npy(stream: IO[bytes]) -> Array:
+NEEDS_LABELS = "it needs its labels beside it; name the two images.npy and labels.npy, or x_train.npy and y_train.npy"
+
+
+def npy_array(file: File, name: str) -> StoredArray:
+    return stored_array(file, name, _read_header)
+
+
+def _read_header(stream: IO[bytes]) -> Header:
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     try:
         shape, fortran_order, dtype = read_header(stream)
-    except (SyntaxError, TokenError, TypeError) as error:
+    except (SyntaxError, TokenError, TypeError, IndexError) as error:
         raise ClausewrightError("its header is damaged") from error
     require(
         not dtype.hasobject,
         "it holds pickled Python objects, which could run code; save numbers, or strings with .astype(str)",
     )
-    return read_rest(stream, shape[::-1], dtype).T if fortran_order else read_rest(stream, shape, dtype)
+    return shape, dtype, fortran_order
 
 
-def open_npz(file: Path) -> StoredDataset:
-    archive = _Archive(file)
-    splits = {}
-    for role in _PAIRS:
-        if pair := archive.pair(role):
-            images, labels = pair
-            for name in pair:
-                require(name in archive.members, f"it lacks {name!r}; {images} and {labels} go together")
-            splits[role] = StoredSplit(
-                f"{images} and {labels}", partial(archive.read, images), partial(archive.read, labels)
-            )
-    require(
-        splits,
-        f"it holds {listed(list(archive.members)) or 'no arrays'}; name the arrays "
-        "x_train, y_train, x_test and y_test, or images and labels, or x and y",
-    )
-    if "class_names" not in archive.members:
-        return StoredDataset(splits)
-    names = archive.read("class_names")
-    with naming("class_names"):
-        return StoredDataset(splits, as_class_names(names))
+def holds_npy(folder: Folder) -> bool:
+    names = {name.lower()[:-4] for name, file in folder.files.items() if file.suffix == ".npy"}
+    return any(names.issuperset(pair) for pairs in _OTHER.values() for pair in pairs)
 
 
-def read_npz_images(file: Path) -> tuple[str, Array]:
-    """The name and content of the test images, else of the other images, else of the only array."""
-    archive = _Archive(file)
-    pair = archive.pair("test") or archive.pair("train")
-    names = [pair[0]] if pair and pair[0] in archive.members else list(archive.members)
-    require(len(names) == 1, f"it holds {listed(names) or 'no arrays'}; save one array, or call one 'images'")
-    return names[0], archive.read(names[0])
+def open_npy(folder: Folder, only: str | None = None) -> StoredDataset:
+    """With `only`, a file's name, just the split that has that file."""
+    found = Arrays(folder).dataset()
+    if only is None:
+        return found
+    splits = {role: split for role, split in found.splits.items() if only.lower()[:-4] in split.name.split()}
+    require(splits, NEEDS_LABELS)
+    return replace(found, splits=splits)
 
 
-class _Archive:
-    """An `.npz` file. Its arrays go by their names in lower case, so that `X_train` is `x_train`."""
+class Arrays:
+    """A folder's `.npy` files. They go by their names in lower case, so that `X_train` is `x_train`."""
 
-    def __init__(self, file: Path) -> None:
-        self._file = file
-        members = [member for member in _checked_members(file) if member.endswith(".npy")]
-        self.members = {member.removesuffix(".npy").lower(): member for member in members}
-        require(len(self.members) == len(members), f"two of {listed(members)} differ only in case; rename one")
+    def __init__(self, folder: Folder) -> None:
+        files = [file for file in folder.files.values() if file.suffix == ".npy"]
+        self.members = {file.name[:-4].lower(): file for file in files}
+        names = listed([file.name for file in files])
+        require(len(self.members) == len(files), f"two of {names} differ only in case; rename one")
 
-    def pair(self, role: Role) -> tuple[str, str] | None:
-        """The names of the images and the labels for `role`, if either is here."""
-        pairs = [pair for pair in _PAIRS[role] if self.members.keys() & pair]
+    def read(self, name: str) -> Array:
+        return npy_array(self.members[name], name).read()
+
+    def dataset(self) -> StoredDataset:
+        splits = {}
+        for role in _USUAL:
+            if pair := self._pair(role):
+                images, labels = pair
+                for name in pair:
+                    require(name in self.members, f"it lacks {name!r}; {images} and {labels} go together")
+                splits[role] = StoredSplit(
+                    f"{images} and {labels}", partial(self._content, images), partial(self.read, labels)
+                )
+        require(
+            splits,
+            f"it holds {listed(list(self.members)) or 'no arrays'}; name the arrays "
+            "x_train, y_train, x_test and y_test, or images and labels, or x and y",
+        )
+        return StoredDataset(splits, self._names("class_names"))
+
+    def unlabelled(self) -> tuple[str, StoredArray]:
+        """The name and content of the test images, else of the other images, else of the only array."""
+        pair = self._pair("test") or self._pair("train")
+        names = [pair[0]] if pair and pair[0] in self.members else list(self.members)
+        require(len(names) == 1, f"it holds {listed(names) or 'no arrays'}; save one array, or call one 'images'")
+        return names[0], self._content(names[0])
+
+    def _pair(self, role: Role) -> _Pair | None:
+        """The names of the images and the labels for `role`."""
+        begun = [pair for pair in _USUAL[role] if self.members.keys() & pair]
+        whole = [pair for pair in _OTHER[role] if self.members.keys() >= set(pair)]
+        pairs = begun if any(pair in whole for pair in begun) else whole or begun
         found = listed([name for pair in pairs for name in pair if name in self.members])
         require(len(pairs) <= 1, f"{found} name the {role} split in more than one way; keep one pair")
         return pairs[0] if pairs else None
 
-    def read(self, name: str) -> Array:
-        with naming(name), ZipFile(self._file) as archive, archive.open(self.members[name]) as stream:
-            return read_npy(stream)
+    def _content(self, name: str) -> StoredArray:
+        array = npy_array(self.members[name], name)
+        return replace(array, column_names=self._names("feature_names") or ()) if len(array.shape) == 2 else array
+
+    def _names(self, name: str) -> ClassNames | None:
+        if name not in self.members:
+            return None
+        names = self.read(name)
+        with naming(name):
+            return as_class_names(names)
 
 
-def _checked_members(file: Path) -> list[str]:
-    """A zip file's index has no checksum, and damage to it could hide a whole split."""
-    with file.open("rb") as stream:
-        require(is_zipfile(stream), "it is cut short, or np.savez did not write it")
-        archive = ZipFile(stream)
-        for entry in archive.infolist():
-            # A damaged length makes the entries that follow into this one's comment.
-            require(
-                entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) and not entry.comment,
-                "it is damaged, or np.savez did not write it",
-            )
-            archive.open(entry).close()  # compares the index with the member's own header
-        return archive.namelist()
+class Archive(Arrays):
+    """The arrays of an `.npz` file on disk."""
+
+    def __init__(self, file: Path) -> None:
+        closing = ExitStack()
+        weakref.finalize(self, closing.close)
+        super().__init__(open_archive(File.on_disk(file, file.name), closing))

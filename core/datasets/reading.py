@@ -1,21 +1,63 @@
 """What every file format shares: splits that are read on demand, and reads that do not trust a header."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from io import BufferedIOBase
 from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import require
+from ..errors import ClausewrightError, naming, require
+from .files import File
 from .labels import ClassNames
+from .unpacking import CHUNK, check_unpacked, is_packed, open_unpacked
 
 Array = NDArray[Any]
-Role = Literal["train", "test"]
+Role = Literal["train", "validation", "test"]
+ROLES: tuple[Role, ...] = ("train", "validation", "test")
 
-_CHUNK = 1 << 20
+PICTURE_SUFFIXES = frozenset(
+    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .gif .tif .tiff .webp .avif .jp2 .j2k .pbm .pgm .ppm .pnm .ras".split()  # noqa: SIM905
+)
+FRAME_SUFFIXES = frozenset(
+    (".raw", ".bin", ".rgb565", ".565", ".rgb", ".bgr", ".yuv", ".yuyv", ".uyvy", ".grey", ".gray")
+)
+_UNREADABLE_SUFFIXES = frozenset((".heic", ".heif", ".jxl", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw", ".dcm"))
+IMAGE_SUFFIXES = PICTURE_SUFFIXES | FRAME_SUFFIXES | _UNREADABLE_SUFFIXES
+"""A file with one of these is meant as an image, so it is never passed over."""
+
+_SPELLINGS: dict[Role, str] = {"train": "train(ing)?", "validation": "val(id|idation)?|dev", "test": "t10k|test(ing)?"}
+_BATCH_BYTES = 16 << 20
+
+
+def role_of(name: str) -> Role | None:
+    """The split that a name such as `Training`, `seg_test` or `mnist_val.csv` stands for."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    roles = [role for role in ROLES if re.search(f"(?<![a-z])({_SPELLINGS[role]})(set|data)?(?![a-z])", words)]
+    return roles[0] if len(roles) == 1 else None
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array whose shape can be refused before any memory is spent on it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Callable[[], Array]
+    batches: Callable[[], Iterator[Array]]
+    """The same, a part of the first axis at a time."""
+    column_names: tuple[str, ...] = ()
+    is_rgb: bool = False
+    """Whether its format says so. Other arrays are taken to be in the model's channel order."""
+
+    @staticmethod
+    def of(array: Array, column_names: tuple[str, ...] = (), *, is_rgb: bool = False) -> "StoredArray":
+        return StoredArray(array.shape, array.dtype, lambda: array, lambda: iter([array]), column_names, is_rgb)
+
+
+Content = StoredArray | list[File]
 
 
 @dataclass(frozen=True)
@@ -23,23 +65,64 @@ class StoredSplit:
     """A split on disk. Nothing is read until it is asked for."""
 
     name: str
-    images: Callable[[], Array]
+    content: Callable[[], Content]
     labels: Callable[[], Array]
 
 
 @dataclass(frozen=True)
 class StoredDataset:
-    splits: dict[Role, StoredSplit]
+    splits: Mapping[Role, StoredSplit]
     class_names: ClassNames | None = None
 
 
-def read_rest(stream: IO[bytes] | BufferedIOBase, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """The rest of `stream` as an array. Memory grows with what is there, not with what `shape` claims."""
-    size = math.prod(shape) * dtype.itemsize
-    content = bytearray()
-    while len(content) <= size and (chunk := stream.read(_CHUNK)):
-        content += chunk
-    promise = f"its header promises {size:,} bytes for shape {shape}"
-    require(len(content) >= size, f"{promise}, but only {len(content):,} follow; it is cut short or damaged")
-    require(len(content) == size, f"{promise}, but more follow; it is damaged")
-    return np.frombuffer(content, dtype).reshape(shape)
+def add_split(splits: dict[Role, StoredSplit], role: Role, split: StoredSplit) -> None:
+    if role in splits:
+        raise ClausewrightError(f"{splits[role].name} and {split.name} are each a {role} split; keep one a folder")
+    splits[role] = split
+
+
+Header = tuple[tuple[int, ...], np.dtype[Any], bool]
+"""An array's shape and type, and whether it is in Fortran's order."""
+
+
+def stored_array(file: File, name: str, read_header: Callable[[IO[bytes]], Header]) -> StoredArray:
+    """The array that follows a header in `file`. Memory grows with what is there, not with what the header claims."""
+    with naming(name), open_unpacked(file) as stream:
+        (shape, dtype, fortran_order), start = read_header(stream), stream.tell()
+        require(min(shape, default=0) >= 0 and dtype.itemsize and not dtype.shape, "its header is damaged")
+        size = math.prod(shape) * dtype.itemsize
+        require(size or not shape[0], f"its shape is {shape}, which holds nothing")
+        promise = f"its header promises {size:,} bytes for shape {shape}"
+
+        def check_size(found: int) -> None:
+            require(found >= size, f"{promise}, but only {found:,} follow; it is cut short or damaged")
+            require(found == size, f"{promise}, but more follow; it is damaged")
+
+        if is_packed(file):
+            check_unpacked(size, file.size())
+        else:
+            check_size(file.size() - start)
+
+    def parts(step: int) -> Iterator[Array]:
+        with naming(name), open_unpacked(file) as stream:
+            stream.read(start)
+            for done in range(0, max(size, 1), max(step, 1)):
+                content, wanted = bytearray(), min(step, size - done)
+                while len(content) < wanted and (chunk := stream.read(min(CHUNK, wanted - len(content)))):
+                    content += chunk
+                if len(content) < wanted or done + wanted == size:
+                    check_size(done + len(content) + len(stream.read(1)))
+                yield np.frombuffer(content, dtype)
+
+    def read() -> Array:
+        [values] = parts(size)
+        with naming(name):
+            return values.reshape(shape, order="F" if fortran_order else "C")
+
+    def batches() -> Iterator[Array]:
+        if fortran_order or not size:
+            return iter([read()])
+        item = size // shape[0]
+        return (values.reshape(-1, *shape[1:]) for values in parts(item * -(-_BATCH_BYTES // item)))
+
+    return StoredArray(shape, dtype, read, batches)

@@ -1,0 +1,93 @@
+"""Well-known data sets, which are downloaded once."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import ClausewrightError
+from .labels import ClassNames
+from .options import Options
+
+
+class Source(NamedTuple):
+    url: str
+    checksums: dict[str, str]
+    """By file name."""
+    class_names: ClassNames | None = None
+
+
+def _idx(algorithm: str, *checksums: str) -> dict[str, str]:
+    names = [f"{role}-{part}-ubyte.gz" for role in ("train", "t10k") for part in ("images-idx3", "labels-idx1")]
+    return {name: f"{algorithm}:{checksum}" for name, checksum in zip(names, checksums, strict=True)}
+
+
+SOURCES = {
+    "mnist": Source(
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        _idx(
+            "sha256",
+            "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+            "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+            "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+            "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+        ),
+    ),
+    "fashion-mnist": Source(
+        "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
+        _idx(
+            "md5",
+            "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
+            "25c81989df183df01b3e8a0aad5dffbe",
+            "bef4ecab320f06d8554ea6380940ec79",
+            "bb300cfdad3c16e7a12a480ee83cd310",
+        ),
+        ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+    ),
+    "kmnist": Source(
+        "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
+        _idx(
+            "md5",
+            "bdb82020997e1d708af4cf47b453dcf7",
+            "e144d726b3acfaa3e44228e80efcd344",
+            "5c965bf0a639b31b8f53240b1b52f4d7",
+            "7320c461ea6c1c855c0b718fb2a4b134",
+        ),
+        ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"),
+    ),
+    "cifar10": Source(
+        "https://www.cs.toronto.edu/~kriz/",
+        {"cifar-10-binary.tar.gz": "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
+    ),
+    "cifar100": Source(
+        "https://www.cs.toronto.edu/~kriz/",
+        {"cifar-100-binary.tar.gz": "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"},
+    ),
+}
+NAMES = ("digits", *SOURCES)
+
+
+def known_name(path: Path) -> str | None:
+    """The data set that `path` names, in any case and with or without hyphens, unless there is such a path."""
+    spelled = str(path).lower().replace("-", "").replace("_", "")
+    return None if path.exists() else next((name for name in NAMES if name.replace("-", "") == spelled), None)
+
+
+def fetch(name: str, options: Options) -> Path:
+    """The folder with the set's files. One that is missing, or fails its checksum, is downloaded."""
+    import pooch  # type: ignore[import-untyped]  # slow to import, and only this needs it
+
+    source, mirror = SOURCES[name], os.environ.get("CLAUSEWRIGHT_DATA_URL")
+    folder = Path(os.environ.get("CLAUSEWRIGHT_DATA_DIR") or pooch.os_cache("clausewright")).expanduser() / name
+    pooch.get_logger().setLevel("WARNING")
+    for file, checksum in source.checksums.items():
+        url = f"{mirror.rstrip('/')}/{name}/{file}" if mirror else source.url + file
+        if not (folder / file).exists():
+            options.say(f"Downloading {url} to {folder}.")
+        try:
+            pooch.retrieve(url, checksum, file, folder)
+        except (OSError, ValueError) as error:
+            cause = "it fails its checksum" if "does not match" in str(error) else type(error).__name__
+            raise ClausewrightError(
+                f"cannot download {url} ({cause}); try again, or put that file in {folder}"
+            ) from error
+    return folder

@@ -1,0 +1,62 @@
+"""How the caller wants data read."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ..capture import Camera
+from ..errors import require
+from ..images import check_image_shape
+from ..parallel import Progress, no_progress
+from ..preparation import ChannelOrder, Resize
+
+if TYPE_CHECKING:
+    from ..composite import Composite
+    from ..console import Console
+
+IMAGE_OPTIONS = ("size", "resize", "grey", "channel_order", "camera", "crop")
+COLUMN_OPTIONS = ("label_column", "ignore_columns")
+
+
+@dataclass(frozen=True)
+class Options:
+    """`load_dataset` describes them."""
+
+    like: "Composite | None" = None
+    size: tuple[int, int] | None = None
+    resize: Resize | None = None
+    grey: bool | None = None
+    channel_order: ChannelOrder | None = None
+    camera: str | Camera | None = None
+    crop: tuple[int, int, int, int] | None = None
+    table: bool | None = None
+    label_column: str | None = None
+    ignore_columns: Sequence[str] | None = None
+    console: "Console | None" = None
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            require(len(self.size) == 2, f"the size is {self.size}; give (height, width)")
+            check_image_shape((*self.size, 1))
+        if self.like:
+            self.refuse((*IMAGE_OPTIONS, "table"), "the model decides how its data is prepared")
+        if self.table:
+            self.refuse(IMAGE_OPTIONS, "a table holds no images")
+        if isinstance(self.camera, Camera):
+            self.refuse(("size", "grey", "channel_order", "crop"), "a Camera has its own")
+        if self.camera is None:
+            self.refuse(("crop",), "it is a part of a camera's frame, and no --camera is given")
+
+    def refuse(self, names: Sequence[str], reason: str) -> None:
+        """Stops at an option that would have no effect."""
+        for name in names:
+            flag = "colour" if (name, self.grey) == ("grey", False) else name.replace("_", "-").removesuffix("s")
+            require(getattr(self, name) is None, f"--{flag} does not apply, since {reason}; leave it out")
+
+    def say(self, message: str) -> None:
+        if self.console:
+            self.console.say(message)
+
+    def bar(self, images: int) -> AbstractContextManager[Progress]:
+        return self.console.bar("Reading", images) if self.console else nullcontext(no_progress)

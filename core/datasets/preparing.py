@@ -1,0 +1,194 @@
+"""Makes a model's images from what a data set stores. The first split settles how, unless a model has."""
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from ..arrays import Bytes, Images, Integers, Shape, describe_shape
+from ..capture import Camera, Readings
+from ..capture.quantiles import fit_readings
+from ..errors import require
+from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to_grey
+from ..limits import MAX_FEATURES
+from ..preparation import Preparation
+from .columns import indices_of
+from .files import File
+from .options import IMAGE_OPTIONS, Options
+from .reading import FRAME_SUFFIXES, Array, Content, StoredArray
+
+_PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
+_LEAST_SIDE, _LEAST_FLOAT_SIDE = 8, 16  # of rows that are taken for square images
+
+
+class Prepared(NamedTuple):
+    images: Images
+    table: Array | None = None
+    counts: Integers | None = None
+    """Of the images in each file."""
+
+
+class Preparer:
+    def __init__(self, options: Options, shape: Shape | None = None) -> None:
+        self._options = options
+        self.shape = options.like.image_shape if options.like else shape
+        self.preparation = options.like.preparation if options.like else _preparation(options)
+        if self.camera:
+            self.shape = self.camera.image_shape
+        self._is_settled = bool(options.like or shape)
+        self._taker = "the model takes" if self._is_settled else "the training split has"
+
+    @property
+    def camera(self) -> Camera | None:
+        return self.preparation.capture if isinstance(self.preparation.capture, Camera) else None
+
+    def prepare(self, content: Content) -> Prepared:
+        prepared = self._files(content) if isinstance(content, list) else self._array(content)
+        if not self._is_settled and prepared.images.shape[3] != 3:
+            self._options.refuse(["channel_order"], "the images are not of three channels")
+        self._is_settled = True
+        return prepared
+
+    def holds_frames(self, stored: StoredArray) -> bool:
+        return (
+            self.camera is not None and self.camera.as_input(np.empty((0, *stored.shape[1:]), stored.dtype)) is not None
+        )
+
+    def _files(self, files: list[File]) -> Prepared:
+        from .image_files import ImageMaker, frame_counts, size_for, usual_size
+
+        self._options.refuse(["table"], "the data is pictures")
+        require(not isinstance(self.preparation.capture, Readings), "the model takes readings; give a CSV or an array")
+        channels = self.shape[2] if self.shape else 3
+        require(channels in (1, 3), f"a picture is grey or RGB, but the model takes {channels} channels; use .npy")
+        counts = frame_counts(files, self.camera)
+        pictures = [] if self._is_settled else [file for file in files if file.suffix not in FRAME_SUFFIXES]
+        usual = usual_size(pictures) if pictures else None
+        size = self.shape[:2] if self.shape else self._options.size or size_for(usual or (0, 0))
+        with self._options.bar(int(counts.sum())) as progress:
+            images = ImageMaker(size, self.preparation).read(files, counts, progress)
+        if usual:
+            self._settle((*usual, images.shape[3]), size)
+        return Prepared(self._coloured(images, is_rgb=True), counts=counts)
+
+    def _array(self, stored: StoredArray) -> Prepared:
+        require(stored.shape[:1] != (0,), "there are no images")
+        if self.camera and self.holds_frames(stored):
+            return Prepared(np.concatenate([self.camera.images(frames) for frames in stored.batches()]))
+        if len(stored.shape) == 2 and not self._is_settled:
+            stored = StoredArray.of(stored.read(), stored.column_names)
+        if len(stored.shape) == 2 and (isinstance(self.preparation.capture, Readings) or self._is_new_table(stored)):
+            return self._table(stored)
+        self._options.refuse(["table"], f"the array has {len(stored.shape)} axes")
+        source = shape_of_images(stored.shape, self._known_shapes(stored))
+        if not self._is_settled:
+            self._settle(source, self.shape[:2] if self.shape else self._options.size or source[:2])
+        assert self.shape
+        require(
+            source in (self.shape, self.preparation.resized_from) or self._is_frame(source),
+            f"it is {describe_shape(stored.shape)}, but {self._taker} "
+            f"images of {describe_shape(self.shape)} (height×width×channels); resize it",
+        )
+        images = arranged(as_pixels(stored.read()), source)
+        if source != self.shape or self._is_frame(source):
+            require({source[2], self.shape[2]} <= {1, 3}, f"images of {source[2]} channels cannot be converted")
+            is_bgr = self.preparation.channel_order == "bgr" and not stored.is_rgb
+            return Prepared(self._coloured(self._resized(images[..., ::-1] if is_bgr else images), is_rgb=True))
+        return Prepared(self._coloured(images, is_rgb=stored.is_rgb))
+
+    def _settle(self, source: Shape, size: tuple[int, int]) -> None:
+        """Decides the images' shape, from that of the first split's pictures or arrays."""
+        grey = self._options.grey
+        self.shape = self.shape or (*size, source[2] if grey is None else 1 if grey else 3)
+        check_image_shape(self.shape)
+        if source != self.shape and not self._is_frame(source):
+            self.preparation = replace(self.preparation, resized_from=source)
+            self._options.say(
+                f"Making images of {describe_shape(self.shape)} from {describe_shape(source)} "
+                f"(height×width×channels), with --resize {self.preparation.resize}; --size chooses another size."
+            )
+
+    def _is_frame(self, source: Shape) -> bool:
+        return self.camera is not None and source[:2] == self.camera.input_shape[:2]
+
+    def _known_shapes(self, stored: StoredArray) -> list[Shape]:
+        known = [shape for shape in (self.shape, self.preparation.resized_from) if shape]
+        if not self._is_settled:
+            sizes = [self._options.size] if self._options.size else []
+            known += [(*size, channels) for size in sizes for channels in (1, 3)]
+            known += _squares(stored.shape[1]) if len(stored.shape) == 2 else []
+        return known
+
+    def _resized(self, images: Images) -> Images:
+        from .image_files import ImageMaker
+        from .pictures import from_pixels
+
+        assert self.shape
+        if images.shape[1:3] == self.shape[:2] and not self.camera:
+            return images
+        maker = ImageMaker(self.shape[:2], self.preparation)
+        return np.concatenate([maker.images(from_pixels(image)) for image in images])
+
+    def _coloured(self, images: Images, *, is_rgb: bool) -> Bytes:
+        assert self.shape
+        if images.shape[3] != self.shape[2]:
+            return to_grey(images) if self.shape[2] == 1 else images.repeat(3, axis=3)
+        return np.ascontiguousarray(images[..., ::-1] if is_rgb and self.preparation.channel_order == "bgr" else images)
+
+    def _is_new_table(self, stored: StoredArray) -> bool:
+        options = self._options
+        if self._is_settled or options.table:
+            return not self._is_settled
+        if any(getattr(options, name) is not None for name in IMAGE_OPTIONS):
+            return False
+        if _look_like_pixels(stored):
+            options.say(
+                f"Taking each row for {describe_shape(_squares(stored.shape[1])[0])} pixels; else give --table."
+            )
+            return False
+        options.say(f"Taking each row for {stored.shape[1]:,} readings; if they are pixels, give their --size.")
+        return True
+
+    def _table(self, stored: StoredArray) -> Prepared:
+        readings, table, names = self.preparation.capture, stored.read(), stored.column_names
+        if not isinstance(readings, Readings):
+            require(table.shape[1] <= MAX_FEATURES, f"there are {table.shape[1]:,} features; use 1 to {MAX_FEATURES:,}")
+            readings = fit_readings(table, names=names)
+            self.shape, self.preparation = readings.image_shape, Preparation(capture=readings)
+        elif names and readings.names:
+            require(len(names) == table.shape[1], f"there are {len(names)} names for {table.shape[1]} features")
+            table = table[:, indices_of(readings.names, names)]
+        return Prepared(readings.images(table), table)
+
+
+def _preparation(options: Options) -> Preparation:
+    camera, order = options.camera, options.channel_order
+    if isinstance(camera, str):
+        colours = "grey" if options.grey else order or ("rgb" if options.grey is False else None)
+        camera = Camera.of(camera, options.size or (32, 32), colours, options.crop)
+    preparation = Preparation(
+        options.resize or "crop", order or ("bgr" if camera and camera.colours == "bgr" else "rgb"), camera
+    )
+    if camera:
+        preparation.check_makes(camera.image_shape)
+    return preparation
+
+
+def _squares(length: int) -> list[Shape]:
+    """The square grey or colour image that has `length` values, if there is one."""
+    sides = {channels: math.isqrt(length // channels) for channels in (1, 3)}
+    return [(side, side, channels) for channels, side in sides.items() if side * side * channels == length]
+
+
+def _look_like_pixels(stored: StoredArray) -> bool:
+    names, squares, rows = stored.column_names, _squares(stored.shape[1]), stored.read()
+    if not squares or not all(map(_PIXEL_NAME.fullmatch, names)) or rows.dtype.kind not in "biuf":
+        return False
+    if names and names[0].lower().startswith(("px", "pix")):
+        return True
+    low, high = rows.min(), rows.max()
+    if rows.dtype.kind == "f" and not np.array_equal(rows, rows.round()):
+        return squares[0][0] >= _LEAST_FLOAT_SIDE and 0 <= low <= high <= 1
+    return squares[0][0] >= _LEAST_SIDE and 0 <= low <= high <= 255

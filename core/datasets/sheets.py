@@ -1,0 +1,171 @@
+"""A CSV file as spreadsheets and scripts write it: its header, its text and its numbers."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from operator import itemgetter
+
+import numpy as np
+
+from ..errors import ClausewrightError, require
+from .files import File, composed, suffix_of
+from .reading import IMAGE_SUFFIXES, Array
+from .unpacking import open_unpacked, unpacked_name
+
+LABEL_NAMES = ("label", "labels", "class", "target", "category", "class name", "class label", "species", "activity")
+
+_DELIMITERS = "\t;|,"  # the comma is last, since it may also be in a number
+_SAMPLE_ROWS, _BLOCK_CELLS = 100, 1 << 16
+_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
+
+_Row = tuple[int, list[str]]
+"""Its line number and its cells."""
+
+
+def is_sheet(file: File) -> bool:
+    return suffix_of(unpacked_name(file)) in (".csv", ".tsv")
+
+
+def name_key(name: str) -> str:
+    """Columns are the same if their names differ only in case, spaces and underscores."""
+    return " ".join(composed(name).casefold().replace("_", " ").split())
+
+
+def is_image_path(cell: str) -> bool:
+    return suffix_of(cell.strip()) in IMAGE_SUFFIXES
+
+
+class Sheet:
+    """Empty rows and titles above the header are passed over."""
+
+    def __init__(self, file: File) -> None:
+        from charset_normalizer import from_bytes  # slow to import, and only this needs it
+
+        with open_unpacked(file) as stream:
+            content = stream.read()
+        text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+        require(text is not None and "\0" not in str(text), "it is not text; save it as CSV in UTF-8")
+        self._content, self._first_line = str(text).encode(), 0
+        self._delimiter = next((each for each in _DELIMITERS if self._usual_width(each) > 1), ",")
+        top = list(islice(self._rows(self._delimiter), _SAMPLE_ROWS))
+        require(top, "it is empty")
+        self.width = self._usual_width(self._delimiter)
+        while len(top) > 1 and _filled(top[0][1]) <= 1 < _filled(top[-1][1]) and not self._is_index_header(top[0][1]):
+            del top[0]
+        self.names: tuple[str, ...] = ()
+        if _is_header(top[0][1], [cells for _, cells in top[1:]]):
+            first, *others = top.pop(0)[1]
+            self.names = tuple(composed(name.strip()) for name in (first.removeprefix("# "), *others))
+            self.width = len(self.names)
+        require(top, "it has a header, but no rows")
+        self._first_line = top[0][0]
+        self.sample = list(zip(*(cells for _, cells in islice(self.rows(), _SAMPLE_ROWS)), strict=True))
+        """The top of each column."""
+        self._has_decimal_commas = self._delimiter != "," and any(
+            "," in cell and _NUMBER.fullmatch(cell) and not _THOUSANDS.fullmatch(cell)
+            for cells in self.sample
+            for cell in cells
+        )
+
+    def describe(self, column: int) -> str:
+        return f"column {self.names[column]!r}" if self.names and self.names[column] else f"column {column + 1}"
+
+    def holds_numbers(self, column: int) -> bool:
+        return _are_numbers(self.sample[column])
+
+    def rows(self) -> Iterator[_Row]:
+        for line, cells in self._rows(self._delimiter):
+            if line >= self._first_line:
+                if len(cells) != self.width:
+                    found = len(cells)
+                    lost = cells[self.width :] or self.names[found:] if self.names or found > self.width else ["?"]
+                    require(not any(lost), f"line {line} has {found} cells, where {self.width} are expected")
+                    cells = (cells + [""] * self.width)[: self.width]
+                yield line, cells
+
+    def texts(self, column: int) -> list[str]:
+        found = []
+        for line, cells in self.rows():
+            found.append(cells[column].strip())
+            if not found[-1]:
+                raise ClausewrightError(f"line {line} has nothing in {self.describe(column)}; fill it in, or remove it")
+        return found
+
+    def numbers(self, columns: Sequence[int]) -> Array:
+        """(rows, columns): bytes if they all are, so that pixels take little memory."""
+        rows, pick, blocks = self.rows(), itemgetter(*columns), []
+        while block := list(islice(rows, 1 + _BLOCK_CELLS // len(columns))):
+            values = None
+            if not self._has_decimal_commas:
+                with suppress(ValueError):
+                    values = np.array([pick(cells) for _, cells in block], np.float64).reshape(len(block), -1)
+            if values is None or not np.isfinite(values).all():
+                values = np.array([[self._number(row, column) for column in columns] for row in block])
+            small = values.clip(0, 255).astype(np.uint8)
+            blocks.append(small if np.array_equal(small, values) else values)
+        return np.concatenate(blocks)
+
+    def _number(self, row: _Row, column: int) -> float:
+        line, cell = row[0], row[1][column].strip()
+        if cell.lower() in ("true", "false"):
+            return float(cell.lower() == "true")
+        mark, other = ",." if self._has_decimal_commas else ".,"
+        if _NUMBER.fullmatch(cell) and other not in cell and np.isfinite(value := float(cell.replace(",", "."))):
+            return value
+        raise ClausewrightError(
+            f"line {line} has {cell[:40]!r} in {self.describe(column)}, which is not a number such as 1234{mark}5; "
+            "put it right, or leave the column out with --ignore-column"
+        )
+
+    def _rows(self, delimiter: str, *, strict: bool = True) -> Iterator[_Row]:
+        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8", newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        try:
+            yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+        except csv.Error as error:
+            require(not strict, f"line {reader.line_num} is damaged ({error})")
+
+    def _usual_width(self, delimiter: str) -> int:
+        """Of the lower half of the first rows, which is below any titles."""
+        widths = [len(cells) for _, cells in islice(self._rows(delimiter, strict=False), _SAMPLE_ROWS)]
+        return Counter(widths[len(widths) // 2 :] or [1]).most_common(1)[0][0]
+
+    def _is_index_header(self, cells: list[str]) -> bool:
+        """As pandas writes over one column and its unnamed index."""
+        return len(cells) == self.width == 2 and not cells[0]
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) or cell.strip().lower() in ("true", "false", "nan")
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    return 2 * sum(map(_is_number, cells)) > len(cells)
+
+
+def _is_header(cells: list[str], below: list[list[str]]) -> bool:
+    if len(cells) > 3 and cells == list(map(str, range(len(cells)))):  # as pandas names columns that have no names
+        return True
+    if any(map(is_image_path, cells)):
+        return False
+    unlike = 0
+    for column, cell in enumerate(cells):
+        others = [row[column] for row in below if column < len(row)]
+        if (name_key(cell) in LABEL_NAMES and cell not in others) or any(map(is_image_path, others[:1])):
+            return True
+        unlike += not _is_number(cell) and _are_numbers(others)
+    # One odd cell among numbers is a fault in the first row, and is named as that.
+    return (
+        unlike > 0
+        and unlike >= sum(map(_is_number, cells)) / 2
+        and not {"", "NA", "?"} >= {*filter(lambda cell: not _is_number(cell), cells)}
+    )
