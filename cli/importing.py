@@ -68,8 +68,12 @@ def import_(
     model.save(output)
     report = model_report(model)
     feed = model.specialists[0].settings.get("feed")
-    advice = [f"For the machine's Boolean inputs X, give the model {feed}."] if feed else []
-    return Report(report.fields | {"model": output, "feed": feed}, [*report.lines, "", *advice, f"Saved {output}."])
+    advice = [
+        f"Feed it {feed}, where X holds the machine's Boolean inputs.",
+        "To feed it pictures, import it with the --view that made those bits.",
+    ]
+    lines = [*report.lines, "", *(advice if feed else []), f"Saved {output}."]
+    return Report(report.fields | {"model": output, "feed": feed}, lines)
 
 
 import_.name = "import"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from clausewright import Composite
 from clausewright.atomic import PathLike
 from clausewright.datasets.labels import listed
+from clausewright.datasets.numpy_files import Archive
 from clausewright.errors import naming, require
 from clausewright.views import View
 
@@ -47,16 +48,15 @@ def import_file(
                 "an export has its own windows, views, image shape and class names; give none",
             )
             return decode_export(arrays)
-        if class_names is None and "class_names" in arrays:
-            class_names = arrays["class_names"].tolist()
+        optional = {name: arrays[name].tolist() for name in ("bias", "class_names") if name in arrays}
         return from_masks(
             arrays["include"],
             arrays["weights"],
-            bias=arrays["bias"] if "bias" in arrays else None,
+            bias=optional.get("bias"),
             window=window,
             view=view,
             image_shape=image_shape,
-            class_names=class_names,
+            class_names=optional.get("class_names") if class_names is None else class_names,
         )
 
 
@@ -64,8 +64,6 @@ class _Arrays(dict[str, NDArray[Any]]):
     """Reads each array when it is first asked for, since a file may hold a data set too."""
 
     def __init__(self, file: Path) -> None:
-        from clausewright.datasets.numpy_files import _Archive as Archive
-
         self._archive = Archive(file)
 
     def __contains__(self, name: object) -> bool:

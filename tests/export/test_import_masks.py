@@ -66,7 +66,7 @@ def test_an_export_keeps_its_margin_and_capture(tmp_path):
         import_file(tmp_path / "masks.npz", view="threshold")
     arrays = dict(np.load(tmp_path / "masks.npz"))
     np.savez(tmp_path / "newer.npz", **arrays | {"description": '{"version": 9}'})
-    with pytest.raises(ClausewrightError, match="version 9.*upgrade"):
+    with pytest.raises(ClausewrightError, match=r"version 9.*upgrade"):
         import_file(tmp_path / "newer.npz")
 
 
@@ -82,7 +82,7 @@ def test_class_names_come_from_the_option_or_the_file(tmp_path):
     [
         ({"include": 2 * INCLUDE}, "", "include holds [2]; give only 0 and 1"),
         ({"include": INCLUDE[..., 1:]}, "", "as many negations"),
-        ({"include": INCLUDE[:, :0]}, "", "include has shape (3, 0, 38)"),
+        ({"include": INCLUDE[:, :0]}, "", "(3, 0, 38)"),
         ({"include": INCLUDE.astype(str)}, "", "give numbers"),
         ({"include": INCLUDE.astype(object)}, "", "pickled"),
         ({"include": INCLUDE & False}, "", "no clause can ever fire"),

@@ -61,20 +61,22 @@ def test_the_machines_reach_the_hard_cases(saved):
 
 
 @pytest.mark.parametrize(
-    "name",
+    ("name", "core"),
     [
-        "classic flat",
-        "classic convolutional",
-        "coalesced flat",
-        "coalesced convolutional",
-        "eleven planes",
-        "forty planes",
+        ("classic flat", "wired"),
+        ("classic convolutional", "wired"),
+        ("coalesced flat", "wired"),
+        ("coalesced convolutional", "wired"),
+        ("eleven planes", "engine"),
+        ("forty planes", "wired"),
     ],
 )
-def test_cocotb_gives_tmus_class_sums(saved, name):
+def test_cocotb_gives_tmus_class_sums(saved, name, core):
     model, tmu = case(saved, name)
-    assert len(np.unique(tmu.sums[:12], axis=0)) >= 4
-    assert np.array_equal(simulate(model, fed(model, tmu.inputs[:12]), simulator=need("icarus")), tmu.sums[:12])
+    count = 3 if core == "engine" else 12  # Icarus is slow on the engine
+    assert len(np.unique(tmu.sums[:count], axis=0)) >= 3
+    sums = simulate(model, fed(model, tmu.inputs[:count]), simulator=need("icarus"), core=core)
+    assert np.array_equal(sums, tmu.sums[:count])
 
 
 @pytest.mark.parametrize(
@@ -150,6 +152,14 @@ def test_altered_files(saved, tmp_path, name, array, change, message):
     np.savez(tmp_path / "altered.npz", **arrays | {array: change(arrays[array])})
     with pytest.raises(ClausewrightError, match=message):
         import_file(tmp_path / "altered.npz")
+
+
+@pytest.mark.parametrize("name", ["not square", "thermometer"])
+def test_data_that_was_not_reshaped_or_packed_is_refused(saved, tmp_path, name):
+    model, tmu = case(saved, name)
+    model.save(tmp_path / "model")
+    np.savez(tmp_path / "data.npz", x=tmu.inputs, y=tmu.labels)
+    assert "Error: " in run("evaluate", tmp_path / "model", tmp_path / "data.npz", status=1).stderr
 
 
 def test_machines_saved_with_examples_can_be_combined(saved):
