@@ -4,7 +4,7 @@ CuPy takes over NumPy's functions when they are given its arrays, so the same co
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, reduce
 from math import prod
 from typing import Any
@@ -18,15 +18,17 @@ from .operations import Operations
 
 Array = Any
 """Of NumPy or of CuPy, with the images on the last axis."""
+Shortcut = Callable[[Step, Map, Array], Array] | None
+"""A device's quicker way to take a step that reads only one map."""
 
 _FOLDS = {Fold.SUM: np.add, Fold.LEAST: np.minimum, Fold.GREATEST: np.maximum}
 _WORKING_MAPS = 8  # the pixels as they were given, and a step's temporaries
 
 
-def compute_views(views: Sequence[Operations], pixels: Array) -> Iterator[Array]:
+def compute_views(views: Sequence[Operations], pixels: Array, shortcut: Shortcut = None) -> Iterator[Array]:
     """Each view's Booleans, shaped (planes, height, width, images). What the views have in common is computed once."""
     graph, traced = _trace_all(tuple(views), len(pixels))
-    bits = _compare(graph, [plane for planes in traced for plane in planes], pixels)
+    bits = _compare(graph, [plane for planes in traced for plane in planes], pixels, shortcut)
     return (np.stack([bits[plane] for plane in planes]) for planes in traced)
 
 
@@ -54,26 +56,28 @@ def _trace_all(views: tuple[Operations, ...], channels: int) -> tuple[Graph, lis
     return graph, [trace(operations, graph) for operations in views]
 
 
-def _compare(graph: Graph, planes: Sequence[Plane], pixels: Array) -> dict[Plane, Array]:
+def _compare(graph: Graph, planes: Sequence[Plane], pixels: Array, shortcut: Shortcut) -> dict[Plane, Array]:
     levels = defaultdict(set)
     for source, level in planes:
         levels[source].add(level)
     return {
         Plane(source, level): values >= (np.int16(level) if fits([level], 16) else np.int32(level))
-        for source, values in compute_maps(graph, list(levels), pixels)
+        for source, values in compute_maps(graph, list(levels), pixels, shortcut)
         for level in levels[source]
         if level is not None
     }
 
 
-def compute_maps(graph: Graph, wanted: Sequence[Map], pixels: Array) -> Iterator[tuple[Map, Array]]:
+def compute_maps(
+    graph: Graph, wanted: Sequence[Map], pixels: Array, shortcut: Shortcut = None
+) -> Iterator[tuple[Map, Array]]:
     """Each of `wanted` once, as (height, width, images), from pixels shaped (channels, height, width, images)."""
     values = {channel: pixels[channel.number].astype(np.int16) for channel in graph.pixels}
     order, keep = graph.order(wanted), set(wanted)
     last_uses = graph.last_uses(order)
     yield from ((channel, values[channel]) for channel in graph.pixels if channel in keep)
     for result in order:
-        values[result] = _compute(graph.steps[result], result, values)
+        values[result] = _compute(graph.steps[result], result, values, shortcut)
         if result in keep:
             yield result, values[result]
         for spent in _spent(graph, result, last_uses):
@@ -85,7 +89,9 @@ def _spent(graph: Graph, result: Map, last_uses: dict[Map, Map]) -> list[Map]:
     return [each for each in (*graph.steps[result].sources, result) if last_uses.get(each, result) == result]
 
 
-def _compute(step: Step, result: Map, values: dict[Map, Array]) -> Array:
+def _compute(step: Step, result: Map, values: dict[Map, Array], shortcut: Shortcut) -> Array:
+    if shortcut and len(step.sources) == 1:
+        return shortcut(step, result, values[step.sources[0]])
     number = np.int32 if step.needs_32_bits(result) else np.int16
     fold = _FOLDS[step.fold]
     total = reduce(fold, (_product(term, values[term.source], step.stride, number) for term in step.terms))
