@@ -108,9 +108,8 @@ def _python_batch(content: bytes) -> _Batch:
         case Call(state=(_, shape, Call(("u1", *_)), False, pixels)) | Call((pixels, Call(("u1", *_)), shape, "C")) if (
             shape == (len(labels), _PIXELS)
         ):
-            match pixels:  # bytes are Latin-1 text to Python 2, and up to protocol 2
-                case str(text) | Call((str(text), "latin1")):
-                    pixels = text.encode("latin-1")
+            if isinstance(pixels, str):  # as Python 2's bytes are read
+                pixels = pixels.encode("latin-1")
             if isinstance(pixels, bytes | bytearray) and len(pixels) == len(labels) * _PIXELS:
                 return as_labels(labels), np.frombuffer(pixels, np.uint8).reshape(shape)
     raise ClausewrightError(f"its data is not {len(labels):,} rows of {_PIXELS:,} bytes, one for each label")

@@ -9,9 +9,8 @@ from ..errors import ClausewrightError, require
 from .labels import listed
 from .options import Options
 from .reading import role_of
-from .sheets import LABEL_NAMES, Sheet, is_image_path, name_key
+from .sheets import LABEL_NAMES, PATH_NAMES, Sheet, is_image_path, name_key
 
-_PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename", "file name", "path", "name")
 _BOOKKEEPING = ("", "unnamed: 0", "id", "index", "row", "time", "timestamp", "date", "datetime")
 _MOST_GUESSED_CLASSES = 100
 
@@ -43,12 +42,12 @@ def choose_columns(sheet: Sheet, options: Options, features: Sequence[str] = (),
     role = next((column for column in free if _holds_roles(sheet.sample[column], keys[column])), None)
     free = [column for column in free if column not in (paths, role)]
     if paths is None and not values and len(free) + (label is not None) == 2:
-        paths = next((column for column in free if keys[column] in _PATH_NAMES), None)  # names without extensions
+        paths = next((column for column in free if keys[column] in PATH_NAMES), None)  # names without extensions
     unused = [column for column in free if sheet.names and keys[column] in _BOOKKEEPING and column != paths]
     free = [column for column in free if column not in (paths, *unused)]
     if label is None:
         label = _named_label(sheet, free, keys, options)
-    if label is None and (labelled or len(free) == _value_count(options) + 1):
+    if label is None and (labelled or (not values and len(free) - 1 == _value_count(options))):
         label = _guessed_label(sheet, free, keys, is_rest=paths is not None or bool(values))
         options.say(f"Taking the labels from {sheet.describe(label)}; --label-column chooses another.")
     if paths is None and not values:
@@ -84,9 +83,9 @@ def _holds_roles(cells: Sequence[str], key: str) -> bool:
     return key not in LABEL_NAMES and len(words) <= 6 and all(map(role_of, words))
 
 
-def _value_count(options: Options) -> int:
+def _value_count(options: Options) -> int | None:
     if options.like is None:
-        return -1
+        return None
     height, width, channels = options.like.image_shape
     return options.like.capture.features if isinstance(options.like.capture, Readings) else height * width * channels
 

@@ -26,7 +26,8 @@ from .reading import (
 )
 from .sheets import Sheet, name_key
 
-_WHOLE_FLOAT = re.compile(r"-?\d+\.\d*(e\+0\d)?", re.IGNORECASE)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]0[0-9])?", re.IGNORECASE)
+_MISSING = re.compile(r"nan|-?inf|#?n/a|#[a-z/0]+[!?]|na|null|\?|-", re.IGNORECASE)
 
 
 def open_sheets(folder: Folder, files: list[File], options: Options) -> StoredDataset:
@@ -88,11 +89,7 @@ class _Listing:
         assert self.columns.label is not None
         with naming(self._file.name):
             words, inverse = np.unique(self._texts(self.columns.label), return_inverse=True)
-            names = words.tolist()
-            if len(names) > 1 and all(_WHOLE_FLOAT.fullmatch(name) or name.lstrip("-").isdecimal() for name in names):
-                fractions = [name for name in names if not float(name).is_integer()]
-                require(not fractions, f"the label {listed(fractions[:1])} is no class; use whole numbers or names")
-            return np.array([_spelled(name) for name in names])[inverse][rows]
+            return np.array(_class_names(words.tolist()))[inverse][rows]
 
     def content(self, rows: Array | slice) -> Content:
         with naming(self._file.name):
@@ -138,6 +135,14 @@ class _Listing:
         return found
 
 
-def _spelled(label: str) -> str:
-    """Spreadsheets and `np.savetxt` write the class 3 as 3.0."""
-    return str(int(float(label))) if _WHOLE_FLOAT.fullmatch(label) and float(label).is_integer() else label
+def _class_names(words: list[str]) -> list[str]:
+    """Spreadsheets and `np.savetxt` write the class 3 as 3.0, and a missing class as a word."""
+    others = [word for word in words if not _NUMBER.fullmatch(word)]
+    missing = [word for word in others if _MISSING.fullmatch(word)]
+    if missing == others or not {"na", "?", "-", "null"} >= set(map(str.lower, missing)):  # those could be names
+        require(not missing, f"the label {listed(missing[:1])} is no class; fill it in, or remove its rows")
+    if others:
+        return words
+    fractions = [word for word in words if not float(word).is_integer()]
+    require(not fractions, f"the label {listed(fractions[:1])} is no class; use whole numbers or names")
+    return [word if word.isdecimal() else str(int(float(word))) for word in words]

@@ -55,8 +55,8 @@ class Options:
             require(getattr(self, name) is None, f"--{flag} does not apply, since {reason}; leave it out")
 
     def say(self, message: str) -> None:
-        if self.console:
+        if self.console is not None:
             self.console.say(message)
 
     def bar(self, images: int) -> AbstractContextManager[Progress]:
-        return self.console.bar("Reading", images) if self.console else nullcontext(no_progress)
+        return nullcontext(no_progress) if self.console is None else self.console.bar("Reading", images)

@@ -34,6 +34,13 @@ def as_text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else value
 
 
+def _called(arguments: Any) -> Call | bytes:
+    match arguments:
+        case (str(text), "latin1"):  # how bytes are written, up to protocol 2
+            return text.encode("latin-1")
+    return Call(arguments)
+
+
 def _interpret(content: bytes) -> Any:
     stack: list[Any] = []
     marks: list[int] = []
@@ -62,7 +69,7 @@ def _interpret(content: bytes) -> Any:
         elif name == "MARK":
             marks.append(len(stack))
         elif name == "REDUCE":
-            stack.append(Call(taken[1]))
+            stack.append(_called(taken[1]))
         elif name == "BUILD":
             stack[-1].state = taken[0]
         else:

@@ -65,13 +65,12 @@ def resized(picture: Picture, size: Size, resize: Resize) -> Picture:
     height, width = size
     if picture.size == (width, height):
         return picture
-    halved = picture.width >= 2 * width and picture.height >= 2 * height
-    method = Image.Resampling.BOX if halved else Image.Resampling.BILINEAR
+    scale = (min if resize == "pad" else max)(width / picture.width, height / picture.height)
+    method = Image.Resampling.BOX if scale <= 0.5 else Image.Resampling.BILINEAR
     if resize == "crop":
         return ImageOps.fit(picture, (width, height), method)
     if resize == "stretch":
         return picture.resize((width, height), method)
-    scale = min(width / picture.width, height / picture.height)
     inner = picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale))), method)
     padded = Image.new(picture.mode, (width, height))
     padded.paste(inner, ((width - inner.width) // 2, (height - inner.height) // 2))

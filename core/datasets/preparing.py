@@ -15,7 +15,7 @@ from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to
 from ..limits import MAX_FEATURES
 from ..preparation import Preparation
 from .columns import indices_of
-from .files import File
+from .files import File, natural_order
 from .options import IMAGE_OPTIONS, Options
 from .reading import FRAME_SUFFIXES, Array, Content, StoredArray
 
@@ -91,7 +91,7 @@ class Preparer:
             f"it is {describe_shape(stored.shape)}, but {self._taker} "
             f"images of {describe_shape(self.shape)} (height×width×channels); resize it",
         )
-        images = arranged(as_pixels(stored.read()), source)
+        images = arranged(_in_order(as_pixels(stored.read()), stored.column_names), source)
         if source != self.shape or self._is_frame(source):
             require({source[2], self.shape[2]} <= {1, 3}, f"images of {source[2]} channels cannot be converted")
             is_bgr = self.preparation.channel_order == "bgr" and not stored.is_rgb
@@ -174,6 +174,13 @@ def _preparation(options: Options) -> Preparation:
     if camera:
         preparation.check_makes(camera.image_shape)
     return preparation
+
+
+def _in_order(pixels: Bytes, names: tuple[str, ...]) -> Bytes:
+    """Columns called pixel0, pixel1 and so on go by their numbers."""
+    if len(names) == pixels.shape[1] and all(re.fullmatch(r"(?i)(px|pix|pixel)\W?_?\d+", name) for name in names):
+        return pixels if (ordered := natural_order(names)) == list(names) else pixels[:, indices_of(ordered, names)]
+    return pixels
 
 
 def _squares(length: int) -> list[Shape]:

@@ -1,5 +1,6 @@
 """A CSV file as spreadsheets and scripts write it: its header, its text and its numbers."""
 
+import codecs
 import csv
 import io
 import re
@@ -17,6 +18,7 @@ from .reading import IMAGE_SUFFIXES, Array
 from .unpacking import open_unpacked, unpacked_name
 
 LABEL_NAMES = ("label", "labels", "class", "target", "category", "class name", "class label", "species", "activity")
+PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename", "file name", "path")
 
 _DELIMITERS = "\t;|,"  # the comma is last, since it may also be in a number
 _SAMPLE_ROWS, _BLOCK_CELLS = 100, 1 << 16
@@ -44,13 +46,11 @@ class Sheet:
     """Empty rows and titles above the header are passed over."""
 
     def __init__(self, file: File) -> None:
-        from charset_normalizer import from_bytes  # slow to import, and only this needs it
-
         with open_unpacked(file) as stream:
-            content = stream.read()
-        text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-        require(text is not None and "\0" not in str(text), "it is not text; save it as CSV in UTF-8")
-        self._content, self._first_line = str(text).encode(), 0
+            self._content, self._first_line = stream.read(), 0
+        self._encoding = (
+            "utf-16" if self._content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
         self._delimiter = next((each for each in _DELIMITERS if self._usual_width(each) > 1), ",")
         top = list(islice(self._rows(self._delimiter), _SAMPLE_ROWS))
         require(top, "it is empty")
@@ -123,10 +123,12 @@ class Sheet:
         )
 
     def _rows(self, delimiter: str, *, strict: bool = True) -> Iterator[_Row]:
-        lines = io.TextIOWrapper(io.BytesIO(self._content), "utf-8", newline="")
+        lines = io.TextIOWrapper(io.BytesIO(self._content), self._encoding, newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
         try:
             yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
+        except UnicodeError as error:
+            raise ClausewrightError("it is not text in UTF-8; save it as 'CSV UTF-8'") from error
         except csv.Error as error:
             require(not strict, f"line {reader.line_num} is damaged ({error})")
 
@@ -160,12 +162,14 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
     unlike = 0
     for column, cell in enumerate(cells):
         others = [row[column] for row in below if column < len(row)]
-        if (name_key(cell) in LABEL_NAMES and cell not in others) or any(map(is_image_path, others[:1])):
+        if any(map(is_image_path, others[:1])):
             return True
-        unlike += not _is_number(cell) and _are_numbers(others)
-    # One odd cell among numbers is a fault in the first row, and is named as that.
-    return (
-        unlike > 0
-        and unlike >= sum(map(_is_number, cells)) / 2
-        and not {"", "NA", "?"} >= {*filter(lambda cell: not _is_number(cell), cells)}
-    )
+        if _is_number(cell) or cell in others:
+            continue
+        if name_key(cell) in LABEL_NAMES + PATH_NAMES:
+            return True
+        if _are_numbers(others):
+            unlike += cell not in ("", "?", "NA")
+        elif 0 < len(set(others)) <= len(others) / 20:  # a name above a few classes
+            return True
+    return unlike > sum(map(_is_number, cells))  # fewer are faults in a first row of numbers, and are named as that

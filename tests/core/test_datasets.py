@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 
 from clausewright import ClausewrightError, Dataset, Split
 from clausewright.datasets import load_digits
+from support.photographs import photo_crops
 
 PETS = ("dog", "cat", "fish")
 
@@ -36,6 +37,10 @@ def positions(split):
         (["猫".encode(), b"dog"], None, [1, 0], ("dog", "猫")),
         (np.array(["b", "a"], object), None, [1, 0], ("a", "b")),
         ([2, 0], PETS, [2, 0], PETS),
+        (np.eye(3)[[2, 0, 1]], PETS, [2, 0, 1], PETS),
+        (["c10", "c2"], None, [1, 0], ("c2", "c10")),
+        (["-1", "10", "-2", "9"], None, [1, 3, 0, 2], ("-2", "-1", "9", "10")),
+        (["e\u0301", "é", "a"], None, [1, 1, 0], ("a", "é")),
         (["cat", "dog"], PETS, [1, 0], PETS),
     ],
 )
@@ -48,7 +53,9 @@ def test_labels_as_people_have_them(labels, given_names, indices, names):
     ("labels", "names", "message"),
     [
         ([], None, "no images"),
-        ([[0, 1], [1, 0]], None, "one-hot"),
+        ([[0, 1], [1, 1]], None, "row 1 of the labels is not one-hot"),
+        ([[0.1, 0.9]], None, "not one-hot"),
+        (np.array(["a", np.nan], object), None, "NaN"),
         ([0.5, 1], None, "label 0.5 is not a whole number"),
         ([np.nan, 1], None, "label nan is not"),
         (np.array([2**63], np.uint64), None, "at most 63 bits"),
@@ -70,7 +77,7 @@ def test_bad_labels_are_named(labels, names, message):
         ({"labels": np.array([0, -1])}, "label -1 is not an index"),
         ({"labels": np.array([0])}, "2 images and 1 labels"),
         ({"labels": np.array(["dog", "cat"])}, "use Split.from_arrays"),
-        ({"images": np.full((2, 4, 4), 0.5)}, "whole numbers from 0 to 255"),
+        ({"images": np.full((2, 4, 4), 1.5)}, "whole numbers from 0 to 255"),
         ({"images": np.zeros((2, 3, 8, 8))}, "channels last"),
         ({"class_names": (0, 1)}, "must be strings"),
     ],
@@ -159,3 +166,62 @@ def test_the_digits_are_scaled_and_always_split_the_same_way():
     assert digits.train.class_names == tuple("0123456789")
     assert (digits.train.images.min(), digits.train.images.max()) == (0, 255)
     assert zlib.crc32(digits.test.images.tobytes()) == 756745535  # so that figures measured on it stay true
+
+
+@pytest.mark.parametrize("shape", [(12, 9, 3), (12, 9, 1)])
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda x: x / 255,
+        lambda x: (x / 255).astype(np.float16),
+        lambda x: x.astype(np.float32),
+        lambda x: x.astype(">i8"),
+        lambda x: x.transpose(0, 3, 1, 2),
+        lambda x: x.reshape(len(x), -1),
+        lambda x: x.transpose(0, 3, 1, 2).reshape(len(x), -1) / np.float32(255),
+    ],
+)
+def test_arrays_as_people_have_them(changed, shape):
+    images = photo_crops(6, shape)
+    given = changed(images)
+    assert_array_equal(Split.from_arrays(given, range(6), shape=shape if given.ndim == 2 else None).images, images)
+
+
+def test_true_and_a_float_of_one_are_white_but_a_whole_number_is_itself():
+    bits = np.eye(4)[None]
+    brightest = [Split.from_arrays(bits.astype(kind), [0]).images.max() for kind in (bool, float, int, np.uint8)]
+    assert brightest == [255, 255, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("images", "message"),
+    [
+        (np.linspace(-1, 1, 16).reshape(1, 4, 4), "from -1 to 1.*normalised"),
+        (np.linspace(0, 2.5, 16).reshape(1, 4, 4), "scale and round"),
+        (np.full((1, 4, 4), 4095, np.uint16), "16 bits"),
+        (np.full((1, 4, 4), np.nan), "NaN"),
+        (np.zeros((1, 3, 32, 3)), "first or last"),
+        (np.zeros((1, 784)), r"shape \(1, 784\)"),
+        ([np.zeros((4, 4)), np.zeros((5, 5))], "different sizes"),
+    ],
+)
+def test_an_array_in_doubt_is_refused(images, message):
+    with pytest.raises(ClausewrightError, match=message):
+        Split.from_arrays(images, [0])
+
+
+def test_a_shape_settles_where_the_channels_are():
+    images = photo_crops(1, (3, 32, 3))
+    assert_array_equal(Split.from_arrays(images, [0], shape=(3, 32, 3)).images, images)
+    assert_array_equal(Split.from_arrays(images, [0], shape=(32, 3, 3)).images, images.transpose(0, 2, 3, 1))
+
+
+def test_a_test_split_is_held_out_only_where_there_is_none():
+    whole = split_of([0, 1] * 25)
+    dataset = Dataset(whole, None, whole[:2]).with_test()
+    assert (len(dataset.train), len(dataset.validation), dataset.held_out_from) == (40, 2, whole.digest())
+    assert positions(dataset.test) == positions(whole.hold_out(0.2)[1])
+    assert dataset.with_test() is dataset
+    assert len(Dataset(split_of([0, 1] * 5000), None).with_test().test) == 1000
+    assert Dataset(whole[:2], None).with_test().test is None
+    assert len({whole.digest(), whole[::-1].digest(), split_of([1, 0] * 25).digest()}) == 3

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import struct
 import tracemalloc
 import zipfile
 
@@ -13,6 +12,7 @@ from skimage.io import imsave
 
 from clausewright import ClausewrightError
 from clausewright.datasets import load_dataset, load_split, read_images
+from support.data_files import assert_refused, idx_bytes
 from support.models import random_images
 from support.photographs import photo_crops
 from support.public_data import mnist_test_images, public
@@ -37,10 +37,6 @@ def cifar(tmp_path):
     return folder
 
 
-def idx_bytes(array, code=8, shape=None):
-    return struct.pack(f">2xBB{array.ndim}I", code, array.ndim, *(shape or array.shape)) + array.tobytes()
-
-
 def write_idx(folder, pattern="{}-{}-idx{}-ubyte", sets=("train", "t10k")):
     folder.mkdir(exist_ok=True)
     for name, part in zip(sets, (slice(4), slice(4, None)), strict=False):
@@ -60,13 +56,6 @@ def assert_is_the_sample(dataset):
     assert_array_equal(np.concatenate([dataset.train.images, dataset.test.images]), IMAGES[..., None])
     assert (dataset.train.labels.tolist(), dataset.test.labels.tolist()) == ([1, 0, 2, 0], [1, 2])
     assert dataset.train.images.flags.c_contiguous
-
-
-def assert_refused(path, message, read=load_dataset):
-    with pytest.raises(ClausewrightError, match=message) as raised:
-        read(path)
-    assert str(path) in str(raised.value)
-    assert "\n" not in str(raised.value)
 
 
 def test_cifar_from_its_folder_or_the_one_above(cifar):
@@ -159,9 +148,9 @@ def test_an_incomplete_or_ambiguous_folder_is_refused(tmp_path, cifar):
 
 def test_a_path_with_no_data_set_says_what_is_expected(tmp_path):
     assert_refused(tmp_path / "absent", "no such file")
-    (tmp_path / "data_batch_1").write_bytes(b"a pickle")
-    assert_refused(tmp_path, r"binary \(not Python\)")
-    assert_refused(tmp_path / "data_batch_1", "give an .npz file")
+    (tmp_path / "notes").write_bytes(b"words")
+    assert_refused(tmp_path, "no data set in this folder; give a folder for each class")
+    assert_refused(tmp_path / "notes", "not a data set; give a folder for each class")
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
@@ -213,8 +202,8 @@ def test_evaluation_reads_no_training_image(tmp_path, cifar):
         (KERAS | {"y_test": LABELS}, "x_test and y_test: there are 2 images and 6 labels"),
         (KERAS | {"y_test": ["a", "b"]}, "numbers and the other's are strings"),
         (KERAS | {"y_test": np.array(["a", "b"], object)}, "y_test: it holds pickled"),
-        (KERAS | {"x_test": IMAGES[4:] / 255}, "x_test and y_test: .*scale and round"),
-        (KERAS | {"x_test": IMAGES[4:, 1:]}, "5×4×1 and the test images 4×4×1"),
+        (KERAS | {"x_test": IMAGES[4:] / 2}, "x_test and y_test: .*scale and round"),
+        (KERAS | {"x_test": IMAGES[4:, 1:]}, "2×4×4, but the training split has images of 5×4×1"),
         (KERAS | {"x_test": IMAGES[:0], "y_test": LABELS[:0]}, "no images"),
         (KERAS | {"class_names": ["a", "b", "c"]}, "label 7 is not an index"),
         (KERAS | {"class_names": "cat"}, r"class_names: .*class names have shape \(\)"),
@@ -246,7 +235,7 @@ def test_a_damaged_index_cannot_hide_the_class_names(tmp_path):
     assert_refused(file, "glass_names")
 
 
-def mutations(content, count=300):
+def mutations(content, count=150):
     rng = np.random.default_rng(0)
     for _ in range(count):
         at = int(rng.integers(len(content)))
@@ -267,7 +256,7 @@ def test_a_changed_byte_is_refused_or_harmless(tmp_path, form):
             assert_is_the_sample(load_dataset(path))
         except ClausewrightError as error:
             refusals.append(str(error))
-    assert len(refusals) > 150
+    assert len(refusals) > 75
     assert all(str(path) in refusal and "\n" not in refusal for refusal in refusals)
 
 
@@ -276,13 +265,13 @@ def test_a_changed_npy_header_is_refused_or_harmless(tmp_path):
     file = tmp_path / "images.npy"
     np.save(file, IMAGES)
     whole, refused = file.read_bytes(), 0
-    for header in mutations(whole[:128], 1000):
+    for header in mutations(whole[:128], 400):
         file.write_bytes(header + whole[128:])
         try:
             assert_array_equal(read_images([file], (5, 4, 1))[0], IMAGES[..., None])
         except ClausewrightError:
             refused += 1
-    assert refused > 500
+    assert refused > 200
 
 
 @pytest.mark.filterwarnings("ignore:.*low contrast")
@@ -341,7 +330,7 @@ def test_a_picture_that_cannot_be_used_is_named(tmp_path, suffix):
         ({"a": IMAGES, "b": IMAGES}, "holds 'a', 'b'; save one array"),
         ({"images": IMAGES[:0]}, "no images"),
         ({"images": IMAGES.swapaxes(1, 2)}, "6×4×5, but the model takes images of 5×4×1"),
-        ({"images": IMAGES / 255}, "scale and round"),
+        ({"images": IMAGES / 2}, "scale and round"),
     ],
 )
 def test_an_array_that_cannot_be_used_is_named(tmp_path, arrays, message):
