@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from clausewright import Composite, Split
-from clausewright.trainer import job, train, tune
+from clausewright.trainer import balance, job, train, tune
 from clausewright.trainer.compression.fitter import SELECTION_FORMAT
 from clausewright.trainer.randomness import draws
 
@@ -60,6 +60,14 @@ def test_checkpoints_of_augmented_jobs_and_of_a_compression_resume(released, cap
     said = capsys.readouterr().err
     assert "Resuming: 4 of 4 epochs are done." in said and "Resuming: 3 of" in said
     assert 0 < resumed.clause_count <= 12 and not (released / "model.safetensors.checkpoints").exists()
+
+
+@pytest.mark.parametrize("released", ["version-2"], indirect=True)
+@pytest.mark.parametrize("priors", ["equal", "data"])
+def test_on_uneven_data_only_the_rule_that_wrote_a_checkpoint_resumes_it(released, priors, monkeypatch, capsys):
+    monkeypatch.setattr(balance, "_NEARLY_EVEN", 1)
+    train(made_up_split(), COMPRESSING | {"priors": priors}, output=released / "model.safetensors")
+    assert capsys.readouterr().err.count("Resuming") == (2 if priors == "data" else 0)
 
 
 def test_a_study_needs_no_trial_again(released, monkeypatch):

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Geometry, Split, load_digits, make_view
+from clausewright.capture.quantiles import fit_readings
 from clausewright.console import Console
+from clausewright.preparation import Preparation
 from clausewright.trainer import load_recipe, settling
-from clausewright.trainer.augmentation import AUTOMATIC, Augmentation
+from clausewright.trainer.augmentation import AUTOMATIC, UNCHANGED, Augmentation
 from clausewright.trainer.devices import Worker
 from clausewright.trainer.settling import settle, settle_recipe
 from support.training import small_digits, small_recipe
@@ -64,6 +66,11 @@ def test_two_arrows_are_noticed_among_classes_that_gain_from_mirroring():
     assert settled(MIRROR, both).mirror is False
 
 
+def test_a_rare_arrow_is_not_mirrored_into_a_common_one():
+    split = noisy(arrows(), each=300)
+    assert settled(MIRROR, split[(split.labels == 0) | (np.arange(600) < 30)]).mirror is False
+
+
 def test_symmetrical_shapes_are_mirrored_where_that_helps():
     assert settled(MIRROR, noisy(symmetrical(5), noise=150)).mirror is True
 
@@ -98,6 +105,34 @@ def test_the_callers_word_on_mirroring_is_final_and_needs_no_trial(mirror, augme
     chosen = settle_recipe(recipe, small_digits().train, mirror, Worker(1), 0, Console())
     for each in (chosen.compress, *chosen.specialists):
         assert settling.as_augmentation(each.augment) == Augmentation(mirror=mirror, shift=int("shift" in augment))
+
+
+def table():
+    rows = np.random.default_rng(0).normal(size=(40, 6))
+    readings = fit_readings(rows)
+    return Split(readings.images(rows), np.arange(40) % 2, ("a", "b"), Preparation(capture=readings))
+
+
+def test_a_table_is_never_varied(monkeypatch):
+    monkeypatch.setattr(settling, "_Trial", None)
+    recipe = load_recipe(small_recipe(augment="auto", compress={}, specialist=[{"view": "otsu", "window": "whole"}]))
+    chosen = settle_recipe(recipe, table(), None, Worker(1), 0, Console())
+    assert chosen.compress.augment == chosen.specialists[0].augment == UNCHANGED
+
+
+@pytest.mark.parametrize(
+    ("settings", "mirror", "wish"),
+    [
+        ({"augment": {"shift": 1}}, None, "asks for shifts"),
+        ({"compress": {"augment": {"light": 0.1}}}, None, "asks for changes of light"),
+        ({"mirror": True}, None, "has mirror = true"),
+        ({}, True, "asks for mirroring"),
+    ],
+)
+def test_asking_to_vary_a_table_is_an_error(settings, mirror, wish):
+    recipe = load_recipe(small_recipe(**settings, specialist=[{"view": "otsu", "window": "whole"}]))
+    with pytest.raises(ClausewrightError, match=f"{wish}.*the data is a table"):
+        settle_recipe(recipe, table(), mirror, Worker(1), 0, Console())
 
 
 def test_no_mirroring_is_refused_for_a_recipe_that_trains_on_mirror_images():
