@@ -1,7 +1,7 @@
 """The flash, RAM and instructions that a plan takes on a Cortex-M, from above.
 
 Tables and the workspace are counted. Code, stack and instructions are so much for each thing in the plan; the rates
-were read from GCC 12 at -O2, and `benchmarks/c_costs.py` holds them against the linker and the emulator.
+were read from GCC 12 at -O2, and `benchmarks/c_microcontrollers.py` holds them against the linker and the emulator.
 """
 
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ from .capture import CameraInput
 from .flat import Flat
 from .plan import Machine, Plan
 from .sliding import Sliding
-from .tables import WORD_BITS, aligned
+from .tables import WORD_BITS, aligned, ceiling
 from .text import utf8
 
 
 class Work(NamedTuple):
-    """Some code: how long it is, how many instructions of it an image may run, and its stack frame in words."""
+    """Some code: how long it is, how many instructions of it an image runs, and its stack frame in words."""
 
     length: float
     instructions: float
@@ -27,24 +27,25 @@ class Work(NamedTuple):
 
 _BYTES_PER_INSTRUCTION = 3.6
 _FIRMWARE = Work(300, 200, 64)  # start-up, and what the compiler's own library may add
-_THUMB1 = 1.9  # times the instructions, with half the registers and no shifted operands
+_THUMB1_LENGTH, _THUMB1_INSTRUCTIONS = 1.3, 1.7  # times as much, with half the registers and no shifted operands
+# How soon a clause ends depends on the image. Both of these are higher than in the trained models that we measured.
+_FIRING = 0.5  # the share of the clauses that fire
+_SURVIVAL = 0.8  # the chance that some of a word's patches pass one more literal
 
 
 def estimate(plan: Plan, *, thumb2: bool) -> tuple[int, int, int]:
     """Flash and RAM in bytes, and instructions an image."""
     model, parts = plan.model, [*_capture(plan), *_views(plan), *_machines(plan)]
-    parts.append(Work(60, 30 * model.classes))
+    parts.append(Work(60, 20 * model.classes))
     length = _FIRMWARE.length + sum(part.length for part in parts)
     instructions = _FIRMWARE.instructions + sum(part.instructions for part in parts)
     names = sum(4 + aligned(len(utf8(name)) + 1) for name in model.class_names)
-    flash = (
-        names
-        + sum(table.size for table in plan.tables.values())
-        + length * _BYTES_PER_INSTRUCTION * (1 if thumb2 else 1.3)
-    )
+    if not thumb2:
+        length, instructions = length * _THUMB1_LENGTH, instructions * _THUMB1_INSTRUCTIONS
+    flash = names + sum(table.size for table in plan.tables.values()) + length * _BYTES_PER_INSTRUCTION
     buffers = sum(map(aligned, [plan.capture.held if plan.capture else plan.input_bytes, *plan.fed_bytes]))
     stack = 4 * (_FIRMWARE.frame + 2 * len(plan.views.stages) + max(part.frame for part in parts))
-    return int(flash), workspace_bytes(plan) + buffers + stack, int(instructions * (1 if thumb2 else _THUMB1))
+    return int(flash), workspace_bytes(plan) + buffers + stack, int(instructions)
 
 
 def workspace_bytes(plan: Plan) -> int:
@@ -88,31 +89,33 @@ def _machines(plan: Plan) -> Iterator[Work]:
 
 
 def _votes(machine: Machine, plan: Plan) -> Work:
-    votes = machine.votes
-    one = (7 + 2 * (votes.multiplier > 1)) * (1 if plan.sum_type.size == 4 else 3)
-    classes = 1 if "owners" in votes.tables else plan.model.classes
-    return Work(12 + one * min(classes, 4), len(machine.lengths) * (12 + one * classes))
+    votes, classes = machine.votes, 1 if "owners" in machine.votes.tables else plan.model.classes
+    one = (5 + 2 * (votes.multiplier > 1)) * (1 if plan.sum_type.size == 4 else 3)
+    unrolled = classes <= votes.most_unrolled
+    each_vote = 16 + classes * (one if unrolled else one + 8)
+    return Work(each_vote if unrolled else 30 + one, _FIRING * len(machine.lengths) * each_vote, 48)
 
 
 def _flat(machine: Flat) -> Work:
-    tests = len(machine.tables["literals"].items) / machine.per_round
+    clauses, rounds = len(machine.lengths), machine.tables["round_clauses"].items
+    passing = np.maximum(_SURVIVAL ** (machine.per_round * np.arange(len(rounds))), _FIRING / 2)
     test = 10 + machine.per_round * (3 if machine.in_bytes else 6)
-    rounds = len(machine.tables["round_clauses"].items) * -(-len(machine.lengths) // machine.batch)
-    copying = 6 * machine.values.length + machine.planes * (12 + 10 * machine.sheet.plane_words)
-    return Work(130 + 2 * test, copying + tests * test + 12 * len(machine.lengths) + 30 * rounds, 48)
+    copying = 5 * machine.values.length + machine.planes * (12 + 10 * machine.sheet.plane_words)
+    looping = 6 * clauses + 24 * len(rounds) * ceiling(clauses, machine.batch)
+    return Work(130 + 2 * test, copying + test * float(rounds @ passing) + looping, 56)
 
 
 def _sliding(machine: Sliding) -> Work:
     tiling, (top, bottom, left, right) = machine.tiling, machine.boxes.T
     words, window, narrow = tiling.words, tiling.geometry.window_width, machine.sheet.row_words == 1
-    copy = 8 + 3 * tiling.lanes + window * (5 if narrow else 28)
-    copying = tiling.depth * (10 + 8 * tiling.lanes + machine.planes * copy)
+    copy = 8 + 3 * tiling.lanes + window * (4 if narrow else 28)
+    copying = tiling.down * tiling.across * tiling.depth * (10 + 8 * tiling.lanes + machine.planes * copy)
     down = (bottom - 1) // tiling.rows - top // tiling.rows + 1
     across = (right - 1) // WORD_BITS - left // WORD_BITS + 1
-    literal = 5 + 2 * words + ((8 + words) / machine.run if machine.run else 0)
-    testing = np.sum(
-        down * (tiling.across * (24 if tiling.across == 1 else 44) + across * (2 * words + machine.lengths * literal))
-    )
-    groups = machine.groups * tiling.across * (10 * tiling.down + (40 + 5 * words) * down.mean())
-    length = 190 + 12 * words + 10 * tiling.lanes + (5 * window if narrow else 60)
-    return Work(length, tiling.down * tiling.across * copying + groups + testing, 56 + 2 * tiling.lanes)
+    groups = machine.groups * tiling.across * (12 * tiling.down + (40 + 5 * words) * float(down.mean()))
+    starting = down * (tiling.across * (16 if tiling.across == 1 else 36) + across * (14 + 9 * words))
+    later = (_SURVIVAL**machine.leading - _SURVIVAL**machine.lengths) / (1 - _SURVIVAL)
+    words_in_box = across * np.minimum(bottom - top, down * words)
+    testing = np.sum(starting + 6 * (words_in_box * later + _FIRING * (machine.lengths - machine.leading)))
+    length = 190 + 34 * words + 10 * tiling.lanes + (5 * window if narrow else 60)
+    return Work(length, copying + groups + float(testing), 72 + 2 * tiling.lanes)

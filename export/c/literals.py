@@ -28,12 +28,13 @@ class Literals:
     """Clause after clause."""
 
     @classmethod
-    def of(cls, specialist: Specialist, clauses: Integers, sheets: Sheets) -> Self:
-        """For these of its clauses, in this order."""
-        geometry, lengths = specialist.clauses.geometry, specialist.clauses.lengths[clauses].astype(np.int64)
+    def of(cls, specialist: Specialist, clauses: Integers, sheets: Sheets, shortest: int = 1) -> Self:
+        """For these of its clauses, in this order. One with fewer literals than `shortest` repeats some."""
+        geometry, own_lengths = specialist.clauses.geometry, specialist.clauses.lengths[clauses].astype(np.int64)
+        lengths = np.maximum(own_lengths, shortest)
         owner = np.repeat(np.arange(len(clauses)), lengths)
-        gaps = specialist.clauses.starts[clauses] - (np.cumsum(lengths) - lengths)
-        codes = specialist.clauses.literals[np.arange(len(owner)) + gaps[owner]].astype(np.int64)
+        within = (np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]) % own_lengths[owner]
+        codes = specialist.clauses.literals[specialist.clauses.starts[clauses][owner] + within].astype(np.int64)
         row, column, plane, negated = decode_literals(geometry, codes)
         density = np.array(sheets.densities(specialist))[plane]
         # Where the levels tell nothing: training includes a literal that is mostly true more than its negation.

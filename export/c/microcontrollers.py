@@ -39,7 +39,7 @@ class Footprint(NamedTuple):
     flash: int
     ram: int
     instructions: int
-    """For the slowest input, on which no clause ends early."""
+    """For an image like the training data. It is meant to be high, but is no bound: clauses end early or late."""
     images_per_second: float
 
 

@@ -1,8 +1,8 @@
 """Clauses on a sliding window, tested on a tile of patches at a time.
 
-A tile's patches are a few words, which stay in registers while a clause's literals are ANDed in. Narrow rows lie side
-by side in lanes: word i has the rows i, i + `words`, and so on. For each tile, every plane is first copied at each
-sideways shift, plain and negated. A literal is then only a place in those copies, and one row down is one word on.
+A tile's patches are a few words. Narrow rows lie side by side in lanes: word i has the rows i, i + `words`, and so on.
+For each tile, every plane is first copied at each sideways shift, plain and negated. A literal is then only a place in
+those copies, and one row down is one word on. A word is dropped once no patch is left, and a clause once it has fired.
 """
 
 from dataclasses import dataclass
@@ -18,8 +18,7 @@ from .sheets import Sheet, Sheets
 from .tables import WORD, WORD_BITS, Array, Table, ceiling
 from .votes import Votes
 
-_MOST_WORDS = 7  # with more, a Cortex-M runs out of registers
-_RUN, _SHORT = 5, 10
+_MOST_WORDS = 8  # more take more RAM and code, and are hardly quicker
 
 
 @dataclass(frozen=True)
@@ -71,6 +70,8 @@ class Tiling:
 @dataclass(frozen=True, eq=False)
 class Sliding:
     kind: ClassVar = "sliding"
+    leading: ClassVar = 3
+    """The literals that are ANDed before the first look at whether any patch is left."""
 
     tiling: Tiling
     sheet: Sheet
@@ -86,7 +87,8 @@ class Sliding:
     def of(specialist: Specialist, clauses: Integers, sheets: Sheets) -> "Sliding":
         geometry, boxes = specialist.clauses.geometry, specialist.clauses.boxes.astype(np.int64)
         clauses = clauses[np.lexsort((specialist.clauses.lengths[clauses], boxes[clauses, 1], boxes[clauses, 0]))]
-        tiling, literals, boxes = Tiling.of(geometry), Literals.of(specialist, clauses, sheets), boxes[clauses]
+        tiling, boxes = Tiling.of(geometry), boxes[clauses]
+        literals = Literals.of(specialist, clauses, sheets, Sliding.leading)
         row, column, plane, negated = literals.pixels
         firsts = np.flatnonzero(np.diff(boxes[:, :2], axis=0, prepend=-1).any(1))
         tables = {
@@ -103,11 +105,6 @@ class Sliding:
         return Sliding(
             tiling, literals.sheet, len(literals.places), len(firsts), literals.lengths, boxes, tables, votes
         )
-
-    @property
-    def run(self) -> int | None:
-        """The literals between two looks at whether any patch is left. Short clauses do not repay a look."""
-        return _RUN if self.lengths.mean() > _SHORT else None
 
     @property
     def scratch(self) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """What a clause adds to the class sums when it fires."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from .tables import Table
 
 @dataclass(frozen=True, eq=False)
 class Votes:
+    most_unrolled: ClassVar = 16
+
     tables: dict[str, Table]
     multiplier: int
     nibbles: bool

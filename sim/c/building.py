@@ -26,8 +26,8 @@ class CBuild:
     ram_budget: int
     stack: int | None
     """The part of `ram` that is stack, if it was linked."""
-    max_instructions: int
-    """An estimate from above, for any image."""
+    estimated_instructions: int
+    """For an image. `verify` counts them."""
     clock_mhz: float
     cycles_per_instruction: float
     """Assumed."""
@@ -39,7 +39,7 @@ class CBuild:
             f"{'Linked' if self.linked else 'Estimated from above, with no compiler,'} for a {self.board}: "
             f"{self.flash:,} of {self.flash_budget:,} bytes of flash, and {self.ram:,} of {self.ram_budget:,} bytes "
             f"of RAM{stack}. Start-up code and the input buffer are counted.",
-            f"An image should take at most {self.max_instructions:,} instructions: {self.images_per_second:,.1f} "
+            f"An image is estimated at {self.estimated_instructions:,} instructions: {self.images_per_second:,.1f} "
             f"images a second at {self.clock_mhz:g} MHz, if an instruction takes {self.cycles_per_instruction} cycles.",
         ]
 
@@ -69,7 +69,7 @@ def measure_c(
         ram=footprint.ram,
         ram_budget=board.ram,
         stack=stack,
-        max_instructions=footprint.instructions,
+        estimated_instructions=footprint.instructions,
         clock_mhz=board.clock,
         cycles_per_instruction=CORES[board.name].cycles_per_instruction,
         images_per_second=footprint.images_per_second,

@@ -1,0 +1,40 @@
+"""Runs models under QEMU, beside the cost model: `python benchmarks/c_microcontrollers.py DATA MODEL...`."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from clausewright import Composite, load_split, sim
+from clausewright.capture import Camera
+from clausewright.export.c.microcontrollers import find_microcontroller
+from clausewright.preparation import Preparation
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA")
+    parser.add_argument("models", metavar="MODEL", nargs="+", type=Path)
+    parser.add_argument("--boards", nargs="+", default=["cortex-m4"])
+    parser.add_argument("--flash", default="4M")
+    parser.add_argument("--ram", default="256K")
+    parser.add_argument("--images", type=int, default=100)
+    parser.add_argument("--camera", help="such as 320x240:rgb565be; the images are staged as its frames")
+    arguments = parser.parse_args()
+    images = load_split(arguments.data).images[: arguments.images]
+    print("| Model | Core | Mismatches | Instructions | Most | Estimate | Flash | Estimate | RAM | Estimate |")
+    print("|---|---" + "|--:" * 8 + "|")
+    for path in arguments.models:
+        model = Composite.load(path)
+        if arguments.camera:
+            camera = Camera.of(arguments.camera, model.image_shape[:2], "grey" if model.image_shape[2] == 1 else "rgb")
+            model = replace(model, preparation=Preparation(capture=camera))
+        for name in arguments.boards:
+            board = find_microcontroller(name, arguments.flash, arguments.ram)
+            run, guess = sim.verify(model, images, target="c", board=board), board.footprint(model)
+            counts = run.mismatches, run.instructions_per_image, run.most_instructions, guess.instructions
+            sizes = run.flash, guess.flash, run.ram, guess.ram
+            print(f"| `{path.stem}` | {name} | {' | '.join(f'{n:,}' for n in counts + sizes)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,167 @@
+"""The C gives Python's class sums and answers for any model. It runs under the sanitizers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from clausewright import Clauses, Composite, Geometry, Specialist, make_view
+from clausewright.capture import PIXEL_FORMATS, Camera, Readings
+from clausewright.capture.readings import order_keys
+from clausewright.composite import leads
+from clausewright.export.c.plan import Plan
+from clausewright.preparation import Preparation
+from clausewright.views import BlockSum, Compare, Mix, Scale, Stencil, StreamingView
+from support.c_tools import assert_c_matches
+from support.declarations import harsh_images, random_view
+from support.hardware import random_model, small_case
+from support.models import composite_of, random_images, random_specialist
+
+
+@pytest.fixture(autouse=True)
+def quick_compiler(monkeypatch):
+    monkeypatch.setattr(
+        "clausewright.sim.c.host.STRICT", ("-std=c99", "-O0", "-Wall", "-Wextra", "-Werror", "-pedantic")
+    )
+
+
+def check(model, images):
+    return assert_c_matches(model, images, sanitize=True)
+
+
+def probe(rng, view, shape, name):
+    """A flat clause for each bit of the view, so that any wrong bit shows in the sums."""
+    height, width, planes = view.output_shape(shape)
+    count = height * width * planes
+    boxes = np.tile([0, 1, 0, 1], (count, 1))
+    clauses = Clauses(Geometry(height, width, planes, height, width), np.arange(count + 1), 2 * np.arange(count), boxes)
+    return Specialist(name, view, clauses, rng.integers(1, 1000, count), rng.integers(3, size=count))
+
+
+def seen_through(capture, rng, levels):
+    shape = capture.image_shape
+    model = composite_of(shape, probe(rng, StreamingView("all", (Compare(tuple(levels)),)), shape, "all"))
+    return replace(model, preparation=Preparation(capture=capture))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_models(seed):
+    rng = np.random.default_rng(seed)
+    model = random_model(rng)
+    check(model, harsh_images(rng, 30, model.image_shape))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (13, 11, 3), (25, 35, 2), (40, 6, 4)])
+def test_every_bit_of_random_views(shape):
+    rng = np.random.default_rng(shape)
+    probes = [probe(rng, random_view(rng, shape), shape, str(number)) for number in range(4)]
+    check(composite_of(shape, *probes), harsh_images(rng, 6, shape))
+
+
+def test_views_at_the_limits_of_32_bits():
+    rng, shape, big = np.random.default_rng(0), (4, 9, 1), 2**31 // 255
+    declarations = [
+        (Stencil((1,), (1, big, 1), centre=-big), Compare((255,))),  # a partial sum overflows
+        (Stencil((1,), (-big, 0, big)), Compare((-(2**31) + 1, -big, 0, 1, 2**31 - 1))),  # and so would a difference
+        (Mix(((-big,),)), Scale(31), Compare((0,))),
+        (Compare((-5, 0, 255, 256, 70_000)),),
+        (BlockSum(2), BlockSum(2), Compare((2000,))),
+    ]
+    probes = [probe(rng, StreamingView("v", each), shape, str(n)) for n, each in enumerate(declarations)]
+    check(composite_of(shape, *probes), harsh_images(rng, 12, shape))
+
+
+@pytest.mark.parametrize(
+    ("shape", "windows"),
+    [
+        ((32, 32, 1), [(1, 1), (10, 10), (32, 1), (3, 32)]),
+        ((45, 16, 1), [(3, 3), (1, 16)]),
+        ((20, 64, 1), [(4, 1), (2, 33), (20, 35), None]),
+        ((200, 3, 1), [(2, 2), (1, 3)]),
+        ((512, 512, 1), [(2, 3)]),
+    ],
+)
+def test_windows_across_words_lanes_and_tiles(shape, windows):
+    rng, view = np.random.default_rng(shape), make_view("threshold")
+    model = composite_of(shape, *(random_specialist(rng, view, shape, w, clauses=150, name=str(w)) for w in windows))
+    # The darker and the lighter images leave a clause few patches to match.
+    images = (rng.random((10, *shape)) < np.linspace(0.01, 0.99, 10)[:, None, None, None]) * np.uint8(255)
+    assert 0 < check(model, images).clauses_fired < model.clause_count
+
+
+@pytest.mark.parametrize(("side", "in_bytes"), [(6, True), (47, False)])
+def test_flat_clauses_of_many_rounds(side, in_bytes):
+    rng, geometry = np.random.default_rng(side), Geometry(side, side, 1, side, side)
+    images = random_images(rng, 20, geometry.shape)
+    bits = images.reshape(20, -1)[rng.integers(20, size=700)] >= 128
+    include = np.hstack([bits, ~bits]) & (rng.random((700, geometry.literals)) < rng.random((700, 1)) * 30 / side**2)
+    include[np.arange(0, 700, 2), rng.integers(geometry.literals, size=350)] = True  # half may miss by one literal
+    flat = Specialist(
+        "f", make_view("threshold"), Clauses.from_include(geometry, include), rng.integers(-8, 8, (700, 3))
+    )
+    model = composite_of(geometry.shape, flat)
+    assert Plan.of(model).machines[0].in_bytes == in_bytes
+    assert check(model, images).clauses_fired > 350
+
+
+@pytest.mark.parametrize(("classes", "shared", "top"), [(65_536, False, 9), (19, True, 7), (17, True, 300)])
+def test_many_classes_and_unsure(classes, shared, top):
+    rng, shape = np.random.default_rng(1), (5, 5, 1)
+    voter = random_specialist(
+        rng, make_view("threshold"), shape, (4, 4), clauses=60, classes=classes, shared=shared, top=top
+    )
+    model, images = composite_of(shape, voter, classes=classes), random_images(rng, 30, shape)
+    model = replace(model, margin=int(np.unique(leads(model.class_sums(images)))[1]))
+    assert 0 < np.sum(model.predict(images) == model.unsure) < 30
+    check(model, images)
+
+
+@pytest.mark.parametrize(("bias", "margin"), [((2**62 - 10**6, 10**6 - 2**62, 0), 2**62 - 1), ((0, 0, 0), 2**40)])
+def test_extreme_biases_and_margins(bias, margin):
+    model, images = small_case()
+    check(replace(model, bias=bias, margin=margin), images)
+
+
+@pytest.mark.parametrize("view", [make_view("threshold"), make_view("otsu")])
+def test_clauses_that_never_or_always_fire(view):
+    boxes = np.array([[0, 0, 0, 0], [1, 2, 0, 3], [2, 1, 0, 3]])
+    clauses = Clauses(Geometry(4, 4, 1, 2, 2), np.array([0, 0, 0, 1]), np.array([0]), boxes)
+    model = composite_of((4, 4, 1), Specialist("s", view, clauses, np.array([5, 6, 7]), np.arange(3), multiplier=2))
+    assert not Plan.of(model).machines
+    check(model, random_images(np.random.default_rng(0), 2, (4, 4, 1)))
+
+
+@pytest.mark.parametrize("index", range(len(PIXEL_FORMATS)), ids=list(PIXEL_FORMATS))
+def test_any_bytes_from_a_camera(index):
+    rng, block = np.random.default_rng(index), (7, 64, 64, 3, 1, 9, 64, 2, 5)[index]
+    colours = ("rgb", "grey", "bgr")[index % 3]
+    camera = Camera(list(PIXEL_FORMATS)[index], 2 * block + 3, 4 * block + 4, index % 3, 1, block, 2, 3, colours)
+    frames = random_images(rng, 24, camera.input_shape)
+    frames[:16] = 255 * (np.arange(16)[:, None] >> np.arange(frames[0].size) % 4 & 1).reshape(16, *camera.input_shape)
+    check(seen_through(camera, rng, range(1, 256)), frames)
+
+
+@pytest.mark.parametrize("number_format", ["int16", "int32", "float32"])
+def test_any_bytes_as_readings(number_format):
+    rng = np.random.default_rng(2)
+    values = np.array([-32767, -300, -1, 0, 1, 2, 500, 32767], number_format)
+    levels = tuple(tuple(order_keys(values[rng.random(8) < n / 36]).tolist()) for n in range(37))
+    readings = Readings(number_format, levels, tuple(f"*/ ??/ {n}\\" for n in range(37)))
+    at_levels = readings.input_for(rng.integers(9, size=(40, *readings.image_shape), dtype=np.uint8))
+    check(
+        seen_through(readings, rng, range(1, 9)), np.vstack([at_levels, random_images(rng, 40, readings.input_shape)])
+    )
+
+
+def test_a_camera_with_a_host_view():
+    model, images = small_case()
+    check(replace(model, preparation=Preparation(capture=Camera.of("30x20:yuyv", (6, 7)))), images)
+
+
+def test_only_what_clauses_read_is_computed_and_only_once():
+    view, geometry = make_view("adaptive-mean", block=3), Geometry(8, 8, 3, 2, 2)
+    clauses = Clauses(geometry, np.arange(3), np.array([2, 4]), np.array([[0, 7, 0, 7], [0, 0, 0, 0]]))
+    twins = (Specialist(name, view, clauses, np.ones((2, 2), int)) for name in "ab")
+    plan = Plan.of(Composite((8, 8, 3), ("0", "1"), tuple(twins)))
+    assert [len(sheet.places) for sheet in plan.sheets.all] == [1]
+    assert [(len(stage.stored), stage.rows) for stage in plan.views.stages] == [(1, 1), (1, 1)]
