@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
@@ -14,6 +14,9 @@ from clausewright.console import Console
 from clausewright.errors import require
 
 from .command import PATH, Report, command, model_argument
+
+if TYPE_CHECKING:
+    from clausewright.hdl.boards import Build
 
 _ONLY_ESTIMATES = "These are estimates: nothing was built."
 
@@ -89,7 +92,12 @@ def _build_bitstream(
     if folder is None:
         plan = boards.estimate(model, board, **options)
         return Report(msgspec.to_builtins(plan), [*plan.lines(), _ONLY_ESTIMATES])
-    made = boards.build(model, board, folder, seed=seed, timeout=timeout, say=console.say, **options)
+    return bitstream_report(
+        boards.build(model, board, folder, seed=seed, timeout=timeout, say=console.say, **options), folder
+    )
+
+
+def bitstream_report(made: "Build", folder: Path) -> Report:
     places = {"bitstream": folder / made.bitstream, "flash_image": folder / made.flash_image}
     fields = msgspec.to_builtins(made) | places | {"flash_command": made.flash_command(folder)}
     return Report(fields, made.summary(folder))

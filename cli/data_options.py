@@ -44,12 +44,17 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
             sides = _numbers("--size", given["size"], (1, 2), "WIDTHxHEIGHT, such as 32x32")
             given["size"] = sides[-1], sides[0]
         if "crop" in given:
-            given["crop"] = _numbers("--crop", given["crop"], (4,), "LEFT,TOP,WIDTH,HEIGHT, such as 40,0,240,240")
+            given["crop"] = crop_numbers(given["crop"])
         return function(console, reading=given | {"console": console}, **parameters)
 
     for name, (flags, settings) in reversed(_OPTIONS.items()):
         click.option(flags, name, default=() if settings.get("multiple") else None, **settings)(run)
     return run
+
+
+def crop_numbers(text: str) -> tuple[int, int, int, int]:
+    left, top, width, height = _numbers("--crop", text, (4,), "LEFT,TOP,WIDTH,HEIGHT, such as 40,0,240,240")
+    return left, top, width, height
 
 
 def _numbers(option: str, text: str, counts: tuple[int, ...], form: str) -> tuple[int, ...]:

@@ -118,13 +118,13 @@ def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[st
     return Report({"files": files, "clauses": model.clause_count} | fields, [wrote, *lines])
 
 
-def _verify(console: Console, model: Composite, images: Images, **options: Any) -> Report:
+def verify_verilog(console: Console, model: Composite, images: Images, **options: Any) -> Report:
     from clausewright import sim
 
     port = options.get("port")
     with console.bar("Simulating" if port is None else "Classifying", len(images)) as progress:
         result = sim.verify(model, images, target="verilog", progress=progress, **options)
-    place = f"in {result.simulator.capitalize()}" if port is None else f"on the board at {port}"
+    place = f"in {result.simulator.capitalize().replace('Cxxrtl', 'CXXRTL')}" if port is None else f"on the board at {port}"
     lines = [*result.design_faults, *map(str, result.first_mismatches)]
     lines.append(
         f"{'Passed' if result.passed else 'FAILED'}: {result.mismatches:,} mismatches over {result.images:,} images "
@@ -144,7 +144,7 @@ def _verify(console: Console, model: Composite, images: Images, **options: Any) 
     return Report(asdict(result), lines, failed=not result.passed)
 
 
-def _verify_c(console: Console, model: Composite, images: Images, **options: Any) -> Report:
+def verify_c(console: Console, model: Composite, images: Images, **options: Any) -> Report:
     from clausewright import sim
 
     with console.bar("Running the C", len(images)) as progress:
@@ -174,7 +174,7 @@ def demo(console: Console, output: Path | None, device: str, simulator: str) -> 
         _export_masks(training.model, output / "masks")
         _export_verilog(training.model, output / "verilog")
         kept = f"The model, its masks and its Verilog are in {output}."
-    checked = _verify(console, training.model, digits.test.images[:_DEMO_IMAGES], simulator=simulator)
+    checked = verify_verilog(console, training.model, digits.test.images[:_DEMO_IMAGES], simulator=simulator)
     fields = {"device": training.device, "train_images_per_second": training.images_per_second}
     return Report(scores.fields | checked.fields | fields, [*scores.lines, *checked.lines, kept], checked.failed)
 
@@ -229,8 +229,8 @@ def verify(console: Console, model_path: Path, data: Path, images: int, target: 
     """
     _check_image_count(images)
     if (target or _default_target(options["board"])) == "c":
-        check, options = _verify_c, options_for("C", options, {"board", "design", "timeout", *_ONLY_FOR_C})
+        check, options = verify_c, options_for("C", options, {"board", "design", "timeout", *_ONLY_FOR_C})
     else:
-        check, options = _verify, _verilog_options(options)
+        check, options = verify_verilog, _verilog_options(options)
     model = Composite.load(model_path)
     return check(console, model, load_inputs(data, model, images, console=console), **options)

@@ -7,24 +7,32 @@ import click
 import clausewright
 from clausewright import Composite, load_split
 from clausewright.console import Console
-from clausewright.datasets import read_images
+from clausewright.datasets import read_inputs
 from clausewright.errors import require
 
 from .boards import baud_option
 from .command import PATH, Report, check_not_input, command, data_argument, model_argument, threads_option
-from .reports import evaluation_report, model_report
+from .reports import evaluation_report, model_report, printable
+
+_UNSURE = "(unsure)"
 
 
 @command
 @model_argument
 @data_argument
 @threads_option
-def evaluate(console: Console, model_path: Path, data: Path, threads: int | None) -> Report:
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="cpu", help="Where to compute.")
+def evaluate(console: Console, model_path: Path, data: Path, threads: int | None, device: str) -> Report:
     """Score a model, and each of its specialists.
 
     It uses DATA's test split where there is one.
     """
-    model, split = Composite.load(model_path), load_split(data)
+    model = Composite.load(model_path)
+    if device != "cpu":
+        from clausewright.trainer import on_device
+
+        model = on_device(model, device)
+    split = load_split(data, like=model, console=console)
     with console.bar("Evaluating", len(split)) as progress:
         return evaluation_report(clausewright.evaluate(model, split, threads=threads, progress=progress))
 
@@ -43,24 +51,26 @@ def predict(
     port: str | None,
     baud: int | None,
 ) -> Report:
-    """Classify picture files, or the images in .npy or .npz files."""
+    """Classify picture files, a camera's raw frames, or the images or rows in array and CSV files."""
     require(baud is None or port is not None, "--baud is the rate of a board's link; give its --port too")
     require(threads is None or port is None, "a board uses none of this computer's threads; give --threads or --port")
     model = Composite.load(model_path)
-    pixels, names = read_images(images, model.image_shape)
+    pixels, names = read_inputs(images, model, console=console)
     with console.bar("Predicting", len(pixels)) as progress:
         if port is None:
             sums = model.class_sums(pixels, threads=threads, progress=progress)
-            classes = sums.argmax(1)
+            classes = model.decide(sums)
         else:
             from clausewright.sim.driver import run_on_board
 
             sums, classes = run_on_board(model, pixels, port, baud=baud, progress=progress)
+    answers = [*model.class_names, None]  # the last is `model.unsure`
     predictions = [
-        {"image": name, "class": model.class_names[index], "index": index, "class_sums": row}
+        {"image": name, "class": answers[index], "index": index, "class_sums": row}
         for name, index, row in zip(names, classes.tolist(), sums.tolist(), strict=True)
     ]
-    lines = [f"{prediction['image']}\t{prediction['class']}" for prediction in predictions]
+    shown = [*map(printable, model.class_names), _UNSURE]
+    lines = [f"{printable(name)}\t{shown[index]}" for name, index in zip(names, classes.tolist(), strict=True)]
     return Report({"images": len(names), "predictions": predictions}, lines)
 
 

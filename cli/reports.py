@@ -1,8 +1,11 @@
 """Results as text for people."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
+
+from msgspec import to_builtins
 
 from clausewright import Composite
 from clausewright.arrays import describe_shape
@@ -13,6 +16,8 @@ from .command import Report
 
 if TYPE_CHECKING:
     from clausewright.trainer.compression.sizes import SizePoint
+
+_LISTED_CLASSES = 20
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
@@ -27,10 +32,25 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
     ]
 
 
+def printable(text: str) -> str:
+    """A user's name for one cell or line: a tab, a line break or a terminal's escape code is spelled out."""
+    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cs") else each for each in text)
+
+
 def evaluation_report(evaluation: Evaluation, images: str = "images") -> Report:
     lines = [
         f"Accuracy {evaluation.accuracy:.2%} on {evaluation.images:,} {images}, with {evaluation.clauses:,} clauses."
     ]
+    if abs(evaluation.balanced_accuracy - evaluation.accuracy) >= 0.005:
+        lines.append(f"With every class counted alike, it is {evaluation.balanced_accuracy:.2%}.")
+    if evaluation.coverage < 1:
+        rest = "" if evaluation.sure_accuracy is None else f", and {evaluation.sure_accuracy:.2%} right on the rest"
+        lines.append(f"It is unsure of {1 - evaluation.coverage:.2%} of them{rest}.")
+    scores, title = evaluation.per_class, "Class"
+    if len(scores) > _LISTED_CLASSES:
+        scores, title = tuple(sorted(scores, key=lambda score: score.accuracy)[:_LISTED_CLASSES]), "Hardest classes"
+    rows: list[tuple[str, ...]] = [(printable(s.name), f"{s.images:,}", f"{s.accuracy:.2%}") for s in scores]
+    lines = [*table((title, "Images", "Accuracy"), rows), "", *lines]
     if len(evaluation.specialists) > 1:
         rows = [
             (s.name, f"{s.clauses:,}", f"{s.accuracy:.2%}", f"{100 * s.worth:+.2f}") for s in evaluation.specialists
@@ -74,19 +94,24 @@ def model_report(model: Composite) -> Report:
         sizes = f"{len(clauses):,}", f"{literals:.1f}", str(specialist.multiplier)
         rows.append((specialist.name, view.name + " (host)" * on_host, *shapes, *sizes))
     low, high = model.sum_bounds
-    names = ", ".join(model.class_names[:20]) + ", …" * (model.classes > 20)
+    names = ", ".join(map(printable, model.class_names[:_LISTED_CLASSES])) + ", …" * (model.classes > _LISTED_CLASSES)
     fields = {
         "image_shape": model.image_shape,
         "class_names": model.class_names,
         "clauses": model.clause_count,
         "sum_bounds": model.sum_bounds,
+        "margin": model.margin,
+        "preparation": to_builtins(model.preparation),
         "specialists": specialists,
     }
+    order = f", {model.preparation.channel_order.upper()}" * (model.image_shape[2] == 3)
     header = "Specialist", "View", "Bits", "Window", "Clauses", "Literals", "Multiplier"
     lines = [
-        f"Images:  {describe_shape(model.image_shape)}",
+        *([f"Input:   {model.capture.describe()}"] if model.capture else []),
+        f"Images:  {describe_shape(model.image_shape)}{order}",
         f"Classes: {model.classes} ({names})",
         f"Clauses: {model.clause_count:,}, with class sums from {low:,} to {high:,}",
+        *([f"Margin:  {model.margin:,}; with a smaller lead, it is unsure"] if model.margin else []),
         "",
         *table(header, rows, text_columns=2),
     ]

@@ -11,7 +11,8 @@ from msgspec import to_builtins
 
 from clausewright import Composite, Dataset, evaluate, load_dataset
 from clausewright.console import Console
-from clausewright.errors import require
+from clausewright.errors import naming, require
+from clausewright.margins import check_goal, fit_margin
 
 from .command import (
     PATH,
@@ -23,12 +24,26 @@ from .command import (
     model_argument,
     threads_option,
 )
+from .data_options import data_options
+from .goals import GOAL_OPTIONS, goal_for, goal_options
+from .margins import coverage_report, sure_accuracy_option, with_validation
 from .reports import evaluation_report, size_table, table
-from .targets import BoardGoal
+
+Reading = dict[str, Any]
 
 seed_option = click.option("--seed", default=0, help="The same seed gives the same result on any device.")
 mirror_option = click.option(
     "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
+)
+
+
+_hold_out_option = click.option(
+    "--hold-out/--no-hold-out", default=True, help="Whether to hold out a test split, if DATA has none."
+)
+recipe_option = click.option(
+    "--recipe",
+    help="A TOML file, or compact, best, table, starter, thermometer, paper, mnist, noisy-xor or demo.  "
+    "[default: compact; for a table, table]",
 )
 
 
@@ -46,7 +61,7 @@ def _job_options(function: Callable[..., Report]) -> Callable[..., Report]:
 
 
 @contextmanager
-def _resumable(console: Console) -> Iterator[None]:
+def resumable(console: Console) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, OSError):
@@ -54,31 +69,57 @@ def _resumable(console: Console) -> Iterator[None]:
         raise
 
 
+def with_test(dataset: Dataset, console: Console) -> Dataset:
+    divided = dataset.with_test()
+    if divided.test and not dataset.test:
+        console.say(f"The data has no test split, so {len(divided.test):,} of its images are held out as one.")
+    return divided
+
+
 @command
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
-@click.option(
-    "--recipe",
-    help="A TOML file, or compact (the default), best, starter, thermometer, paper, mnist, noisy-xor or demo.",
-)
+@recipe_option
 @click.option("--clauses", type=int, help="In all: the size to compress to.  [default: the recipe's]")
 @mirror_option
 @click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
 @_job_options
 @click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")
 @click.option("--keep-checkpoints", is_flag=True, help="Keep them at the end, so that more epochs can follow.")
-def train(console: Console, data: Path, output: Path, recipe: str | None, **options: Any) -> Report:
+@sure_accuracy_option
+@_hold_out_option
+@data_options
+def train(
+    console: Console,
+    data: Path,
+    output: Path,
+    recipe: str | None,
+    sure_accuracy: float | None,
+    hold_out: bool,
+    reading: Reading,
+    **options: Any,
+) -> Report:
     """Train a composite. The same command resumes an interrupted run."""
     from clausewright import trainer
     from clausewright.trainer.compression.sizes import size_paths
     from clausewright.trainer.curves import curve_paths
 
     check_not_input(output, data, recipe)
-    dataset = load_dataset(data)
-    with _resumable(console):
+    if sure_accuracy is not None:
+        check_goal(sure_accuracy, None)
+    dataset = load_dataset(data, **reading)
+    dataset = with_test(dataset, console) if hold_out else dataset
+    dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
+    with resumable(console):
         training = trainer.train(dataset, recipe, output=output, quiet=console.quiet, **options)
     curves = curve_paths(output) + (size_paths(output) if training.sizes else ())
-    scores = _test_report(training.model, dataset, data, options["threads"], console)
+    model, unsure = training.model, Report({}, [])
+    if sure_accuracy is not None and dataset.validation:
+        with naming(f"{output} is saved with no margin"):
+            model = fit_margin(model, dataset.validation, accuracy=sure_accuracy, threads=options["threads"])
+        model.save(output)
+        unsure = coverage_report(model, dataset, output, options["threads"])
+    scores = test_report(model, dataset, options["threads"], console)
     fields = {
         "model": output,
         "curves": curves,
@@ -88,9 +129,10 @@ def train(console: Console, data: Path, output: Path, recipe: str | None, **opti
         "train_images_per_second": training.images_per_second,
     }
     return Report(
-        scores.fields | fields,
+        scores.fields | unsure.fields | fields,
         [
             *scores.lines,
+            *unsure.lines,
             f"Augmentation: {training.augmentation.describe()}.",
             f"Trained in {training.seconds:,.1f} s on {training.device}, "
             f"at {training.images_per_second:,.0f} images a second.",
@@ -105,8 +147,8 @@ def train(console: Console, data: Path, output: Path, recipe: str | None, **opti
 @click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
 @click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has, or as fit the board]")
 @click.option("--board", help="Keep the views, planes and clauses that do best on this board, named as for build.")
-@click.option("--core", type=click.Choice(["auto", "wired", "engine"]), help="On the board.  [default: auto]")
-@click.option("--min-rate", type=float, help="The fewest images a second that the board's core may classify.")
+@goal_options
+@click.option("--min-rate", type=float, help="The fewest images a second that the core or the C may classify.")
 @click.option("--bits", type=int, help="Of a weight, 2 to 8.  [default: 4]")
 @click.option("--literals", type=int, help="The most in a clause.  [default: 12]")
 @click.option("--rounds", type=int, help="Of pruning and refining. More take longer, and do better.  [default: 16]")
@@ -114,6 +156,11 @@ def train(console: Console, data: Path, output: Path, recipe: str | None, **opti
 @click.option("--twins", is_flag=True, default=None, help="Make half of the clauses mirror images, if mirroring is on.")
 @click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to vary the images.  [default: auto]")
 @mirror_option
+@click.option(
+    "--priors",
+    type=click.Choice(["equal", "data"]),
+    help="Whether classes are equally likely, or as likely as in DATA.  [default: equal]",
+)
 @click.option("--exact", is_flag=True, help="Remove only what changes no class sum. DATA then gives just the accuracy.")
 @seed_option
 @device_option
@@ -138,20 +185,21 @@ def compress(
     for name, value in settings.items():
         option = "no-" * (value is False) + name.replace("_", "-")
         require(not exact, f"--exact changes no class sum, so it cannot take --{option}")
-    goal = BoardGoal.of(*(settings.pop(name, None) for name in ("board", "core", "min_rate")))
+    goal = goal_for(**{name: settings.pop(name) for name in GOAL_OPTIONS if name in settings})
     require(not output.is_dir(), f"{output} is a folder; name a file to write")
-    model, dataset = Composite.load(model_path), load_dataset(data)
+    model = Composite.load(model_path)
+    dataset = load_dataset(data, like=model, console=console)
     if exact:
         simpler = trainer.simplify(model)
-        scores = _test_report(simpler, dataset, data, threads, console)
+        scores = test_report(simpler, dataset, threads, console)
         simpler.save(output)
         removed = f"Removed {model.clause_count - simpler.clause_count:,} of {model.clause_count:,} clauses."
         return Report(scores.fields | {"model": output}, [*scores.lines, removed, f"Saved {output}."])
     settings |= {"output": output, "target": goal and goal.target, "seed": seed, "device": device, "threads": threads}
-    with _resumable(console):
+    with resumable(console):
         result = trainer.compress(model, dataset, quiet=console.quiet, **settings)
     kept = goal.report(result.model, result.selection) if goal and result.selection else Report({}, [])
-    scores, curves = _test_report(result.model, dataset, data, threads, console), size_paths(output)
+    scores, curves = test_report(result.model, dataset, threads, console), size_paths(output)
     fields = {
         "model": output,
         "curves": curves,
@@ -167,6 +215,7 @@ def compress(
             *scores.lines,
             *([""] if goal else []),
             *kept.lines,
+            *["The class sums have changed, so the margin is gone; fit another with `margin`."] * bool(model.margin),
             f"Augmentation: {result.augmentation.describe()}.",
             f"Compressed in {result.seconds:,.1f} s on {result.device}.",
             f"Saved {output}, with the curve in {curves[0].name} and {curves[1].name}.",
@@ -174,24 +223,29 @@ def compress(
     )
 
 
-def _test_report(model: Composite, dataset: Dataset, data: Path, threads: int | None, console: Console) -> Report:
+def test_report(model: Composite, dataset: Dataset, threads: int | None, console: Console) -> Report:
     if not dataset.test:
         return Report(
-            {"clauses": model.clause_count}, [f"{data} has no test split, so there is no accuracy to report."]
+            {"clauses": model.clause_count}, ["The data has no test split, so there is no accuracy to report."]
         )
     with console.bar("Evaluating", len(dataset.test)) as progress:
-        return evaluation_report(evaluate(model, dataset.test, threads=threads, progress=progress), "test images")
+        images = "held-out images" if dataset.held_out_from else "test images"
+        return evaluation_report(evaluate(model, dataset.test, threads=threads, progress=progress), images)
 
 
 @command
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as TOML.")
-@click.option("--recipe", default="thermometer", help="The specialists to tune: a TOML file or a built-in name.")
+@click.option("--recipe", help="A TOML file or a built-in name.  [default: thermometer; for a table, table]")
 @click.option("--trials", default=50, help="For each specialist.")
 @click.option("--epochs", default=5, help="For each trial.")
 @click.option("--validation", default=0.1, help="The fraction of training images on which trials are scored.")
 @_job_options
-def tune(console: Console, data: Path, output: Path, recipe: str, **options: Any) -> Report:
+@_hold_out_option
+@data_options
+def tune(
+    console: Console, data: Path, output: Path, recipe: str | None, hold_out: bool, reading: Reading, **options: Any
+) -> Report:
     """Search for better settings, and write them as a recipe.
 
     The same command resumes an interrupted search, and more trials extend a finished one.
@@ -199,8 +253,9 @@ def tune(console: Console, data: Path, output: Path, recipe: str, **options: Any
     from clausewright import trainer
 
     check_not_input(output, data, recipe)
-    dataset = load_dataset(data)
-    with _resumable(console):
+    dataset = load_dataset(data, **reading)
+    dataset = with_test(dataset, console) if hold_out else dataset  # so that `train`'s test images choose nothing
+    with resumable(console):
         tuning = trainer.tune(dataset, recipe, output=output, quiet=console.quiet, **options)
     rows = [
         (

@@ -37,8 +37,8 @@ class Cxxrtl(VerilogSimulator):
     ) -> list[str]:
         wait = patience(self.build_seconds(work))
         script = (
-            f"read_verilog {' '.join(sources)}; hierarchy -top {BENCH_MODULE}; proc; flatten; opt_expr; opt_clean -purge; "
-            "select =*; write_cxxrtl -g0 design.cpp"  # black boxes are left out unless they are selected
+            f"read_verilog {' '.join(sources)}; hierarchy -top {BENCH_MODULE}; proc; flatten; opt_expr; "
+            "opt_clean -purge; select =*; write_cxxrtl -g0 design.cpp"  # a black box is left out unless it is selected
         )
         run_tool("yosys", ["-q", "-p", script], folder, watchdog, patience=wait, packaged=True)
         recorded = " ".join(f'RECORD("{port}", p_{port.replace("_", "__")})' for port in ports)

@@ -1,6 +1,8 @@
 """Finds host views by name: built in, registered in this process, or installed as entry points."""
 
+import sys
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import entry_points
 
 from ..arrays import Planes
@@ -40,7 +42,13 @@ def view_names() -> list[str]:
 
 
 def has_host_function(name: str) -> bool:
-    return name in _host_functions or bool(entry_points(group=ENTRY_POINT_GROUP, name=name))
+    return name in _host_functions or _is_installed(name, tuple(sys.path))
+
+
+@cache
+def _is_installed(name: str, path: tuple[str, ...]) -> bool:
+    """A look through the packages on `path` takes about 10 ms, and a training asks many times."""
+    return bool(entry_points(group=ENTRY_POINT_GROUP, name=name))
 
 
 def _installed_function(name: str) -> HostFunction:

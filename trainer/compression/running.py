@@ -16,13 +16,14 @@ from clausewright.parallel import no_progress
 from clausewright.views import View
 
 from ..augmentation import Augmentation, AugmentationLike, as_augmentation
+from ..balance import Priors, announce_balancing
 from ..checkpoints import Checkpoints, open_checkpoints
 from ..devices import Worker, local_worker
 from ..job import CHECKPOINT_SECONDS, check_classes, spread_sample, training_split
 from ..memory import available_memory, check_gpu_can_refit, check_room
-from ..recipe import checked, load_recipe
+from ..recipe import checked
 from ..settling import settle, with_mirror
-from ..sizing import sized
+from ..tables import recipe_for
 from . import checkpoint
 from .bank import Bank, clause_count
 from .compressor import Compressor, epoch_length
@@ -65,6 +66,7 @@ def compress(
     twins: bool = False,
     augment: AugmentationLike | dict[str, object] = "auto",
     mirror: bool | None = None,
+    priors: Priors = "equal",
     tail: bool = True,
     seed: int = 0,
     device: str = "auto",
@@ -81,9 +83,10 @@ def compress(
     """
     started, console = time.perf_counter(), Console(quiet)
     settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
-    recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment})
+    recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors})
     train, test = training_split(data), data.test if isinstance(data, Dataset) else None
-    model.check_images(train.images)
+    model.check_images(train.images[:1])
+    train = replace(train, preparation=model.preparation)
     train, test = train.with_classes(model.class_names), test and test.with_classes(model.class_names)
     check_classes(train)
     worker = local_worker(device, threads)
@@ -96,7 +99,8 @@ def compress(
     with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
         first = model.specialists[0]
         window = first.view, first.clauses.geometry
-        augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console)
+        announce_balancing(train, recipe.priors, console)
+        augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console, recipe.priors)
         recipe = structs.replace(recipe, augment=augmentation)
         run = Run(model, train, test, recipe, worker, seed, checkpoints, console, target)
         compressed, sizes = run.finish(tail)
@@ -109,7 +113,7 @@ def compress(
 
 def _useful_clauses(train: Split) -> int:
     """As many as `train` would give by default. Grown past that, a model gains little for what it costs."""
-    recipe = sized(load_recipe("compact"), train).compress
+    recipe = recipe_for(None, train).compress
     return (recipe and recipe.clauses) or 0
 
 

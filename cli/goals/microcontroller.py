@@ -1,0 +1,56 @@
+"""A microcontroller's flash, RAM and clock as a goal."""
+
+import shutil
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from clausewright import Composite
+from clausewright.arrays import Bytes
+from clausewright.console import Console
+from clausewright.export.c.microcontrollers import Microcontroller
+
+from ..command import Report
+from ..hardware import verify_c
+from ..hardware_rows import microcontroller_rows
+from .goal import Goal, Made
+
+
+@dataclass(frozen=True)
+class MicrocontrollerGoal(Goal):
+    device: Microcontroller
+
+    def fits(self, model: Composite) -> bool:
+        return self.device.fits(model, self.min_rate)
+
+    def check_possible(self, least: Composite, console: Console) -> None:
+        from clausewright.sim.c.host import host_compiler
+
+        self.device.check(self.device.footprint(least), self.min_rate)
+        if missing := _missing_tools():
+            host_compiler()
+            console.say(f"Without {missing}, the C will be verified on this machine, not on a {self.device.name}.")
+
+    def verify(self, model: Composite, inputs: Bytes, console: Console) -> Report:
+        return verify_c(console, model, inputs, board=None if _missing_tools() else self.device)
+
+    def build(self, model: Composite, work: Path, destination: Path, console: Console) -> Made:
+        from clausewright.sim.c import build_c
+
+        made = build_c(model, self.device, work, min_rate=self.min_rate)
+        lines = [*made.lines(), f"Add {destination / 'model.c'} and its header to your firmware."]
+        return Made(Report(asdict(made), lines), microcontroller_rows(made))
+
+    def _describe(self) -> str:
+        return f"{self.device}{f', at {self.device.clock:.10g} MHz,' if self.min_rate else ''}"
+
+    def _estimate(self, model: Composite) -> Report:
+        from clausewright.sim.c import measure_c
+
+        plan = measure_c(model, self.device, estimate=True)
+        return Report(asdict(plan), plan.lines())
+
+
+def _missing_tools() -> str:
+    from clausewright.sim.c.firmware import COMPILER, EMULATOR
+
+    return " and ".join(tool for tool in (COMPILER, EMULATOR) if not shutil.which(tool))

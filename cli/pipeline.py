@@ -1,0 +1,187 @@
+"""From labelled data to a verified design for a board."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from clausewright import (
+    Clauses,
+    ClausewrightError,
+    Composite,
+    Dataset,
+    Geometry,
+    Specialist,
+    Split,
+    load_dataset,
+    make_view,
+)
+from clausewright.arrays import Bytes
+from clausewright.atomic import PathLike, atomic_files
+from clausewright.console import Console
+from clausewright.datasets import load_inputs
+from clausewright.errors import require
+from clausewright.margins import check_goal, fit_margin
+from clausewright.trainer.checkpoints import open_checkpoints
+from clausewright.trainer.compression.sizes import SizePoint, write_sizes
+from clausewright.trainer.job import check_classes, training_split
+from clausewright.trainer.recipe import RecipeLike
+from clausewright.trainer.tables import recipe_for
+
+from .command import Report
+from .explaining import explain_model
+from .goals import GOAL_OPTIONS, goal_for
+from .goals.goal import Goal, Made, ShortfallError
+from .margins import coverage_report, with_validation
+from .stages import Stages
+from .training import test_report, with_test
+
+MODEL_FILE, PAGE_FILE, SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
+_ATTEMPTS = 5
+
+
+def fit(
+    data: PathLike | Dataset,
+    board: str,
+    folder: PathLike,
+    *,
+    recipe: RecipeLike | None = None,
+    clauses: int | None = None,
+    sure_accuracy: float | None = None,
+    images: int = 100,
+    mirror: bool | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Report:
+    """Splits, trains, compresses, verifies, builds and reports. The same call resumes after any interruption.
+
+    The `options` are those of a board, `GOAL_OPTIONS`, and the keywords of `load_dataset`. The files in `folder`
+    change only once all the new ones are ready.
+    """
+    console, folder = Console(quiet), Path(folder)
+    goal = goal_for(board, **{name: options.pop(name) for name in GOAL_OPTIONS if name in options})
+    assert goal
+    goal = replace(goal, through_link=True, will_be_unsure=sure_accuracy is not None)
+    require(images >= 1, f"--images is {images}, and no images would prove nothing; use 1 or more")
+    if sure_accuracy is not None:
+        check_goal(sure_accuracy, None)
+    dataset = _read(data, folder, console, options)
+    dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
+    split = training_split(dataset)
+    check_classes(split)
+    chosen = recipe_for(recipe, split)
+    chosen.compressing(clauses=clauses)  # a bad count fails now
+    goal.check_possible(_least_model(split), console)
+
+    with open_checkpoints(folder / MODEL_FILE, split) as kept:
+        stages = Stages(dataset, chosen, clauses, mirror, seed, device, threads, kept, console)
+        pool, work = stages.pool(), kept.path_for("build").with_name("build")
+        shown = (dataset.test or split)[:images]
+        inputs = shown.images if isinstance(data, Dataset) else load_inputs(data, pool, images)
+        model, sizes, checked, made = _design(stages, pool, goal, sure_accuracy, inputs, work, folder)
+        report = _write_reports(model, sizes, dataset, checked, made, work, threads, console)
+        return _publish(report, work, folder)
+
+
+def _read(data: PathLike | Dataset, folder: Path, console: Console, options: dict[str, Any]) -> Dataset:
+    require(not folder.is_file(), f"{folder} is a file; name a folder to write in")
+    if isinstance(data, Dataset):
+        require(not options, f"{', '.join(options)} is for reading files, and this data has been read; leave it out")
+        return with_test(data, console)
+    require(
+        not folder.resolve().is_relative_to(Path(data).resolve()) or not Path(data).exists(),
+        f"{folder} is inside the data, where its pictures would be taken for a class; choose another output",
+    )
+    options["console"] = console
+    return with_test(load_dataset(data, **options), console)
+
+
+def _least_model(split: Split) -> Composite:
+    """One clause of one literal: what it cannot do on a board, no model of this data can."""
+    view = make_view("threshold")
+    geometry = Geometry(*view.output_shape(split.image_shape), 1, 1)
+    clause = Clauses(geometry, np.array([0, 1]), np.array([0]), np.array([[0, 1, 0, 1]]))
+    specialist = Specialist("least", view, clause, np.array([1]), np.array([0]))
+    return Composite(split.image_shape, split.class_names, (specialist,), preparation=split.preparation)
+
+
+def _design(
+    stages: Stages, pool: Composite, asked: Goal, sure_accuracy: float | None, inputs: Bytes, work: Path, folder: Path
+) -> tuple[Composite, list[SizePoint], Report, Made]:
+    """Verifies before it builds, as that is the quicker, and no unverified bitstream then exists."""
+    goal, console, failure = replace(asked, allowance=stages.allowance(asked)), stages.console, ""
+    first = stages.compressed(pool, asked)
+    for _ in range(_ATTEMPTS):
+        # A more modest core may hold the same model.
+        model, sizes = first if goal.target.fits(first[0]) else stages.compressed(pool, goal)
+        if sure_accuracy is not None and stages.dataset.validation:
+            model = fit_margin(model, stages.dataset.validation, accuracy=sure_accuracy, threads=stages.threads)
+        checked = goal.verify(model, inputs, console)
+        require(not checked.failed, f"the design differs from the model, so nothing was built: {checked.lines[0]}")
+        shutil.rmtree(work, ignore_errors=True)
+        try:
+            return model, sizes, checked, goal.build(model, work, folder, console)
+        except ShortfallError as error:
+            goal, failure = replace(goal, allowance=error.allowance), str(error)
+            stages.keep_allowance(asked, error.allowance)
+            console.say(f"That build failed: {failure.partition(';')[0]}. Trying a more modest design.")
+    raise ClausewrightError(
+        f"{_ATTEMPTS} builds failed; run this again to go on with smaller ones. The last: {failure}"
+    )
+
+
+def _write_reports(
+    model: Composite,
+    sizes: list[SizePoint],
+    dataset: Dataset,
+    checked: Report,
+    made: Made,
+    work: Path,
+    threads: int | None,
+    console: Console,
+) -> Report:
+    model.save(work / MODEL_FILE)
+    write_sizes(sizes, work / MODEL_FILE)
+    scores = test_report(model, dataset, threads, console)
+    unsure = coverage_report(model, dataset, work / MODEL_FILE, threads) if dataset.validation else Report({}, [])
+    hardware = msgspec.structs.replace(made.hardware, facts=(*made.hardware.facts, ("Verified", checked.lines[0])))
+    explain_model(console, model, work / PAGE_FILE, dataset.test, sizes=sizes, hardware=hardware, threads=threads)
+    verdict = {key: checked.fields[key] for key in ("passed", "mismatches")} | {"verification": checked.fields}
+    fields = (
+        made.report.fields | scores.fields | verdict | {"margin": model.margin, "sizes": msgspec.to_builtins(sizes)}
+    )
+    return Report(fields, [*scores.lines, *unsure.lines, "", *checked.lines, "", *made.report.lines])
+
+
+def _publish(report: Report, work: Path, folder: Path) -> Report:
+    """No file of an earlier run stays, where it could be taken for this one's."""
+    names = sorted(path.name for path in work.iterdir())
+    fields = report.fields | {"model": folder / MODEL_FILE, "page": folder / PAGE_FILE, "files": names}
+    earlier = _earlier_files(folder)
+    with atomic_files(folder) as staging:
+        for name in names:
+            (work / name).replace(staging / name)
+        (staging / SUMMARY_FILE).write_text(json.dumps(fields, indent=1, default=lambda path: path.name) + "\n")
+    work.rmdir()
+    for path in folder.iterdir():
+        if path.name in earlier and path.name not in names:
+            path.unlink()
+    return Report(fields, [*report.lines, f"The model is {fields['model']}, and {fields['page']} explains it."])
+
+
+class _Summary(msgspec.Struct):
+    files: list[str]
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    try:
+        return msgspec.json.decode((folder / SUMMARY_FILE).read_bytes(), type=_Summary).files
+    except (FileNotFoundError, msgspec.DecodeError):
+        return []
