@@ -16,8 +16,9 @@ from clausewright.datasets import read_inputs
 from clausewright.errors import naming, require
 from clausewright.parallel import no_progress
 
+from .boards import memory_options
 from .command import PATH, Report, check_not_input, command, model_argument, threads_option
-from .hardware_rows import built_rows, fpga_rows
+from .hardware_rows import built_rows, estimated_rows
 
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 @click.option("--sizes", type=PATH, help="The size curve from `compress`.  [default: the .sizes.csv beside MODEL]")
 @click.option("--report", type=PATH, help="Show the hardware report in this folder, which `build` wrote.")
 @click.option("--board", help="Show the estimate for this board.")
+@memory_options
 @threads_option
 def explain(
     console: Console,
@@ -42,6 +44,8 @@ def explain(
     sizes: Path | None,
     report: Path | None,
     board: str | None,
+    flash: str | None,
+    ram: str | None,
     threads: int | None,
 ) -> Report:
     """Write a web page that shows what a model looks for, and how it decides.
@@ -50,7 +54,6 @@ def explain(
     """
     require(output.suffix.lower() in (".html", ".htm"), f"{output} would not open as a web page; end its name in .html")
     require(not output.is_dir(), f"{output} is a folder; name a file to write")
-    require(report is None or board is None, "give either --report for a build, or --board for an estimate")
     require(threads is None or data is not None, "only the scoring of DATA uses threads; give DATA, or no --threads")
     # A page is never part of a data set, so it may lie in one's folder.
     check_not_input(output, model_path, image, sizes, data if data and data.is_file() else None)
@@ -58,7 +61,7 @@ def explain(
     options = {
         "image": None if image is None else _chosen_image(console, model, image),
         "sizes": read_sizes(model, sizes) if sizes else sizes_beside(console, model, model_path),
-        "hardware": _hardware(model, report, board),
+        "hardware": _hardware(model, report, board, flash, ram),
     }
     split = None if data is None else load_split(data, like=model, console=console)
     return explain_model(console, model, output, split, title=model_path.stem, threads=threads, **options)
@@ -70,7 +73,9 @@ def explain_model(console: Console, model: Composite, output: Path, data: Split 
 
     with nullcontext(no_progress) if data is None else console.bar("Explaining", PASSES * len(data)) as progress:
         page = write_explanation(model, output, data, progress=progress, **options)
-    lines = [f"Wrote {output} ({page.bytes / 1e6:.2f} MB), with {page.clauses_drawn:,} of {page.clauses:,} clauses drawn."]
+    lines = [
+        f"Wrote {output} ({page.bytes / 1e6:.2f} MB), with {page.clauses_drawn:,} of {page.clauses:,} clauses drawn."
+    ]
     if data is None:
         lines.append("With DATA, it would also show real patches, worked examples and scores.")
     return Report(asdict(page) | {"page": output}, lines)
@@ -87,7 +92,10 @@ def read_sizes(model: Composite, path: Path) -> list["SizePoint"]:
             raise ClausewrightError(str(error)) from error
         points = msgspec.convert(rows, list[SizePoint], strict=False)
         require(
-            all(0 < p.clauses < 2**36 and 0 <= p.train_accuracy <= 1 and 0 <= (p.test_accuracy or 0) <= 1 for p in points),
+            all(
+                0 < p.clauses < 2**36 and 0 <= p.train_accuracy <= 1 and 0 <= (p.test_accuracy or 0) <= 1
+                for p in points
+            ),
             "it has a size or an accuracy that cannot be; give a file that `compress` wrote",
         )
         literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
@@ -118,11 +126,16 @@ def _chosen_image(console: Console, model: Composite, image: str) -> Any:
     return inputs[0]
 
 
-def _hardware(model: Composite, report: Path | None, board: str | None) -> "Hardware | None":
+def _hardware(
+    model: Composite, report: Path | None, board: str | None, flash: str | None, ram: str | None
+) -> "Hardware | None":
+    from clausewright.export.c.microcontrollers import is_microcontroller
+
+    require(report is None or board is None, "give either --report for a build, or --board for an estimate")
+    require(
+        is_microcontroller(board) or flash is ram is None,
+        "--flash and --ram are a microcontroller's; give a --board such as cortex-m4, or leave them out",
+    )
     if report:
         return built_rows(model, report if report.is_file() else report / "report.json")
-    if board is None:
-        return None
-    from clausewright.hdl.boards import estimate
-
-    return fpga_rows(estimate(model, board))
+    return None if board is None else estimated_rows(model, board, flash, ram)

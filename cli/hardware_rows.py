@@ -11,20 +11,60 @@ from clausewright.errors import naming, require
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
     from clausewright.hdl.boards.report import Plan
+    from clausewright.sim.c import CBuild
+
+
+class _Origin(msgspec.Struct):
+    """What the reports for an FPGA and for a microcontroller both hold."""
+
+    board: str
+    model_fingerprint: str
 
 
 def built_rows(model: Composite, report: Path) -> "Hardware":
     """From the report.json that `build` wrote for this very model."""
     from clausewright.export import fingerprint
+    from clausewright.export.c.microcontrollers import is_microcontroller
     from clausewright.hdl.boards.report import Build
+    from clausewright.sim.c import CBuild
 
-    with naming(f"cannot read {report} as the report of `build`"):
-        made = msgspec.json.decode(report.read_bytes(), type=Build)
-    require(
-        made.model_fingerprint == fingerprint(model),
-        f"{report} is of another model; build this one, or give --board for an estimate",
+    with naming(f"cannot use {report} as the report of `build`"):
+        text = report.read_bytes()
+        origin = msgspec.json.decode(text, type=_Origin)
+        require(
+            origin.model_fingerprint == fingerprint(model),
+            "it is of another model; build this one, or give --board for an estimate",
+        )
+        if is_microcontroller(origin.board):
+            return microcontroller_rows(msgspec.json.decode(text, type=CBuild))
+        return fpga_rows(msgspec.json.decode(text, type=Build))
+
+
+def estimated_rows(model: Composite, board: str, flash: str | None, ram: str | None) -> "Hardware":
+    """What `build --estimate` gives."""
+    from clausewright.export.c.microcontrollers import find_microcontroller, is_microcontroller
+    from clausewright.hdl.boards import estimate
+    from clausewright.sim.c import measure_c
+
+    if is_microcontroller(board):
+        return microcontroller_rows(measure_c(model, find_microcontroller(board, flash, ram), estimate=True))
+    return fpga_rows(estimate(model, board))
+
+
+def microcontroller_rows(build: "CBuild") -> "Hardware":
+    from clausewright.export.explain import Hardware, Resource
+
+    sizes = "The sizes are those of linked firmware" if build.linked else "The sizes are estimates from above"
+    resources = (
+        Resource("Flash, in bytes", build.flash, build.flash_budget),
+        Resource("RAM, in bytes", build.ram, build.ram_budget),
     )
-    return fpga_rows(made)
+    facts = (
+        ("Work", f"about {build.estimated_instructions:,} instructions an image"),
+        ("Clock", f"{build.clock_mhz:g} MHz, at an assumed {build.cycles_per_instruction:g} cycles an instruction"),
+        ("Speed", f"about {build.images_per_second:,.1f} images a second"),
+    )
+    return Hardware(build.board, f"{sizes}, with start-up code and input. The speed is an estimate.", resources, facts)
 
 
 def fpga_rows(plan: "Plan") -> "Hardware":

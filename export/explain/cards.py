@@ -11,8 +11,10 @@ from clausewright.arrays import Bits, Integers
 from clausewright.clauses import decode_literals
 
 from .conditions import Condition
-from .features import feature_condition, feature_range
+from .examples import example_at
+from .features import feature_condition, feature_value
 from .matching import ClauseId, Seen, matches, take, votes_of
+from .measures import Floats
 from .pictures import Album
 from .sight import Meaning, Sight
 from .telling import Sample
@@ -36,9 +38,9 @@ class Cards:
         return self._numbers.setdefault(clause, len(self._numbers))
 
     def make(self) -> list[dict[str, Any]]:
-        cards = {}
+        cards: dict[ClauseId, dict[str, Any]] = {}
         for index, group in groupby(sorted(self._numbers), lambda clause: clause.specialist):
-            seen = self._sample and self._sample.seen_by(self._model.specialists[index])
+            seen = self._sample.seen_by(self._model.specialists[index]) if self._sample else None
             cards |= {clause: self._card(clause, seen) for clause in group}
         return [cards[clause] for clause in self._numbers]
 
@@ -94,13 +96,13 @@ class Cards:
             item = int(sample.items[hit])
             if not self._album.has_room_for(item):
                 continue
-            image, patch = sample.data.images[item], dict[str, Any](item=item, label=int(sample.labels[hit]))
+            example, patch = example_at(sample.data, item), dict[str, Any](item=item, label=int(sample.labels[hit]))
             if "features" in card and isinstance(readings := self._model.capture, Readings):
-                yield patch | {"ranges": [feature_range(readings, f, int(image.flat[f])) for f in card["features"]]}
+                yield patch | {"values": [feature_value(readings, feature, example) for feature in card["features"]]}
             else:
                 places = np.argwhere(matches(clause, seen.planes(hit))[0])
                 middle = places[np.abs(places - places.mean(0)).sum(1).argmin()]
-                yield patch | {"picture": self._album.add(item, image), "at": middle.tolist()}
+                yield patch | {"picture": self._album.add(item, example.image), "at": middle.tolist()}
             if not (wanted := wanted - 1):
                 return
 
@@ -115,7 +117,7 @@ def _strictest(clause: Clauses, sight: Sight) -> list[Literal]:
     return [kept[key] for key in sorted(kept)]
 
 
-def _listed(votes: Integers, specialist: Specialist, rates: Any = None) -> list[int]:
+def _listed(votes: Integers, specialist: Specialist, rates: Floats | None = None) -> list[int]:
     """Every class, or of many those with the largest votes and then those on which the clause fires most."""
     if len(votes) <= _CLASSES:
         return list(range(len(votes)))

@@ -21,6 +21,9 @@ _TOWARDS = (
 _ACROSS = ("vertical", "rising diagonal", "horizontal", "falling diagonal")
 _TINT = 50
 
+Strength = tuple[int, int] | None
+"""Which of how many levels something must reach, from the faintest; None if there is only one."""
+
 
 class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     text: str
@@ -28,7 +31,7 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     """Whether the symbol's shape must be there, or must not."""
     symbol: str = "tone"
     """One of those in drawing.js. A tone has none, and colours its cell."""
-    detail: str = ""
+    strength: Strength = None
     angle: int = 0
     """In degrees, clockwise from the right: towards an edge's first ink, or across a line."""
     inks: tuple[str, ...] = ()
@@ -55,7 +58,7 @@ class Hue(NamedTuple):
         return Hue(self.quantity, *ends, (-red, -green, -blue))
 
 
-BRIGHTNESS = Hue("Brightness", ("brighter", "darker"), ("light", "dark"), ("#fff", "#222", ), (1, 1, 1))
+BRIGHTNESS = Hue("Brightness", ("brighter", "darker"), ("light", "dark"), ("#fff", "#222"), (1, 1, 1))
 _OPPONENTS = (
     Hue("", ("redder", "bluer"), ("red", "blue"), ("#ff9a4d", "#2463c9"), (1, 0, -1)),
     Hue("", ("greener", "pinker"), ("green", "pink"), ("#7ddc6a", "#a82a96"), (-1, 2, -1)),
@@ -99,42 +102,43 @@ def tone(hue: Hue, level: float, alone: bool, words: str | None = None) -> Pair:
     return on, off
 
 
-def tint(hue: Hue, strength: str) -> Pair:
+def tint(hue: Hue, strength: Strength) -> Pair:
     name, size = hue.adjectives[0], _TINT / max(map(abs, hue.rgb))
     return (
-        Condition(f"A {name} tint", True, detail=strength, push=_scaled(hue, size)),
-        Condition(f"No {name} tint", False, detail=strength, push=_scaled(hue, -size / 3)),
+        Condition(f"A {name} tint", True, strength=strength, push=_scaled(hue, size)),
+        Condition(f"No {name} tint", False, strength=strength, push=_scaled(hue, -size / 3)),
     )
 
 
-def edge(hue: Hue, angle: float, either: bool, strength: str) -> Pair:
+def edge(hue: Hue, angle: float, either: bool, strength: Strength) -> Pair:
     eighth = round(angle / 45) % 8
     if either:
-        colour = "" if hue is BRIGHTNESS else f" in {hue.quantity.lower() or 'colour'}"
-        return shape(f"{_ACROSS[eighth % 4]} edge{colour}", "boundary", strength, angle, hue.inks)
+        return shape(f"{_ACROSS[eighth % 4]} edge{_in(hue, either)}", "boundary", strength, angle, hue.inks)
     return shape(f"edge, {hue.comparatives[0]} {_TOWARDS[eighth]}", "edge", strength, angle, hue.inks)
 
 
-def line_or_spot(hue: Hue, moments: Floats, either: bool, strength: str) -> Pair | None:
+def line_or_spot(hue: Hue, moments: Floats, either: bool, strength: Strength) -> Pair | None:
     yy, xy, xx = moments.tolist()
     if not (total := xx + yy):
         return None
     # A filter that subtracts the neighbours has negative second moments, and finds the light end.
     sign, hue = (-1, hue) if total < 0 else (1, hue.opposite())
-    adjective = " or ".join(sorted(hue.adjectives, reverse=True)) if either else hue.adjectives[0]
+    adjective = "" if either else f"{hue.adjectives[0]} "
     lopsided = math.hypot(xx - yy, 2 * xy) / abs(total)
     if lopsided < 0.5:
-        return shape(f"{adjective} spot", "spot", strength, inks=hue.inks)
+        return shape(f"{adjective}spot{_in(hue, either)}", "spot", strength, inks=hue.inks)
     angle = math.degrees(math.atan2(sign * 2 * xy, sign * (xx - yy))) / 2
-    name = f"{adjective} {_ACROSS[round(angle / 45) % 4]} line"
+    name = f"{adjective}{_ACROSS[round(angle / 45) % 4]} line{_in(hue, either)}"
     return shape(name, "stripes" if either else "line", strength, angle, hue.inks) if lopsided < 1.5 else None
 
 
-def shape(name: str, symbol: str, detail: str = "", angle: float = 0, inks: tuple[str, str] = BRIGHTNESS.inks) -> Pair:
+def shape(
+    name: str, symbol: str, strength: Strength = None, angle: float = 0, inks: tuple[str, str] = BRIGHTNESS.inks
+) -> Pair:
     article = "An" if name[0] in "aeiou" else "A"
     return (
-        Condition(f"{article} {name}", True, symbol, detail, round(angle), inks),
-        Condition(f"No {name}", False, symbol, detail, round(angle), inks),
+        Condition(f"{article} {name}", True, symbol, strength, round(angle), inks),
+        Condition(f"No {name}", False, symbol, strength, round(angle), inks),
     )
 
 
@@ -144,6 +148,11 @@ def unnamed(plane: int) -> Pair:
         Condition(f"Plane {plane} is on", True, "spot", inks=inks),
         Condition(f"Plane {plane} is off", False, "spot", inks=inks),
     )
+
+
+def _in(hue: Hue, either: bool) -> str:
+    """Names the hue of a shape that may have either sign, and so has no adjective."""
+    return f" in {hue.quantity.lower() or 'colour'}" if either and hue.quantity != BRIGHTNESS.quantity else ""
 
 
 def _scaled(hue: Hue, size: float) -> tuple[int, ...]:

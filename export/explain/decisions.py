@@ -9,38 +9,21 @@ from clausewright.arrays import Bytes, Integers
 from clausewright.composite import leads
 
 from .cards import Cards
-from .features import feature_name, feature_range
+from .examples import Example
+from .features import feature_name, feature_value
 from .heat import cell_heat, painted, pixel_heat
 from .matching import ClauseId, Seen, chunks, matches, take, votes_of
 from .measures import Floats
 from .pictures import Album, png, shrunk
 from .sight import Sight
 
-_RIGHT, _WRONG, _UNSURE = 4, 3, 1  # examples
 _CLAUSES, _CLASSES, _PLACES, _FEATURES, _HEAT_SIDE = 10, 10, 256, 16, 48
-
-
-class Example(NamedTuple):
-    image: Bytes
-    item: int | None = None
-    label: int | None = None
 
 
 class _Row(NamedTuple):
     clause: ClauseId
     votes: list[int]
     places: Integers
-
-
-def typical_items(model: Composite, sums: Integers, labels: Integers) -> list[int]:
-    """The first few images that are right, wrong and unsure, each of another class where there is one."""
-    answers, items = model.decide(sums), []
-    unsure = answers == model.unsure
-    for among, count in ((answers == labels, _RIGHT), ((answers != labels) & ~unsure, _WRONG), (unsure, _UNSURE)):
-        found = np.flatnonzero(among)
-        firsts = np.sort(found[np.unique(labels[found], return_index=True)[1]])
-        items += list(dict.fromkeys([*firsts[:count].tolist(), *found[:count].tolist()]))[:count]
-    return items
 
 
 def decision(model: Composite, sights: list[Sight], example: Example, cards: Cards, album: Album) -> dict[str, Any]:
@@ -71,7 +54,7 @@ def decision(model: Composite, sights: list[Sight], example: Example, cards: Car
         "bias": [str(model.bias[label]) for label in classes],
     }
     if isinstance(model.capture, Readings):
-        return account | {"features": _features(model.capture, example.image, heat)}
+        return account | {"features": _features(model.capture, example, heat)}
     heats = _scaled(np.stack([shrunk(each, _HEAT_SIDE) for each in heat]))
     return account | {"picture": album.add(example.item, example.image), "heat": [png(painted(h)) for h in heats]}
 
@@ -91,19 +74,20 @@ def _follow(
             places = matches(clauses, planes)
             totals += votes.sum(0)
             heat += pixel_heat(cell_heat(clauses, places, votes), sight, *image.shape[:2])
-            for top in np.argsort(-np.abs(votes[:, 0] - votes[:, 1]), kind="stable")[:_CLAUSES]:
+            ranked = np.argsort(-np.abs(votes[:, 0] - votes[:, 1]), kind="stable")
+            for top in ranked[votes[ranked].any(1)][:_CLAUSES]:
                 rows.append(_Row(ClauseId(index, int(chosen[top])), votes[top].tolist(), np.argwhere(places[top])))
             rows = sorted(rows, key=lambda row: -abs(row.votes[0] - row.votes[1]))[:_CLAUSES]
     return sorted(rows, key=lambda row: row.votes[1] - row.votes[0]), totals, count, heat
 
 
-def _features(readings: Readings, image: Bytes, heat: Floats) -> list[dict[str, Any]]:
+def _features(readings: Readings, example: Example, heat: Floats) -> list[dict[str, Any]]:
     heat = _scaled(heat.reshape(len(heat), -1)[:, : readings.features])
     return [
         {
             "feature": feature,
             "name": feature_name(readings, feature),
-            "range": feature_range(readings, feature, int(image.flat[feature])),
+            "value": feature_value(readings, feature, example),
             "heat": heat[:, feature].round(2).tolist(),
         }
         for feature in np.sort(np.argsort(-np.abs(heat).max(0), kind="stable")[:_FEATURES]).tolist()
@@ -111,4 +95,6 @@ def _features(readings: Readings, image: Bytes, heat: Floats) -> list[dict[str, 
 
 
 def _scaled(heat: Floats) -> Floats:
-    return heat / (np.abs(heat).max() or 1)
+    """From −1 to 1. The hottest hundredth is clipped, or it would leave the rest too pale to see."""
+    sizes = np.abs(heat[heat != 0])
+    return (heat / np.quantile(sizes, 0.99)).clip(-1, 1) if len(sizes) else heat

@@ -1,11 +1,14 @@
 """A tabular model's pixels, in the names and units of its readings."""
 
+from typing import Any
+
 import numpy as np
 
 from clausewright import Readings
 from clausewright.capture.readings import order_keys
 
 from .conditions import Condition
+from .examples import Example
 
 
 def feature_name(readings: Readings, feature: int) -> str:
@@ -22,9 +25,11 @@ def feature_condition(readings: Readings, feature: int, count: int, wanted: bool
     return Condition(f"{name}: {'any' if wanted == (count < 1) else 'no'} value will do", wanted)
 
 
-def feature_range(readings: Readings, feature: int, count: int) -> str:
-    """All that the model knows of a reading: the levels between which it lies."""
-    levels = _levels(readings, feature)
+def feature_value(readings: Readings, feature: int, example: Example) -> str:
+    """The reading, or if only its count is known the levels between which it lies."""
+    if example.row is not None and feature < readings.features:
+        return _number(example.row[feature])
+    levels, count = _levels(readings, feature), int(example.image.flat[feature])
     if not levels:
         return "any"
     if count >= len(levels):
@@ -35,4 +40,9 @@ def feature_range(readings: Readings, feature: int, count: int) -> str:
 def _levels(readings: Readings, feature: int) -> list[str]:
     keys = np.array(readings.levels[feature] if feature < readings.features else (), np.int32)
     values = order_keys(keys.view(np.float32)).view(np.float32) if readings.format == "float32" else keys
-    return [str(value).removesuffix(".0") for value in values]
+    return list(map(_number, values))
+
+
+def _number(value: Any) -> str:
+    """Seven digits are all that a 32-bit float is sure of."""
+    return f"{float(value):.{10 if float(value).is_integer() else 7}g}"

@@ -47,4 +47,4 @@ def pixel_heat(heat: Floats, sight: Sight, height: int, width: int) -> Floats:
 def painted(heat: Floats) -> Bytes:
     """Blue, green, red and alpha, for heat from −1 to 1."""
     colours = np.where(heat[..., None] >= 0, _FOR, _AGAINST)
-    return np.dstack([colours, np.rint(220 * np.abs(heat))]).astype(np.uint8)
+    return np.dstack([colours, np.rint(230 * np.abs(heat) ** 0.8)]).astype(np.uint8)

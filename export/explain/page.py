@@ -14,8 +14,9 @@ from clausewright.parallel import Progress, no_progress
 
 from ..fingerprint import fingerprint
 from .cards import Cards
-from .decisions import Example, decision, typical_items
+from .decisions import decision
 from .document import render
+from .examples import example_at, example_of, typical_items
 from .pictures import Album
 from .rows import Hardware, Size
 from .scores import scores
@@ -55,12 +56,14 @@ def write_explanation(
     if data is not None:
         require(len(data), "there are no images to explain the model with; give some, or none at all")
         data = replace(data.with_classes(model.class_names), images=model.check_images(data.images))
-    examples = [] if image is None else [_example(model, data, image)]
+    examples = []
+    if image is not None:
+        examples = [example_at(data, int(image)) if isinstance(image, int | np.integer) else example_of(model, image)]
     sample = scored = None
     if data is not None:
         sums = model.class_sums(data.images, threads=threads, progress=progress)
         sample, scored = Sample.of(model, data), scores(model, data, sums, threads, progress)
-        examples = examples or [_example(model, data, item) for item in typical_items(model, sums, data.labels)]
+        examples = examples or [example_at(data, item) for item in typical_items(model, sums, data.labels)]
     sights, album = [sight_of(model, specialist) for specialist in model.specialists], Album(model)
     cards = Cards(model, sights, sample, album)
     decisions = [decision(model, sights, example, cards, album) for example in examples]
@@ -90,15 +93,6 @@ def write_explanation(
         unfinished.write_bytes(page)
     images, accuracy = (scored["images"], scored["accuracy"]) if scored else (0, None)
     return Explained(model.clause_count, len(made), len(page), images, accuracy)
-
-
-def _example(model: Composite, data: Split | None, image: int | ArrayLike) -> Example:
-    if not isinstance(image, int | np.integer):
-        return Example(model.check_images(np.asarray(image)[None])[0])
-    require(data is not None, f"image {image} is an index, but there is no data; give DATA, or a picture file")
-    assert data is not None
-    require(0 <= image < len(data), f"there is no image {image} in the data; use 0 to {len(data) - 1}")
-    return Example(data.images[image], int(image), int(data.labels[image]))
 
 
 def _specialist(specialist: Specialist, sight: Sight) -> dict[str, Any]:

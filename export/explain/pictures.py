@@ -44,7 +44,9 @@ def shrunk(image: NDArray[Any], side: int) -> NDArray[Any]:
 
     height, width = image.shape[:2]
     scale = min(1, side / max(height, width))
-    return cv2.resize(image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA)
+    return cv2.resize(
+        image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
+    )
 
 
 def png(image: Bytes) -> str:

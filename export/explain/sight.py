@@ -48,7 +48,8 @@ def sight_of(model: Composite, specialist: Specialist) -> Sight:
     if isinstance(view, StreamingView):
         return _streaming_sight(view, hues)
     options = checked_options(view.name, HOST_VIEWS["hog"], view.options) if view.name == "hog" else {}
-    pairs = (_host_plane(view.name, plane, hues, options.get("bins", 0)) for plane in range(geometry.planes))
+    bins, count = options.get("bins", 0), geometry.planes
+    pairs = (_host_plane(view.name, plane, count, hues, bins) for plane in range(count))
     aligned = view.name != "hog" and geometry.shape[:2] == model.image_shape[:2]
     # An adaptive thermometer's eight planes are rising levels of one channel.
     levels = 8 if view.name == "adaptive-thermometer" else 1
@@ -56,11 +57,13 @@ def sight_of(model: Composite, specialist: Specialist) -> Sight:
     return Sight(planes, reach=Reach(0, 1, 0, 1) if aligned else None)
 
 
-def _host_plane(view: str, plane: int, hues: list[Hue], bins: int) -> Pair:
+def _host_plane(view: str, plane: int, planes: int, hues: list[Hue], bins: int) -> Pair:
     if view == "hog":
-        return conditions.edge(conditions.BRIGHTNESS, 360 * (plane % bins + 0.5) / bins, False, "")
+        return conditions.edge(conditions.BRIGHTNESS, 360 * (plane % bins + 0.5) / bins, False, None)
     if view == "canny" and plane < len(hues):
         return conditions.shape(f"outline in {hues[plane].quantity.lower()}", "spot", inks=hues[plane].inks)
+    if view == "reshaped-bits" and planes == 1:
+        return conditions.tone(conditions.BRIGHTNESS, 1, True)
     if view == "otsu" and plane < len(hues):
         return conditions.tone(hues[plane], 128, True, "the image's own threshold")
     if view == "adaptive-thermometer" and plane < 8 * len(hues):
@@ -101,7 +104,7 @@ def _name(source: Map, measure: Measure, level: int, levels: set[int], hues: lis
     # A signed value that reaches a level of 0 or less is one whose opposite is not strong.
     flipped = level <= 0
     alike = sorted((other for other in levels if (other <= 0) == flipped), key=abs)
-    strength = f"strength {alike.index(level) + 1}+ of {len(alike)}" if len(alike) > 1 else ""
+    strength = (alike.index(level) + 1, len(alike)) if len(alike) > 1 else None
     moments = pattern.moments * sign * (-1 if flipped else 1)
     pair = None
     if pattern.order == 0 and not either:

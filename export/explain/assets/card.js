@@ -14,12 +14,12 @@ function phrases(card, picture) {
   };
   const items = shown.map(([number, count]) => {
     const condition = data.conditions[number];
-    const details = [condition.detail, count > 1 && `in ${whole(count)} cells`].filter(Boolean).join(", ");
+    const meter = condition.strength && strengthMeter(condition.strength);
     return html(
       "li",
       { onpointerenter: () => point(number), onpointerleave: () => point(null) },
       icon([condition]),
-      html("span", {}, condition.text, " ", html("small", {}, details)),
+      html("span", {}, condition.text, meter, count > 1 && html("small", {}, `×${count}`)),
     );
   });
   const unsaid = card.marks.length - shown.reduce((sum, [, count]) => sum + count, 0);
@@ -58,7 +58,7 @@ function readingsTable(card) {
       "tr",
       {},
       html("th", {}, html("bdi", {}, data.conditions[condition].text)),
-      rows.map(({ ranges }) => html("td", {}, ranges[k])),
+      rows.map(({ values }) => html("td", {}, values[k])),
     ),
   );
   const titles = rows.map(({ item, label }) => [`Row ${item}`, html("br"), className(label)]);
@@ -96,10 +96,10 @@ const part = (kind, title, ...content) => html(`div.part.${kind}`, {}, title && 
 function pictureParts(card) {
   const { reach, size, window: [rows, columns] } = data.specialists[card.specialist];
   const picture = windowPicture(card);
-  const slides = rows < size[0] || columns < size[1];
+  const where = rows < size[0] || columns < size[1] ? positionBox(card) : note(`the whole ${ITEM}`);
   return [
     part("looks", "It looks for", picture),
-    part("where", "Within", slides ? positionBox(card) : note(`the whole ${ITEM}`), !reach && note("Its cells are not places.")),
+    part("where", "Within", where, !reach && note("Its cells are not places.")),
     part("words", "All at once", phrases(card, picture)),
     card.patches && part("matches", "Real patches that match", patches(card)),
   ];

@@ -48,7 +48,8 @@ function chart(lines, axis, mark) {
   );
   read(mark ?? points[0]);
   const key = lines.map(({ name, kind }) => name && html(`span.${kind}`, {}, name));
-  return [filled(plot, { onpointermove }, []), html("p.key", {}, key, mark && html("span.mark", {}, "This model")), readout];
+  if (mark) key.push(html("span.mark", {}, "This model"));
+  return [filled(plot, { onpointermove }, []), html("p.key", {}, key), readout];
 }
 
 function coveragePanel({ curve, coverage, sureAccuracy }) {
@@ -81,9 +82,10 @@ function sizePanel() {
   const first = round.findLastIndex((tick) => tick <= least);
   const ticks = round.slice(first, Math.max(round.findIndex((tick) => tick >= most), first + 1) + 1);
   const label = (tick) => tick.toLocaleString("en-US", { notation: "compact" });
+  const mark = lines.at(-1).points.findLast(({ x }) => x === CLAUSES);
   return panel(
     "Accuracy against size",
     note("Compression measured these sizes on its way. Fewer clauses fit a smaller chip."),
-    chart(lines, { title: "Clauses", ticks, label, warp: Math.log }, lines.at(-1).points.findLast(({ x }) => x === CLAUSES)),
+    chart(lines, { title: "Clauses", ticks, label, warp: Math.log }, mark),
   );
 }

@@ -12,6 +12,9 @@ function verdict(decision) {
   const [best, next] = decision.classes.map(className);
   const lead = BigInt(decision.lead);
   const margin = BigInt(data.margin);
+  const truth = () =>
+    outcome(decision) === "right" ? "That is right. " : ["It really is ", className(decision.label), ". "];
+  const rule = margin ? `; the model needs a lead of ${whole(margin)} to answer` : !lead && "; the earlier class wins";
   return html(
     `div.verdict.${outcome(decision)}`,
     {},
@@ -19,11 +22,12 @@ function verdict(decision) {
     html(
       "p",
       {},
-      decision.label !== null && [outcome(decision) === "right" ? "That is right. " : ["It really is ", className(decision.label), ". "]],
+      decision.label !== null && truth(),
       "The sum for ",
       best,
       lead ? [" leads that for ", next, ` by ${whole(lead)}`] : [" ties with that for ", next],
-      margin ? `; the model needs a lead of ${whole(margin)} to answer.` : lead ? "." : "; the earlier class wins a tie.",
+      rule,
+      ".",
     ),
   );
 }
@@ -68,8 +72,8 @@ function imageStage(decision, onPoint) {
 
 function readingsStage(decision) {
   const [tracks, title] = [decision.features.map(() => html("td.track")), html("span")];
-  const rows = decision.features.map(({ name, range }, k) =>
-    html("tr", {}, html("th", {}, html("bdi", {}, name)), html("td", {}, range), tracks[k]),
+  const rows = decision.features.map(({ name, value }, k) =>
+    html("tr", {}, html("th", {}, html("bdi", {}, name)), html("td", {}, value), tracks[k]),
   );
   const hidden = data.features - rows.length;
   return {
@@ -92,7 +96,8 @@ function decisionView(decision) {
   const detail = html("div.detail");
   let [shownRow, shownClass] = [null, 0];
   const showCard = () => {
-    if (shownRow !== null) detail.replaceChildren(clauseCard(decision.rows[shownRow].card, decision.classes[shownClass]));
+    if (shownRow === null) return;
+    detail.replaceChildren(clauseCard(decision.rows[shownRow].card, decision.classes[shownClass]));
   };
   const onClause = (index) => {
     if (index === shownRow) return;
@@ -116,7 +121,7 @@ function decisionView(decision) {
     `${whole(decision.fired)} of the model's ${whole(CLAUSES)} clauses fired. `,
     "The table lists those that most separate the two leading classes",
     hidden > 0 ? `, and leaves out ${counted(hidden, "class", "classes")} with lower sums. ` : ". ",
-    isTable ? "Point at a clause to see it, or choose a class." : "Point at a clause or at the image, or choose a class.",
+    `Point at a clause${isTable ? "" : " or at the image"} to see it, or choose a class.`,
   );
   const left = html("div.evidence", {}, verdict(decision), stage.element, help);
   return html("div", {}, html("div.panel.account", {}, left, html("div.scroll", {}, table)), detail);

@@ -2,6 +2,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const isTable = data.features !== null;
+const hasMargin = data.margin !== "0";
 const ITEM = isTable ? "row" : "image";
 
 function filled(element, attributes, children) {
@@ -32,6 +33,7 @@ const counted = (number, noun, plural = `${noun}s`) => `${whole(number)} ${numbe
 const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 const length = (share) => `${100 * share}%`;
 const side = (number) => (number > 0 ? "for" : number < 0 ? "against" : "neither");
+const wash = (colour, share) => `color-mix(in srgb, var(--${colour}) ${Math.round(100 * share)}%, transparent)`;
 const largest = (numbers) => Math.max(...numbers.map((number) => Math.abs(Number(number)))) || 1;
 const className = (label) => html("bdi.name", { title: data.classes[label] }, data.classes[label]);
 const note = (...words) => html("p.note", {}, words);

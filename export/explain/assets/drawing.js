@@ -22,7 +22,7 @@ function symbol(condition, x, y, radius) {
   const shape = SYMBOLS[condition.symbol](...condition.inks);
   return svg(
     condition.wanted ? "g.symbol" : "g.symbol.unwanted",
-    { transform: `translate(${x} ${y}) scale(${radius})` },
+    { transform: `translate(${x} ${y}) scale(${condition.wanted ? radius : 0.8 * radius})` },
     svg("g.shape", { transform: `rotate(${condition.angle ?? 0})` }, shape),
     svg("circle.rim", { r: 1 }),
     !condition.wanted && [
@@ -55,6 +55,26 @@ function cell(conditions, x, y) {
 
 const icon = (conditions) => svg("svg.icon", { viewBox: "0 0 1 1", "aria-hidden": true }, cell(conditions, 0, 0));
 
+const strengthWords = ([level, levels]) => `at strength ${level} of ${levels} or more`;
+
+// Rising bars, like those of a telephone's signal.
+function strengthMeter([level, levels]) {
+  const bars = Array.from({ length: levels }, (_, k) => {
+    const height = (k + 1) / levels;
+    return svg(k < level ? "rect.reached" : "rect", { x: k, y: 1 - height, width: 0.75, height });
+  });
+  const attributes = { viewBox: `0 0 ${levels} 1`, preserveAspectRatio: "none", role: "img" };
+  return svg("svg.strength", attributes, svg("title", {}, strengthWords([level, levels])), bars);
+}
+
+// What page.css fills "anything" with, so that it is not taken for a colour.
+function hatching() {
+  const layout = { patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" };
+  const tile = { id: "hatching", width: 0.2, height: 0.2, ...layout };
+  const stripe = (width, fill) => svg("rect", { width, height: 0.2, fill });
+  return svg("svg", { width: 0, height: 0 }, svg("pattern", tile, stripe(0.2, "#c3cddd"), stripe(0.07, "#aab7cc")));
+}
+
 function windowPicture(card) {
   const [rows, columns] = data.specialists[card.specialist].window;
   const cells = new Map();
@@ -66,7 +86,7 @@ function windowPicture(card) {
   const grid = lines(rows, (y) => `M0 ${y}H${columns}`) + lines(columns, (x) => `M${x} 0V${rows}`);
   const drawn = [...cells].map(([key, numbers]) => {
     const conditions = numbers.map((number) => data.conditions[number]);
-    const words = conditions.map(({ text, detail }) => (detail ? `${text} (${detail})` : text));
+    const words = conditions.map(({ text, strength }) => (strength ? `${text}, ${strengthWords(strength)}` : text));
     const attributes = { "data-conditions": numbers.join(" ") };
     return filled(cell(conditions, key % columns, Math.floor(key / columns)), attributes, [
       svg("title", {}, words.join("\n")),

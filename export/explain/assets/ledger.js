@@ -5,17 +5,22 @@ function classSums(decision) {
   return decision.classes.map((_, k) => lines.reduce((sum, line) => sum + BigInt(line[k]), 0n));
 }
 
+function clauseLabel(card) {
+  if (!card.features) return [windowPicture(card), html("span", {}, clauseName(card))];
+  const rule = card.marks.map(([, , condition]) => data.conditions[condition].text).join(" and ");
+  return html("span", { title: rule }, rule || "always");
+}
+
 function ledger(decision, onClause, onClass) {
   const most = largest(decision.rows.flatMap((row) => row.votes));
   const amount = (vote, shaded) => {
-    const strength = Math.round((40 * Math.abs(Number(vote))) / most);
-    const style = shaded ? { background: `color-mix(in srgb, var(--${side(vote)}) ${strength}%, transparent)` } : {};
+    const style = shaded ? { background: wash(side(vote), (0.4 * Math.abs(Number(vote))) / most) } : {};
     return html(vote == 0 ? "td.neither" : "td", { style }, signed(BigInt(vote)));
   };
   const line = (title, votes) => html("tr.rest", {}, html("th", {}, title), votes.map((vote) => amount(vote, false)));
   const rows = decision.rows.map((row, index) => {
     const [card, choose] = [data.cards[row.card], () => onClause(index)];
-    const button = html("button", { type: "button", onfocus: choose }, !card.features && windowPicture(card), html("span", {}, clauseName(card)));
+    const button = html("button", { type: "button", onfocus: choose }, clauseLabel(card));
     const votes = row.votes.map((vote) => amount(vote, true));
     return html("tr.clause", { onpointermove: choose, onclick: choose }, html("th", {}, button), votes);
   });
@@ -34,10 +39,11 @@ function ledger(decision, onClause, onClass) {
       "tbody",
       {},
       rows,
-      others > 0 && line(`All ${whole(others)} other fired clauses`, decision.others),
+      others > 0 && line(`All other fired clauses (${whole(others)})`, decision.others),
       line("Bias (a head start)", decision.bias),
     ),
     html("tfoot", {}, html("tr", {}, html("th", {}, "Class sum"), sums)),
   );
+  for (const button of buttons) button.parentNode.style.width = length(Math.min(0.12, 0.7 / buttons.length));
   return { table, rows, buttons };
 }

@@ -1,8 +1,7 @@
 // The confusion matrix, the specialists and the hardware.
 
 const MAX_TABLE_CLASSES = 20;
-const shade = (count, total, isRight) =>
-  `color-mix(in srgb, var(--${isRight ? "for" : "against"}) ${Math.round(8 + 50 * Math.sqrt(count / total))}%, transparent)`;
+const shade = (count, total, isRight) => wash(isRight ? "for" : "against", 0.04 + 0.55 * Math.sqrt(count / total));
 const cellWords = (truth, guess, count) => `${data.classes[truth]} taken for ${data.classes[guess]}: ${whole(count)}`;
 
 function classRows({ classes }, cellsOf) {
@@ -13,12 +12,12 @@ function classRows({ classes }, cellsOf) {
       html("th", {}, className(label)),
       cellsOf(label, total),
       html("td.accuracy", { title: `${whole(right)} of ${whole(total)}` }, total ? percent(right / total) : "–"),
-      data.margin != 0 && html("td", {}, total ? percent(unsure / total) : "–"),
+      hasMargin && html("td", {}, total ? percent(unsure / total) : "–"),
     ),
   );
 }
 
-const classTitles = () => (data.margin != 0 ? ["Accuracy", "Unsure"] : ["Accuracy"]);
+const classTitles = () => (hasMargin ? ["Accuracy", "Unsure"] : ["Accuracy"]);
 
 function confusionTable(scores) {
   const counts = scores.classes.map(() => scores.classes.map(() => 0));
@@ -26,9 +25,10 @@ function confusionTable(scores) {
   const cells = (truth, total) =>
     counts[truth].map((count, guess) => {
       const style = count ? { background: shade(count, total, truth === guess) } : {};
-      return html(count ? "td.count" : "td.count.neither", { style, title: cellWords(truth, guess, count) }, whole(count));
+      const title = cellWords(truth, guess, count);
+      return html(count ? "td.count" : "td.count.neither", { style, title }, whole(count));
     });
-  const isWordy = data.classes.some((name) => name.length > 4);
+  const isWordy = data.classes.some((name) => name.length * data.classes.length > 40);
   const titles = data.classes.map((_, label) => html(isWordy ? "span.upright" : "span", {}, className(label)));
   const body = html("tbody", {}, classRows(scores, cells));
   return html("div.scroll", {}, html("table.confusion", {}, heads("", ...titles, ...classTitles()), body));
@@ -37,7 +37,7 @@ function confusionTable(scores) {
 function confusionMap(scores) {
   const size = scores.classes.length;
   const cells = scores.confusion.map(([y, x, count]) => {
-    const style = { fill: `var(--${x === y ? "for" : "against"})`, opacity: 0.2 + Math.sqrt(count / scores.classes[y][0]) };
+    const style = { fill: wash(x === y ? "for" : "against", 0.2 + 0.8 * Math.sqrt(count / scores.classes[y][0])) };
     return svg("rect", { x, y, width: 1, height: 1, style }, svg("title", {}, cellWords(y, x, count)));
   });
   const rows = classRows(scores, (label, total) => html("td.track", {}, bar(scores.classes[label][1] / (total || 1))));
@@ -58,7 +58,7 @@ function confusionPanel(scores) {
   ]);
   return panel(
     "What it takes each class for",
-    note(`A row is the true class. A column is the class with the highest sum${data.margin != 0 ? ", sure or not" : ""}.`),
+    note("A row is the true class. A column is the one with the highest sum", hasMargin && ", sure or not", "."),
     data.classes.length <= MAX_TABLE_CLASSES ? confusionTable(scores) : confusionMap(scores),
     mistakes.length > 0 && note("Most common mistakes: ", mistakes, "."),
   );
@@ -98,7 +98,7 @@ function hardwarePanel({ title, source, resources, facts }) {
     html(
       used > room ? "div.meter.over" : "div.meter",
       {},
-      html("p", {}, html("b", {}, name), html("span", {}, `${whole(used)} of ${whole(room)} (${percent(used / room, 0)})`)),
+      html("p", {}, html("b", {}, name), `${whole(used)} of ${whole(room)} (${percent(used / room, 0)})`),
       bar(used / room),
     ),
   );

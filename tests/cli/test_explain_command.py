@@ -1,0 +1,105 @@
+"""`explain`, with its files and options."""
+
+from dataclasses import replace
+
+import cv2
+import msgspec
+import numpy as np
+import pytest
+
+from clausewright.export import fingerprint
+from clausewright.export.c.microcontrollers import find_microcontroller
+from clausewright.hdl.boards import estimate
+from clausewright.hdl.boards.report import Build
+from clausewright.hdl.cost import Cost
+from clausewright.sim.c import measure_c
+from support.commands import assert_one_line_fault, run, run_json
+from support.explanations import case, page_data
+
+SIZES = "clauses,literals,train_accuracy,test_accuracy\n{},{},0.75,\n7,9,0.5,\n"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, (model, data) = tmp_path_factory.mktemp("explain"), case("unsure")
+    model.save(folder / "model.safetensors")
+    replace(model, bias=(1, 0)).save(folder / "other.safetensors")
+    np.savez(folder / "data.npz", images=data.images, labels=np.array(data.class_names)[data.labels])
+    np.save(folder / "two.npy", data.images[:2])
+    cv2.imwrite(folder / "one.png", data.images[5, ..., ::-1])
+    (folder / "model.sizes.csv").write_text(SIZES.format(30, len(model.specialists[0].clauses.literals)))
+    (folder / "other.sizes.csv").write_text(SIZES.format(30, 1))
+    made = Build(
+        **msgspec.structs.asdict(estimate(model, "icebreaker")),
+        used=Cost(1234, 5),
+        routed_mhz=51.0,
+        seed=1,
+        model_id="0",
+        model_fingerprint=fingerprint(model),
+        bitstream="bitstream.bin",
+        flash_image="bitstream.bin",
+        programmer=(),
+    )
+    (folder / "report.json").write_bytes(msgspec.json.encode(made))
+    return folder
+
+
+def explain(tmp_path, *arguments):
+    return run_json("explain", *arguments, "-o", tmp_path / "page.html"), page_data(tmp_path / "page.html")
+
+
+def test_a_page_with_everything(folder, tmp_path):
+    model, data = case("unsure")
+    result, page = explain(tmp_path, folder / "model.safetensors", folder / "data.npz", "--report", folder)
+    assert result["accuracy"] == (model.class_sums(data.images).argmax(1) == data.labels).mean()
+    assert result["bytes"] == (tmp_path / "page.html").stat().st_size and result["images"] == len(data)
+    assert page["sizes"] == [[7, 0.5, None], [30, 0.75, None]]
+    assert page["hardware"]["resources"][0] == {"name": "Logic cells", "used": 1234, "room": 5280}
+    assert str(folder) not in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_file_and_an_index_get_the_same_account(folder, tmp_path):
+    (by_file,) = explain(tmp_path, folder / "model.safetensors", "--image", folder / "one.png")[1]["decisions"]
+    (by_index,) = explain(tmp_path, folder / "model.safetensors", folder / "data.npz", "--image", 5)[1]["decisions"]
+    assert by_file | {"item": 5, "label": case("unsure")[1].labels[5]} == by_index
+
+
+def test_estimates_and_a_microcontrollers_report(folder, tmp_path):
+    model, path = case("unsure")[0], folder / "model.safetensors"
+    hardware = explain(tmp_path, path, "--board", "upduino")[1]["hardware"]
+    assert hardware["resources"][0]["used"] == estimate(model, "upduino").estimate.luts
+    hardware = explain(tmp_path, path, "--board", "cortex-m4", "--flash", "1M")[1]["hardware"]
+    assert [each["room"] for each in hardware["resources"]] == [1 << 20, 1 << 16]
+    report = measure_c(model, find_microcontroller("cortex-m4", "1M"), estimate=True)
+    (tmp_path / "report.json").write_bytes(msgspec.json.encode(report))
+    assert explain(tmp_path, path, "--report", tmp_path)[1]["hardware"] == hardware
+
+
+def test_a_stale_curve_is_left_out(folder, tmp_path):
+    result = run("explain", folder / "other.safetensors", "-o", tmp_path / "page.html")
+    assert "no size curve" in result.stderr and "With DATA" in result.stdout
+    assert not page_data(tmp_path / "page.html")["sizes"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("MODEL -o MODEL", "end its name in .html"),
+        ("MODEL -o p.html --image 0", "there is no data"),
+        ("MODEL DATA -o p.html --image 70", "use 0 to 69"),
+        ("MODEL DATA -o p.html --image -1", "use 0 to 69"),
+        ("MODEL -o p.html --image HERE/two.npy", "holds 2 inputs"),
+        ("MODEL -o p.html --sizes HERE/other.sizes.csv", "no row has this model's 30 clauses"),
+        ("MODEL -o p.html --sizes HERE/one.png", "as the size curve"),
+        ("MODEL -o p.html --sizes HERE/report.json", "as the size curve"),
+        ("HERE/other.safetensors -o p.html --report HERE", "of another model"),
+        ("MODEL -o p.html --report HERE/one.png", "as the report of `build`"),
+        ("MODEL -o p.html --report HERE --board upduino", "either --report"),
+        ("MODEL -o p.html --board upduino --ram 8K", "a microcontroller's"),
+        ("MODEL -o p.html --threads 1", "give DATA"),
+    ],
+)
+def test_faults(folder, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    files = [folder / name for name in ("model.safetensors", "data.npz", "report.json")]
+    assert_one_line_fault(f"explain {arguments}".replace("HERE", str(folder)), message, files, tmp_path)
