@@ -49,7 +49,10 @@ def row(data: Path, folder: Path, name: str, board: str, camera: str | None = No
     cells = (
         *(title, f"`{board}`", f"{built.core}, {built.width}", f"{evaluate(model, test).accuracy:.2%}"),
         *(f"{built.clock_mhz:.4g} MHz", f"{built.routed_mhz:.1f} MHz", f"{checked.cycles_per_image:,}"),
-        *(f"{built.clock_mhz * 1e6 / checked.cycles_per_image:,.0f}", f"{built.link_images_per_second:.{1 if camera else 0}f}"),
+        *(
+            f"{built.clock_mhz * 1e6 / checked.cycles_per_image:,.0f}",
+            f"{built.link_images_per_second:.{1 if camera else 0}f}",
+        ),
         *(f"{built.used.luts:,}", f"{built.estimate.luts:,}", f"{built.used.block_rams}", f"{seconds:.0f} s"),
         f"{checked.mismatches} of {checked.images:,}",
     )

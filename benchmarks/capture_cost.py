@@ -1,26 +1,31 @@
 # amaranth: UnusedElaboratable=no
-"""What captures cost, beside Yosys and nextpnr: `python benchmarks/capture_cost.py [--folder DIR]`.
+"""What captures and margins cost, beside Yosys and nextpnr: `python benchmarks/capture_cost.py [--fit] [--folder DIR]`.
 
-It exits with a non-zero status if an estimate is off by more than a fifth. Counts are kept in the folder.
+It checks captures that the model was not calibrated on, and exits with a non-zero status if one is off by more than
+20%. `--fit` takes the calibration designs, and prints the coefficients. Counts are kept in the folder.
 """
 
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cost_model import PACKERS, packed
+from cost_model import CALIBRATION, PACKERS, made_up, packed, print_fit
 
 from clausewright.capture import Camera, Capture
 from clausewright.capture.quantiles import fit_readings
 from clausewright.hdl.capture import stage_for
 from clausewright.hdl.capture.block import CaptureBlock
+from clausewright.hdl.capture.stage import PART_LUTS
+from clausewright.hdl.choice import CORES, shape_for
+from clausewright.hdl.cost import Chip
 
 TOLERANCE = 0.2
 
 
-def captures() -> Iterator[Capture]:
+def calibration() -> Iterator[Capture]:
     yield Camera.of("320x240:rgb565be")
     yield Camera.of("640x480:yuyv")
     yield Camera.of("160x120:grey", (28, 28))
@@ -30,19 +35,46 @@ def captures() -> Iterator[Capture]:
     yield fit_readings(rng.integers(-2000, 2000, (500, 120)).astype(np.int16))
 
 
+def held_out() -> Iterator[Capture]:
+    yield Camera.of("640x480:rgb565le", (28, 28), "grey")
+    yield Camera.of("176x144:uyvy-full", (24, 24))
+    yield Camera.of("320x240:yuyv", (28, 28), "grey")
+    yield Camera.of("160x120:bgr888")
+    yield fit_readings(np.random.default_rng(1).normal(size=(500, 13)), levels=16)
+
+
+def print_margins(chip: Chip, folder: Path) -> None:
+    """What a margin adds to a small core of each kind."""
+    plain = made_up(CALIBRATION[0]._replace(bits=10))
+    for core in CORES:
+        pair = [(shape_for(model, core), model) for model in (replace(plain, margin=301), plain)]
+        ours = [shape.cost(model, chip).luts for shape, model in pair]
+        real = [packed(shape.core(model), chip, folder).luts for shape, model in pair]
+        design = f"{chip.name} | a margin, {core}, sums of {pair[0][0].ports(plain).sum_bits} bits"
+        print(f"| {design} | {ours[0] - ours[1]} | {real[0] - real[1]} | | | |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fit", action="store_true")
     parser.add_argument("--folder", type=Path, default=Path("build/cost-model"))
-    folder, errors = parser.parse_args().folder, []
+    arguments, worst = parser.parse_args(), 0.0
     print("| Chip | Capture | LUTs, estimated | Packed | Error | RAMs, estimated | Packed |")
     for chip in PACKERS:
-        for capture in captures():
-            stage = stage_for(capture)
-            ours, real = stage.cost(chip), packed(CaptureBlock(stage), chip, folder)
-            errors.append(ours.luts / real.luts - 1)
-            luts = f"{ours.luts:,} | {real.luts:,} | {errors[-1]:+.1%}"
-            print(f"| {chip.name} | {capture.describe()} | {luts} | {ours.block_rams} | {real.block_rams} |", flush=True)
-    sys.exit(max(map(abs, errors)) > TOLERANCE)
+        samples = []
+        for stage in map(stage_for, calibration() if arguments.fit else held_out()):
+            ours, real = stage.cost(chip), packed(CaptureBlock(stage), chip, arguments.folder)
+            samples.append((stage.parts(), ours, real))
+            error, design = ours.luts / real.luts - 1, f"{chip.name} | {stage.capture.describe()}"
+            print(
+                f"| {design} | {ours.luts:,} | {real.luts:,} | {error:+.1%} | {ours.block_rams} | {real.block_rams} |"
+            )
+            worst = max(worst, abs(error))
+        if arguments.fit:
+            print_fit(PART_LUTS, chip, samples)
+        else:
+            print_margins(chip, arguments.folder)
+    sys.exit(worst > TOLERANCE)
 
 
 if __name__ == "__main__":

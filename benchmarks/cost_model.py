@@ -9,9 +9,9 @@ import argparse
 import hashlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from amaranth.lib import wiring
@@ -135,15 +135,22 @@ def measured(cases: list[Case], chip: Chip, folder: Path) -> Iterator[tuple[Comp
 
 
 def fit(cases: list[Case], chip: Chip, folder: Path) -> None:
-    """Least squares on the relative errors. The cases are all of one core."""
-    table = (estimate if cases[0].lanes else costing).PART_LUTS
-    prior, rows, errors = np.array([luts[chip.family == "ecp5"] for luts in table.values()]), [], []
-    for model, shape, ours, real in measured(cases, chip, folder):
-        parts = (
-            costing.parts(WiredPlan(model, shape.width)) if isinstance(shape, Wired) else estimate.parts(shape, chip)
+    """The cases are all of one core."""
+    samples = [
+        (
+            costing.parts(WiredPlan(model, shape.width)) if isinstance(shape, Wired) else estimate.parts(shape, chip),
+            *costs,
         )
-        rows.append([parts[name] / real.luts for name in table])
-        errors.append(1 - ours.luts / real.luts)
+        for model, shape, *costs in measured(cases, chip, folder)
+    ]
+    print_fit((estimate if cases[0].lanes else costing).PART_LUTS, chip, samples)
+
+
+def print_fit(table: Mapping[str, Sequence[float]], chip: Chip, samples: Sequence[Sequence[Any]]) -> None:
+    """Least squares on the relative errors. A sample is a design's parts, its estimate and its real count."""
+    prior = np.array([luts[chip.family == "ecp5"] for luts in table.values()])
+    rows = [[parts.get(name, 0) / real.luts for name in table] for parts, _, real in samples]
+    errors = [1 - ours.luts / real.luts for _, ours, real in samples]
     matrix = np.vstack([rows, PRIOR_WEIGHT * np.diag(1 / np.maximum(prior, 1))])
     luts, _ = nnls(matrix, matrix @ prior + np.pad(errors, (0, len(prior))))
     print(chip.name, dict(zip(table, luts.round(2).tolist(), strict=True)))

@@ -13,12 +13,12 @@ from ..cost import Chip, Cost
 
 # LUTs for each part, on an iCE40 and on an ECP5. `benchmarks/capture_cost.py` fits and checks them.
 PART_LUTS = {
-    "capture": (12, 10),
-    "counter bits": (1.8, 1.8),
-    "adder bits": (1.29, 1.24),
-    "inverter bits": (0.41, 0.0),
-    "multiplexer bits": (1.02, 0.95),
-    "delay bits": (0.93, 0.1),
+    "capture": (10, 0),
+    "counter bits": (2.49, 2.86),
+    "adder bits": (0.98, 1.32),
+    "inverter bits": (1.02, 0.0),
+    "multiplexer bits": (1.23, 0.65),
+    "delay bits": (0.75, 0.0),
 }
 
 

@@ -14,6 +14,8 @@ from .limits import MAX_VECTOR_BITS, check_size
 from .schedule import plan_votes
 from .voter import Voter
 
+_AMPLE_VOTING_CLOCKS = 1024  # a capture leaves the voter more time, so it needs fewer adders; more adds only latency
+
 
 class WiredPlan:
     def __init__(self, model: Composite, width: int) -> None:
@@ -29,9 +31,10 @@ class WiredPlan:
             for source in inputs
         ]
         period = max(front.period for front in self.fronts)
-        self.schedule, self.bias = plan_votes(model, min(period - Voter.idle_clocks, MAX_VECTOR_BITS)), model.bias
-        self.margin, unsure = model.margin, model.margin > 0
         self.capture = stage_for(model.capture) if model.capture and inputs[0].name == PIXELS else None
+        spare = max(period, min(self.capture.period, _AMPLE_VOTING_CLOCKS)) if self.capture else period
+        self.schedule, self.bias = plan_votes(model, min(spare - Voter.idle_clocks, MAX_VECTOR_BITS)), model.bias
+        self.margin, unsure = model.margin, model.margin > 0
         self.rest = 0
         """The clocks that the capture must leave between frames."""
         cycles, asking = max(period, self.schedule.steps + Voter.idle_clocks), max(f.latency for f in self.fronts)

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
-from clausewright.hdl.votes import voting_clauses
 from clausewright.hdl.circuit import nodes
 from clausewright.hdl.circuit.nodes import Kind
+from clausewright.hdl.votes import voting_clauses
 from clausewright.hdl.wired.front import widths
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.hdl.wired.schedule import EMPTY, MAX_LANES, plan_votes

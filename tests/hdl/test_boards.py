@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from clausewright import ClausewrightError
-from clausewright.hdl.boards import BOARD_NAMES, build, estimate, find_board
+from clausewright.hdl.boards import BOARD_NAMES, RoutingError, build, estimate, find_board
 from clausewright.hdl.boards.pll import solve_pll
 from clausewright.hdl.cost import ECP5_25F, UP5K
 from clausewright.hdl.wired import Wired
@@ -51,6 +51,8 @@ elif "--report" not in words:
 elif plan == "stuck":
     for step in range(10**9):
         print(f"Info: {1000 * step:10} |  5  5 |  5  5 | {70 + step % 9:9}|  0.1  0.1|")
+elif plan.startswith("ERROR"):
+    sys.exit(plan)
 elif plan == "hangs":
     open(os.environ["PID_FILE"], "w").write(f"{os.getpid()}\\n")
     time.sleep(200)
@@ -140,6 +142,8 @@ def test_each_board_s_cells_pins_and_flash_image(tmp_path, plan, board, link, ce
         (12, {}, "allows 12.00, but the iCE40 UP5K's PLL cannot make"),
         (17, {"baud": 4_000_000}, "allows 17.00, but 4,000,000 baud needs 5 clocks a bit"),
         ("stuck", {}, "routing does not converge: never fewer than 70"),
+        ("ERROR: Unable to place cell 'x', no BELs remaining", {}, "status 1: ERROR: Unable to place"),
+        ("ERROR: unrecognised option '--x'", {}, "status 1: ERROR: unrecognised option"),
         ("hangs", {"timeout": 0.5}, "had not finished after 0.5 s"),
     ],
 )
@@ -150,8 +154,9 @@ def test_a_failure_leaves_logs_and_no_bitstream(tmp_path, plan, monkeypatch, beh
         (folder / earlier).touch()
     plan(behaviour)
     monkeypatch.setenv("PID_FILE", str(tmp_path / "pid"))
-    with pytest.raises(ClausewrightError, match=message):
+    with pytest.raises(ClausewrightError, match=message) as caught:
         build(MODEL, "icebreaker", folder, **options)
+    assert isinstance(caught.value, RoutingError) == (behaviour != "hangs" and "option" not in message)
     assert names_in(folder) - {"nextpnr.log", "yosys.log"} == {
         "board.v",
         "board.pcf",

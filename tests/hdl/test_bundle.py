@@ -1,6 +1,5 @@
 """What the export holds for other flows: vectors, a bench and a data sheet, and Verilog that their tools accept."""
 
-import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -14,7 +13,7 @@ from clausewright.hdl.bundle.synthetic import synthetic_images
 from clausewright.hdl.coverage import coverage
 from clausewright.hdl.tools import run_tool
 from support.exports import streaming_case
-from support.hardware import need, small_case, with_changed_weight, with_first_specialist
+from support.hardware import need, run_exported_bench, small_case, with_changed_weight, with_first_specialist
 from support.models import random_images
 
 MODEL, IMAGES = streaming_case()
@@ -37,23 +36,15 @@ def copy(exports, tmp_path):
     return shutil.copytree(exports["wired"], tmp_path / "my design")
 
 
-def run_bench(folder):
-    """By the command in the data sheet."""
-    need("icarus")
-    (command,) = re.findall(r"^    (iverilog .*)", (folder / "clausewright_data_sheet.md").read_text("utf-8"), re.M)
-    done = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True, timeout=200)
-    return done.returncode, done.stdout + done.stderr
-
-
 @pytest.mark.parametrize(("name", "images"), [("wired", 20), ("engine", 3), ("mixed", 20)])
 def test_the_bench_passes(name, images, exports):
-    assert run_bench(exports[name]) == (0, f"PASS: {images} images, {3 * images} class sums\n")
+    assert run_exported_bench(exports[name]) == (0, f"PASS: {images} images, {3 * images} class sums\n")
 
 
 def test_the_bench_fails_on_the_core_of_another_model(copy, tmp_path):
     write_verilog(with_changed_weight(MODEL, slice(None), -1), tmp_path, width=2, images=1)
     shutil.copy(tmp_path / "clausewright_core.v", copy)
-    status, printed = run_bench(copy)
+    status, printed = run_exported_bench(copy)
     assert status and "FAIL: a wrong result" in printed and "PASS" not in printed
 
 
@@ -70,14 +61,14 @@ def test_the_bench_fails_on_the_core_of_another_model(copy, tmp_path):
 def test_the_bench_fails_on_a_stuck_output(output, value, reason, copy):
     top = copy / "clausewright_axis.v"
     top.write_text(top.read_text().replace("endmodule", f"initial force {output} = {value};\nendmodule", 1))
-    status, printed = run_bench(copy)
+    status, printed = run_exported_bench(copy)
     assert status and f"FAIL: {reason}" in printed and "PASS" not in printed
 
 
 @pytest.mark.parametrize("stream", ["pixels", "results"])
 def test_the_bench_fails_without_its_vectors(stream, copy):
     (copy / f"clausewright_vectors_{stream}.hex").unlink()
-    status, printed = run_bench(copy)
+    status, printed = run_exported_bench(copy)
     assert status and "FAIL" in printed and "PASS" not in printed
 
 

@@ -186,7 +186,7 @@ def test_what_a_capture_cannot_do_is_refused():
     with pytest.raises(ClausewrightError, match="takes one a clock, not 2; use a width of 1"):
         shape_for(model_taking(rng, QVGA), width=2)
     slow = model_taking(rng, random_readings(rng, "int16", 4, 200))
-    with pytest.raises(ClausewrightError, match="200 levels.*at most 2,330,097 baud"):
+    with pytest.raises(ClausewrightError, match=r"200 levels.*at most 2,330,097 baud"):
         estimate(slow, "icebreaker", clock=24)
     estimate(slow, "icebreaker", clock=24, baud=2_000_000)
     with pytest.raises(ClausewrightError, match="need a ROM of 1,044,480 words"):

@@ -1,6 +1,8 @@
 """What the tests of the exporters, the core and the simulators share."""
 
 import os
+import re
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +24,14 @@ def need(simulator):
     if obstacle:
         (pytest.fail if "CI" in os.environ else pytest.skip)(f"{simulator}: {obstacle}")
     return simulator
+
+
+def run_exported_bench(folder):
+    """By the command in the data sheet."""
+    need("icarus")
+    (command,) = re.findall(r"^    (iverilog .*)", (folder / "clausewright_data_sheet.md").read_text("utf-8"), re.M)
+    done = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True, timeout=200)
+    return done.returncode, done.stdout + done.stderr
 
 
 def resampled(images, *, height: int, width: int, planes: int):
