@@ -7,6 +7,7 @@ from .compression.running import Compression, compress
 from .compression.settings import CompressionRecipe
 from .compression.simplification import simplify
 from .compression.target import Target
+from .devices import on_device
 from .recipe import Recipe, SpecialistRecipe, built_in_recipes, load_recipe
 from .tables import default_recipe
 from .training import Training, train
@@ -43,6 +44,7 @@ __all__ = [
     "compress",
     "default_recipe",
     "load_recipe",
+    "on_device",
     "simplify",
     "train",
     "tune",

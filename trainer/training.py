@@ -66,7 +66,7 @@ def train(
     With `output`, the model is saved there, the curves beside it, and the same call resumes after any
     interruption. The model is the same, bit for bit, whatever `device`, `threads` and `ray` are.
 
-    `kept` takes the automata instead, for the estimators to go on from.
+    `kept` takes the automata instead, for the estimators to go on from. Only the last epoch is then measured.
     """
     started, console = time.perf_counter(), Console(quiet)
     split, test = training_split(data), data.test if isinstance(data, Dataset) else None
@@ -80,7 +80,8 @@ def train(
     planned = [Job.plan(specialist, split, seed) for specialist in chosen.specialists]
     # A cluster's GPUs need not be on this host.
     worker = local_worker("auto" if ray and device == "cuda" else device, threads)
-    shared = JobData(split, spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None)
+    samples = spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None
+    shared = JobData(split, *samples, curves=kept is None)
 
     with ExitStack() as stack:
         pool = stack.enter_context(open_pool(shared, device, threads, ray))

@@ -14,25 +14,28 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from clausewright import ClausewrightError, Composite, Preparation, Readings, Split
-from clausewright.arrays import Floats, Integers
+from clausewright.arrays import Images, Integers
 from clausewright.datasets.labels import as_class_names, listed
 from clausewright.errors import require
+from clausewright.images import interpret_images
 from clausewright.parallel import thread_count
 
+from ..balance import Priors
 from ..job import spread_sample
 from ..kept import KeptMachines
 from ..recipe import Recipe
 from ..training import train
-from .calibration import MOST_ROWS, Calibration, probabilities, spread
-from .inputs import ImageShape, Rows, as_pictures, first_rows, later_rows, readings_for
+from .calibration import MOST_ROWS, Calibration, Scores, probabilities, spread
+from .inputs import ImageShape, first_rows, later_rows, readings_for, unflattened
 
-DEFAULT_LEVELS = 16
+DEFAULT_LEVELS = 24
 _HELD_OUT_SHARE = 0.25
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
     levels: int | Readings | None
     image_shape: ImageShape
+    priors: Priors | None
     calibration: str
     random_state: Any
     device: str
@@ -45,12 +48,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Learns afresh from a table, (rows, features), or from images, (images, height, width[, channels])."""
         split, seed = self._start(X, y, None), self._seed()
         recipe, machines = self._recipe(split), KeptMachines()
-        model = self._train(split, recipe, seed, machines)
+        model = self._train(split, _with_priors(recipe, self.priors), seed, machines)
         calibration = self._scored(model, split)
         if self.calibration == "held-out":
             with suppress(ClausewrightError):  # the rows are too few to hold any out, or to learn without them
                 kept, held_out = spread_sample(split, round(MOST_ROWS / _HELD_OUT_SHARE)).hold_out(_HELD_OUT_SHARE)
-                trial = self._train(kept, self._recipe(kept), seed, KeptMachines())
+                trial = self._train(kept, _with_priors(self._recipe(kept), self.priors), seed, KeptMachines())
                 factor = spread(calibration.sums) / spread(self._scored(trial, kept).sums)
                 calibration = self._scored(trial, held_out).scaled(factor)
         return self._finish(machines, model, calibration)
@@ -62,27 +65,30 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             split, machines = self._start(X, y, classes), KeptMachines()
             _warn_of_constant_features(split)
             recipe = replace(self._recipe(split).adjusted(epochs=1), compress=None)
-            model = self._train(split, recipe, self._seed(), machines)
+            # A small batch is uneven by chance, and balancing it would leave some of its rows out.
+            model = self._train(split, _with_priors(recipe, self.priors or "data"), self._seed(), machines)
             return self._finish(machines, model, self._scored(model, split))
         require(
             classes is None or np.array_equal(unique_labels(classes), self.classes_),
             f"classes is not the same as at first ({listed(self.classes_)}); leave it out, or call fit",
         )
-        batch, before = self._split(*later_rows(self, X, y=y), self.model_.preparation), self._machines.vote
+        (rows, labels), before = later_rows(self, X, y=y), self._machines.vote
+        batch = self._split(before.check_images(unflattened(rows, self.image_shape_)), labels, before.preparation)
         calibration = self._scored(before, batch)  # the rows are held out until they are learned
         if self.model_ is before:
             calibration = self._calibration.joined(calibration)
         self._machines.learn(batch, self.device, self._threads())
         after = self._machines.vote
-        return self._finish(self._machines, after, calibration.scaled(after.multipliers.sum() / before.multipliers.sum()))
+        return self._finish(
+            self._machines, after, calibration.scaled(after.multipliers.sum() / before.multipliers.sum())
+        )
 
     def class_sums(self, X: ArrayLike) -> Integers:
         """The integers that `model_`, its Verilog and its C give: (rows, classes)."""
-        rows = later_rows(self, X)
-        inputs = rows if self.image_shape_ is None else as_pictures(rows, self.image_shape_)
+        inputs = unflattened(later_rows(self, X), self.image_shape_)
         return self.model_.class_sums(inputs, threads=self._threads())
 
-    def decision_function(self, X: ArrayLike) -> Floats:
+    def decision_function(self, X: ArrayLike) -> Scores:
         """The class sums as floats, or for two classes the second's less the first's."""
         sums = self.class_sums(X).astype(np.float64)
         return sums[:, 1] - sums[:, 0] if len(self.classes_) == 2 else sums
@@ -92,7 +98,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         best = self.class_sums(X).argmax(1)
         return self.classes_[best]
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict_proba(self, X: ArrayLike) -> Scores:
         """The softmax of the class sums times `scale_`."""
         return probabilities(self.class_sums(X), self.scale_)
 
@@ -100,7 +106,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return hasattr(self, "model_")
 
     def _start(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None) -> Split:
-        vars(self).pop("model_", None)  # so that a fit that fails leaves no model that belongs to other classes
+        self.__dict__.pop("model_", None)  # so that a fit that fails leaves no model that belongs to other classes
         require(
             self.calibration in ("held-out", "training"),
             f"calibration is {self.calibration!r}; use 'held-out' or 'training'",
@@ -109,15 +115,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         check_classification_targets(labels)
         require(len(np.unique(labels)) >= 2, "y holds only one class; start with rows of two or more")
         self.classes_: NDArray[Any] = unique_labels(labels if classes is None else classes)
-        levels = DEFAULT_LEVELS if self.levels is None else self.levels
-        readings = readings_for(self, rows, levels) if self.image_shape_ is None else None
-        return self._split(rows, labels, Preparation(capture=readings))
+        if self.image_shape_:
+            return self._split(interpret_images(unflattened(rows, self.image_shape_)), labels, Preparation())
+        readings = readings_for(self, rows, DEFAULT_LEVELS if self.levels is None else self.levels)
+        return self._split(readings.images(rows), labels, Preparation(capture=readings))
 
-    def _split(self, rows: Rows, labels: NDArray[Any], preparation: Preparation) -> Split:
+    def _split(self, images: Images, labels: NDArray[Any], preparation: Preparation) -> Split:
         strays = np.unique(labels[~np.isin(labels, self.classes_)])
         require(not len(strays), f"y holds {listed(strays)}, but the classes are {listed(self.classes_)}")
-        capture = preparation.capture
-        images = capture.images(rows) if capture else as_pictures(rows, self.image_shape_ or ())
         return Split(images, np.searchsorted(self.classes_, labels), as_class_names(self.classes_), preparation)
 
     def _train(self, split: Split, recipe: Recipe, seed: int, machines: KeptMachines) -> Composite:
@@ -143,6 +148,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         jobs = 1 if self.n_jobs is None else self.n_jobs
         require(jobs != 0, "n_jobs is 0; use a number of threads, or −1 for all")
         return int(jobs if jobs > 0 else max(1, thread_count() + 1 + jobs))
+
+
+def _with_priors(recipe: Recipe, priors: Priors | None) -> Recipe:
+    if priors is None:
+        return recipe
+    require(priors in ("equal", "data"), f"priors is {priors!r}; use 'equal' or 'data'")
+    recipe = replace(recipe, specialists=tuple(each.changed(priors=priors) for each in recipe.specialists))
+    return recipe.compressing(priors=priors) if recipe.compress else recipe
 
 
 def _warn_of_constant_features(first: Split) -> None:

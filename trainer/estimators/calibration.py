@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils.extmath import softmax
 
-from clausewright.arrays import Floats, Integers
+from clausewright.arrays import Integers
 
 from ..compression.refit import calibrate
+
+Scores = NDArray[np.float64]
 
 MOST_ROWS = 2048
 
@@ -17,7 +20,7 @@ MOST_ROWS = 2048
 class Calibration:
     """Rows' class sums and true classes."""
 
-    sums: Floats
+    sums: Scores
     labels: Integers
 
     def scaled(self, factor: float) -> "Calibration":
@@ -38,10 +41,10 @@ class Calibration:
         return calibrate(np.vstack([self.sums, typical]), np.append(self.labels, wrong))[0]
 
 
-def probabilities(sums: Integers, scale: float) -> Floats:
+def probabilities(sums: Integers, scale: float) -> Scores:
     return softmax((sums - sums.max(1, keepdims=True)) * scale)
 
 
-def spread(sums: Integers) -> float:
+def spread(sums: Scores) -> float:
     """How far a row's class sums typically lie apart."""
     return float(sums.std(1).mean()) or 1.0

@@ -8,10 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clausewright import Readings
-from clausewright.arrays import Images
 from clausewright.capture.quantiles import fit_readings
 from clausewright.errors import require
-from clausewright.images import as_images
 
 Rows = NDArray[Any]
 ImageShape = tuple[int, ...] | None
@@ -36,8 +34,8 @@ def later_rows(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
     return validate_data(estimator, _flattened(X, estimator.image_shape_)[0], reset=False, **options)
 
 
-def as_pictures(rows: Rows, shape: tuple[int, ...]) -> Images:
-    return as_images(rows.reshape(len(rows), *shape))
+def unflattened(rows: Rows, shape: ImageShape) -> Rows:
+    return rows if shape is None else rows.reshape(len(rows), *shape)
 
 
 def readings_for(estimator: BaseEstimator, rows: Rows, levels: int | Readings) -> Readings:

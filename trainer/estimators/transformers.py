@@ -7,12 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from clausewright import ClausewrightError, make_view
+from clausewright import make_view
 from clausewright.arrays import Bytes
 from clausewright.capture.readings import order_keys
+from clausewright.errors import require
+from clausewright.images import interpret_images
 
 from .base import DEFAULT_LEVELS
-from .inputs import ImageShape, as_pictures, first_rows, later_rows, readings_for
+from .inputs import ImageShape, first_rows, later_rows, readings_for, unflattened
 
 
 class _Bits(TransformerMixin, BaseEstimator):
@@ -48,7 +50,9 @@ class QuantileThermometer(_Bits):
         ):
             keys = np.array(levels, np.int32)
             floats = self.readings_.format == "float32"
-            names += [f"{name}>={value!s}" for value in (order_keys(keys.view("f4")).view("f4") + 0 if floats else keys)]
+            names += [
+                f"{name}>={value!s}" for value in (order_keys(keys.view("f4")).view("f4") + 0 if floats else keys)
+            ]
         return np.array(names, object)
 
 
@@ -62,16 +66,16 @@ class ViewTransformer(_Bits):
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows, shape = first_rows(self, X, self.image_shape)
-        if shape is None:
-            raise ClausewrightError("a view takes images, but X is a table; give image_shape, or use QuantileThermometer")
-        images = as_pictures(rows, shape)
+        require(shape, "a view takes images, but X is a table; give image_shape, or use QuantileThermometer")
+        images = interpret_images(unflattened(rows, shape))
         self.view_ = make_view(self.view, **(self.options or {})).fitted(images)
-        self.image_shape_, self.output_shape_ = shape, self.view_.output_shape(images.shape[1:])
+        self.image_shape_, self._seen_shape = shape, images.shape[1:]
+        self.output_shape_ = self.view_.output_shape(self._seen_shape)
         return self
 
     def transform(self, X: ArrayLike) -> Bytes:
         rows = later_rows(self, X)
-        planes = self.view_.planes(as_pictures(rows, self.image_shape_))
+        planes = self.view_.planes(interpret_images(unflattened(rows, self.image_shape_), self._seen_shape))
         return planes.transpose(0, 2, 3, 1).reshape(len(rows), -1).astype(np.uint8)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
