@@ -59,7 +59,8 @@ function imageStage(decision, onPoint) {
     ],
     showClause(row) {
       spot.replaceChildren(spotlight(fieldsOf(row)));
-      const places = `, at ${counted(row.matches, "place")}`;
+      const drawn = row.places.length < row.matches ? ` (${row.places.length} are drawn)` : "";
+      const places = `, at ${counted(row.matches, "place")}${drawn}`;
       spotCaption.replaceChildren("Where ", ...clauseName(data.cards[row.card]), " matched", places);
     },
     showClass(k) {
