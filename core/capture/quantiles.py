@@ -14,9 +14,10 @@ from .readings import MAX_LEVELS, NumberFormat, Readings, order_keys
 
 _ROUNDING_NOISE = 2.0**-48  # of its size: 0.1 + 0.2 and 0.3 are one value
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
+DEFAULT_LEVELS = 24
 
 
-def fit_readings(table: ArrayLike, levels: int = 8, names: Sequence[str] = ()) -> Readings:
+def fit_readings(table: ArrayLike, levels: int = DEFAULT_LEVELS, names: Sequence[str] = ()) -> Readings:
     """Up to `levels` for each feature of `table`, (rows, features), each halfway between two of its values.
 
     A feature with too few values gets a level between each two: one if it is Boolean, and none if it is constant.

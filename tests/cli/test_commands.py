@@ -51,10 +51,12 @@ def test_train_gives_what_python_gives(files, tmp_path):
     assert report["train_images_per_second"] > 0 and "Training on cpu" in result.stderr
 
 
-def test_train_without_a_test_split_claims_no_accuracy(files, tmp_path):
+def test_train_without_a_test_split_holds_one_out_or_claims_no_accuracy(files, tmp_path):
     np.savez(tmp_path / "d.npz", images=small_digits().train.images, labels=small_digits().train.labels)
-    result = run("train", tmp_path / "d.npz", "-o", tmp_path / "m", "--recipe", files[2], "--quiet")
-    assert "no test split" in result.stdout and not result.stderr
+    arguments = "train", tmp_path / "d.npz", "-o", tmp_path / "m", "--recipe", files[2], "--quiet"
+    result = run(*arguments)
+    assert "on 59 held-out images" in result.stdout and not result.stderr
+    assert "no test split" in run(*arguments, "--no-hold-out").stdout
 
 
 def test_evaluate_and_info(files):

@@ -1,0 +1,195 @@
+"""`fit`, from a folder of pictures."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+import pytest
+
+from clausewright import Composite, load_dataset, load_digits
+from clausewright.cli import stages
+from clausewright.cli.command import Report
+from clausewright.cli.goals import fpga, goal_for
+from clausewright.export import fingerprint
+from clausewright.hdl import boards
+from support.commands import run, run_json
+
+RECIPE = """
+augment = "none"
+[compress]
+rounds = 2
+literals = 4
+[[specialist]]
+view = "threshold"
+window = 5
+clauses_per_class = 30
+T = 10
+s = 3
+epochs = 3
+"""
+NAMES = {0: "nought", 1: "one", 7: "seven"}
+
+
+@pytest.fixture(scope="module")
+def pictures(tmp_path_factory):
+    folder, digits = tmp_path_factory.mktemp("fit") / "my pictures", load_digits().train
+    for label, name in NAMES.items():
+        (folder / name).mkdir(parents=True)
+        for number, image in enumerate(digits.images[digits.labels == label][:100]):
+            (folder / name / f"{number}.png").write_bytes(cv2.imencode(".png", image)[1])
+    (folder.parent / "recipe.toml").write_text(RECIPE)
+    return folder
+
+
+def fit(pictures, folder, *options, board="icebreaker", status=0):
+    recipe = pictures.parent / "recipe.toml"
+    result = run("fit", pictures, "--board", board, "-o", folder, "--recipe", recipe, "--json", *options, status=status)
+    return json.loads(result.stdout), result.stderr
+
+
+@pytest.fixture
+def tools(monkeypatch):
+    """Stands in for the simulator and the router. Each build takes the next outcome: an error, or a share of the clock."""
+
+    class Tools:
+        outcomes, plans, verified = [], [], []
+
+    def build(model, board, folder, say, **options):
+        Tools.plans.append(plan := boards.estimate(model, board, **options))
+        outcome = Tools.outcomes.pop(0) if Tools.outcomes else 1
+        if isinstance(outcome, BaseException):
+            raise outcome
+        folder.mkdir()
+        (folder / "bitstream.bin").write_text(fingerprint(model))
+        slowed = msgspec.structs.replace(plan, images_per_second=outcome * plan.images_per_second)
+        files = {"bitstream": "bitstream.bin", "flash_image": "bitstream.bin", "programmer": ()}
+        facts = {"used": plan.estimate, "routed_mhz": 1, "seed": 1, "model_id": "", "model_fingerprint": ""}
+        return boards.Build(**msgspec.structs.asdict(slowed), **files, **facts)
+
+    def verify(console, model, inputs, **options):
+        Tools.verified.append(fingerprint(model))
+        return Report({"passed": True, "mismatches": 0}, ["Passed"])
+
+    monkeypatch.setattr(boards, "build", build)
+    monkeypatch.setattr(fpga, "verify_verilog", verify)
+    return Tools
+
+
+def test_pictures_become_a_verified_bitstream(pictures, tmp_path):
+    report, _ = fit(pictures, tmp_path, "--clauses", 12, "--min-rate", 1000, "--images", 20)
+    model = Composite.load(tmp_path / "model.safetensors")
+    assert report["passed"] and report["verification"]["images"] == 20 and report["verification"]["verilog_simulated"]
+    assert report["accuracy"] >= 0.95 and report["images"] == 60 and report["host_images_per_second"] >= 1000
+    assert json.loads((tmp_path / "report.json").read_text())["model_fingerprint"] == fingerprint(model)
+    assert (tmp_path / "bitstream.bin").stat().st_size > 100_000 and (tmp_path / "report.html").is_file()
+    assert run("predict", tmp_path / "model.safetensors", pictures / "seven" / "0.png").stdout.endswith("\tseven\n")
+    again = run_json("evaluate", tmp_path / "model.safetensors", pictures)
+    assert (again["images"], again["accuracy"]) == (60, report["accuracy"])
+
+
+def test_a_microcontroller_with_a_camera_and_a_margin_replaces_a_bitstream(pictures, tmp_path, tools):
+    fit(pictures, tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    options = "--flash=4K", "--ram=8K", "--camera=40x30:yuyv", "--size=8", "--sure-accuracy=1", "--images=5"
+    report, _ = fit(pictures, tmp_path, *options, board="cortex-m4")
+    model = Composite.load(tmp_path / "model.safetensors")
+    assert report["passed"] and report["flash"] <= 4096 and report["ram"] <= 8192 and report["accuracy"] > 0.9
+    assert model.input_shape == (30, 40, 2) and model.margin == report["margin"]
+    names = {path.name for path in tmp_path.iterdir()}
+    assert {"model.c", "model.h", "model.coverage.csv", "notes.txt"} <= names and "bitstream.bin" not in names
+
+
+def test_a_design_that_does_not_route_is_shrunk_even_across_an_interruption(pictures, tmp_path, tools, monkeypatch):
+    tools.outcomes += [boards.RoutingError("routing does not converge; try less"), KeyboardInterrupt()]
+    assert "routing does not converge. Trying a more modest design." in fit(pictures, tmp_path, status=130)[1]
+    assert not (tmp_path / "model.safetensors").exists()
+    monkeypatch.setattr(stages, "train", None)
+    monkeypatch.setattr(stages, "compress", None)
+    fit(pictures, tmp_path)
+    first, second, third = (plan.estimate.luts for plan in tools.plans)
+    assert third == second <= 0.85 * first
+    saved = fingerprint(Composite.load(tmp_path / "model.safetensors"))
+    assert saved == tools.verified[-1] == (tmp_path / "bitstream.bin").read_text()
+
+
+def test_a_clock_too_slow_for_the_rate_asks_for_a_quicker_core(pictures, tmp_path, tools):
+    tools.outcomes += [1e-3]
+    report, said = fit(pictures, tmp_path, "--min-rate", 3000, "--clauses", 12)
+    assert "that routing allows, it gives only 750.0" in said and report["host_images_per_second"] >= 3000
+    assert tools.plans[1].images_per_second > 4 * tools.plans[0].images_per_second
+
+
+def test_a_design_that_differs_is_not_built_and_the_last_one_stays(pictures, tmp_path, tools, monkeypatch):
+    fit(pictures, tmp_path, "--clauses", 12)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+    monkeypatch.setattr(fpga, "verify_verilog", lambda *_, **__: Report({}, ["image 3 is wrong"], failed=True))
+    assert "nothing was built: image 3 is wrong" in fit(pictures, tmp_path, "--clauses", 10, status=1)[0]["error"]
+    assert len(tools.plans) == 1 and before == {path: path.read_bytes() for path in before}
+
+
+def test_the_rate_counts_the_time_in_which_the_link_waits():
+    model = Composite.load(
+        Path(__file__).parents[2] / "models" / "cifar10-5k.safetensors"
+    )  # 148 a second; the UART, 97
+    core_alone = goal_for("icebreaker", 90)
+    assert core_alone.fits(model) and not replace(core_alone, through_link=True).fits(model)
+    assert replace(core_alone, through_link=True, min_rate=60).fits(model)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--min-rate=1e5"], "the UART link carries at most"),
+        (["--flash=1M"], "--flash is not for an FPGA"),
+        (["--board=cortex-m4", "--core=wired"], "--core is not for a microcontroller"),
+        (["--board=cortex-m4", "--min-rate=1e7"], "does not fit the cortex-m4"),
+        (["--link=spi", "--baud=9600"], "no baud rate"),
+        (["--max-luts=100"], "LUTs|logic cells"),
+        (["--sure-accuracy=99"], "at most 1"),
+        (["--clauses=0"], "clauses is 0"),
+        (["--images=0"], "prove nothing"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(options, message, pictures, tmp_path):
+    error = fit(pictures, tmp_path / "out", *options, status=1)[0]["error"]
+    assert re.search(message, error) and not any(tmp_path.iterdir())
+
+
+def test_the_output_may_not_join_the_classes(pictures):
+    assert "inside the data" in fit(pictures, pictures / "out", status=1)[0]["error"]
+    assert not (pictures / "out").exists()
+
+
+def test_train_fits_a_margin_and_other_commands_change_it(pictures, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    trained = run("train", pictures, "-o", first, "--recipe", pictures.parent / "recipe.toml", "--sure-accuracy", 1)
+    assert "48 training images are held out" in trained.stderr and (tmp_path / "first.coverage.png").is_file()
+    refusal = run_json("margin", first, pictures, "-o", second, "--accuracy", 0.9, status=1)
+    assert "has no validation split" in refusal["error"]
+
+    digits = load_digits().test
+    unseen = np.isin(digits.labels, list(NAMES))
+    np.savez(tmp_path / "new.npz", x=digits.images[unseen], y=[NAMES[label] for label in digits.labels[unseen]])
+    margin = run_json("margin", first, tmp_path / "new.npz", "-o", second, "--coverage", 0.5)["margin"]
+    answers = run_json("predict", second, tmp_path / "new.npz")["predictions"]
+    unsure = [answer for answer in answers if answer["class"] is None]
+    assert margin > 0 and 0.4 < len(unsure) / len(answers) <= 0.5 and {answer["index"] for answer in unsure} == {3}
+    assert "\t(unsure)\n" in run("predict", second, tmp_path / "new.npz").stdout
+    assert run_json("margin", second, pictures, "-o", first, "--value", 0)["coverage"] == 1
+
+
+def test_a_camera_is_added_and_taken_away(pictures, tmp_path):
+    plain, framed, again = (tmp_path / name for name in ("plain", "framed", "again"))
+    run("train", pictures, "-o", plain, "--recipe", pictures.parent / "recipe.toml")
+    assert (
+        "80x80 pixels at 100,20" in run("camera", plain, "320x240:rgb565be", "-o", framed, "--crop=100,20,80,80").stdout
+    )
+    seven = load_dataset(pictures).train.images[-1:]
+    (tmp_path / "frame.raw").write_bytes(Composite.load(framed).device_input(seven).tobytes())
+    assert run("predict", framed, tmp_path / "frame.raw").stdout.endswith("\tseven\n")
+    run("camera", framed, "none", "-o", again)
+    assert again.read_bytes() == plain.read_bytes()
