@@ -1,4 +1,4 @@
-"""Checks the C of every shipped model on all test images, sanitized: `python benchmarks/c_exactness.py CIFAR10 MNIST`."""
+"""Checks the C of every shipped model on all test images: `python benchmarks/c_exactness.py CIFAR10 MNIST`."""
 
 import argparse
 from pathlib import Path

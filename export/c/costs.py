@@ -25,9 +25,9 @@ class Work(NamedTuple):
     frame: int = 0
 
 
-_BYTES_PER_INSTRUCTION = 3.6
-_FIRMWARE = Work(300, 200, 64)  # start-up, and what the compiler's own library may add
-_THUMB1_LENGTH, _THUMB1_INSTRUCTIONS = 1.3, 1.7  # times as much, with half the registers and no shifted operands
+_BYTES_PER_INSTRUCTION = 3.4
+_FIRMWARE = Work(200, 200, 64)  # start-up, and what the compiler's own library may add
+_THUMB1_LENGTH, _THUMB1_INSTRUCTIONS = 1.3, 1.8  # times as much, with half the registers and no shifted operands
 # How soon a clause ends depends on the image. Both of these are higher than in the trained models that we measured.
 _FIRING = 0.5  # the share of the clauses that fire
 _SURVIVAL = 0.8  # the chance that some of a word's patches pass one more literal
@@ -36,7 +36,7 @@ _SURVIVAL = 0.8  # the chance that some of a word's patches pass one more litera
 def estimate(plan: Plan, *, thumb2: bool) -> tuple[int, int, int]:
     """Flash and RAM in bytes, and instructions an image."""
     model, parts = plan.model, [*_capture(plan), *_views(plan), *_machines(plan)]
-    parts.append(Work(60, 20 * model.classes))
+    parts.append(Work(40, 20 * model.classes))
     length = _FIRMWARE.length + sum(part.length for part in parts)
     instructions = _FIRMWARE.instructions + sum(part.instructions for part in parts)
     names = sum(4 + aligned(len(utf8(name)) + 1) for name in model.class_names)
@@ -102,7 +102,7 @@ def _flat(machine: Flat) -> Work:
     test = 10 + machine.per_round * (3 if machine.in_bytes else 6)
     copying = 5 * machine.values.length + machine.planes * (12 + 10 * machine.sheet.plane_words)
     looping = 6 * clauses + 24 * len(rounds) * ceiling(clauses, machine.batch)
-    return Work(130 + 2 * test, copying + test * float(rounds @ passing) + looping, 56)
+    return Work(90 + 2 * test, copying + test * float(rounds @ passing) + looping, 56)
 
 
 def _sliding(machine: Sliding) -> Work:
@@ -117,5 +117,5 @@ def _sliding(machine: Sliding) -> Work:
     later = (_SURVIVAL**machine.leading - _SURVIVAL**machine.lengths) / (1 - _SURVIVAL)
     words_in_box = across * np.minimum(bottom - top, down * words)
     testing = np.sum(starting + 6 * (words_in_box * later + _FIRING * (machine.lengths - machine.leading)))
-    length = 190 + 34 * words + 10 * tiling.lanes + (5 * window if narrow else 60)
+    length = 130 + 30 * words + 10 * tiling.lanes + (5 * window if narrow else 60)
     return Work(length, copying + groups + float(testing), 72 + 2 * tiling.lanes)

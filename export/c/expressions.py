@@ -64,7 +64,9 @@ class Body:
         """About the instructions of a pixel's arithmetic."""
         steps = [self._graph.steps[place.source] for place in self.computed]
         adding = sum(len(step.terms) * (1 if step.fold == Fold.SUM else 2) + 3 * (step.shift > 0) for step in steps)
-        return adding + sum(2 * (abs(term.weight) > 2) for step in steps for term in step.terms)
+        weights = [abs(term.weight) for step in steps for term in step.terms]
+        long_constants = sum(value >= 1 << 12 for value in (*weights, *(abs(step.start) for step in steps)))
+        return adding + 2 * sum(weight > 2 for weight in weights) + 3 * long_constants
 
     def statements(self) -> list[str]:
         """Each value comes as late as it can, so that few are held at a time."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from clausewright import Composite
 from clausewright.atomic import PathLike
+from clausewright.export import fingerprint
 from clausewright.export.c import DEFAULT_NAME, c_files
 from clausewright.export.c.microcontrollers import CORES, Microcontroller
 from clausewright.export.c.writing import write_files
@@ -17,6 +18,7 @@ from .firmware import COMPILER, link
 @dataclass(frozen=True)
 class CBuild:
     board: str
+    model_fingerprint: str
     clauses: int
     linked: bool
     """Otherwise the sizes are estimates from above."""
@@ -62,6 +64,7 @@ def measure_c(
     board.check(footprint, min_rate)
     return CBuild(
         board=board.name,
+        model_fingerprint=fingerprint(model),
         clauses=model.clause_count,
         linked=stack is not None,
         flash=footprint.flash,

@@ -80,7 +80,8 @@ def verify_c(
     require(len(inputs), "there are no images, and no images would prove nothing; give 1 or more")
     pixels, measured = model.check_images(inputs), {}
     exported = None if design is None else _find_header(Path(design), name)
-    with bench_for(model, exported.stem if exported else name or DEFAULT_NAME, timeout) as bench:
+    name = exported.stem if exported else name
+    with bench_for(model, DEFAULT_NAME if name is None else name, timeout) as bench:
         faults = _take_export(bench, exported) if exported else ()
         bench.write_inputs(inputs, pixels)
         if device is None:
