@@ -1,6 +1,8 @@
 """The `clausewright` command. Each command imports its own libraries, so that start-up is quick."""
 
+import io
 import signal
+import sys
 
 import click
 
@@ -16,6 +18,8 @@ def main() -> None:
     """
     # A scheduler's polite kill then cleans up as Ctrl-C does, and leaves no simulator running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # what the terminal cannot show is spelled out
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for _module in (fitting, training, models, explaining, importing, hardware, boards):

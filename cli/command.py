@@ -1,10 +1,12 @@
-"""What every command shares: `--json`, `--quiet`, one-line errors, and the common arguments."""
+"""What every command shares: `--json`, `--quiet`, one-line errors, safe inputs, and the common arguments."""
 
 import functools
 import json
 import time
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,14 @@ import click
 
 from clausewright import ClausewrightError
 from clausewright.console import Console
+from clausewright.datasets.reading import IMAGE_SUFFIXES
 from clausewright.errors import require
+from clausewright.limits import check_counts
+from clausewright.protection import check_replaceable, protecting
 
 PATH = click.Path(path_type=Path)
 _INTERRUPTED = 130
+_MESSAGE_END = 2000  # characters
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,9 @@ def command(function: Callable[..., Report]) -> click.Command:
     def run(as_json: bool, quiet: bool, **parameters: Any) -> None:
         started = time.perf_counter()
         try:
-            report = function(Console(quiet), **parameters)
+            check_counts(**parameters)
+            with protecting(_inputs(parameters)):
+                report = function(Console(quiet), **parameters)
         except (ClausewrightError, OSError, MemoryError, KeyboardInterrupt) as error:
             message = _describe(error)
             click.echo(f"Error: {message}", err=True)
@@ -54,24 +62,50 @@ def command(function: Callable[..., Report]) -> click.Command:
     return made
 
 
+def printable(text: str) -> str:
+    """A user's name for one cell or line: a tab, a line break or a terminal's escape code is spelled out."""
+    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cs") else each for each in text)
+
+
 def _describe(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "interrupted"
+    message = str(error)
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    message = " ".join(str(error).splitlines())
+        message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    if len(message) > 2 * _MESSAGE_END:  # a damaged file can put much of itself there
+        message = f"{message[:_MESSAGE_END]} … {message[-_MESSAGE_END:]}"
+    message = printable(" ".join(message.splitlines()))
     return f"out of memory ({message})" if isinstance(error, MemoryError) else message
 
 
-def check_not_input(output: Path, *inputs: Path | str | None) -> None:
-    """Refuses an output that would replace an input, or one of a data folder's files."""
-    if output.is_file():
-        for source in filter(Path.exists, map(Path, filter(None, inputs))):
-            inside = source.resolve() in output.resolve().parents and output.suffix not in (
-                ".safetensors",
-                ".toml",
-            )
-            require(not (output.samefile(source) or inside), f"{output} is an input; choose another output")
+def _inputs(parameters: dict[str, Any]) -> Iterator[Path]:
+    """Whatever the parameters name that could be read, but the output."""
+    for name, given in parameters.items():
+        for value in given if isinstance(given, tuple) else [given]:
+            if isinstance(value, Path) and name != "output":
+                yield value
+            elif name in ("recipe", "image") and value:
+                yield Path(value)
+            elif name == "board" and value:
+                yield Path(value.rpartition(":")[0])
+
+
+def check_output(output: Path, data: Path | None = None, beside: Iterable[str] = ()) -> None:
+    """Refuses before the work what the writers would refuse after it, and also any file of the data set `data`.
+
+    `beside` are the kinds of curve that go with the output.
+    """
+    check_replaceable(output)
+    if beside:
+        from clausewright.trainer.curves import curve_paths
+
+        check_replaceable(*(path for kind in beside for path in curve_paths(output, kind)))
+    if data and (real := Path(realpath(output))).exists() and real.suffix not in (".safetensors", ".toml"):
+        inside = Path(realpath(data)) in (*real.parents, *Path(realpath(output.parent), output.name).parents)
+        require(not inside, f"{output} is an input; choose another output")
+        # A list of pictures may name one anywhere.
+        require(real.suffix.lower() not in IMAGE_SUFFIXES - {".bin"}, f"{output} is a picture; choose another output")
 
 
 model_argument = click.argument("model_path", metavar="MODEL", type=PATH)

@@ -17,7 +17,7 @@ from clausewright.errors import naming, require
 from clausewright.parallel import no_progress
 
 from .boards import memory_options
-from .command import PATH, Report, check_not_input, command, model_argument, threads_option
+from .command import PATH, Report, check_output, command, model_argument, threads_option
 from .hardware_rows import built_rows, estimated_rows
 
 if TYPE_CHECKING:
@@ -53,10 +53,8 @@ def explain(
     DATA's test split adds real patches, worked examples and scores.
     """
     require(output.suffix.lower() in (".html", ".htm"), f"{output} would not open as a web page; end its name in .html")
-    require(not output.is_dir(), f"{output} is a folder; name a file to write")
     require(threads is None or data is not None, "only the scoring of DATA uses threads; give DATA, or no --threads")
-    # A page is never part of a data set, so it may lie in one's folder.
-    check_not_input(output, model_path, image, sizes, data if data and data.is_file() else None)
+    check_output(output)  # a page is never part of a data set, so it may lie in one's folder
     model = Composite.load(model_path)
     options = {
         "image": None if image is None else _chosen_image(console, model, image),

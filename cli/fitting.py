@@ -15,7 +15,7 @@ from .boards import baud_option
 from .command import (
     PATH,
     Report,
-    check_not_input,
+    check_output,
     command,
     data_argument,
     device_option,
@@ -79,7 +79,7 @@ def margin(
     """
     from clausewright.margins import check_goal, fit_margin
 
-    check_not_input(output, model_path, data)
+    check_output(output, data, beside=["coverage"])
     given = [each for each in (value, *goal.values()) if each is not None]
     require(len(given) == 1, "give one of --accuracy, --coverage and --value")
     if value is None:
@@ -112,7 +112,7 @@ def camera(console: Console, model_path: Path, frames: str, output: Path, crop: 
 
     "none" takes the camera away.
     """
-    check_not_input(output, model_path)
+    check_output(output)
     model = Composite.load(model_path)
     require(not isinstance(model.capture, Readings), f"{model_path} takes rows of readings, and not pictures")
     height, width, channels = model.image_shape

@@ -12,7 +12,7 @@ from clausewright.console import Console
 from clausewright.errors import naming, require
 from clausewright.views import View
 
-from .command import PATH, Report, check_not_input, command
+from .command import PATH, Report, check_output, command
 from .reports import model_report
 
 
@@ -56,8 +56,7 @@ def import_(
     """
     from clausewright.export import import_file
 
-    check_not_input(output, file)
-    require(not output.is_dir(), f"{output} is a folder; name a file to write")
+    check_output(output)
     model = import_file(
         file,
         view=_view(view, view_options),

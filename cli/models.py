@@ -11,8 +11,8 @@ from clausewright.datasets import read_inputs
 from clausewright.errors import require
 
 from .boards import baud_option
-from .command import PATH, Report, check_not_input, command, data_argument, model_argument, threads_option
-from .reports import evaluation_report, model_report, printable
+from .command import PATH, Report, check_output, command, data_argument, model_argument, printable, threads_option
+from .reports import evaluation_report, model_report
 
 _UNSURE = "(unsure)"
 
@@ -80,7 +80,7 @@ def predict(
 @click.option("--without", metavar="NAME", multiple=True, help="Leave this specialist out. It may be repeated.")
 def combine(console: Console, models: tuple[Path, ...], output: Path, without: tuple[str, ...]) -> Report:
     """Join models, or remove specialists, without retraining."""
-    check_not_input(output, *models)
+    check_output(output)
     model = clausewright.combine(*map(Composite.load, models), without=without)
     model.save(output)
     report = model_report(model)

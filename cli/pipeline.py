@@ -1,5 +1,6 @@
 """From labelled data to a verified design for a board."""
 
+import glob
 import json
 import shutil
 from dataclasses import replace
@@ -164,15 +165,11 @@ def _publish(report: Report, work: Path, folder: Path) -> Report:
     """No file of an earlier run stays, where it could be taken for this one's."""
     names = sorted(path.name for path in work.iterdir())
     fields = report.fields | {"model": folder / MODEL_FILE, "page": folder / PAGE_FILE, "files": names}
-    earlier = _earlier_files(folder)
-    with atomic_files(folder) as staging:
+    with atomic_files(folder, stale=list(map(glob.escape, _earlier_files(folder)))) as staging:
         for name in names:
             (work / name).replace(staging / name)
         (staging / SUMMARY_FILE).write_text(json.dumps(fields, indent=1, default=lambda path: path.name) + "\n")
     work.rmdir()
-    for path in folder.iterdir():
-        if path.name in earlier and path.name not in names:
-            path.unlink()
     return Report(fields, [*report.lines, f"The model is {fields['model']}, and {fields['page']} explains it."])
 
 
@@ -183,5 +180,5 @@ class _Summary(msgspec.Struct):
 def _earlier_files(folder: Path) -> list[str]:
     try:
         return msgspec.json.decode((folder / SUMMARY_FILE).read_bytes(), type=_Summary).files
-    except (FileNotFoundError, msgspec.DecodeError):
+    except (FileNotFoundError, ValueError, RecursionError):
         return []

@@ -1,6 +1,5 @@
 """Results as text for people."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from clausewright.arrays import describe_shape
 from clausewright.evaluation import Evaluation
 from clausewright.views import HostView
 
-from .command import Report
+from .command import Report, printable
 
 if TYPE_CHECKING:
     from clausewright.trainer.compression.sizes import SizePoint
@@ -22,6 +21,7 @@ _LISTED_CLASSES = 20
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
     """The first `text_columns` are set to the left, and the numbers after them to the right."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return [
         "  ".join(
@@ -30,11 +30,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
         ).rstrip()
         for row in (header, *rows)
     ]
-
-
-def printable(text: str) -> str:
-    """A user's name for one cell or line: a tab, a line break or a terminal's escape code is spelled out."""
-    return "".join(ascii(each)[1:-1] if unicodedata.category(each) in ("Cc", "Cs") else each for each in text)
 
 
 def evaluation_report(evaluation: Evaluation, images: str = "images") -> Report:
@@ -49,7 +44,7 @@ def evaluation_report(evaluation: Evaluation, images: str = "images") -> Report:
     scores, title = evaluation.per_class, "Class"
     if len(scores) > _LISTED_CLASSES:
         scores, title = tuple(sorted(scores, key=lambda score: score.accuracy)[:_LISTED_CLASSES]), "Hardest classes"
-    rows: list[tuple[str, ...]] = [(printable(s.name), f"{s.images:,}", f"{s.accuracy:.2%}") for s in scores]
+    rows: list[tuple[str, ...]] = [(s.name, f"{s.images:,}", f"{s.accuracy:.2%}") for s in scores]
     lines = [*table((title, "Images", "Accuracy"), rows), "", *lines]
     if len(evaluation.specialists) > 1:
         rows = [

@@ -17,7 +17,7 @@ from clausewright.margins import check_goal, fit_margin
 from .command import (
     PATH,
     Report,
-    check_not_input,
+    check_output,
     command,
     data_argument,
     device_option,
@@ -104,7 +104,7 @@ def train(
     from clausewright.trainer.compression.sizes import size_paths
     from clausewright.trainer.curves import curve_paths
 
-    check_not_input(output, data, recipe)
+    check_output(output, data, beside=("curves", "sizes", "coverage"))
     if sure_accuracy is not None:
         check_goal(sure_accuracy, None)
     dataset = load_dataset(data, **reading)
@@ -180,13 +180,12 @@ def compress(
     from clausewright import trainer
     from clausewright.trainer.compression.sizes import size_paths
 
-    check_not_input(output, model_path, data)
+    check_output(output, data, beside=["sizes"])
     settings = {name: value for name, value in options.items() if value is not None}
     for name, value in settings.items():
         option = "no-" * (value is False) + name.replace("_", "-")
         require(not exact, f"--exact changes no class sum, so it cannot take --{option}")
     goal = goal_for(**{name: settings.pop(name) for name in GOAL_OPTIONS if name in settings})
-    require(not output.is_dir(), f"{output} is a folder; name a file to write")
     model = Composite.load(model_path)
     dataset = load_dataset(data, like=model, console=console)
     if exact:
@@ -252,7 +251,7 @@ def tune(
     """
     from clausewright import trainer
 
-    check_not_input(output, data, recipe)
+    check_output(output, data)
     dataset = load_dataset(data, **reading)
     dataset = with_test(dataset, console) if hold_out else dataset  # so that `train`'s test images choose nothing
     with resumable(console):

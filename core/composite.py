@@ -14,7 +14,7 @@ from .atomic import PathLike
 from .capture import Capture
 from .errors import naming, require
 from .images import check_image_shape, interpret_images
-from .limits import MAX_CLASS_SUM, MAX_CLASSES
+from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
 from .parallel import Progress, no_progress
 from .preparation import Preparation
 from .specialist import Specialist
@@ -54,6 +54,7 @@ class Composite:
         require(len(self.bias) == self.classes, f"{len(self.bias)} biases for {self.classes} classes")
         require(self.specialists, "a composite needs at least one specialist")
         names = [specialist.name for specialist in self.specialists]
+        require(len(names) <= MAX_SPECIALISTS, f"there are {len(names):,} specialists; use at most {MAX_SPECIALISTS:,}")
         for specialist in self.specialists:
             require(names.count(specialist.name) == 1, f"two specialists are called {specialist.name!r}")
             self._check(specialist)

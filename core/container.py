@@ -45,7 +45,7 @@ class FileFormat(Generic[Header]):
             try:
                 save_file(contiguous, temporary, {_METADATA_KEY: msgspec.json.encode(envelope).decode()})
             except SafetensorError as error:
-                raise OSError(f"cannot write {path}: {error}") from error
+                raise OSError(f"cannot write {temporary.name}: {error}") from error
             temporary.chmod(mode)  # safetensors ignores the umask
 
     def read_header(self, path: PathLike) -> Header:
@@ -71,6 +71,7 @@ class FileFormat(Generic[Header]):
                     require(_METADATA_KEY in metadata, "Clausewright did not write it")
                     envelope = msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
                     require(envelope.format == self.name, f"it is a {envelope.format!r} file")
+                    require(envelope.version >= 1, f"it is damaged (there is no format {envelope.version})")
                     require(
                         envelope.version <= self.version,
                         f"its format, {envelope.version}, is newer than {self.version}; upgrade Clausewright",
@@ -78,7 +79,8 @@ class FileFormat(Generic[Header]):
                     yield file, envelope
             except KeyError as error:
                 raise ClausewrightError(f"it lacks the array {error}") from error
-            except (SafetensorError, msgspec.DecodeError, TypeError) as error:
+            # The last two are for an array of a type that NumPy lacks.
+            except (SafetensorError, msgspec.DecodeError, TypeError, AttributeError) as error:
                 raise ClausewrightError(f"it is damaged, or another kind of file ({error})") from error
 
 

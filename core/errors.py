@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile
 
-# ValueError includes our own errors; zipfile raises RuntimeError for encryption and unknown compression.
-_FAULTS = (OSError, EOFError, ValueError, RuntimeError, MemoryError, BadZipFile, zlib.error)
+# ValueError includes our own errors. RuntimeError is for deep nesting, and for a zip's encryption or compression.
+_FAULTS = (OSError, EOFError, ValueError, OverflowError, RuntimeError, MemoryError, BadZipFile, zlib.error)
 
 
 class ClausewrightError(ValueError):

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from .errors import require
+from .limits import check_counts
 
 _AHEAD = 4
 
@@ -27,6 +28,7 @@ def thread_count(threads: int | None = None) -> int:
 
         return config.NUMBA_NUM_THREADS
     require(threads >= 1, f"threads is {threads}; use 1 or more")
+    check_counts(threads=threads)
     return threads
 
 

@@ -3,18 +3,19 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-from filelock import FileLock, Timeout
 
 from clausewright import ClausewrightError, Split
 from clausewright.atomic import UNFINISHED_PREFIX
 from clausewright.container import FileFormat
 from clausewright.errors import require
+from clausewright.locking import locked
+from clausewright.protection import check_replaceable
 
 from .augmentation import UNCHANGED, as_augmentation
 from .balance import needs_balancing
@@ -114,21 +115,20 @@ class Checkpoints:
 @contextmanager
 def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
     """The checkpoints of the run that writes `output`. Only one run at a time may."""
-    require(not output.is_dir(), f"{output} is a folder; name a file to write")
+    check_replaceable(output)
     folder = output.with_name(f"{output.name}.checkpoints")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / "lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise ClausewrightError(f"another run is writing {output}; wait for it, or choose another output") from error
-    try:
+    with ExitStack() as stack:
+        stack.callback(_remove_if_empty, folder)
+        try:
+            stack.enter_context(locked(folder / "lock", wait=False))
+        except TimeoutError:
+            raise ClausewrightError(f"another run is writing {output}; wait for it, or choose another output") from None
         for leftover in folder.glob(f"{UNFINISHED_PREFIX}*"):  # from a run that was killed as it wrote
-            shutil.rmtree(leftover)
+            (shutil.rmtree if leftover.is_dir() else Path.unlink)(leftover)
         yield Checkpoints(folder, train)
-    finally:
-        if not any(folder.glob("*.safetensors")):
-            with suppress(OSError):  # Windows does not delete an open file
-                Path(lock.lock_file).unlink()
-                folder.rmdir()
-        lock.release()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -13,6 +13,7 @@ from clausewright import ClausewrightError, Geometry, make_view
 from clausewright.arrays import Shape
 from clausewright.atomic import PathLike, atomic_file
 from clausewright.errors import naming, require
+from clausewright.limits import MAX_RECIPE_BYTES, MAX_SPECIALISTS, check_counts
 from clausewright.views import View
 
 from .augmentation import AugmentationLike
@@ -35,6 +36,7 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
     priors: Priors = "equal"
 
     def __post_init__(self) -> None:
+        check_counts(clauses_per_class=self.clauses_per_class, epochs=self.epochs)
         super().__post_init__()
         require(self.name and self.name.isprintable(), f"the name {self.name!r} must be one line of text")
         require(self.epochs >= 1, f"epochs is {self.epochs}; use 1 or more")
@@ -66,7 +68,8 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
 
     def resized(self, clauses_per_class: int) -> Self:
         """T keeps in proportion."""
-        scaled = round(self.T * clauses_per_class / self.clauses_per_class)
+        check_counts(clauses_per_class=clauses_per_class)
+        scaled = round(self.T * max(0, clauses_per_class) / self.clauses_per_class)
         return self.changed(clauses_per_class=clauses_per_class, T=max(1, scaled))
 
 
@@ -81,10 +84,11 @@ class Recipe:
     def __post_init__(self) -> None:
         require(self.specialists, "it lists no specialist; add a [[specialist]] table")
         require(
-            self.sized_for is None or (type(self.sized_for) is int and self.sized_for >= 1),
+            self.sized_for is None or (type(self.sized_for) is int and 1 <= self.sized_for < 2**63),
             f"sized_for is {self.sized_for!r}; use a number of images",
         )
         names = [specialist.name for specialist in self.specialists]
+        require(len(names) <= MAX_SPECIALISTS, f"it lists {len(names):,} specialists; use at most {MAX_SPECIALISTS:,}")
         for name, specialist in zip(names, self.specialists, strict=True):
             require(names.count(name) == 1, f"two specialists are called {name!r}; give each its own name")
             with naming(f"specialist {name!r}"):
@@ -170,7 +174,10 @@ def load_recipe(source: RecipeLike) -> Recipe:
         f"there is no recipe called {str(source)!r}; use a TOML file or one of {', '.join(built_in_recipes())}",
     )
     with naming(f"cannot read the recipe {source}"):
-        return Recipe.from_dict(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        with file.open("rb") as stream:
+            content = stream.read(MAX_RECIPE_BYTES + 1)
+        require(len(content) <= MAX_RECIPE_BYTES, f"it is larger than the limit of {MAX_RECIPE_BYTES >> 20} MB")
+        return Recipe.from_dict(tomllib.loads(content.decode("utf-8-sig")))
 
 
 def checked(kind: Any, settings: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from clausewright import Composite, Dataset, Geometry, Split
-from clausewright.atomic import PathLike
+from clausewright.atomic import PathLike, atomic_file
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.parallel import no_progress
@@ -105,8 +105,9 @@ def compress(
         run = Run(model, train, test, recipe, worker, seed, checkpoints, console, target)
         compressed, sizes = run.finish(tail)
         if output is not None:
-            compressed.save(output)
-            write_sizes(sizes, Path(output))
+            with atomic_file(output) as unfinished:
+                compressed.save(unfinished)
+                write_sizes(sizes, unfinished)
             run.discard_checkpoint()
     return Compression(compressed, sizes, augmentation, worker.device, time.perf_counter() - started, run.selection)
 
