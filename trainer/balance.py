@@ -14,8 +14,6 @@ Priors = Literal["equal", "data"]
 """Whether a model takes all classes to be equally likely, or as likely as they are in its training images."""
 
 _NEARLY_EVEN = 1.5  # the commonest class over the rarest
-_MOST_LEAD = 0.9  # of a class's margin
-_HALF_LEAD_IMAGES = 400  # more images than this are hard to learn by heart
 
 
 def needs_balancing(labels: Integers, priors: Priors) -> bool:
@@ -49,16 +47,3 @@ def balanced_sample(split: Split, count: int) -> Split:
 def image_weights(labels: Integers) -> Floats:
     """With these, a mean over the images is a mean over the classes."""
     return (1 / np.bincount(labels)[labels]).astype(np.float32)
-
-
-def rare_leads(sums: Floats, labels: Integers, counts: Integers) -> Floats:
-    """What to add to each class's bias, given the sums of some training images and the size of each class.
-
-    A class with few images is partly learned by heart, so new images of it get less than the margin that those did.
-    """
-    own = labels[:, None] == np.arange(len(counts))
-    gaps = sums[own] - np.where(own, -np.inf, sums).max(1)
-    margins = np.maximum(np.bincount(labels, gaps, len(counts)) / np.maximum(own.sum(0), 1), 0)
-    shares = _MOST_LEAD * (1 - np.sqrt(counts / counts.max())) / (1 + counts / _HALF_LEAD_IMAGES)
-    # Among many classes, a lead takes images from all of the others.
-    return margins * shares * np.cbrt(2 / np.count_nonzero(counts))

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Split, evaluate, load_digits
-from clausewright.trainer import Target, balance, compress, job, load_recipe, train, tune
-from clausewright.trainer.balance import balanced_indices, balanced_sample, needs_balancing, rare_leads
+from clausewright.trainer import Target, compress, job, load_recipe, train, tune
+from clausewright.trainer.balance import balanced_indices, balanced_sample, needs_balancing
 from clausewright.trainer.checkpoints import Checkpoints
-from clausewright.trainer.compression import compressor
+from clausewright.trainer.compression import compressor, leads
 from clausewright.trainer.compression.validation import Validation
 from clausewright.trainer.devices import Worker
 from support.compression import QUICK
@@ -70,8 +70,8 @@ def test_a_sample_keeps_the_rare_images_once_each():
 
 def test_only_a_rare_class_that_wins_its_own_images_gets_a_lead():
     sums, labels = np.diag([10.0, 10, 10, -10, 0])[:4], np.arange(4)
-    leads = rare_leads(sums, labels, np.array([90_000, 9000, 9, 9, 0]))
-    assert leads[0] == leads[3] == leads[4] == 0 and 0 < leads[1] < 0.5 and 5 < leads[2] < 10
+    lead = leads.rare_leads(leads.margins(sums, labels), np.full(5, 10), np.array([90_000, 9000, 9, 9, 0]))
+    assert lead[0] == lead[3] == lead[4] == 0 and 0 < lead[1] < 0.1 and 5 < lead[2] < 10
 
 
 def test_validation_gives_each_class_the_same_say():
@@ -92,7 +92,7 @@ def test_specialists_learn_the_rare_class(more, capsys):
 
 def test_balanced_drawing_and_the_lead_each_help_a_compressed_model(monkeypatch):
     equal, as_data = score(learned(COMPRESSING)), score(learned(COMPRESSING | {"priors": "data"}))
-    monkeypatch.setattr(balance, "_MOST_LEAD", 0)
+    monkeypatch.setattr(leads, "_MOST_LEAD", 0)
     assert equal > 0.72 and equal > max(as_data, score(learned(COMPRESSING))) + 0.05
 
 

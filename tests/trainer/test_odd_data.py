@@ -74,8 +74,8 @@ def test_constant_images_are_refused_for_training():
 
 
 @pytest.mark.parametrize("value", [0, 255])
-def test_compressing_on_constant_images_leaves_the_commonest_class(value):
+def test_compressing_on_constant_images_with_the_datas_priors_leaves_the_commonest_class(value):
     labels = np.where(np.arange(50) < 30, 7, np.arange(50) % 10)
     split = Split(np.full((50, 8, 8), value, np.uint8), labels, small_digits().train.class_names)
-    model = compress(digits_model(), split, 30, **QUICK | {"augment": "auto"}).model
+    model = compress(digits_model(), split, 30, **QUICK | {"augment": "auto", "priors": "data"}).model
     assert (model.predict(split.images) == 7).all()

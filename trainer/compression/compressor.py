@@ -13,13 +13,14 @@ from clausewright.transposition import LINE_BITS
 from clausewright.views import StreamingView
 
 from ..augmentation import UNCHANGED, Augmentation, Variations
-from ..balance import balanced_indices, needs_balancing, rare_leads
+from ..balance import balanced_indices, needs_balancing
 from ..job import spread_indices
 from ..randomness import shuffled
 from ..varying import vary
 from .bank import Bank, Banks, all_variances, all_weights, by_bank, clause_count, see, with_weights
 from .feed import Feed
 from .growth import grow
+from .leads import margins, rare_leads, swings
 from .mirroring import with_twins
 from .refinement import refine
 from .refit import ONE, Fit, calibrate, refit, spread, sums_of
@@ -104,7 +105,7 @@ class Compressor:
         return replace(fit, banks=banks)
 
     def freeze(self, fit: Fit) -> Composite:
-        """The integer model, whose biases give each class its mean sum on the plain training images."""
+        """The integer model, whose biases give each class its mean sum on the plain training images, and any lead."""
         unit = self._unit(fit)
         steps = rounded(all_weights(fit.banks), unit, self.recipe.bits)
         banks = without_silent(with_weights(fit.banks, steps))
@@ -112,7 +113,8 @@ class Compressor:
         sums, labels = self._plain_sums(banks, all_weights(banks))
         bias = self.copies * fit.centre / ONE / unit - sums.mean(0)
         if self.balanced:
-            bias += rare_leads(sums + bias, labels, np.bincount(self.train.labels, minlength=self.model.classes))
+            counts = np.bincount(self.train.labels, minlength=self.model.classes)
+            bias += rare_leads(margins(sums + bias, labels), swings(all_weights(banks), all_variances(banks)), counts)
         return frozen(self.model, banks, np.rint(bias - bias.mean()).astype(np.int64))
 
     def _unit(self, fit: Fit) -> float:
