@@ -1,10 +1,11 @@
 """Which kernel runs, and where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from clausewright import Composite
 from clausewright.arrays import Images, Words
 from clausewright.errors import require
 from clausewright.parallel import thread_count
@@ -49,6 +50,15 @@ class Worker:
 
         return GpuFeed(images, self.threads, self.gpu)
 
+    def placed(self, model: Composite) -> Composite:
+        """`model`, with its class sums computed on this worker's device."""
+        parts = {field.name: getattr(model, field.name) for field in fields(Composite)}
+        if self.gpu is None:
+            return model if type(model) is Composite else Composite(**parts)
+        from .gpu.composite import GpuComposite
+
+        return GpuComposite(**parts, gpu=self.gpu)
+
 
 @dataclass(frozen=True)
 class Gpu:
@@ -83,6 +93,14 @@ def local_worker(device: str, threads: int | None) -> Worker:
     gpus, why_no_gpu = ([], "") if device == "cpu" else find_gpus()
     gpu = max(gpus, key=lambda gpu: gpu.free_bytes).index if uses_gpu(device, why_no_gpu) else None
     return Worker(thread_count(threads), gpu)
+
+
+def on_device(model: Composite, device: str = "auto") -> Composite:
+    """The same model, with its class sums computed on `device`. They are the same numbers on each.
+
+    So `predict`, `class_sums` and `evaluate` run there. Keep the result, as it keeps its clauses on the GPU.
+    """
+    return local_worker(device, threads=1).placed(model)
 
 
 def uses_gpu(device: str, why_no_gpu: str) -> bool:

@@ -1,4 +1,4 @@
-"""Augmentation, the refit and refinement on an emulated GPU."""
+"""Augmentation, the refit, refinement and class sums on an emulated GPU."""
 
 import sys
 import tracemalloc
@@ -32,7 +32,11 @@ def test_the_gpu_equals_the_cpu(check, monkeypatch):
 @pytest.mark.parametrize("free_bytes", [1, 2_000_000])
 @pytest.mark.parametrize(
     ("check", "kernel", "unchunked"),
-    [("strings: warp", "pack_strings", 2), ("products: (131, 0, 7, 30)", "match", 3)],
+    [
+        ("strings: warp", "pack_strings", 2),
+        ("products: (131, 0, 7, 30)", "match", 3),
+        ("class sums: 200", "add_votes", 3),
+    ],
 )
 def test_little_memory_means_more_chunks_and_the_same_result(check, kernel, unchunked, free_bytes, monkeypatch):
     launches = emulate(monkeypatch, free_bytes=free_bytes)

@@ -44,7 +44,7 @@ def test_the_kernel_equals_the_oracle(case, monkeypatch):
 
 @pytest.mark.parametrize(
     ("multiprocessors", "cooperative", "blocks"),
-    [(7, True, 6), (132, True, 6), (132, False, 2), (1, True, 1)],
+    [(7, True, 6), (132, True, 10), (132, False, 2), (1, True, 1)],
 )
 def test_the_device_does_not_change_the_result(multiprocessors, cooperative, blocks, monkeypatch):
     launches = emulate(monkeypatch, multiprocessors, cooperative)

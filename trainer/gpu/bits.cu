@@ -13,6 +13,42 @@ constexpr int BATCH_WORDS = BATCH_IMAGES / 32;
 #define FOR_EACH(item, items) \
   for (i64 item = (i64)blockIdx.x * blockDim.x + threadIdx.x; item < items; item += (i64)gridDim.x * blockDim.x)
 
+template <class Number> struct alignas(16) Run { Number values[MAP_RUN]; };
+
+template <class To, class From> __device__ __forceinline__ Run<To> converted(const Run<From> from, int shift = 0) {
+  Run<To> to;
+#pragma unroll
+  for (int each = 0; each < MAP_RUN; each++) to.values[each] = from.values[each] >> shift;
+  return to;
+}
+
+// An item is a run of images, at one place of a `Step` (see views/graph.py). Maps are (rows, columns, images), of
+// 32 bits if they are wide and else of 16. A term is its weight, and how far down and right it looks.
+extern "C" __global__ void fold_terms(i64 items, const void* __restrict__ source, const int* __restrict__ terms,
+                                      void* __restrict__ result, int height, int width, int images, int wide_source,
+                                      int wide_result, int count, int fold, int start, int stride, int shift) {
+  const u32 runs = images / MAP_RUN, columns = width / stride;
+  FOR_EACH(item, items) {
+    const int run = (u32)item % runs, place = (u32)item / runs, y = place / columns, x = place % columns;
+    Run<int> totals;
+#pragma unroll
+    for (int& total : totals.values) total = start;
+    for (const int* term = terms; term < terms + 3 * count; term += 3) {
+      const u32 row = max(0, min(y * stride + term[1], height - 1));
+      const u32 at = (row * width + max(0, min(x * stride + term[2], width - 1))) * runs + run;
+      const auto seen = wide_source ? ((const Run<int>*)source)[at] : converted<int>(((const Run<short>*)source)[at]);
+#pragma unroll
+      for (int each = 0; each < MAP_RUN; each++) {
+        int &total = totals.values[each], product = term[0] * seen.values[each];
+        if (fold == FOLD_SUM) total += (u32)product;
+        else total = fold == FOLD_LEAST ? min(total, product) : max(total, product);
+      }
+    }
+    if (wide_result) ((Run<int>*)result)[item] = converted<int>(totals, shift);
+    else ((Run<short>*)result)[item] = converted<short>(totals, shift);
+  }
+}
+
 // An item is eight Booleans, which one product gathers into a byte.
 extern "C" __global__ void pack_eights(i64 items, const u64* __restrict__ booleans, u8* __restrict__ bytes) {
   FOR_EACH(item, items) bytes[item] = (u8)(booleans[item] * 0x0102040810204080ull >> 56);
@@ -37,25 +73,56 @@ extern "C" __global__ void pack_strings(i64 items, const u32* __restrict__ lines
 
 // An item is a clause on 32 images. A literal is twice its line at the first patch, plus one if it is negated.
 // `fired` is (batches, all_clauses, BATCH_WORDS), and is filled from `first_word` and `first_clause` on.
+// All clauses take their turn on a warp's width of words before the next, so that those stay in the cache.
 extern "C" __global__ void match(i64 items, const u32* __restrict__ lines, const i64* __restrict__ starts,
                                  const u32* __restrict__ literals, const int* __restrict__ boxes,
-                                 u32* __restrict__ fired, int line_words, int width, int first_word, int first_clause,
-                                 int all_clauses) {
+                                 u32* __restrict__ fired, int clauses, int line_words, int width, int first_word,
+                                 int first_clause, int all_clauses) {
+  constexpr int RUN = 8;  // patches that are matched together, so that several loads are under way
   FOR_EACH(item, items) {
-    const int word = item % line_words, clause = item / line_words, length = starts[clause + 1] - starts[clause];
+    const int word = item / 32 / clauses * 32 + item % 32, clause = item / 32 % clauses;
+    if (word >= line_words) continue;
     const int* const box = boxes + 4 * clause;
-    const u32* const own = literals + starts[clause];
+    const u32 *const own = literals + starts[clause], length = starts[clause + 1] - starts[clause];
+    const int left = box[2], right = box[3];
     u32 found = 0;
-    for (int y = box[0]; y < box[1]; y++)
-      for (int x = box[2]; x < box[3]; x++) {
-        const u32* const patch = lines + (i64)(y * width + x) * line_words + word;
-        u32 open = ~found;
-        for (int at = 0; at < length && open; at++)
-          open &= patch[(i64)(own[at] >> 1) * line_words] ^ (0 - (own[at] & 1));
-        found |= open;
+    for (int y = box[0], x = left, todo = max(0, box[1] - y) * max(0, right - left); todo > 0;) {
+      const u32* patches[RUN];
+      u32 open[RUN], any = ~found;
+#pragma unroll
+      for (int each = 0; each < RUN; each++) {  // the last patch fills up the last run
+        patches[each] = lines + (i64)(y * width + x) * line_words + word, open[each] = any;
+        if (--todo > 0 && ++x == right) x = left, y++;
       }
+      for (u32 at = 0; at < length && any; at++) {
+        any = 0;
+#pragma unroll
+        for (int each = 0; each < RUN; each++)
+          any |= open[each] &= patches[each][(u64)(own[at] >> 1) * (u32)line_words] ^ (0 - (own[at] & 1));
+      }
+      found |= any;
+    }
     const i64 batch = (first_word + word) / BATCH_WORDS;
     fired[(batch * all_clauses + first_clause + clause) * BATCH_WORDS + (first_word + word) % BATCH_WORDS] = found;
+  }
+}
+
+// An item is what SHARE_CLAUSES clauses give to one image from one column of their weights, in 64 bits. A clause's
+// first column is for the class in `first_classes`. `sums` is (images, classes), and starts as zeros.
+extern "C" __global__ void add_votes(i64 items, const u32* __restrict__ fired, const int* __restrict__ weights,
+                                     const int* __restrict__ first_classes, u64* sums, int images, int clauses,
+                                     int columns, int classes) {
+  FOR_EACH(item, items) {
+    const int image = item % images, column = item / images % columns, first = item / images / columns * SHARE_CLAUSES;
+    const u32* const words = fired + (i64)(image / BATCH_IMAGES) * clauses * BATCH_WORDS + image % BATCH_IMAGES / 32;
+    u64* const own = sums + (i64)image * classes + column;
+    i64 sum = 0;
+    int owner = first_classes[first];
+    for (i64 clause = first; clause < min(first + SHARE_CLAUSES, clauses); clause++) {
+      if (first_classes[clause] != owner) atomicAdd(own + owner, (u64)sum), sum = 0, owner = first_classes[clause];
+      sum += (int)(words[clause * BATCH_WORDS] >> image % 32 & 1) * weights[clause * columns + column];
+    }
+    atomicAdd(own + owner, (u64)sum);
   }
 }
 

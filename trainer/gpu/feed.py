@@ -44,7 +44,7 @@ class GpuFeed:
     def outputs(self, banks: Banks, variations: Variations) -> Iterator[Array]:
         used, count = [bank for bank in banks if len(bank)], clause_count(banks)
         views = list(dict.fromkeys(bank.view for bank in used))
-        matchers = [GpuMatcher(self._match, bank) for bank in used]
+        matchers = [GpuMatcher(self._match, bank.clauses()) for bank in used]
         # Two groups' outputs exist at a time. A group is whole batches, which large images fill in several chunks.
         size = self._viewer.chunk_images(views, more_bytes=count // 4)
         for group in batches(len(variations), max(1, size // LINE_BITS) * LINE_BITS):

@@ -48,7 +48,7 @@ class GpuJudge:
     def outputs(self, index: int, bank: Bank, *, inside_map: bool = False) -> Array:
         fired = cupy.empty((self._images // LINE_BITS, len(bank), LINE), np.uint8)
         if len(bank):
-            GpuMatcher(self._match, bank).fill(self._lines[self._views[index]], fired)
+            GpuMatcher(self._match, bank.clauses()).fill(self._lines[self._views[index]], fired)
         return fired
 
     def costs(

@@ -1,5 +1,6 @@
 """Runs the CUDA kernel through CuPy."""
 
+import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass
@@ -21,7 +22,8 @@ from .viewer import Viewer
 
 _LAUNCH_SECONDS = 0.25  # well inside a display's watchdog, and quick enough for Ctrl-C
 _FIRST_LAUNCH_STEPS = 8
-_WARPS = program.MAX_THREADS // 32
+_BUSY = 0.75  # about so many of a GPU's jobs have a launch to make, while the host works for the others
+_WARPS = program.WALK_THREADS // 32
 
 _learners: dict[int, "WeakSet[GpuLearner]"] = defaultdict(WeakSet)
 """Those that share each GPU."""
@@ -57,7 +59,7 @@ class GpuLearner:
         with using(gpu):
             self._alone = cupy.RawKernel(source, "walk")
             self._in_teams = cupy.RawKernel(source, "walk", enable_cooperative_groups=True)  # compiled if it is used
-            self._resident = resident_blocks(self._alone, program.MAX_THREADS)
+            self._resident = resident_blocks(self._alone, program.WALK_THREADS)
             self._cooperative = bool(cupy.cuda.Device().attributes["CooperativeLaunch"])
 
             self._images, self._pack_strings = cupy.asarray(images), BitKernel("pack_strings")
@@ -125,5 +127,6 @@ class GpuLearner:
     def _plan_launch(self) -> Launch:
         """Takes an even share of the GPU, which grows as other jobs end. The result does not depend on it."""
         machine = self._machine
-        share = max(min(machine.classes, self._resident), self._resident // len(_learners[self._gpu]))
+        busy = math.ceil(_BUSY * len(_learners[self._gpu]))
+        share = max(min(machine.classes, self._resident), self._resident // busy)
         return plan_launch(machine.classes, machine.rule.clauses_per_class, share, self._cooperative)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 
 from clausewright.simd import LANES
 from clausewright.transposition import LINE_BITS
+from clausewright.views.graph import Fold
 
 from .. import randomness
 from ..compression.judge import MOST_IMAGES
@@ -15,14 +17,16 @@ from ..layout import Layout
 from ..machine import SLICES
 
 MAX_THREADS = 1024
+WALK_THREADS = 512  # two blocks share a multiprocessor, so that one can match while the other waits
+MAP_RUN = 8  # values of a view's map that one thread computes
 SHARE_CLAUSES = 128  # that one thread adds up for a class sum
 REPEAT_DIGITS = MOST_REPEATS.bit_length() + 1  # with a sign
-_SHARED_TILE_WORDS = 10 * 1024  # with the queue, within the 48 KB that every GPU gives a block
+_SHARED_TILE_WORDS = 10_000  # with the queue and the boards, within the 48 KB that every GPU gives a block
 
 
 def tile_is_shared(layout: Layout) -> bool:
-    """Whether a block's tile fits in shared memory. If not, it lies in global memory."""
-    return layout.tile_words <= _SHARED_TILE_WORDS
+    """Whether a block's tile and an image's second string fit in shared memory. If not, they lie in global memory."""
+    return layout.tile_words + layout.string_words <= _SHARED_TILE_WORDS
 
 
 def source(layout: Layout, capacity: int) -> str:
@@ -45,12 +49,13 @@ def source(layout: Layout, capacity: int) -> str:
         "TILE_IS_SHARED": int(tile_is_shared(layout)),
         "CAPACITY": capacity,
         "SLICES": SLICES,
-        "MAX_THREADS": MAX_THREADS,
+        "WALK_THREADS": WALK_THREADS,
     }
     draws = ("COIN_WORDS", "CLAUSE_STRIDE", "CHANCE_BITS", "WEIGHT_DRAW", "PATCH_DRAW", "COIN_DRAW")
     return _with_constants(integers | {name: f"{getattr(randomness, name)}u" for name in draws}, "kernel.cu")
 
 
+@cache
 def bits_source() -> str:
     """The kernels on bit-sliced images, for every shape."""
     constants = {
@@ -65,6 +70,9 @@ def bits_source() -> str:
         "ONE_BITS": ONE_BITS,
         "ROOT_HALF_BITS": ROOT_HALF_BITS,
         "CUBE_TERM": CUBE_TERM,
+        "MAP_RUN": MAP_RUN,
+        "FOLD_SUM": Fold.SUM.value,
+        "FOLD_LEAST": Fold.LEAST.value,
         "LOG_TWO": math.log(2),
     }
     return _with_constants(constants, "bits.cu", "judging.cu")

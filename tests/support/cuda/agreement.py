@@ -1,4 +1,4 @@
-"""Checks that a GPU's augmentation, refit and refinement equal the CPU's. The GPU may be real or emulated."""
+"""Checks that a real or emulated GPU's augmentation, refit, refinement and class sums equal the CPU's."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,11 +14,12 @@ from clausewright.trainer.compression.proposals import _score
 from clausewright.trainer.compression.refinement import refine
 from clausewright.trainer.compression.refit import ONE, Fit, refit, sums_of
 from clausewright.trainer.compression.sample import draw_sample
-from clausewright.trainer.devices import Worker
+from clausewright.trainer.devices import Worker, on_device
 from clausewright.trainer.machine import Machine
 from clausewright.views import BlockSum, Compare, Scale, Stencil, StreamingView, make_view
 from support.compression import random_bank
 from support.learning import rule
+from support.models import composite_of, plain_class_sums, random_specialist
 from support.training import model_bytes, small_digits, small_recipe
 
 CPU = Worker(2)
@@ -164,7 +165,25 @@ def refinement(worker, counts=(12, 0, 3, 5), classes=7, length=1024):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+def class_sums(worker, count):
+    """Both kinds of weights, with sums past 32 bits, on a shared streaming view and a host view."""
+    rng, shape = np.random.default_rng(4), (6, 9, 3)
+    images = random_images(50, shape)
+    edges, otsu = (fitted_view(name, images)[0] for name in ("edges", "otsu"))
+    specialists = (
+        random_specialist(rng, edges, shape, (2, 3), clauses=140, top=2**31 - 1, multiplier=5),
+        random_specialist(rng, edges, shape, (1, 1), clauses=30, top=2**31 - 1, shared=True, name="shared"),
+        random_specialist(rng, otsu, shape, None),
+    )
+    model, chosen = composite_of(shape, *specialists, bias=(1, -2, 3)), rng.integers(50, size=count)
+    on_gpu = on_device(model, "cuda")
+    assert hasattr(on_gpu, "gpu") and not hasattr(on_device(on_gpu, "cpu"), "gpu")
+    expected = plain_class_sums(model, images)[chosen]
+    np.testing.assert_array_equal(on_gpu.class_sums(images[chosen], threads=1), expected, strict=True)
+
+
 CHECKS = {
+    **{f"class sums: {count}": partial(class_sums, count=count) for count in (0, 1, 200, 1100)},
     **{f"strings: {name}": lambda worker, case=case: strings(worker, *case) for name, case in LOOKS.items()},
     **{f"products: {counts}": partial(outputs_and_products, counts=counts, classes=n) for counts, n in BANKS},
     "refit": refit_epoch,

@@ -73,7 +73,10 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned distance) 
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned value) { return std::bit_cast<float>(value); }
+inline unsigned __ldcg(const unsigned* at) { return *at; }
+inline void __stcg(unsigned* at, unsigned value) { *at = value; }
 inline int __popc(unsigned value) { return __builtin_popcount(value); }
+inline int __clz(unsigned value) { return std::countl_zero(value); }
 inline int __ffs(unsigned value) { return __builtin_ffs(value); }
 template <class T> T atomicAdd(T* at, T value) { return __atomic_fetch_add(at, value, __ATOMIC_SEQ_CST); }
 

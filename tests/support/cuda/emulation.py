@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from clausewright.trainer import devices
-from clausewright.trainer.gpu import feed, judge, launching, learner, varying, viewer
+from clausewright.trainer.gpu import composite, feed, judge, launching, learner, stencils, varying, viewer
 from clausewright.trainer.pools import local
 
 from .arrays import DeviceArray, current, unwrapped
@@ -53,7 +53,7 @@ def emulate(monkeypatch, multiprocessors=2, cooperative=True, free_bytes=10**10)
     if not shutil.which("g++"):
         (pytest.fail if "CI" in os.environ else pytest.skip)("emulating the GPU needs g++")
     cupy = emulated_cupy(multiprocessors, cooperative, free_bytes)
-    for module in (feed, judge, launching, learner, varying, viewer):
+    for module in (composite, feed, judge, launching, learner, stencils, varying, viewer):
         monkeypatch.setattr(module, "cupy", cupy)
     monkeypatch.setattr(learner, "_learners", defaultdict(WeakSet))
     gpus = [devices.Gpu(0, "a", free_bytes - 1), devices.Gpu(1, "b", free_bytes)]
