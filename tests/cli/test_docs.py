@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ from click.testing import CliRunner
 
 from clausewright.cli import main
 from clausewright.trainer import load_recipe
+from support.c_tools import need_tools
+from support.commands import run
+from support.hardware import need
 from support.photographs import photo_crops
 
 ROOT = Path(__file__).parents[2]
@@ -59,3 +63,25 @@ def test_links_and_options_exist(page):
     for command, rest in re.findall(r"(?<!from )\bclausewright ([a-z]+) ([^`\n]*)", text):
         known = {name for parameter in main.commands[command].params for name in parameter.opts}
         assert set(re.findall(r"(?<= )--?[a-z-]+", " " + rest)) <= known
+
+
+def test_the_tutorial(tmp_path, monkeypatch, capsys):
+    need_tools("cc"), need("icarus")
+    monkeypatch.chdir(tmp_path)
+    text, printed = (ROOT / "docs" / "tutorial.md").read_text("utf-8"), ""
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        if language == "python":
+            exec(block, {})
+        else:
+            printed += "".join(run(*shlex.split(line)[1:]).stdout for line in block.splitlines())
+    assert printed.count("Passed: 0 mismatches") == 2 and "1.png\tfive\n" in printed
+    assert float(capsys.readouterr().out.split()[0]) >= 0.95
+
+
+def test_the_reference_has_every_public_name():
+    sections = re.findall(
+        r"^## `([\w.]+)`\n(.*?)(?=^## |\Z)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.S | re.M
+    )
+    assert len(sections) > 5
+    for module, text in sections:
+        assert set(getattr(import_module(module), "__all__", ())) <= set(re.findall(r"`(\w+)", text)), module

@@ -53,7 +53,7 @@ def fit(pictures, folder, *options, board="icebreaker", status=0):
 
 @pytest.fixture
 def tools(monkeypatch):
-    """Stands in for the simulator and the router. Each build takes the next outcome: an error, or a share of the clock."""
+    """Stands in for the simulator and the router. A build takes the next outcome: an error, or a share of its clock."""
 
     class Tools:
         outcomes, plans, verified = [], [], []
@@ -132,10 +132,8 @@ def test_a_design_that_differs_is_not_built_and_the_last_one_stays(pictures, tmp
 
 
 def test_the_rate_counts_the_time_in_which_the_link_waits():
-    model = Composite.load(
-        Path(__file__).parents[2] / "models" / "cifar10-5k.safetensors"
-    )  # 148 a second; the UART, 97
-    core_alone = goal_for("icebreaker", 90)
+    model = Composite.load(Path(__file__).parents[2] / "models" / "cifar10-5k.safetensors")
+    core_alone = goal_for("icebreaker", 90)  # the core gives 148 a second, and the UART 97
     assert core_alone.fits(model) and not replace(core_alone, through_link=True).fits(model)
     assert replace(core_alone, through_link=True, min_rate=60).fits(model)
 

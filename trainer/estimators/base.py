@@ -15,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 
 from clausewright import ClausewrightError, Composite, Preparation, Readings, Split
 from clausewright.arrays import Images, Integers
+from clausewright.capture.quantiles import DEFAULT_LEVELS
 from clausewright.datasets.labels import as_class_names, listed
 from clausewright.errors import require
 from clausewright.images import interpret_images
@@ -28,7 +29,6 @@ from ..training import train
 from .calibration import MOST_ROWS, Calibration, Scores, probabilities, spread
 from .inputs import ImageShape, first_rows, later_rows, readings_for, unflattened
 
-DEFAULT_LEVELS = 24
 _HELD_OUT_SHARE = 0.25
 
 

@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clausewright import make_view
 from clausewright.arrays import Bytes
+from clausewright.capture.quantiles import DEFAULT_LEVELS
 from clausewright.capture.readings import order_keys
 from clausewright.errors import require
 from clausewright.images import interpret_images
 
-from .base import DEFAULT_LEVELS
 from .inputs import ImageShape, first_rows, later_rows, readings_for, unflattened
 
 
