@@ -1,4 +1,4 @@
-"""How long reading takes: `python benchmarks/loading.py DATA SCRATCH` writes DATA's images in each form, and reads them."""
+"""Times reading: `python benchmarks/loading.py DATA SCRATCH` writes images from DATA in each form, and reads them."""
 
 import argparse
 import io

@@ -12,8 +12,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from ..errors import ClausewrightError, naming, require
-from .files import File, Folder, composed, is_stray, suffix_of
-from .reading import PICTURE_SUFFIXES
+from .files import File, Folder, composed, is_stray
 from .unpacking import CHUNK, check_unpacked, is_packed, open_unpacked
 
 _TAR = re.compile(r".*\.(tar|tar\.(gz|bz2|xz)|tgz|tbz2|txz)", re.IGNORECASE | re.DOTALL)
@@ -66,8 +65,7 @@ def _zip_members(file: File, closing: ExitStack) -> Iterator[_Member]:
             entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED),
             "it is damaged, or is compressed by another method than deflate; unpack it first",
         )
-        if suffix_of(entry.filename) not in PICTURE_SUFFIXES:  # those are checked as they are read
-            archive.open(entry).close()  # compares the index with the member's own header
+        archive.open(entry).close()  # compares the index with the member's own header
         name = entry.filename
         if not entry.flag_bits & _UTF8_FLAG and not name.isascii():  # macOS writes UTF-8 and does not say so
             with suppress(UnicodeError):

@@ -1,5 +1,6 @@
 """Finds which form of data set a path holds."""
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -106,10 +107,13 @@ class Finder:
 
     def _lists_pictures(self, file: File) -> bool:
         """Whether it gives pictures their labels. Beside class folders, another CSV file is only a note."""
-        with suppress(ClausewrightError):
-            columns = choose_columns(Sheet(file), Options(label_column=self._options.label_column), labelled=False)
-            return columns.paths is not None and (columns.label is not None or Sheet(file).width == 2)
-        return False
+        try:
+            sheet = Sheet(file)
+            columns = choose_columns(sheet, Options(label_column=self._options.label_column), labelled=False)
+        except ClausewrightError:  # a damaged list of pictures is not passed over, but named when it is opened
+            with naming(file.name):
+                return bool(re.search(rb"(?i)\.(png|jpe?g|bmp|tiff?|webp)", file.read()))
+        return columns.paths is not None and (columns.label is not None or sheet.width == 2)
 
     def _split_folders(self, splits: list[Folder], pictured: list[Folder]) -> StoredDataset:
         others = [inner.name for inner in pictured if inner not in splits]

@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Bytes, Images, Integers, Shape, describe_shape
+from ..arrays import Bytes, Images, Shape, describe_shape
 from ..atomic import PathLike
-from ..capture import Camera, Readings
+from ..capture import Readings
 from ..errors import ClausewrightError, naming, require
 from .archives import open_archive
 from .class_folders import is_image
 from .csv_files import unlabelled_sheet
 from .files import Folder
 from .finding import on_disk
+from .frames import device_frames
 from .idx import idx_array, idx_set
 from .numpy_files import Arrays, npy_array
 from .options import Options
@@ -67,33 +68,6 @@ def read_images(paths: Iterable[PathLike], shape: Shape) -> tuple[Images, list[s
                 f"{describe_shape(shape)} (height×width×channels); resize it, or use read_inputs",
             )
     return _joined(prepared, shape), names
-
-
-def device_frames(content: Content, model: "Composite", places: Integers) -> Bytes | None:
-    """The frames at those of the rising `places` that there are; None unless they are all whole frames."""
-    camera, frames, start = model.capture, [], 0
-    if not isinstance(camera, Camera):
-        return None
-    if isinstance(content, StoredArray):
-        if not Preparer(Options(model)).holds_frames(content):
-            return None
-        for batch in content.batches():
-            frames.append(camera.as_input(batch[places[(places >= start) & (places < start + len(batch))] - start]))
-            start += len(batch)
-    else:
-        from .image_files import ImageMaker, frame_counts
-
-        maker, counts = ImageMaker(model.image_shape[:2], model.preparation), frame_counts(content, camera)
-        owners, starts = np.searchsorted(counts.cumsum(), places, side="right"), counts.cumsum() - counts
-        found = {}
-        for index in sorted(set(owners.tolist()) - {len(content)}, key=lambda index: content[index].position):
-            with naming(content[index].path):
-                whole = maker.frames(maker.decode(content[index], content[index].read()))
-            if whole is None:
-                return None
-            found[index] = whole[places[owners == index] - starts[index]]
-        frames = [found[index] for index in sorted(found)]
-    return np.concatenate(frames)  # type: ignore[arg-type]
 
 
 def check_visible(images: Images, model: "Composite") -> None:

@@ -16,7 +16,8 @@ from ..preparation import ChannelOrder, Resize
 from .dataset import Dataset, Split
 from .digits import load_digits
 from .finding import Finder
-from .inputs import check_visible, device_frames
+from .frames import device_frames
+from .inputs import check_visible
 from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
 from .named import NAMES, SOURCES, fetch, known_name
 from .options import COLUMN_OPTIONS, Options

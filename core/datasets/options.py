@@ -9,7 +9,7 @@ from ..capture import Camera
 from ..errors import require
 from ..images import check_image_shape
 from ..parallel import Progress, no_progress
-from ..preparation import ChannelOrder, Resize
+from ..preparation import ChannelOrder, Preparation, Resize
 
 if TYPE_CHECKING:
     from ..composite import Composite
@@ -47,6 +47,17 @@ class Options:
             self.refuse(("size", "grey", "channel_order", "crop"), "a Camera has its own")
         if self.camera is None:
             self.refuse(("crop",), "it is a part of a camera's frame, and no --camera is given")
+
+    def preparation(self) -> Preparation:
+        camera, order = self.camera, self.channel_order
+        if isinstance(camera, str):
+            colours = "grey" if self.grey else order or ("rgb" if self.grey is False else None)
+            camera = Camera.of(camera, self.size or (32, 32), colours, self.crop)
+        is_bgr = camera is not None and camera.colours == "bgr"
+        preparation = Preparation(self.resize or "crop", order or ("bgr" if is_bgr else "rgb"), camera)
+        if camera:
+            preparation.check_makes(camera.image_shape)
+        return preparation
 
     def refuse(self, names: Sequence[str], reason: str) -> None:
         """Stops at an option that would have no effect."""

@@ -1,7 +1,5 @@
 """Makes a model's images from what a data set stores. The first split settles how, unless a model has."""
 
-import math
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +13,10 @@ from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to
 from ..limits import MAX_FEATURES
 from ..preparation import Preparation
 from .columns import indices_of
-from .files import File, natural_order
-from .options import IMAGE_OPTIONS, Options
+from .files import File
+from .options import Options
 from .reading import FRAME_SUFFIXES, Array, Content, StoredArray
-
-_PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
-_LEAST_SIDE, _LEAST_FLOAT_SIDE = 8, 16  # of rows that are taken for square images
+from .rows import are_readings, in_order, squares
 
 
 class Prepared(NamedTuple):
@@ -34,7 +30,7 @@ class Preparer:
     def __init__(self, options: Options, shape: Shape | None = None) -> None:
         self._options = options
         self.shape = options.like.image_shape if options.like else shape
-        self.preparation = options.like.preparation if options.like else _preparation(options)
+        self.preparation = options.like.preparation if options.like else options.preparation()
         if self.camera:
             self.shape = self.camera.image_shape
         self._is_settled = bool(options.like or shape)
@@ -79,7 +75,10 @@ class Preparer:
             return Prepared(np.concatenate([self.camera.images(frames) for frames in stored.batches()]))
         if len(stored.shape) == 2 and not self._is_settled:
             stored = StoredArray.of(stored.read(), stored.column_names)
-        if len(stored.shape) == 2 and (isinstance(self.preparation.capture, Readings) or self._is_new_table(stored)):
+        if len(stored.shape) == 2 and (
+            isinstance(self.preparation.capture, Readings)
+            or (not self._is_settled and are_readings(stored, self._options))
+        ):
             return self._table(stored)
         self._options.refuse(["table"], f"the array has {len(stored.shape)} axes")
         source = shape_of_images(stored.shape, self._known_shapes(stored))
@@ -91,7 +90,7 @@ class Preparer:
             f"it is {describe_shape(stored.shape)}, but {self._taker} "
             f"images of {describe_shape(self.shape)} (height×width×channels); resize it",
         )
-        images = arranged(_in_order(as_pixels(stored.read()), stored.column_names), source)
+        images = arranged(in_order(as_pixels(stored.read()), stored.column_names), source)
         if source != self.shape or self._is_frame(source):
             require({source[2], self.shape[2]} <= {1, 3}, f"images of {source[2]} channels cannot be converted")
             is_bgr = self.preparation.channel_order == "bgr" and not stored.is_rgb
@@ -118,7 +117,7 @@ class Preparer:
         if not self._is_settled:
             sizes = [self._options.size] if self._options.size else []
             known += [(*size, channels) for size in sizes for channels in (1, 3)]
-            known += _squares(stored.shape[1]) if len(stored.shape) == 2 else []
+            known += squares(stored.shape[1]) if len(stored.shape) == 2 else []
         return known
 
     def _resized(self, images: Images) -> Images:
@@ -137,20 +136,6 @@ class Preparer:
             return to_grey(images) if self.shape[2] == 1 else images.repeat(3, axis=3)
         return np.ascontiguousarray(images[..., ::-1] if is_rgb and self.preparation.channel_order == "bgr" else images)
 
-    def _is_new_table(self, stored: StoredArray) -> bool:
-        options = self._options
-        if self._is_settled or options.table:
-            return not self._is_settled
-        if any(getattr(options, name) is not None for name in IMAGE_OPTIONS):
-            return False
-        if _look_like_pixels(stored):
-            options.say(
-                f"Taking each row for {describe_shape(_squares(stored.shape[1])[0])} pixels; else give --table."
-            )
-            return False
-        options.say(f"Taking each row for {stored.shape[1]:,} readings; if they are pixels, give their --size.")
-        return True
-
     def _table(self, stored: StoredArray) -> Prepared:
         readings, table, names = self.preparation.capture, stored.read(), stored.column_names
         if not isinstance(readings, Readings):
@@ -161,41 +146,3 @@ class Preparer:
             require(len(names) == table.shape[1], f"there are {len(names)} names for {table.shape[1]} features")
             table = table[:, indices_of(readings.names, names)]
         return Prepared(readings.images(table), table)
-
-
-def _preparation(options: Options) -> Preparation:
-    camera, order = options.camera, options.channel_order
-    if isinstance(camera, str):
-        colours = "grey" if options.grey else order or ("rgb" if options.grey is False else None)
-        camera = Camera.of(camera, options.size or (32, 32), colours, options.crop)
-    preparation = Preparation(
-        options.resize or "crop", order or ("bgr" if camera and camera.colours == "bgr" else "rgb"), camera
-    )
-    if camera:
-        preparation.check_makes(camera.image_shape)
-    return preparation
-
-
-def _in_order(pixels: Bytes, names: tuple[str, ...]) -> Bytes:
-    """Columns called pixel0, pixel1 and so on go by their numbers."""
-    if len(names) == pixels.shape[1] and all(re.fullmatch(r"(?i)(px|pix|pixel)\W?_?\d+", name) for name in names):
-        return pixels if (ordered := natural_order(names)) == list(names) else pixels[:, indices_of(ordered, names)]
-    return pixels
-
-
-def _squares(length: int) -> list[Shape]:
-    """The square grey or colour image that has `length` values, if there is one."""
-    sides = {channels: math.isqrt(length // channels) for channels in (1, 3)}
-    return [(side, side, channels) for channels, side in sides.items() if side * side * channels == length]
-
-
-def _look_like_pixels(stored: StoredArray) -> bool:
-    names, squares, rows = stored.column_names, _squares(stored.shape[1]), stored.read()
-    if not squares or not all(map(_PIXEL_NAME.fullmatch, names)) or rows.dtype.kind not in "biuf":
-        return False
-    if names and names[0].lower().startswith(("px", "pix")):
-        return True
-    low, high = rows.min(), rows.max()
-    if rows.dtype.kind == "f" and not np.array_equal(rows, rows.round()):
-        return squares[0][0] >= _LEAST_FLOAT_SIDE and 0 <= low <= high <= 1
-    return squares[0][0] >= _LEAST_SIDE and 0 <= low <= high <= 255

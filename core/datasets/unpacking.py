@@ -12,7 +12,7 @@ from ..errors import ClausewrightError, require
 from .files import File
 
 MAX_UNPACKED = 16 << 30
-_ALWAYS_ALLOWED, _MAX_RATIO = 512 << 20, 200
+_ALWAYS_ALLOWED, _MAX_RATIO = 384 << 20, 200
 CHUNK = 1 << 20
 
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -75,6 +75,9 @@ class _Limited(io.RawIOBase):
         check_unpacked(self._position, self._packed.tell())
         buffer[: len(chunk)] = chunk
         return len(chunk)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self.read(CHUNK), b""))
 
     def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
         require(whence == io.SEEK_SET, "it is compressed twice; unpack it first")

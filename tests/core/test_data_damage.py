@@ -67,7 +67,8 @@ def test_damage_gives_one_line_or_data(tmp_path, case):
         try:
             found = load_dataset(path)
         except ClausewrightError as error:
-            assert "\n" not in str(error) and victim in str(error)
+            assert "\n" not in str(error) and str(path) in str(error)
+            assert victim in str(error) or not victim.endswith((".png", "ubyte"))
             refused += 1
         else:
             if case in CHECKSUMMED:

@@ -135,3 +135,4 @@ def test_listed_pictures_are_found_or_named(tmp_path):
     assert load_split(sheet(tmp_path, csv_bytes(rows))).images[:, 0, 0, 0].tolist() == [1, 0, 2, 0]
     assert_refused(sheet(tmp_path, "1.png,x\n"), "'1.png' could be")
     assert_refused(sheet(tmp_path, "a/2.png,x\n"), "no picture 'a/2.png'")
+    assert_refused(sheet(tmp_path, "a/1.png,été\n".encode("cp1252")).parent, "data.csv: it is not text")
