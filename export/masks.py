@@ -25,6 +25,7 @@ LITERAL_ORDER = (
     "then the negation of each, in the same order. A clause that includes nothing never fires."
 )
 
+_NUMBERED_FILES = [f"{table}_{'[0-9]' * n}.hex" for table in ("include", "weights", "owners") for n in range(1, 5)]
 _CHUNK_BITS = 1 << 21  # masks are far larger than the clauses they come from, so they are never whole
 
 
@@ -54,7 +55,7 @@ def write_masks(model: Composite, folder: PathLike) -> list[Path]:
     """Writes `masks.npz`, the same arrays as `.hex` files, and `masks.json`, which describes them."""
     tables = _tables(model)
     description = readable_json(_describe(model, tables))
-    with atomic_files(folder) as staging:
+    with atomic_files(folder, _NUMBERED_FILES) as staging:
         (staging / "masks.json").write_bytes(description)
         with ZipFile(staging / "masks.npz", "w", ZIP_DEFLATED, compresslevel=1) as archive:
             text = np.array(description.decode())

@@ -45,7 +45,7 @@ def read_design(folder: PathLike) -> Design:
     path = Path(folder, DESCRIPTION_FILE)
     try:
         design = msgspec.json.decode(path.read_bytes(), type=Design)
-    except msgspec.DecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise ClausewrightError(f"cannot read {path}: {error}; export the Verilog again") from error
     if design.ports.loads_model:
         _require_files(folder, PACKET_FILE)

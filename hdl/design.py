@@ -36,12 +36,9 @@ def write_verilog(
     require(images is None or images >= 1, f"images is {images}, and test vectors of none prove nothing; use 1 or more")
     require(pixels is None or len(pixels), "the data holds no images, and test vectors of none prove nothing")
     target = CoreOptions(**options).target(model)
-    with atomic_files(folder) as staging:  # a folder that cannot be written fails before the slow part
+    with atomic_files(folder, OPTIONAL_FILES) as staging:  # a folder that cannot be written fails before the slow part
         write_bundle(model, write_core(model, target, staging), pixels, images, staging)
         names = dict.fromkeys([VERILOG_FILE, DESCRIPTION_FILE, *sorted(path.name for path in staging.iterdir())])
-    for path in [path for pattern in OPTIONAL_FILES for path in Path(folder).glob(pattern)]:
-        if path.name not in names:  # of another core that was exported here
-            path.unlink()
     return [Path(folder, name) for name in names]
 
 

@@ -33,7 +33,7 @@ _REBUILD = "build a bitstream for this model (clausewright build), and flash it"
 _REFUSALS = {
     Verdict.DAMAGED: "it is damaged",
     Verdict.TOO_LARGE: "it is too large",
-    Verdict.OTHER_VIEWS: "it was made for other views, another capture or a margin",
+    Verdict.OTHER_VIEWS: "it was made for other views or another kind of engine",
 }
 
 

@@ -1,14 +1,13 @@
 """From a model to a bitstream."""
 
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from clausewright import ClausewrightError, Composite
-from clausewright.atomic import UNFINISHED_PREFIX, PathLike, atomic_files
+from clausewright.atomic import PathLike, atomic_files, work_folder
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
@@ -62,9 +61,7 @@ def build(
     design, cost = _design(
         model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts, clock=clock, baud=baud
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=UNFINISHED_PREFIX, dir=folder) as name:
-        work = Path(name)
+    with work_folder(folder) as work:
         flow = Flow(design, _pll(design.board, design.hz / 1e6), work, watchdog)
         try:
             say(f"Synthesising the {design.core} core, of about {cost.luts:,} LUTs.")
@@ -154,11 +151,9 @@ def _plan(design: BoardDesign, cost: Cost, hz: float) -> Plan:
 
 def _publish(work: Path, folder: Path, products: dict[str, bytes]) -> None:
     """Nothing of an earlier build stays, where it could be taken for this one's."""
-    with atomic_files(folder) as staging:
+    with atomic_files(folder, stale=(*_PRODUCTS, *SOURCES, *LOGS)) as staging:
         for name in (*SOURCES, *LOGS):
             if (work / name).exists():
                 shutil.move(work / name, staging / name)
         for name, content in products.items():
             (staging / name).write_bytes(content)
-        for name in (*_PRODUCTS, *SOURCES, *LOGS):
-            (folder / name).unlink(missing_ok=True)

@@ -189,7 +189,7 @@ def test_each_refusal_of_an_engine():
         for sent, cause in [
             (packet[:5] + b"?" + packet[6:], "it is damaged"),
             (packet, "it is too large"),
-            (wider.pack(model), "it was made for other views"),
+            (wider.pack(model), "it was made for other views or another kind of engine"),
         ]:
             with pytest.raises(ClausewrightError, match=f"refused the model, as {cause}, and holds no model"):
                 driver.load_packet(sent)

@@ -20,7 +20,8 @@ MODEL, IMAGES = streaming_case()
 @pytest.fixture
 def files(tmp_path):
     MODEL.save(tmp_path / "model")
-    np.savez(tmp_path / "data.npz", images=IMAGES, labels=np.arange(len(IMAGES)) % 3)
+    labels = np.arange(len(IMAGES)) % 3
+    np.savez(tmp_path / "data.npz", x_train=IMAGES, y_train=labels, x_test=IMAGES, y_test=labels)
     return tmp_path / "model", tmp_path / "data.npz"
 
 
