@@ -22,9 +22,14 @@ Arrays = Mapping[str, NDArray[Any]]
 _METADATA_KEY = "clausewright"
 
 
-class _Envelope(msgspec.Struct):
+class _Label(msgspec.Struct):
+    """All that every later version is sure to keep."""
+
     format: str
     version: int
+
+
+class _Envelope(_Label):
     crc32: int = 0
     header: msgspec.Raw = msgspec.Raw(b"null")
 
@@ -69,14 +74,14 @@ class FileFormat(Generic[Header]):
                 with safe_open(path, "numpy") as file:
                     metadata = file.metadata() or {}
                     require(_METADATA_KEY in metadata, "Clausewright did not write it")
-                    envelope = msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
-                    require(envelope.format == self.name, f"it is a {envelope.format!r} file")
-                    require(envelope.version >= 1, f"it is damaged (there is no format {envelope.version})")
+                    label = msgspec.json.decode(metadata[_METADATA_KEY], type=_Label)
+                    require(label.format == self.name, f"it is a {label.format!r} file")
+                    require(label.version >= 1, f"it is damaged (there is no format {label.version})")
                     require(
-                        envelope.version <= self.version,
-                        f"its format, {envelope.version}, is newer than {self.version}; upgrade Clausewright",
+                        label.version <= self.version,
+                        f"its format, {label.version}, is newer than {self.version}; upgrade Clausewright",
                     )
-                    yield file, envelope
+                    yield file, msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
             except KeyError as error:
                 raise ClausewrightError(f"it lacks the array {error}") from error
             # The last two are for an array of a type that NumPy lacks.

@@ -28,6 +28,11 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True):
     job: str
     curve: tuple[EpochReport, ...]
 
+    def __post_init__(self) -> None:
+        for number, point in enumerate(self.curve, 1):
+            scores = point.train_accuracy or 0, point.held_out_accuracy or 0
+            require(point.epoch == number and all(0 <= each <= 1 for each in scores), "its curve cannot be")
+
 
 CHECKPOINT_FORMAT = FileFormat("checkpoint", 1, _Header)
 
@@ -93,6 +98,7 @@ class Checkpoints:
             automata, weights, layout = arrays["automata"], arrays["weights"], job.layout
             require(
                 header.job == job_digest(job, self._data)
+                and all(point.specialist == job.recipe.name for point in header.curve)
                 and automata.dtype == np.uint32
                 and automata.shape == (job.clause_count, SLICES, layout.words)
                 and weights.dtype == np.int32

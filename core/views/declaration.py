@@ -7,7 +7,7 @@ from ..arrays import Shape, describe_shape
 from ..errors import ClausewrightError, require
 from ..limits import MAX_CHANNELS, MAX_VIEW_BITS
 from .graph import Graph, Plane
-from .operations import Operations, apply_all, check_count, ends_in_bits
+from .operations import ChannelError, Operations, apply_all, check_count, ends_in_bits
 
 # For one image:
 MAX_VALUES = 1 << 27
@@ -28,7 +28,7 @@ def check_declaration(operations: Operations) -> None:
             faults.append((graph.operations_applied, error))
         else:
             return
-    raise max(faults, key=lambda fault: fault[0])[1]
+    raise max(faults, key=lambda fault: (fault[0], not isinstance(fault[1], ChannelError)))[1]
 
 
 def trace(operations: Operations, graph: Graph) -> list[Plane]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from ..errors import require
+from ..errors import ClausewrightError, require
 from .graph import Bounds, Graph, Map, Plane, Term
 
 MAX_TAPS = 63
@@ -20,6 +20,10 @@ MAX_PLANES = 4096
 MAX_OPERATIONS = 1024
 MAX_BRANCHES = 64
 MAX_NESTING = 8
+
+
+class ChannelError(ClausewrightError):
+    """An operation was written for another number of channels."""
 
 
 class _Operation(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="op", tag=str.lower):
@@ -76,10 +80,10 @@ class Mix(_Operation, frozen=True):
             _check_size("weight", row)
 
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
-        require(
-            len(self.weights[0]) == len(maps),
-            f"a mix has rows of {len(self.weights[0])} weights for {len(maps)} channels; give one for each channel",
-        )
+        if (length := len(self.weights[0])) != len(maps):
+            raise ChannelError(
+                f"a mix has rows of {length} weights for {len(maps)} channels; give one for each channel"
+            )
         return [graph.sum(map(Term, row, maps)) for row in self.weights]
 
 
@@ -100,7 +104,8 @@ class Minimum(_Operation, frozen=True):
 
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
         for channel in (min(map(min, self.groups)), max(map(max, self.groups))):
-            require(0 <= channel < len(maps), f"a minimum takes channel {channel}; use 0 to {len(maps) - 1}")
+            if not 0 <= channel < len(maps):
+                raise ChannelError(f"a minimum takes channel {channel}; use 0 to {len(maps) - 1}")
         return [graph.least([Term(1, maps[channel]) for channel in group]) for group in self.groups]
 
 

@@ -2,16 +2,20 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from clausewright.container import FileFormat
 from clausewright.errors import require
 
-from .bank import Banks
+from .bank import NO_LITERAL, Bank, Banks, clause_count
 from .refit import Fit
 from .sizes import SizePoint
+
+_LARGEST = 2.0**40  # far above any real figure, and far below those that overflow
 
 
 class _Header(msgspec.Struct, forbid_unknown_fields=True):
@@ -21,8 +25,22 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True):
     unit: float
     sizes: list[SizePoint]
 
+    def __post_init__(self) -> None:
+        require(
+            0 <= self.error <= _LARGEST
+            and (self.unit == 0 or 1 / _LARGEST <= self.unit <= _LARGEST)
+            and all(_is_possible(point) for point in self.sizes),
+            "it has a figure that cannot be",
+        )
+
 
 COMPRESSION_FORMAT = FileFormat("compression", 1, _Header)
+
+
+def _is_possible(point: SizePoint) -> bool:
+    return 0 < point.clauses <= _LARGEST and all(
+        0 <= (s or 0) <= 1 for s in (point.train_accuracy, point.test_accuracy)
+    )
 
 
 def banks_digest(banks: Banks) -> str:
@@ -40,13 +58,14 @@ def save(path: Path, steps: int, fit: Fit, sizes: list[SizePoint]) -> None:
     )
 
 
-def load(path: Path, start: Fit) -> tuple[int, Fit, list[SizePoint]]:
-    """The steps that are done, where they led from `start`, and the curve so far."""
+def load(path: Path, start: Fit, steps: int) -> tuple[int, Fit, list[SizePoint]]:
+    """How many of the `steps` are done, where they led from `start`, and the curve so far."""
     with COMPRESSION_FORMAT.read(path) as (header, arrays):
         banks = [
             bank.with_rows({name: arrays[f"{index}.{name}"] for name in bank.rows()})
             for index, bank in enumerate(start.banks)
         ]
+        require(all(bank.literals.ndim == bank.boxes.ndim == 2 for bank in banks), "an array has the wrong shape")
         pairs = [(arrays["centre"][None], start.centre[None], 1)]
         for bank, first in zip(banks, start.banks, strict=True):
             like = first.blank(0).with_width(bank.literals.shape[-1]).rows()
@@ -58,4 +77,27 @@ def load(path: Path, start: Fit) -> tuple[int, Fit, list[SizePoint]]:
             ),
             "it belongs to another compression; delete it",
         )
+        require(
+            1 <= header.steps <= steps and clause_count(banks) and _within(arrays["centre"], -_LARGEST, _LARGEST),
+            "it has a figure that cannot be",
+        )
+        for bank in banks:
+            _check_bank(bank)
     return header.steps, Fit(banks, arrays["centre"], header.error, header.unit), header.sizes
+
+
+def _check_bank(bank: Bank) -> None:
+    """The kernels index with its rows unchecked."""
+    filled = bank.literals != NO_LITERAL
+    require(filled.shape[1] and not (filled[:, 1:] > filled[:, :-1]).any(), "a clause's literals have a gap")
+    require(
+        _within(bank.weights, -_LARGEST, _LARGEST) and _within(bank.variances, 0, _LARGEST),
+        "it has a weight that cannot be",
+    )
+    if len(bank):
+        bank.clauses()  # which checks the literals and the boxes
+
+
+def _within(values: NDArray[Any], least: float, most: float) -> bool:
+    """NaN is not."""
+    return bool(((least <= values) & (values <= most)).all())

@@ -8,6 +8,7 @@ from clausewright.console import Console
 from clausewright.container import FileFormat
 from clausewright.errors import require
 from clausewright.parallel import no_progress
+from clausewright.views import StreamingView
 
 from ..devices import Worker
 from .bank import Bank, Banks, clause_count
@@ -41,7 +42,7 @@ class Fitter:
         self._gauge = Gauge(target, compressor.model, compressor.recipe, compressor.copies)
         if path and path.exists():
             with SELECTION_FORMAT.read(path) as (self.selection, _):
-                pass
+                self._check_selection()
         else:
             console.say(f"Choosing what to keep for {target.name}.")
             self.selection = Selector(banks, self._gauge, compressor.most_learned).select(
@@ -50,6 +51,21 @@ class Fitter:
             if path:
                 SELECTION_FORMAT.write(path, self.selection, {})
         self._planes = {share.name: share.planes for share in self.selection.shares if share.planes}
+
+    def _check_selection(self) -> None:
+        shares = self.selection.shares
+        sound = [share.name for share in shares] == [name for name, bank in self._whole.items() if len(bank)]
+        for share in shares if sound else ():
+            bank = self._whole[share.name]
+            planes = tuple(plane for plane in range(bank.geometry.planes) if plane in share.planes)
+            divisible = isinstance(bank.view, StreamingView) or len(planes) in (0, share.all_planes)
+            sound &= share.planes == planes and share.all_planes == bank.geometry.planes and divisible
+        require(
+            sound
+            and any(share.planes for share in shares)
+            and 1 <= self.selection.size <= self._compressor.most_learned,
+            "it belongs to another compression; delete it",
+        )
 
     def chosen_banks(self) -> list[Bank]:
         channels = self._compressor.model.image_shape[2]

@@ -173,7 +173,7 @@ class Run:
         if compressor.recipe.twins and compressor.copies == 1:
             self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
         if self._path and self._path.exists():
-            done, fit, sizes = checkpoint.load(self._path, fit)
+            done, fit, sizes = checkpoint.load(self._path, fit, len(steps))
             self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")
 
         images = (len(steps) + len(more) - done) * epoch_length(len(compressor.train))
