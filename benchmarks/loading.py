@@ -26,7 +26,7 @@ def write(path: Path, split: Split, files: list[tuple[str, bytes]]) -> None:
         np.savez(path, x=split.images, y=split.labels)
     elif path.suffix == ".csv":
         rows = np.column_stack([split.labels, split.images.reshape(len(split), -1)])
-        np.savetxt(path, rows, "%d", ",")
+        np.savetxt(path, rows, "%d", ",", header=",".join(["label", *map(str, range(rows.shape[1] - 1))]))
     elif path.suffix == ".zip":
         with zipfile.ZipFile(path, "w") as archive:
             for name, content in files:

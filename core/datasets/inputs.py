@@ -31,8 +31,6 @@ if TYPE_CHECKING:
     from ..composite import Composite
     from ..console import Console
 
-_SAMPLE = 16
-
 
 def read_inputs(
     paths: Iterable[PathLike], model: "Composite", *, console: "Console | None" = None
@@ -70,18 +68,6 @@ def read_images(paths: Iterable[PathLike], shape: Shape) -> tuple[Images, list[s
     return _joined(prepared, shape), names
 
 
-def check_visible(images: Images, model: "Composite") -> None:
-    """Refuses whole numbers of 0 and 1 that were meant as black and white, if the model would see them as black."""
-    if model.capture or images.max(initial=0) != 1:
-        return
-    sample = images[np.argsort(-images.reshape(len(images), -1).sum(1, np.int64))[:_SAMPLE]]
-    blind = [np.array_equal(each.view.planes(sample), each.view.planes(sample * 0)) for each in model.specialists]
-    require(
-        2 * sum(blind) <= len(blind),
-        "its pixels are all 0 or 1, which the model cannot tell from black; multiply by 255, or save Booleans",
-    )
-
-
 def _joined(prepared: list[Prepared], shape: Shape) -> Images:
     return np.concatenate([np.empty((0, *shape), np.uint8), *(part.images for part in prepared)])
 
@@ -112,8 +98,6 @@ def _read(
                 is_one = _is_one(stored, preparer)
                 contents.append(_as_batch(stored) if is_one else stored)
                 prepared.append(preparer.prepare(contents[-1]))
-                if options.like:
-                    check_visible(prepared[-1].images, options.like)
             names += [name] if is_one else [f"{name}[{index}]" for index in range(len(prepared[-1].images))]
     return contents, prepared, names
 

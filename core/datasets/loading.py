@@ -17,7 +17,6 @@ from .dataset import Dataset, Split
 from .digits import load_digits
 from .finding import Finder
 from .frames import device_frames
-from .inputs import check_visible
 from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
 from .named import NAMES, SOURCES, fetch, known_name
 from .options import COLUMN_OPTIONS, Options
@@ -155,8 +154,6 @@ def _read(stored: StoredDataset, roles: Collection[Role], options: Options) -> d
             images, table, counts = preparer.prepare(content)
             own = labels[role] if counts is None else labels[role].repeat(counts)
             splits[role] = Split(images, own, names, preparer.preparation, table)
-            if options.like and not isinstance(content, list):
-                check_visible(images, options.like)
     return splits
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..arrays import Bytes, Images, Integers, Shape, describe_shape
+from ..brightness import check_brightness
 from ..capture import Camera, Readings
 from ..capture.quantiles import fit_readings
 from ..errors import require
@@ -90,12 +91,16 @@ class Preparer:
             f"it is {describe_shape(stored.shape)}, but {self._taker} "
             f"images of {describe_shape(self.shape)} (height×width×channels); resize it",
         )
-        images = arranged(in_order(as_pixels(stored.read()), stored.column_names), source)
+        given, is_rgb = stored.read(), stored.is_rgb
+        images = arranged(in_order(as_pixels(given), stored.column_names), source)
         if source != self.shape or self._is_frame(source):
             require({source[2], self.shape[2]} <= {1, 3}, f"images of {source[2]} channels cannot be converted")
-            is_bgr = self.preparation.channel_order == "bgr" and not stored.is_rgb
-            return Prepared(self._coloured(self._resized(images[..., ::-1] if is_bgr else images), is_rgb=True))
-        return Prepared(self._coloured(images, is_rgb=stored.is_rgb))
+            is_bgr = self.preparation.channel_order == "bgr" and not is_rgb
+            images, is_rgb = self._resized(images[..., ::-1] if is_bgr else images), True
+        images = self._coloured(images, is_rgb=is_rgb)
+        if self._options.like:
+            check_brightness(given, images, self._options.like)
+        return Prepared(images)
 
     def _settle(self, source: Shape, size: tuple[int, int]) -> None:
         """Decides the images' shape, from that of the first split's pictures or arrays."""

@@ -58,10 +58,9 @@ class Sheet:
         while len(top) > 1 and _filled(top[0][1]) <= 1 < _filled(top[-1][1]) and not self._is_index_header(top[0][1]):
             del top[0]
         self.names: tuple[str, ...] = ()
-        if _is_header(top[0][1], [cells for _, cells in top[1:]]):
-            first, *others = top.pop(0)[1]
-            self.names = tuple(composed(name.strip()) for name in (first.removeprefix("# "), *others))
-            self.width = len(self.names)
+        first = [cell.strip().removeprefix("# ") for cell in top[0][1]]  # np.savetxt starts its header so
+        if _is_header(first, [cells for _, cells in top[1:]]):
+            self.names, self.width, top = tuple(map(composed, first)), len(first), top[1:]
         require(top, "it has a header, but no rows")
         self._first_line = top[0][0]
         self.sample = list(zip(*(cells for _, cells in islice(self.rows(), _SAMPLE_ROWS)), strict=True))
@@ -161,7 +160,7 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
         return False
     unlike = 0
     for column, cell in enumerate(cells):
-        others = [row[column] for row in below if column < len(row)]
+        others = [row[column].strip() for row in below if column < len(row)]
         if any(map(is_image_path, others[:1])):
             return True
         if _is_number(cell) or cell in others:

@@ -108,6 +108,13 @@ def test_zeros_and_ones_that_a_model_would_see_as_black_are_refused(tmp_path):
     assert_refused(tmp_path / "whole.npy", "multiply by 255", lambda path: read_inputs([path], model))
 
 
+def test_floats_of_zero_and_one_are_refused_by_a_model_of_dim_images(tmp_path):
+    dataset = load_dataset(write(tmp_path, {"a/1.png": encoded(INK), "b/1.png": encoded(GREY)}))
+    file = write(tmp_path, {"float.npy": npy_bytes(INK / 255)}) / "float.npy"
+    assert_refused(file, "white or nearly black", lambda path: read_inputs([path], model_for(dataset, (4, 8, 12))))
+    assert_array_equal(read_inputs([file], model_for(dataset, (1,)))[0], [INK])
+
+
 @pytest.mark.parametrize(("text", "order"), [("520x24:rgb565be", "rgb"), ("40x24:yuyv", "bgr")])
 def test_frames_and_pictures_of_frames_go_through_the_camera(tmp_path, text, order):
     camera = Camera.of(text, (8, 8), order, (4, 0, 24, 24))

@@ -114,6 +114,12 @@ def test_rows_of_bytes_that_make_a_square_are_pixels_unless_told(tmp_path):
     assert_array_equal(read_inputs([file], model_for(load_dataset(file)))[0], pixels.reshape(6, 8, 8, 1))
 
 
+def test_a_header_from_savetxt(tmp_path):
+    np.savetxt(tmp_path / "a.csv", [[3, 0.5, 2], [7, 1.5, 4]], delimiter=",", header="label,400,410")
+    split = load_split(tmp_path / "a.csv")
+    assert (split.class_names, split.preparation.capture.names) == (("3", "7"), ("400", "410"))
+
+
 def test_numbered_pixels_go_by_their_numbers(tmp_path):
     assert load_split(sheet(tmp_path, "px3,px0,class,px1,px2\n3,0,a,1,2\n")).images.ravel().tolist() == [0, 1, 2, 3]
 

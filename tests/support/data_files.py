@@ -70,11 +70,11 @@ def write(path, files):
     return path
 
 
-def model_for(dataset):
+def model_for(dataset, levels=(2, 128)):
     """As `train` would leave it, but with random clauses."""
     split = dataset.train
     shape, classes = split.image_shape, len(split.class_names)
-    view = make_view("thermometer", levels=[2, 128])
+    view = make_view("thermometer", levels=list(levels))
     model = composite_of(
         shape, random_specialist(np.random.default_rng(0), view, shape, (1, 1), classes=classes), classes=classes
     )
