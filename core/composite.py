@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .arrays import Bytes, Images, Integers, Shape, describe_shape
 from .atomic import PathLike
+from .brightness import check_brightness
 from .capture import Capture
 from .errors import naming, require
 from .images import check_image_shape, interpret_images
@@ -120,6 +121,8 @@ class Composite:
                 f"the images are {describe_shape(pixels.shape[1:])} (height×width×channels), but the model takes "
                 f"{describe_shape(self.image_shape)}; give an array of such images, even for one",
             )
+        if (given := np.asarray(images)).dtype != np.uint8:
+            check_brightness(given, pixels, self)
         return pixels
 
     def device_input(self, images: ArrayLike) -> Bytes:
