@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clausewright import Composite, Dataset, Split
-from clausewright.atomic import PathLike
+from clausewright.atomic import PathLike, atomic_file
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.voting import team
@@ -119,10 +119,11 @@ def train(
         if run:
             model, sizes = run.finish(tail=False)
         if path and checkpoints:
-            model.save(path)
-            if sizes:
-                write_sizes(sizes, path)
-            write_curves(follower.curve(), path)
+            with atomic_file(path) as unfinished:
+                model.save(unfinished)
+                if sizes:
+                    write_sizes(sizes, unfinished)
+                write_curves(follower.curve(), unfinished)
             if not keep_checkpoints:
                 for job in planned:
                     checkpoints.discard(job)
