@@ -69,7 +69,8 @@ class Follower:
         alone = Composite(sample.image_shape, sample.class_names, (specialist,))
         sums = alone.class_sums(sample.images, threads=self._threads, progress=lambda _: self._pool.stop_if_asked())
         mean = ", as a mean over the classes" * job.balanced
-        self._console.say(
-            f"{specialist.name}: {last.train_accuracy:.1%} of training images right at epoch {last.epoch}{mean}."
-        )
+        if last.train_accuracy is not None:  # a longer run may have left its checkpoint at an epoch with no score
+            self._console.say(
+                f"{specialist.name}: {last.train_accuracy:.1%} of training images right at epoch {last.epoch}{mean}."
+            )
         return replace(specialist, sum_range=int(sums.max() - sums.min()))

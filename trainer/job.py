@@ -188,7 +188,7 @@ class Job:
 
     def _accuracies(self, machine: Machine, data: JobData, worker: Worker, progress: Progress) -> list[float | None]:
         specialist = self.freeze(machine.automata, machine.weights)
-        model = Composite(data.train.image_shape, data.train.class_names, (specialist,))
+        model = worker.placed(Composite(data.train.image_shape, data.train.class_names, (specialist,)))
 
         def accuracy(split: Split) -> float:
             # Reporting no progress still lets the pool stop the job.

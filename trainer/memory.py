@@ -52,7 +52,7 @@ def footprint(job: Job, threads: int) -> Footprint:
     host = automata + max(automata, lists + images + frozen + scratch)
     pixels = job.images_per_epoch // (1 + recipe.mirror) * prod(job.image_shape)
     viewing = pixels + least_chunk_bytes([job.view], job.image_shape)
-    return Footprint(host, automata + lists + images + viewing + _SPILLED_TILES * tile)
+    return Footprint(host, automata + 2 * lists + images + viewing + _SPILLED_TILES * tile)
 
 
 def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worker: Worker) -> None:
@@ -72,8 +72,10 @@ def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worke
 
 
 def available_memory() -> int:
-    """Bytes that this process can still take, within its container's limit if it has one."""
+    """Bytes that this process can still take, within its container's limit and `ulimit -v`."""
     available, limit = psutil.virtual_memory().available, _CGROUP / "memory.max"
+    if psutil.LINUX and (cap := psutil.Process().rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        available = min(available, cap - psutil.Process().memory_info().vms)
     if limit.exists() and (text := limit.read_text().strip()).isdigit():
         return min(available, int(text) - psutil.Process().memory_info().rss)
     return available

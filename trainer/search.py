@@ -7,20 +7,18 @@ one core or a cluster, and whether or not it was interrupted.
 import threading
 import time
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
-from sqlalchemy import URL
-from sqlalchemy.exc import SQLAlchemyError
 
 from clausewright import ClausewrightError, Dataset, Readings, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.limits import check_counts
 from clausewright.parallel import Progress
 
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
@@ -31,10 +29,10 @@ from .randomness import derive_seed
 from .recipe import Recipe, RecipeLike
 from .search_space import SearchSpace
 from .settling import settle_recipe
+from .studies import open_storage, open_study
 from .tables import recipe_for
 
 ROUND = 8
-STUDY_VERSION = 1
 _TRAIN_SAMPLE = 64  # a trial is judged on the validation split alone
 
 
@@ -82,6 +80,7 @@ def tune(
     """
     started, console, path = time.perf_counter(), Console(quiet), Path(output)
     require(trials >= 1, f"trials is {trials}; use 1 or more")
+    check_counts(trials=trials)
     train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
     if recipe is None and not isinstance(train.preparation.capture, Readings):
         recipe = "thermometer"
@@ -97,7 +96,7 @@ def tune(
         for space in spaces:
             pool.check(space.start)
         checkpoints = stack.enter_context(open_checkpoints(path, train))
-        storage = stack.enter_context(_open_storage(database))
+        storage = stack.enter_context(open_storage(database))
         console.say(f"Tuning on {pool.description}, with {len(held_out):,} images held out for validation.")
         tuned = []
         for space in spaces:
@@ -107,23 +106,6 @@ def tune(
         best = replace(base, specialists=tuple(each.changed(**result.settings) for each, result in pairs))
         best.save(path)
     return Tuning(best, tuple(tuned), len(held_out), database, time.perf_counter() - started)
-
-
-@contextmanager
-def _open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(database)).render_as_string())
-        try:
-            yield storage
-        finally:
-            storage.engine.dispose()
-    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", None) or type(error).__name__
-        raise ClausewrightError(f"cannot use the study {database}: {cause}") from error
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
 
 class _Search:
@@ -140,16 +122,7 @@ class _Search:
     ) -> None:
         self._storage, self._space, self._pool = storage, space, pool
         self._checkpoints, self._console, self._lock = checkpoints, console, threading.Lock()
-        self._study = optuna.create_study(
-            storage=storage,
-            study_name=name,
-            direction="maximize",
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=ROUND // 2),
-            load_if_exists=True,
-        )
-        version = self._study.user_attrs.get("format_version", STUDY_VERSION)
-        require(version <= STUDY_VERSION, f"the study {name!r} has a newer format; upgrade Clausewright")
-        self._study.set_user_attr("format_version", version)
+        self._study = open_study(storage, name, space, optuna.pruners.MedianPruner(n_startup_trials=ROUND // 2))
 
     def run(self, trials: int) -> TunedSpecialist:
         study, start = self._study, self._space.start

@@ -145,7 +145,7 @@ def sums_of(banks: Banks, weights: Integers, feed: Feed, variations: Variations)
         return feed.get(sums)[: len(variations)].astype(np.int64)
 
 
-def calibrate(sums: Integers | Floats, labels: Integers, weights: Floats | None = None) -> tuple[float, Floats]:
+def calibrate(sums: np.ndarray, labels: Integers, weights: Floats | None = None) -> tuple[float, Floats]:
     """The scale that makes class sums the best log-probabilities, and each image's loss at that scale."""
     gaps = sums - sums.max(1, keepdims=True)
     scales = 2 ** np.arange(-3, 4.5, 0.25) / max(1.0, float(sums.std(1).mean()))

@@ -3,7 +3,7 @@
 import msgspec
 
 from clausewright.errors import require
-from clausewright.limits import MAX_CLAUSES
+from clausewright.limits import MAX_CLAUSES, check_counts
 
 from ..augmentation import AugmentationLike
 from ..balance import Priors
@@ -34,3 +34,4 @@ class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
         require(2 <= self.bits <= 8, f"bits is {self.bits}; use 2 to 8")
         require(1 <= self.literals <= MAX_LITERALS, f"literals is {self.literals}; use 1 to {MAX_LITERALS}")
         require(self.rounds >= 1, f"rounds is {self.rounds}; use 1 or more")
+        check_counts(rounds=self.rounds)
