@@ -144,6 +144,20 @@ def nonzero_lanes(_: Any, vector: Any) -> Any:
     return types.int64(vector), emit
 
 
+@intrinsic(prefer_literal=True)
+def folded(_: Any, vector: Any, lanes: Any) -> Any:
+    """The OR of all the vector's pieces of `lanes` (a constant) lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        words = arguments[0]
+        while (half := words.type.count // 2) >= lanes.literal_value:
+            halves = (ir.VectorType(_I32, half)(list(range(first, first + half))) for first in (0, half))
+            words = builder.or_(*(builder.shuffle_vector(words, words, each) for each in halves))
+        return words
+
+    return VectorType(lanes.literal_value)(vector, lanes), emit
+
+
 @intrinsic
 def funnel_shift(_: Any, low: Any, high: Any, distance: Any) -> Any:
     """In each lane, the 32 bits of high:low from bit `distance % 32` up."""
