@@ -81,3 +81,16 @@ def test_a_selection_opens(released):
     with SELECTION_FORMAT.read(released / "selection.safetensors") as (selection, _):
         assert [(share.name, share.planes) for share in selection.shares] == [("edges", (0, 3)), ("lines", ())]
         assert (selection.size, selection.redeclared) == (120, False)
+
+
+def made_up_bytes(model):
+    return (draws(40 * np.prod(model.input_shape), "input") >> 24).astype(np.uint8).reshape(40, *model.input_shape)
+
+
+@pytest.mark.parametrize("released", ["version-3"], indirect=True)
+@pytest.mark.parametrize("name", ["camera", "readings"])
+def test_a_capture_and_a_margin_give_their_sums_and_answers(released, name):
+    model, expected = Composite.load(released / f"{name}.safetensors"), np.loadtxt(released / f"{name}.txt")
+    inputs = made_up_bytes(model)
+    np.testing.assert_array_equal(np.column_stack([model.class_sums(inputs), model.predict(inputs)]), expected)
+    assert model.unsure in expected[:, -1] and model.held_out_from == "a digest" and model.preparation.resize == "pad"
