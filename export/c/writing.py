@@ -1,12 +1,11 @@
 """Writes the C files, alone or as an Arduino library."""
 
 import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from clausewright import Composite
-from clausewright.atomic import PathLike, atomic_file
+from clausewright.atomic import PathLike, atomic_files
 from clausewright.errors import require
 
 from ..fingerprint import fingerprint
@@ -51,9 +50,10 @@ def template_values(model: Composite, name: str) -> dict[str, Any]:
 
 def write_files(files: dict[str, str], folder: PathLike) -> list[Path]:
     """None appears until all are whole."""
-    with ExitStack() as stack:
+    with atomic_files(folder) as staging:
         for name, text in files.items():
-            stack.enter_context(atomic_file(Path(folder, name))).write_bytes(text.encode())
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).write_bytes(text.encode())
     return [Path(folder, name) for name in files]
 
 
