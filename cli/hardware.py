@@ -124,7 +124,9 @@ def verify_verilog(console: Console, model: Composite, images: Images, **options
     port = options.get("port")
     with console.bar("Simulating" if port is None else "Classifying", len(images)) as progress:
         result = sim.verify(model, images, target="verilog", progress=progress, **options)
-    place = f"in {result.simulator.capitalize().replace('Cxxrtl', 'CXXRTL')}" if port is None else f"on the board at {port}"
+    place = (
+        f"in {result.simulator.capitalize().replace('Cxxrtl', 'CXXRTL')}" if port is None else f"on the board at {port}"
+    )
     lines = [*result.design_faults, *map(str, result.first_mismatches)]
     lines.append(
         f"{'Passed' if result.passed else 'FAILED'}: {result.mismatches:,} mismatches over {result.images:,} images "

@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clausewright import Composite
-from clausewright.arrays import Bytes, Images, Integers
+from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.export.c.plan import Plan
 from clausewright.export.c.text import render
 from clausewright.export.c.writing import sources, template_values, write_files
+from clausewright.hdl.feed import Feed
+from clausewright.hdl.ports import PIXELS, InputStream
 from clausewright.hdl.watchdog import HEARTBEAT, Watchdog
-from clausewright.parallel import batches
 
 STRICT = ("-std=c99", "-O2", "-Wall", "-Wextra", "-Werror", "-pedantic")
 PATIENCE = 600.0  # seconds for a compiler, or for one image
 PROGRAM = "test-bench"  # no model can have this name
-
-_BATCH = 256
 
 
 class Answers(NamedTuple):
@@ -55,17 +54,14 @@ class Bench:
     def run(self, *command: str, **options: Any) -> list[str]:
         return self.watchdog.run(command, self.folder, PATIENCE, **options)
 
-    def write_inputs(self, inputs: Bytes, images: Images) -> None:
-        """For each image, the device's input and then the bits of each host view."""
-        plan = self.plan
+    def write_inputs(self, feed: Feed) -> None:
+        """For each image, the device's input and then the bits of each host view, as the hardware is fed them."""
+        raw = InputStream(PIXELS, self.plan.model.input_shape, None)
+        fed = [InputStream(view.name, each.shape, view) for view, each in self.plan.sheets.host_views.items()]
         with (self.folder / "inputs.bin").open("wb") as file:
-            for batch in batches(len(inputs), _BATCH):
-                count = len(inputs[batch])
-                parts = [inputs[batch].reshape(count, -1)[:, : plan.input_bytes]]
-                for view in plan.sheets.host_views:
-                    bits = view.planes(images[batch]).transpose(0, 2, 3, 1)
-                    parts.append(np.packbits(bits, axis=3, bitorder="little").reshape(count, -1))
-                file.write(np.hstack(parts).tobytes())
+            for beats in feed.beats([raw, *fed]):
+                inputs, *bits = (each.reshape(len(beats[0]) // raw.beats, -1) for each in beats)
+                file.write(np.hstack([inputs[:, : self.plan.input_bytes], *bits]).tobytes())
 
     def read_answers(self, count: int, byte_order: str) -> Answers:
         sums = f"{byte_order}i{self.plan.sum_type.size}", (self.plan.model.classes,)

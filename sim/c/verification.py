@@ -12,6 +12,7 @@ from clausewright.errors import require
 from clausewright.export.c import DEFAULT_NAME
 from clausewright.export.c.microcontrollers import Microcontroller, find_microcontroller
 from clausewright.hdl.coverage import coverage
+from clausewright.hdl.feed import Feed
 from clausewright.parallel import Progress, no_progress
 
 from ..verification import Mismatch, find_mismatches
@@ -76,27 +77,26 @@ def verify_c(
     check in place of a fresh export; `name` is its prefix. `sanitize` adds the address and undefined-behaviour checks.
     """
     started, device = time.perf_counter(), _device(board, flash, ram, sanitize)
-    inputs = model.device_input(images)
-    require(len(inputs), "there are no images, and no images would prove nothing; give 1 or more")
-    pixels, measured = model.check_images(inputs), {}
+    feed, measured = Feed(model, images), {}
+    require(len(feed), "there are no images, and no images would prove nothing; give 1 or more")
     exported = None if design is None else _find_header(Path(design), name)
     name = exported.stem if exported else name
     with bench_for(model, DEFAULT_NAME if name is None else name, timeout) as bench:
         faults = _take_export(bench, exported) if exported else ()
-        bench.write_inputs(inputs, pixels)
+        bench.write_inputs(feed)
         if device is None:
-            answers = run_on_host(bench, len(inputs), sanitize, progress)
+            answers = run_on_host(bench, len(feed), sanitize, progress)
         else:
             sizes = link(bench, device.name)
             device.check(device.footprint(model)._replace(flash=sizes.flash, ram=sizes.ram))
-            answers, counts = emulate(bench, device.name, sizes, len(inputs), progress)
+            answers, counts = emulate(bench, device.name, sizes, len(feed), progress)
             measured = {"flash": sizes.flash, "ram": sizes.ram, "most_instructions": int(counts.max())}
             measured["instructions_per_image"] = round(counts.mean())
-    mismatches, first = find_mismatches(model, pixels, answers.class_sums, answers.classes)
-    covered = coverage(model, pixels)
+    mismatches, first = find_mismatches(model, feed.images, answers.class_sums, answers.classes)
+    covered = coverage(model, feed.images)
     return CVerification(
         passed=not mismatches and not faults,
-        images=len(inputs),
+        images=len(feed),
         mismatches=mismatches,
         first_mismatches=first,
         design_faults=faults,

@@ -127,3 +127,5 @@ def test_an_avr_with_16_bit_ints_and_tables_in_flash(tmp_path):
     printed = output_of(tmp_path, "sh", "-c", "simavr -m atmega1284p -f 16000000 a.out 2>&1").decode()
     numbers = re.findall(r"(-?\d+)\.\.?\n", printed)
     assert list(map(int, numbers)) == np.c_[model.predict(frames), model.class_sums(frames)].ravel().tolist()
+    with pytest.raises(AssertionError, match="compile this file as GNU C"):  # its tables would be copied to RAM
+        output_of(tmp_path, "avr-gcc", "-mmcu=atmega1284p", "-std=c99", "-c", "model.c")
