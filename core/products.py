@@ -1,19 +1,28 @@
 """Products of bit-packed clause outputs with integers, on the CPU.
 
 Eight bits at a time pick one of the 256 sums of their eight rows, from a table. Sums of integers are exact in any
-order, so every device gives the same.
+order, so every device gives the same. Outputs of under 64 bytes a clause need a line to spare after the last.
 """
 
 import numpy as np
 
 from .arrays import Bytes, Integers
-from .simd import LANES, aligned_zeros, kernel, load, splat, store
+from .simd import LANES, aligned_zeros, kernel, load, load64, splat, store, trailing_zeros, where
 from .transposition import LINE_BITS, transposed
+
+_WORD_BITS = 64
 
 
 def class_sums(fired: Bytes, weights: Integers) -> Integers:
-    """(512 images, classes), from one batch's (clauses, 64) outputs and (clauses, classes) weights."""
-    return _product(transposed(fired, np.arange(len(fired))), weights)
+    """(8 × bytes, classes), from one batch's (clauses, bytes) outputs and (clauses, classes) weights."""
+    return _product(transposed(fired, np.arange(len(fired)))[: 8 * fired.shape[1]], weights)
+
+
+def owner_sums(fired: Bytes, weights: Integers, owners: Integers, classes: int) -> Integers:
+    """The same, with rows for at least 64 images, where a clause has one weight, for its owner."""
+    sums = aligned_zeros((classes, max(_WORD_BITS, 8 * fired.shape[1])), np.int32)
+    _add_masked(fired, weights, owners, sums)
+    return sums.T
 
 
 def clause_sums(fired: Bytes, values: Integers) -> Integers:
@@ -43,3 +52,27 @@ def _add_products(bits: Bytes, values: Integers, table: Integers, sums: Integers
                 for row in range(first, min(first + LINE_BITS, len(bits))):
                     at = row * pitch + column
                     store(sums, at, load(sums, at, line) + load(table, bits[np.uint64(row), byte] * LANES, line))
+
+
+@kernel
+def add_sparsely(fired: Bytes, weights: Integers, first_classes: Integers, sums: Integers) -> None:
+    """Adds each clause's row of weights, from its first class on, to the `sums` of the images on which it fires."""
+    for first in range(0, len(sums), _WORD_BITS):
+        present = -1 if len(sums) - first >= _WORD_BITS else (1 << len(sums) - first) - 1
+        for clause in range(len(fired)):
+            images = load64(fired, clause * fired.shape[1] + first // 8) & present
+            while images:
+                row = sums[np.uint64(first + trailing_zeros(images)), first_classes[clause] :]
+                for column in range(weights.shape[1]):
+                    row[column] += weights[clause, column]
+                images &= images - 1
+
+
+@kernel
+def _add_masked(fired: Bytes, weights: Integers, owners: Integers, sums: Integers) -> None:
+    zero = splat(0, _WORD_BITS)
+    for clause in range(len(fired)):
+        weight, row = splat(weights[clause, 0], _WORD_BITS), owners[clause] * sums.shape[1]
+        for byte in range(0, fired.shape[1], 8):
+            gains = where(load64(fired, clause * fired.shape[1] + byte), weight, zero)
+            store(sums, row + 8 * byte, load(sums, row + 8 * byte, zero) + gains)

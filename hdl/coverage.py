@@ -28,7 +28,8 @@ def coverage(model: Composite, images: Images) -> Coverage:
 
 def firings(model: Composite, images: Images) -> Iterator[NDArray[np.bool_]]:
     """Batch after batch, (clauses, images): which fire. The clauses are those of specialist after specialist."""
-    from clausewright.inference import Matcher, slice_views  # Numba must not load inside the simulator
+    from clausewright.inference import slice_views  # Numba must not load inside the simulator
+    from clausewright.matching import Matcher
 
     matchers = [(each.view, Matcher(each.clauses)) for each in model.specialists]
     for batch in batches(len(images), _BATCH):

@@ -1,7 +1,7 @@
 """A camera's frame becomes an image: crop, unpack, sum each block, and weigh the sums into colours."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -18,7 +18,7 @@ from .pixel_formats import LUMA, PIXEL_FORMATS, Field, PixelFormat
 Colours = Literal["rgb", "bgr", "grey"]
 
 _WEIGHT_BITS = 10  # of the largest weight. Saved models depend on it
-_BATCH_PIXELS = 1 << 20
+_BATCH_PIXELS = 1 << 19
 
 
 class Colouring(NamedTuple):
@@ -174,20 +174,27 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         return staged_frames(self, images)
 
     def _convert(self, frames: Bytes) -> Images:
-        (fields, weights, offsets, shift), pixels = self.colouring, frames[:, self.rows]
-        if self.pixel_format.byte_order == "big":
-            pixels = pixels[..., ::-1]
-        words = pixels[..., 0].astype(np.int32)
-        for byte in range(1, pixels.shape[3]):
-            words |= pixels[..., byte].astype(np.int32) << 8 * byte
-        own = np.arange(self.columns.start, self.columns.stop)
-        columns: dict[str, slice | Integers] = {"own": self.columns, "even": own & ~1, "odd": own | 1}
-        sums = []
-        for field in fields:
-            values = words[:, :, columns[field.of]] >> field.shift & field.mask
-            rows = values.reshape(len(frames), self.height, self.block, -1).sum(2)
-            sums.append(rows.reshape(len(frames), self.height, self.width, self.block).sum(3))
-        return (np.stack(sums, 3) @ np.transpose(weights) + offsets >> shift).clip(0, 255).astype(np.uint8)
+        """Adds up each block's rows first, in 16 bits, so that all else works on a `block`th of the values."""
+        (fields, weights, offsets, shift), (size, _, _, order) = self.colouring, self.pixel_format
+        left, right = self.left & ~1, self.columns.stop + 1 & ~1  # whole pairs of pixels
+        units: Integers = np.ascontiguousarray(frames[:, self.rows, left:right])
+        if size == 2:  # no other format has a field that spans two bytes
+            units = units.view("<u2")
+        if order == "big":
+            units = units << 8 | units >> 8 if size == 2 else units[..., ::-1]
+        units = units.reshape(len(frames), self.height, self.block, *units.shape[2:])
+        own = np.add.outer(np.arange(self.block), np.arange(self.left - left, self.columns.stop - left, self.block))
+        columns = {"own": own, "even": own & ~1, "odd": own | 1}
+
+        @cache
+        def row_sums(low_bit: int, mask: int) -> Integers:
+            return (units >> low_bit & mask if mask < 255 or size == 2 else units).sum(2, dtype=np.uint16)
+
+        sums = np.empty((len(frames), self.height, self.width, len(fields)), np.int64)
+        for index, field in enumerate(fields):
+            unit, low_bit = divmod(field.shift, 8 * units.itemsize)
+            sums[..., index] = row_sums(low_bit, field.mask)[..., unit].take(columns[field.of], 2).sum(2)
+        return (sums @ np.transpose(weights) + offsets >> shift).clip(0, 255).astype(np.uint8)
 
 
 def _pixel_format(name: str) -> PixelFormat:

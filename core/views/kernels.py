@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import Bytes, Integers
-from ..simd import Vector, inlined, kernel, load, store
+from ..simd import Vector, inlined, kernel, load, splat, store
 from .graph import Fold
 from .lanes import (
     LANES,
@@ -135,7 +135,10 @@ def _compare_and_pack(
         if lanes == LANES:
             for x in range(width):
                 bits = at_least(_fetch(scratch, place, at + x * LANES, wide, like), level)
-                store_word(sliced, target + x * depth, bits & present)
+                if depth == 4:
+                    store(sliced, target + x * depth, splat(bits & present, 1))
+                else:
+                    store_word(sliced, target + x * depth, bits & present)
         elif lanes == depth == 1:  # a run of bytes, which LLVM fills with vectors
             row = sliced[target : target + width]
             for start in range(0, width, LANES):

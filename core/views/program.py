@@ -39,7 +39,7 @@ class Program:
     def sliced(self, images: Images, spare_bytes: int = 0) -> list[Bytes]:
         """For each view, (height, planes, width, bytes), where image i is bit i of the bytes."""
         depth = slice_depth(len(images))
-        lanes = LANES if len(images) > LANES // 2 else 8 if len(images) > 4 else 1
+        lanes = LANES if len(images) > 16 else 8 if len(images) > 1 else 1
         while lanes > 1 and lanes * self._numbers_an_image > _SCRATCH_NUMBERS:
             lanes //= 8
         tables, numbers = self._lay_out(lanes)

@@ -53,7 +53,7 @@ class Seen:
 
     def packed(self, clauses: Clauses) -> Bytes:
         """(clauses, bytes), with a bit for each image on which the clause fires."""
-        from clausewright.inference import Matcher
+        from clausewright.matching import Matcher
 
         return np.concatenate(list(map(Matcher(clauses).fired, self._sliced)), axis=1)
 

@@ -15,7 +15,7 @@ def test_the_published_chips_class_sums_are_reproduced():
     np.testing.assert_array_equal(model.class_sums(mnist_test_images()), expected)
 
 
-@given(st.integers(0, 2**32), st.sampled_from([1, 7, 9, 33, 70]), st.integers(1, 3))
+@given(st.integers(0, 2**32), st.sampled_from([1, 2, 3, 7, 9, 17, 33, 70]), st.integers(1, 3))
 def test_class_sums_follow_the_definition(seed, count, threads):
     rng = np.random.default_rng(seed)
     shape = (int(rng.integers(1, 8)), int(rng.integers(1, 12)), int(rng.choice([1, 3])))
@@ -66,11 +66,11 @@ def test_no_images_give_no_sums():
     ("images", "message"),
     [
         (np.zeros((2, 5, 4), np.uint8), "the images are 5×4×1"),
-        (np.zeros((4, 4), np.uint8), "expected \\(images, height, width\\)"),
-        (np.full((2, 4, 4), 0.5), "whole numbers from 0 to 255"),
+        (np.zeros((4, 4), np.uint8), "expected an array of images of 4×4×1"),
+        (np.full((2, 4, 4), 1.5), "whole numbers from 0 to 255"),
         (np.full((2, 4, 4), 256), "whole numbers from 0 to 255"),
         (np.full((2, 4, 4), np.nan), "whole numbers from 0 to 255"),
-        (np.zeros((2, 1, 9, 9), np.uint8), "put the channels last"),
+        (np.zeros((2, 5, 9, 9), np.uint8), "put the channels last"),
     ],
 )
 def test_other_images_are_refused(images, message):

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from clausewright import Clauses, Geometry, Specialist
 from clausewright.arrays import Bits, Bytes, Floats, Images, Integers
-from clausewright.inference import Matcher, slice_views
+from clausewright.inference import slice_views
+from clausewright.matching import Matcher
 from clausewright.simd import LINE
 from clausewright.views import View
 
