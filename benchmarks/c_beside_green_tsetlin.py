@@ -5,13 +5,13 @@ bits, and we start from pixels. uv runs it in an environment of its own.
 """
 
 import argparse
-import os
 import shlex
 import subprocess
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from peers.environments import PEERS
 
 from clausewright import Composite, load_dataset
 from clausewright.export.c import write_c
@@ -59,7 +59,6 @@ def main() -> None:
     parser.add_argument("--clauses-per-class", type=int, default=200)
     parser.add_argument("--budget", type=int, default=32, help="of literals in a clause")
     parser.add_argument("--flags", default="-O2")
-    parser.add_argument("--python", help="one that has green-tsetlin, in place of uv's")
     arguments = parser.parse_args()
     dataset = load_dataset(arguments.data)
     assert dataset.train and dataset.test
@@ -67,7 +66,7 @@ def main() -> None:
         folder, images = Path(name), dataset.test.images
         (folder / "flat.toml").write_text(RECIPE.format(**vars(arguments), T=5 * arguments.clauses_per_class))
         model = train(dataset.train, load_recipe(folder / "flat.toml"), device="cpu", threads=1, quiet=True).model
-        export_both(model, folder, arguments.python)
+        export_both(model, folder)
         compile_all(folder, [*shlex.split(arguments.flags), f"-DIMAGES={len(images)}"])
         bits = model.specialists[0].view.planes(images)
         timed = subprocess.run(
@@ -85,14 +84,14 @@ def main() -> None:
         print(f"| {export} | {time:.2f} | {time / times[0]:.1f} | {size / 1024:,.0f} | {np.sum(answers != expected)} |")
 
 
-def export_both(model: Composite, folder: Path, python: str | None) -> None:
+def export_both(model: Composite, folder: Path) -> None:
     write_c(model, folder)
     (machine,) = model.specialists
     assert machine.owners is not None
     weights = machine.weights[:, None] * (machine.owners[:, None] == np.arange(model.classes))
     np.savez(folder / "clauses.npz", include=machine.clauses.include(), weights=weights)
-    runner = [python] if python else [os.environ.get("UV", "uv"), "run", "--quiet", "--script"]
-    subprocess.run([*runner, Path(__file__).with_name("c_green_tsetlin_peer.py").resolve()], cwd=folder, check=True)
+    script = Path(__file__).with_name("c_green_tsetlin_peer.py").resolve()
+    subprocess.run([PEERS["green-tsetlin"].python(), script], cwd=folder, check=True)
 
 
 def compile_all(folder: Path, flags: list[str]) -> None:

@@ -1,7 +1,3 @@
-# /// script
-# requires-python = ">=3.11,<3.13"
-# dependencies = ["green-tsetlin==1.1.0"]
-# ///
 """green-tsetlin's side of `c_beside_green_tsetlin.py`: it exports the clauses in the current folder, both its ways."""
 
 import green_tsetlin
