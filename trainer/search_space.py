@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from optuna import Trial
+from optuna.trial import BaseTrial
 
 from clausewright import Split
 
@@ -35,7 +35,7 @@ class SearchSpace:
             self.first_trial["window"] = min(specialist.window, self._largest_window)
         self.start = Job.plan(specialist.changed(**self.first_trial), train, seed)
 
-    def suggest(self, trial: Trial) -> Job:
+    def suggest(self, trial: BaseTrial) -> Job:
         own = self.start.recipe
         settings = {
             "weighted": trial.suggest_categorical("weighted", [False, True]),

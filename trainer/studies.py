@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import optuna
-from optuna.trial import FixedTrial, FrozenTrial, TrialState
+from optuna.trial import FixedTrial, FrozenTrial
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 

@@ -13,6 +13,8 @@ from ..errors import naming, require
 
 _DIGITS = re.compile("[0-9]+")
 _STRAYS = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "lost+found", "$recycle.bin", "@eadir"}
+# Beside a model that was saved in its data's folder. A plot would be taken for a picture.
+_OWN_OUTPUT = re.compile(r".+\.((curves|sizes|coverage)\.(png|csv)|checkpoints)")
 MAX_DEPTH = 64
 
 
@@ -28,7 +30,7 @@ def natural_order(names: Iterable[str]) -> list[str]:
 
 def is_stray(name: str) -> bool:
     """Whether an operating system or a tool left it."""
-    return name.startswith((".", "~$")) or name.lower() in _STRAYS
+    return name.startswith((".", "~$")) or name.lower() in _STRAYS or bool(_OWN_OUTPUT.fullmatch(name))
 
 
 @dataclass(frozen=True, slots=True)
