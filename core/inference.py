@@ -68,7 +68,8 @@ class _Voter:
 
     def add(self, sliced: Bytes, sums: Integers) -> None:
         height, planes, width, _ = sliced.shape
-        self._specialist.check_view_shape((height, width, planes))
+        if (height, width, planes) != self._specialist.clauses.geometry.shape:  # or its message is made for nothing
+            self._specialist.check_view_shape((height, width, planes))
         fired = self._matcher.fired(sliced, len(sums))
         if len(sums) < _FEW_IMAGES or not self._fits_32_bits:
             add_sparsely(fired, self._weights, self._first_classes, sums)

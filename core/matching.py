@@ -4,10 +4,13 @@ One vector AND tests a literal on up to 512 images, or on several patches of few
 fill a pixel's word, so the rows below are stacked into it: one image is then matched on 32 rows of patches at once.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from .arrays import Bytes, Integers, Words
 from .clauses import Clauses, decode_literals
+from .sieve import Sieve
 from .simd import LANES, LINE, Vector, aligned_zeros, folded, inlined, kernel, load, nonzero_lanes, splat, store
 
 SPARE_BYTES = 4 * LINE
@@ -28,7 +31,8 @@ class Matcher:
         self._flips = -negated.astype(np.int32)
         self._starts = np.ascontiguousarray(clauses.starts, np.uint64)
         self._boxes = np.ascontiguousarray(clauses.boxes, np.int16)
-        self._patch_rows = geometry.patch_rows
+        self._clauses, self._patch_rows = clauses, geometry.patch_rows
+        self._is_flat = geometry.patch_rows == geometry.patch_columns == 1
 
     def fired(self, sliced: Bytes, images: int | None = None) -> Bytes:
         """(clauses, bytes) with one bit an image, for a batch from `slice_views`.
@@ -37,6 +41,8 @@ class Matcher:
         A line is spare after the result, for kernels that read whole lines.
         """
         height, planes, width, depth = sliced.shape
+        if self._is_flat and depth == 1:
+            return self._sieve.fired(sliced, images or 8)
         bits = 1 << ((images or 8 * depth) - 1).bit_length()
         if bits < _WORD_BITS:
             stacked = np.empty((height + 1) * planes * width + _RUN_LANES, np.uint32)
@@ -47,6 +53,11 @@ class Matcher:
         tables = self._starts, self._pixels, self._flips, self._boxes, _FIRST_BYTES
         _match(sliced, bits, self._patch_rows, *tables, lines, fired)
         return fired[: count * depth].reshape(count, depth)
+
+    @cached_property
+    def _sieve(self) -> Sieve:
+        clauses = self._clauses
+        return Sieve(clauses.lengths, 2 * self._pixels - self._flips, clauses.live, clauses.geometry.view_bits)
 
 
 @kernel
@@ -90,7 +101,7 @@ def _store_images(found: Vector, bits: int, fired: Bytes, clause: int) -> None:
         while half >= bits:
             word |= word >> half
             half //= 2
-        store(fired, (bits + 7) // 8 * clause, word)
+        store(fired, (bits + 7) // 8 * clause, word & (1 << bits) - 1)
 
 
 @kernel

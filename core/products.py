@@ -57,15 +57,18 @@ def _add_products(bits: Bytes, values: Integers, table: Integers, sums: Integers
 @kernel
 def add_sparsely(fired: Bytes, weights: Integers, first_classes: Integers, sums: Integers) -> None:
     """Adds each clause's row of weights, from its first class on, to the `sums` of the images on which it fires."""
-    for first in range(0, len(sums), _WORD_BITS):
-        present = -1 if len(sums) - first >= _WORD_BITS else (1 << len(sums) - first) - 1
-        for clause in range(len(fired)):
-            images = load64(fired, clause * fired.shape[1] + first // 8) & present
-            while images:
-                row = sums[np.uint64(first + trailing_zeros(images)), first_classes[clause] :]
-                for column in range(weights.shape[1]):
-                    row[column] += weights[clause, column]
-                images &= images - 1
+    count, depth = fired.shape
+    image_bits, columns = trailing_zeros(8 * depth), weights.shape[1]
+    for byte in range(0, count * depth, 8):
+        word = load64(fired, byte)
+        while word:
+            bit = 8 * byte + trailing_zeros(word)
+            clause, image = np.uint64(bit >> image_bits), np.uint64(bit & 8 * depth - 1)
+            if clause < count and image < len(sums):
+                first = first_classes[clause]
+                for column in range(columns):
+                    sums[image, np.uint64(first + column)] += weights[clause, column]
+            word &= word - 1
 
 
 @kernel

@@ -5,6 +5,7 @@ all the blocks that overlap on it. Every sum is in float32 and in a fixed order,
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,13 +41,15 @@ class _Axis(NamedTuple):
         cells = min(block_cells, side // cell)
         return _Axis(cell, cells, side // cell - cells + 1)
 
-    def weights(self, sigma: float) -> Floats:
-        """(cells, pixels of a block): linear interpolation between cell centres, under a Gaussian."""
-        pixels = np.arange(self.cell * self.cells)
-        shares = 1 - abs((pixels + 0.5) / self.cell - 0.5 - np.arange(self.cells)[:, None])
-        # NumPy's own exp differs with the CPU's vector instructions.
-        window = [math.exp(-((pixel - len(pixels) / 2) ** 2) / (2 * sigma**2)) for pixel in pixels]
-        return (np.maximum(shares, 0) * window).astype(np.float32)
+
+@lru_cache(maxsize=16)
+def _weights(axis: _Axis, sigma: float) -> Floats:
+    """(cells, pixels of a block): linear interpolation between cell centres, under a Gaussian."""
+    pixels = np.arange(axis.cell * axis.cells)
+    shares = 1 - abs((pixels + 0.5) / axis.cell - 0.5 - np.arange(axis.cells)[:, None])
+    # NumPy's own exp differs with the CPU's vector instructions.
+    window = [math.exp(-((pixel - len(pixels) / 2) ** 2) / (2 * sigma**2)) for pixel in pixels]
+    return (np.maximum(shares, 0) * window).astype(np.float32)
 
 
 def hog_bits(maps: Maps, cell: int, block_cells: int, bins: int, level: float) -> Planes:
@@ -64,8 +67,8 @@ def hog_bits(maps: Maps, cell: int, block_cells: int, bins: int, level: float) -
     bits = np.empty((count, bins, blocks, cells), np.bool_)
     _hog(
         maps,
-        down.weights(sigma),
-        across.weights(sigma),
+        _weights(down, sigma),
+        _weights(across, sigma),
         np.float32(level),
         np.zeros((4, (height + 2) * (width + 2)), np.float32),
         np.zeros((height + 2) * (width + 2), np.int32),
