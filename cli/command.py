@@ -1,4 +1,4 @@
-"""What every command shares: `--json`, `--quiet`, one-line errors, safe inputs, and the common arguments."""
+"""What every command shares: `--json`, `--quiet`, one-line errors, and inputs that no output replaces."""
 
 import functools
 import json
@@ -19,7 +19,6 @@ from clausewright.errors import require
 from clausewright.limits import check_counts
 from clausewright.protection import check_replaceable, protecting
 
-PATH = click.Path(path_type=Path)
 _INTERRUPTED = 130
 _MESSAGE_END = 2000  # characters
 
@@ -98,7 +97,7 @@ def check_output(output: Path, data: Path | None = None, beside: Iterable[str] =
     """
     check_replaceable(output)
     if beside:
-        from clausewright.trainer.curves import curve_paths
+        from clausewright.trainer.curve_files import curve_paths
 
         check_replaceable(*(path for kind in beside for path in curve_paths(output, kind)))
     if data and (real := Path(realpath(output))).exists() and real.suffix not in (".safetensors", ".toml"):
@@ -106,11 +105,3 @@ def check_output(output: Path, data: Path | None = None, beside: Iterable[str] =
         require(not inside, f"{output} is an input; choose another output")
         # A list of pictures may name one anywhere.
         require(real.suffix.lower() not in IMAGE_SUFFIXES - {".bin"}, f"{output} is a picture; choose another output")
-
-
-model_argument = click.argument("model_path", metavar="MODEL", type=PATH)
-data_argument = click.argument("data", type=PATH)
-threads_option = click.option("--threads", type=int, help="CPU threads to use.  [default: every core]")
-device_option = click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to train."
-)

@@ -19,7 +19,7 @@ from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
 from .parallel import Progress, no_progress
 from .preparation import Preparation
 from .specialist import Specialist
-from .views import StreamingView
+from .views import HostView, StreamingView
 
 if TYPE_CHECKING:
     from .inference import Evaluator
@@ -96,6 +96,19 @@ class Composite:
     @property
     def clause_count(self) -> int:
         return sum(len(specialist.clauses) for specialist in self.specialists)
+
+    @property
+    def literal_count(self) -> int:
+        return sum(len(specialist.clauses.literals) for specialist in self.specialists)
+
+    @property
+    def host_views(self) -> dict[HostView, Shape]:
+        """The views that no device computes, in the order in which it is fed them, and the shape of each one's bits."""
+        shapes: dict[HostView, Shape] = {}
+        for specialist in self.specialists:
+            if isinstance(specialist.view, HostView):
+                specialist.check_view_shape(shapes.setdefault(specialist.view, specialist.clauses.geometry.shape))
+        return shapes
 
     @property
     def multipliers(self) -> Integers:

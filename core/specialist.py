@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Integers, Shape, describe_shape
+from .arrays import Bits, Integers, Shape, describe_shape
 from .clauses import Clauses
 from .errors import require
 from .views import View
@@ -48,6 +48,11 @@ class Specialist:
         )
         require(1 <= self.multiplier < 2**31, f"multiplier {self.multiplier} must be from 1 to 2^31 − 1")
         require(self.sum_range is None or self.sum_range >= 0, f"sum range {self.sum_range} is negative")
+
+    @property
+    def voting(self) -> Bits:
+        """Which clauses can change a class sum: those that can fire, and have a weight."""
+        return self.clauses.live & self.weights.reshape(len(self.clauses), -1).any(1)
 
     def check_view_shape(self, shape: Shape) -> None:
         expected = self.clauses.geometry.shape

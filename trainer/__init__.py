@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .compression.running import Compression, compress
+from .compression.compressing import Compression, compress
 from .compression.settings import CompressionRecipe
 from .compression.simplification import simplify
 from .compression.target import Target
 from .devices import on_device
 from .recipe import Recipe, SpecialistRecipe, built_in_recipes, load_recipe
-from .tables import default_recipe
+from .recipe_choice import default_recipe
 from .training import Training, train
 
 if TYPE_CHECKING:

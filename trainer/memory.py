@@ -1,4 +1,4 @@
-"""How much memory a job will take, and how much there is."""
+"""How much memory a job or a compression will take, and how much there is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from clausewright.simd import LINE
 from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
+from .compression.footprint import peak_bytes, sample_bytes
 from .devices import Worker
 from .gpu.chunks import least_chunk_bytes
 from .job import Job
@@ -21,6 +22,7 @@ from .machine import SLICES
 _BYTES_PER_STEP = 192  # an epoch's variations, order, draws and sorting
 _BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
 _BYTES_PER_THREAD = 48 << 20  # a batch of planes
+_CPU_BYTES_PER_CLAUSE = 384  # its debts, and a spare line in each half of its list
 _SPILLED_TILES = 512  # more than the blocks resident on any GPU
 _GPU_BYTES_PER_WEIGHT = 48  # the refit's arrays, and a step's temporaries
 _GPU_BYTES_PER_CLAUSE = 2 * LINE + 320  # two batches' outputs, and its literals and box
@@ -49,17 +51,24 @@ def footprint(job: Job, threads: int) -> Footprint:
     frozen = job.clause_count * (capacity // 2 * _BYTES_PER_FROZEN_LITERAL + 64 * threads)
     scratch = threads * (_BYTES_PER_THREAD + tile + 64 * layout.string_words)
     # Resuming holds the automata twice, but before the rest exists.
-    host = automata + max(automata, lists + images + frozen + scratch)
+    host = automata + max(automata, 2 * lists + job.clause_count * _CPU_BYTES_PER_CLAUSE + images + frozen + scratch)
     pixels = job.images_per_epoch // (1 + recipe.mirror) * prod(job.image_shape)
     viewing = pixels + least_chunk_bytes([job.view], job.image_shape)
     return Footprint(host, automata + 2 * lists + images + viewing + _SPILLED_TILES * tile)
+
+
+def check_can_compress(
+    views: Sequence[View], banks: Sequence[tuple[Geometry, int, int]], target: int | None, train: Split, worker: Worker
+) -> None:
+    """Refuses a compression to `target` clauses that would not fit. The `banks` are as for `peak_bytes`."""
+    check_room("compression", peak_bytes(banks, target or 0, train, worker.threads), available_memory(), "this host")
+    check_gpu_can_refit(views, max(target or 0, sum(count for _, count, _ in banks)), train, worker)
 
 
 def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worker: Worker) -> None:
     """Refuses a compression, of at most `clauses` on `views`, that would not fit on the worker's GPU if it has one."""
     if worker.gpu is None:
         return
-    from .compression.footprint import sample_bytes
     from .gpu.viewer import free_bytes
 
     classes = len(train.class_names)

@@ -14,7 +14,7 @@ from pathlib import Path
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from clausewright import ClausewrightError, Dataset, Readings, Split
+from clausewright import ClausewrightError, Dataset, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
@@ -27,10 +27,10 @@ from .job import Checkpoint, Job, JobData, spread_sample, training_split
 from .pools import Pool, open_pool
 from .randomness import derive_seed
 from .recipe import Recipe, RecipeLike
+from .recipe_choice import recipe_for
 from .search_space import SearchSpace
 from .settling import settle_recipe
 from .studies import open_storage, open_study
-from .tables import recipe_for
 
 ROUND = 8
 _TRAIN_SAMPLE = 64  # a trial is judged on the validation split alone
@@ -82,7 +82,7 @@ def tune(
     require(trials >= 1, f"trials is {trials}; use 1 or more")
     check_counts(trials=trials)
     train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
-    if recipe is None and not isinstance(train.preparation.capture, Readings):
+    if recipe is None and not train.is_table:
         recipe = "thermometer"
     base = recipe_for(recipe, train).adjusted(clauses_per_class=clauses_per_class)
     base = settle_recipe(base, train, None, local_worker("cpu" if ray else device, threads), seed, console)

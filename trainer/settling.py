@@ -12,7 +12,6 @@ from msgspec import structs
 
 from clausewright import Geometry, Split
 from clausewright.arrays import Floats, Integers
-from clausewright.capture import Readings
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.transposition import LINE_BITS
@@ -88,7 +87,7 @@ def settle(
     chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
     if chosen != UNCHANGED:
         _check_not_a_table(train, f"augmentation asks for {chosen.describe().removeprefix('no mirroring, ')}")
-    if not wanted.undecided or _is_table(train):
+    if not wanted.undecided or train.is_table:
         return chosen
     amounts: dict[str, Any] = {
         "mirror": True,
@@ -116,13 +115,9 @@ def settle(
     return chosen
 
 
-def _is_table(train: Split) -> bool:
-    return isinstance(train.preparation.capture, Readings)
-
-
 def _check_not_a_table(train: Split, wish: str) -> None:
     require(
-        not _is_table(train),
+        not train.is_table,
         f"{wish}, but the data is a table, whose features would be mixed up or changed; leave that setting out",
     )
 

@@ -14,17 +14,18 @@ from clausewright.voting import team
 
 from .augmentation import Augmentation, as_augmentation
 from .checkpoints import open_checkpoints
-from .compression.running import Run, check_memory
+from .compression.running import Run
 from .compression.sizes import SizePoint, write_sizes
 from .curves import write_curves
 from .devices import local_worker
 from .follower import Follower
 from .job import EpochReport, Job, JobData, check_classes, spread_sample, training_split
 from .kept import KeptMachines
+from .memory import check_can_compress
 from .pools import open_pool
 from .recipe import RecipeLike
+from .recipe_choice import recipe_for
 from .settling import settle_recipe
-from .tables import recipe_for
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def train(
         if chosen.compress:
             longest = [job.layout.list_capacity(job.recipe.most_literals(job.geometry.literals)) for job in planned]
             banks = [(job.geometry, job.clause_count, most) for job, most in zip(planned, longest, strict=True)]
-            check_memory([job.view for job in planned], banks, chosen.compress, split, worker)
+            check_can_compress([job.view for job in planned], banks, chosen.compress.clauses, split, worker)
         path = None if output is None else Path(output)
         # A job on a cluster needs its checkpoints even when nothing is to be kept.
         place = path or (ray and Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model")

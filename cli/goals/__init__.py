@@ -1,33 +1,15 @@
 """A board as something for `compress` to fit, and for `fit` to build for."""
 
 import math
-from collections.abc import Callable
 from typing import Any
-
-import click
 
 from clausewright.errors import require
 
-from ..boards import max_luts_option, memory_options
-from ..command import Report
 from .goal import Goal
 
 _FOR_FPGA = ("core", "link", "baud", "max_luts")
 _FOR_MICROCONTROLLER = ("flash", "ram", "clock")
 GOAL_OPTIONS = ("board", "min_rate", *_FOR_FPGA, *_FOR_MICROCONTROLLER)
-
-
-def goal_options(function: Callable[..., Report]) -> Callable[..., Report]:
-    options = (
-        click.option("--core", type=click.Choice(["auto", "wired", "engine"]), help="On an FPGA.  [default: auto]"),
-        click.option("--link", type=click.Choice(["uart", "spi"]), help="To an FPGA's host.  [default: uart]"),
-        max_luts_option,
-        memory_options,
-        click.option("--clock", type=float, help="A microcontroller's, in MHz, for --min-rate."),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
 
 
 def goal_for(board: str | None = None, min_rate: float | None = None, **options: Any) -> Goal | None:

@@ -15,10 +15,10 @@ from clausewright.hdl import boards
 from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.rates import link_rate
 
-from ..boards import bitstream_report
 from ..command import Report
-from ..hardware import verify_verilog
-from ..hardware_rows import fpga_rows
+from ..steps.building import bitstream_report
+from ..steps.hardware_rows import fpga_rows
+from ..steps.verifying import verify_verilog
 from .goal import Goal, Made, ShortfallError
 
 _LEAST_BACKLOG = 511  # bytes that every board's link takes while its core is busy

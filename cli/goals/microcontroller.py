@@ -10,8 +10,8 @@ from clausewright.console import Console
 from clausewright.export.c.microcontrollers import Microcontroller
 
 from ..command import Report
-from ..hardware import verify_c
-from ..hardware_rows import microcontroller_rows
+from ..steps.hardware_rows import microcontroller_rows
+from ..steps.verifying import verify_c
 from .goal import Goal, Made
 
 

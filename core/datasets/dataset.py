@@ -26,7 +26,7 @@ from .labels import (
     match_classes,
 )
 
-_PLENTY = 10_000  # images, from which a tenth is enough to test on
+_PLENTY = 10_000  # images, from which a tenth is enough to hold out
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +86,11 @@ class Split:
         height, width, channels = self.images.shape[1:]
         return height, width, channels
 
+    @property
+    def is_table(self) -> bool:
+        """Whether the images stand for rows of readings, even if `table` does not hold those."""
+        return isinstance(self.preparation.capture, Readings)
+
     def with_classes(self, class_names: Sequence[str]) -> "Split":
         """The same images, labelled by a model's classes. An image of a class that it lacks is an error."""
         names = tuple(class_names)
@@ -112,7 +117,7 @@ class Split:
 
     def test_mask(self) -> Bits:
         """What `Dataset.with_test` holds out."""
-        return self._held(0.2 if len(self) < _PLENTY else 0.1, seed=0)
+        return self._held(_usual_fraction(self), seed=0)
 
     def _held(self, fraction: float, seed: int) -> Bits:
         require(0 < fraction < 1, f"cannot hold out a fraction of {fraction}; use one between 0 and 1")
@@ -170,3 +175,14 @@ class Dataset:
             train, test = train.with_readings(fitted), test.with_readings(fitted)
             validation = None if validation is None else validation.with_readings(fitted)
         return Dataset(train, test, validation, whole.digest())
+
+    def with_validation(self) -> "Dataset":
+        """With a validation split, held out of the training split if there is none."""
+        if self.validation or not self.train:
+            return self
+        train, validation = self.train.hold_out(_usual_fraction(self.train), seed=1)
+        return replace(self, train=train, validation=validation)
+
+
+def _usual_fraction(split: Split) -> float:
+    return 0.2 if len(split) < _PLENTY else 0.1

@@ -37,13 +37,6 @@ def trace(operations: Operations, graph: Graph) -> list[Plane]:
     return apply_all(operations, graph, graph.pixels)
 
 
-def term_count(operations: Operations, channels: int) -> int:
-    """About as many as the additions and comparisons that a pixel takes."""
-    graph = Graph(channels)
-    trace(operations, graph)
-    return sum(len(step.terms) for step in graph.steps.values())
-
-
 @lru_cache(maxsize=64)
 def output_shape(operations: Operations, shape: Shape) -> Shape:
     graph = Graph(shape[2])

@@ -14,8 +14,7 @@ from .sheets import Sheet, Sheets
 
 def clauses_to_test(specialist: Specialist) -> Integers:
     """Those that may or may not fire, and have a vote."""
-    clauses = specialist.clauses
-    return np.flatnonzero(clauses.live & (clauses.lengths > 0) & specialist.weights.reshape(len(clauses), -1).any(1))
+    return np.flatnonzero(specialist.voting & (specialist.clauses.lengths > 0))
 
 
 @dataclass(frozen=True, eq=False)

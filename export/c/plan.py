@@ -33,7 +33,7 @@ class Plan:
 
     @staticmethod
     def of(model: Composite) -> "Plan":
-        sheets, machines = Sheets(model.image_shape[2], model.specialists), dict[int, Machine]()
+        sheets, machines = Sheets(model), dict[int, Machine]()
         for number, specialist in enumerate(model.specialists):
             if len(clauses := clauses_to_test(specialist)):
                 kind = Sliding if specialist.clauses.geometry.position_features else Flat
@@ -65,7 +65,7 @@ class Plan:
     @property
     def fed_bytes(self) -> list[int]:
         """Of each host view."""
-        return [each.height * each.width * ceiling(each.planes, 8) for each in self.sheets.host_views.values()]
+        return [height * width * ceiling(planes, 8) for height, width, planes in self.model.host_views.values()]
 
     @property
     def arrays(self) -> dict[str, Array]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from clausewright import Geometry, Specialist
+from clausewright import Composite, Specialist
 from clausewright.arrays import Integers
 from clausewright.views import HostView, StreamingView
 from clausewright.views.declaration import trace
@@ -39,17 +39,11 @@ class Sheet:
 
 
 class Sheets:
-    def __init__(self, channels: int, specialists: tuple[Specialist, ...]) -> None:
-        self.graph = Graph(channels)
-        self.host_views: dict[HostView, Geometry] = {}
-        self._planes: dict[StreamingView, list[Plane]] = {}
+    def __init__(self, model: Composite) -> None:
+        self.graph, self._host_views = Graph(model.image_shape[2]), list(model.host_views)
+        views = dict.fromkeys(specialist.view for specialist in model.specialists)
+        self._planes = {view: trace(view.operations, self.graph) for view in views if isinstance(view, StreamingView)}
         self._sheets: dict[HostView | int, Sheet] = {}
-        for specialist in specialists:
-            view = specialist.view
-            if isinstance(view, HostView):
-                specialist.check_view_shape(self.host_views.setdefault(view, specialist.clauses.geometry).shape)
-            elif isinstance(view, StreamingView) and view not in self._planes:
-                self._planes[view] = trace(view.operations, self.graph)
 
     @property
     def all(self) -> list[Sheet]:
@@ -64,7 +58,7 @@ class Sheets:
             key, fed = self._planes[view][0].source.block, None
         else:
             assert isinstance(view, HostView)
-            planes, key, fed = used.tolist(), view, list(self.host_views).index(view)
+            planes, key, fed = used.tolist(), view, self._host_views.index(view)
         sheet = self._sheets.setdefault(key, Sheet(len(self._sheets), height, width, fed, ceiling(depth, 8)))
         return sheet, [sheet.places.setdefault(plane, len(sheet.places)) for plane in planes]
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..words import signed_width
+
 WORD_BITS = 32
 
 
@@ -16,7 +18,7 @@ class Integer(NamedTuple):
 
     @staticmethod
     def holding(low: int, high: int) -> "Integer":
-        bits = max(high, ~low).bit_length() + (low < 0)
+        bits = signed_width([low, high]) if low < 0 else high.bit_length()
         return Integer(next(size for size in (1, 2, 4, 8) if bits <= 8 * size), low < 0)
 
     def __str__(self) -> str:

@@ -57,7 +57,7 @@ class Bench:
     def write_inputs(self, feed: Feed) -> None:
         """For each image, the device's input and then the bits of each host view, as the hardware is fed them."""
         raw = InputStream(PIXELS, self.plan.model.input_shape, None)
-        fed = [InputStream(view.name, each.shape, view) for view, each in self.plan.sheets.host_views.items()]
+        fed = [InputStream(view.name, shape, view) for view, shape in self.plan.model.host_views.items()]
         with (self.folder / "inputs.bin").open("wb") as file:
             for beats in feed.beats([raw, *fed]):
                 inputs, *bits = (each.reshape(len(beats[0]) // raw.beats, -1) for each in beats)

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from clausewright import Composite, load_dataset, load_digits
-from clausewright.cli import stages
 from clausewright.cli.command import Report
 from clausewright.cli.goals import fpga, goal_for
+from clausewright.cli.pipeline import stages
 from clausewright.export import fingerprint
 from clausewright.hdl import boards
 from support.commands import run, run_json

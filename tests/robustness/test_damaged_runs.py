@@ -10,7 +10,7 @@ import tomli_w
 
 from clausewright import Split
 from clausewright.trainer import Target, compress, train, training, tune
-from clausewright.trainer.compression import running
+from clausewright.trainer.compression import compressing, running
 from support.fuzzing import damage_container, damaged_bytes, damaged_tree, deepened, fuzz, read_container
 
 RECIPE = {
@@ -38,7 +38,7 @@ def split():
 def quick(monkeypatch):
     """Plots would take most of the time."""
     monkeypatch.setattr(training, "write_curves", lambda *_: None)
-    monkeypatch.setattr(running, "write_sizes", lambda *_: None)
+    monkeypatch.setattr(compressing, "write_sizes", lambda *_: None)
 
 
 def fuzz_checkpoints(count, kind, output, resume):

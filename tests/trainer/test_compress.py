@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, Dataset, Geometry, Split, evaluate, make_view
-from clausewright.trainer import compress, job, train
-from clausewright.trainer.compression import checkpoint, running
+from clausewright.trainer import compress, job, memory, train
+from clausewright.trainer.compression import checkpoint, compressing, running
 from clausewright.trainer.compression.compressor import Compressor
 from support.compression import QUICK, assert_within, digits_model, random_bank
 from support.models import composite_of, random_images
@@ -190,8 +190,8 @@ def test_twins_do_not_double_a_single_clause(streaming):
 )
 def test_a_bad_setting_is_one_line_before_any_work(settings, message, tmp_path, monkeypatch):
     model = digits_model()
-    monkeypatch.setattr(running, "Run", None)
-    monkeypatch.setattr(running, "available_memory", lambda: 10**10)
+    monkeypatch.setattr(compressing, "Run", None)
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**10)
     with pytest.raises(ClausewrightError, match=message) as error:
         compress(model, small_digits(), output=tmp_path / "m", **QUICK | settings)
     assert "\n" not in str(error.value) and not any(tmp_path.iterdir())
@@ -200,7 +200,7 @@ def test_a_bad_setting_is_one_line_before_any_work(settings, message, tmp_path, 
 @pytest.mark.parametrize(("clauses", "message"), [(0, "clauses is 0"), (60_000_000, "compression needs about")])
 def test_train_refuses_a_size_before_any_training(clauses, message, monkeypatch):
     monkeypatch.setattr(job.Job, "run", None)
-    monkeypatch.setattr(running, "available_memory", lambda: 10**10)
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**10)
     with pytest.raises(ClausewrightError, match=message):
         train(small_digits(), small_recipe(), clauses=clauses)
 
@@ -243,7 +243,7 @@ def test_the_memory_estimate_is_above_the_real_peak(shape, window, clauses, long
         return fit
 
     monkeypatch.setattr(Compressor, "take", until_it_has_refined)
-    monkeypatch.setattr(running, "check_room", lambda work, needed, *_: estimates.append(needed))
+    monkeypatch.setattr(memory, "check_room", lambda work, needed, *_: estimates.append(needed))
     tracemalloc.start()
     try:
         with pytest.raises(Enough):

@@ -29,18 +29,12 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True):
         require(
             0 <= self.error <= _LARGEST
             and (self.unit == 0 or 1 / _LARGEST <= self.unit <= _LARGEST)
-            and all(_is_possible(point) for point in self.sizes),
+            and all(point.is_possible for point in self.sizes),
             "it has a figure that cannot be",
         )
 
 
 COMPRESSION_FORMAT = FileFormat("compression", 1, _Header)
-
-
-def _is_possible(point: SizePoint) -> bool:
-    return 0 < point.clauses <= _LARGEST and all(
-        0 <= (s or 0) <= 1 for s in (point.train_accuracy, point.test_accuracy)
-    )
 
 
 def banks_digest(banks: Banks) -> str:

@@ -1,133 +1,31 @@
-"""Runs a compression from end to end, with its checkpoint and its curve."""
+"""Takes a compression through its epochs, with its checkpoint and its curve. `train` and `compress` both end here."""
 
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from msgspec import structs
 
-from clausewright import Composite, Dataset, Geometry, Split
-from clausewright.atomic import PathLike, atomic_file
+from clausewright import Composite, Split
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.parallel import no_progress
-from clausewright.views import View
 
-from ..augmentation import Augmentation, AugmentationLike, as_augmentation
-from ..balance import Priors, announce_balancing
-from ..checkpoints import Checkpoints, open_checkpoints
-from ..devices import Worker, local_worker
-from ..job import CHECKPOINT_SECONDS, check_classes, spread_sample, training_split
-from ..memory import available_memory, check_gpu_can_refit, check_room
-from ..recipe import checked
-from ..settling import settle, with_mirror
-from ..tables import recipe_for
+from ..augmentation import as_augmentation
+from ..checkpoints import Checkpoints
+from ..devices import Worker
+from ..job import CHECKPOINT_SECONDS, spread_sample
 from . import checkpoint
 from .bank import Bank, clause_count
 from .compressor import Compressor, epoch_length
 from .fitter import Fitter
-from .footprint import peak_bytes
 from .refit import Fit
 from .schedule import plan, plan_tail, preview
-from .selection import Selection
 from .settings import CompressionRecipe
 from .simplification import simplified, without_silent
-from .sizes import SizePoint, write_sizes
+from .sizes import SizePoint
 from .target import Target
 
 _TRAIN_IMAGES, _TEST_IMAGES = 2048, 10_000
-
-
-@dataclass(frozen=True)
-class Compression:
-    model: Composite
-    sizes: tuple[SizePoint, ...]
-    """From the most clauses to the fewest."""
-    augmentation: Augmentation
-    device: str
-    seconds: float
-    selection: Selection | None = None
-    """What was kept for the target, if there was one."""
-
-
-def compress(
-    model: Composite,
-    data: Dataset | Split,
-    clauses: int | None = None,
-    *,
-    output: PathLike | None = None,
-    target: Target | None = None,
-    bits: int = 4,
-    literals: int = 12,
-    rounds: int = 16,
-    refine: bool = True,
-    twins: bool = False,
-    augment: AugmentationLike | dict[str, object] = "auto",
-    mirror: bool | None = None,
-    priors: Priors = "equal",
-    tail: bool = True,
-    seed: int = 0,
-    device: str = "auto",
-    threads: int | None = None,
-    quiet: bool = False,
-) -> Compression:
-    """Refits, prunes, refines and rounds `model` to at most `clauses`, on `data`'s training split.
-
-    The test split is used only for the curve, which with `tail` goes on below that size. With `output`,
-    the model is saved there, the curve beside it, and the same call resumes after any interruption. The model does
-    not depend on `device` or `threads`.
-
-    With `target`, it keeps the views, planes and clauses that make the best model to fit it.
-    """
-    started, console = time.perf_counter(), Console(quiet)
-    settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
-    recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors})
-    train, test = training_split(data), data.test if isinstance(data, Dataset) else None
-    model.check_images(train.images[:1])
-    train = replace(train, preparation=model.preparation)
-    train, test = train.with_classes(model.class_names), test and test.with_classes(model.class_names)
-    check_classes(train)
-    worker = local_worker(device, threads)
-    if target and recipe.clauses is None:
-        recipe = structs.replace(recipe, clauses=max(model.clause_count, _useful_clauses(train)))
-    parts = [specialist.clauses for specialist in model.specialists]
-    banks = [(part.geometry, len(part), int(part.lengths.max())) for part in parts]
-    check_memory([specialist.view for specialist in model.specialists], banks, recipe, train, worker)
-
-    with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
-        first = model.specialists[0]
-        window = first.view, first.clauses.geometry
-        announce_balancing(train, recipe.priors, console)
-        augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console, recipe.priors)
-        recipe = structs.replace(recipe, augment=augmentation)
-        run = Run(model, train, test, recipe, worker, seed, checkpoints, console, target)
-        compressed, sizes = run.finish(tail)
-        if output is not None:
-            with atomic_file(output) as unfinished:
-                compressed.save(unfinished)
-                write_sizes(sizes, unfinished)
-            run.discard_checkpoint()
-    return Compression(compressed, sizes, augmentation, worker.device, time.perf_counter() - started, run.selection)
-
-
-def _useful_clauses(train: Split) -> int:
-    """As many as `train` would give by default. Grown past that, a model gains little for what it costs."""
-    recipe = recipe_for(None, train).compress
-    return (recipe and recipe.clauses) or 0
-
-
-def check_memory(
-    views: Sequence[View],
-    banks: Sequence[tuple[Geometry, int, int]],
-    recipe: CompressionRecipe,
-    train: Split,
-    worker: Worker,
-) -> None:
-    needed = peak_bytes(banks, recipe.clauses or 0, train, worker.threads)
-    check_room("compression", needed, available_memory(), "this host")
-    check_gpu_can_refit(views, max(recipe.clauses or 0, sum(count for _, count, _ in banks)), train, worker)
 
 
 class Run:
@@ -211,5 +109,4 @@ class Run:
             float((model.predict(split.images, threads=self._worker.threads) == split.labels).mean()) if split else None
             for split in self._scored
         )
-        literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
-        return SizePoint(model.clause_count, literals, train or 0.0, test)
+        return SizePoint(model.clause_count, model.literal_count, train or 0.0, test)

@@ -3,12 +3,18 @@
 import csv
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from clausewright.atomic import atomic_files
+from clausewright import ClausewrightError, Composite
+from clausewright.errors import naming, require
+from clausewright.limits import MAX_CLAUSES, MAX_SPECIALISTS
 
-from ..curves import curve_paths
+from ..curve_files import CurvePaths, accuracy_figure, curve_paths, write_curve_files
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class SizePoint(msgspec.Struct, frozen=True):
@@ -19,31 +25,50 @@ class SizePoint(msgspec.Struct, frozen=True):
     train_accuracy: float
     test_accuracy: float | None
 
+    @property
+    def is_possible(self) -> bool:
+        """One from a file may not be."""
+        scores = self.train_accuracy, self.test_accuracy or 0
+        return 0 < self.clauses <= MAX_CLAUSES * MAX_SPECIALISTS and all(0 <= score <= 1 for score in scores)
 
-def size_paths(output: Path) -> tuple[Path, Path]:
+
+def size_paths(output: Path) -> CurvePaths:
     return curve_paths(output, "sizes")
 
 
 def write_sizes(points: Sequence[SizePoint], output: Path) -> None:
-    table, plot = size_paths(output)
-    with atomic_files(output.parent) as staging:
-        with (staging / table.name).open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([SizePoint.__struct_fields__, *map(msgspec.structs.astuple, points)])
-        _write_plot(points, staging / plot.name)
+    rows = [SizePoint.__struct_fields__, *map(msgspec.structs.astuple, points)]
+    write_curve_files(output, "sizes", rows, _plot(points))
 
 
-def _write_plot(points: Sequence[SizePoint], path: Path) -> None:
-    from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+def read_sizes(model: Composite, path: Path) -> list[SizePoint]:
+    """The size curve in `path`, which must pass through this model."""
+    with naming(f"cannot use {path} as the size curve"), path.open(newline="", encoding="utf-8") as file:
+        try:
+            rows = [{name: value or None for name, value in row.items()} for row in csv.DictReader(file)]
+        except csv.Error as error:
+            raise ClausewrightError(str(error)) from error
+        points = msgspec.convert(rows, list[SizePoint], strict=False)
+        clauses, literals = model.clause_count, model.literal_count
+        require(
+            all(point.is_possible for point in points),
+            "it has a size or an accuracy that cannot be; give a file that `compress` wrote",
+        )
+        require(
+            (clauses, literals) in [(point.clauses, point.literals) for point in points],
+            f"no row has this model's {clauses:,} clauses and {literals:,} literals; give its own curve",
+        )
+    return points
 
-    figure = Figure((7, 5), layout="constrained")
-    axes = figure.subplots()
+
+def _plot(points: Sequence[SizePoint]) -> "Figure":
+    from matplotlib.ticker import StrMethodFormatter
+
+    figure, (axes,) = accuracy_figure()
     for field, label in (("train_accuracy", "Training images"), ("test_accuracy", "Test images")):
         if getattr(points[0], field) is not None:
             axes.plot([p.clauses for p in points], [getattr(p, field) for p in points], marker=".", label=label)
     axes.set(xscale="log", xlabel="Clauses", ylabel="Accuracy")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.grid(alpha=0.3, which="both")
     axes.legend(frameon=False)
-    figure.savefig(path, format="png")
+    return figure

@@ -11,7 +11,7 @@ from clausewright.errors import require
 
 from ..balance import Priors
 from ..recipe import Recipe, RecipeLike
-from ..tables import recipe_for
+from ..recipe_choice import recipe_for
 from .base import Classifier
 from .inputs import ImageShape
 

@@ -1,7 +1,6 @@
-"""The command that brings in a machine trained elsewhere."""
+"""`clausewright import`"""
 
 import csv
-import re
 import tomllib
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from clausewright.console import Console
 from clausewright.errors import naming, require
 from clausewright.views import View
 
-from .command import PATH, Report, check_output, command
-from .reports import model_report
+from ..command import Report, check_output, command
+from ..options.common import PATH, model_output_option, whole_numbers
+from ..steps.describing import save_and_describe
 
 
 def _print_tmu_script(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -26,7 +26,7 @@ def _print_tmu_script(context: click.Context, _: click.Parameter, wanted: bool) 
 
 @command
 @click.argument("file", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
+@model_output_option
 @click.option("--view", metavar="NAME", help="The view that made the machine's bits.  [default: take the bits]")
 @click.option("--view-options", metavar="TOML", help="As in a recipe, such as 'block=11, offset=2'.")
 @click.option("--image-shape", metavar="HxW[xC]", help="Of the images, or with no view of the Boolean inputs.")
@@ -64,15 +64,13 @@ def import_(
         window=_sizes("--window", window),
         class_names=_names(class_names),
     )
-    model.save(output)
-    report = model_report(model)
     feed = model.specialists[0].settings.get("feed")
     advice = [
         f"Feed it {feed}, where X holds the machine's Boolean inputs.",
         "To feed it pictures, import it with the --view that made those bits.",
     ]
-    lines = [*report.lines, "", *(advice if feed else []), f"Saved {output}."]
-    return Report(report.fields | {"model": output, "feed": feed}, lines)
+    report = save_and_describe(model, output, advice if feed else ())
+    return Report(report.fields | {"feed": feed}, report.lines)
 
 
 import_.name = "import"
@@ -88,11 +86,7 @@ def _view(name: str | None, options: str | None) -> View | None:
 
 
 def _sizes(option: str, text: str | None) -> list[int] | None:
-    if text is None:
-        return None
-    sizes = re.split("[x×]", text)
-    require(all(re.fullmatch("[0-9]{1,9}", size) for size in sizes), f"{option} is {text!r}; write it like 28x28")
-    return list(map(int, sizes))
+    return None if text is None else whole_numbers(option, text, "write it like 28x28")
 
 
 def _names(text: str | None) -> list[str] | None:

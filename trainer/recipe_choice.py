@@ -1,4 +1,4 @@
-"""Chooses a recipe for the data, and makes it suit a table, whose "pixels" are counts of levels."""
+"""Chooses a recipe for the data, and makes it suit them. A table's "pixels" are counts of levels."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from .sizing import sized
 
 
 def default_recipe(train: Split) -> Recipe:
-    return load_recipe("table" if isinstance(train.preparation.capture, Readings) else "compact")
+    return load_recipe("table" if train.is_table else "compact")
 
 
 def recipe_for(recipe: RecipeLike | None, train: Split) -> Recipe:

@@ -1,24 +1,21 @@
-"""The command that explains a model in one HTML page."""
+"""`clausewright explain`"""
 
-import csv
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import msgspec
 
-from clausewright import ClausewrightError, Composite, Split, load_split
+from clausewright import ClausewrightError, Composite, load_split
 from clausewright.console import Console
 from clausewright.datasets import read_inputs
-from clausewright.errors import naming, require
-from clausewright.parallel import no_progress
+from clausewright.errors import require
 
-from .boards import memory_options
-from .command import PATH, Report, check_output, command, model_argument, threads_option
-from .hardware_rows import built_rows, estimated_rows
+from ..command import Report, check_output, command
+from ..options.boards import memory_options
+from ..options.common import PATH, model_argument, threads_option
+from ..steps.explaining import explain_model
+from ..steps.hardware_rows import built_rows, estimated_rows
 
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
@@ -58,57 +55,20 @@ def explain(
     model = Composite.load(model_path)
     options = {
         "image": None if image is None else _chosen_image(console, model, image),
-        "sizes": read_sizes(model, sizes) if sizes else sizes_beside(console, model, model_path),
+        "sizes": _sizes(console, model, model_path, sizes),
         "hardware": _hardware(model, report, board, flash, ram),
     }
     split = None if data is None else load_split(data, like=model, console=console)
     return explain_model(console, model, output, split, title=model_path.stem, threads=threads, **options)
 
 
-def explain_model(console: Console, model: Composite, output: Path, data: Split | None, **options: Any) -> Report:
-    """`write_explanation` with these `options`, a progress bar and a report."""
-    from clausewright.export.explain.page import PASSES, write_explanation
+def _sizes(console: Console, model: Composite, model_path: Path, given: Path | None) -> Sequence["SizePoint"]:
+    """The `given` curve, or else the one that compression left beside the model, if it is still this model's."""
+    from clausewright.trainer.compression.sizes import read_sizes, size_paths
 
-    with nullcontext(no_progress) if data is None else console.bar("Explaining", PASSES * len(data)) as progress:
-        page = write_explanation(model, output, data, progress=progress, **options)
-    lines = [
-        f"Wrote {output} ({page.bytes / 1e6:.2f} MB), with {page.clauses_drawn:,} of {page.clauses:,} clauses drawn."
-    ]
-    if data is None:
-        lines.append("With DATA, it would also show real patches, worked examples and scores.")
-    return Report(asdict(page) | {"page": output}, lines)
-
-
-def read_sizes(model: Composite, path: Path) -> list["SizePoint"]:
-    """The size curve in `path`, which must pass through this model."""
-    from clausewright.trainer.compression.sizes import SizePoint
-
-    with naming(f"cannot use {path} as the size curve"), path.open(newline="", encoding="utf-8") as file:
-        try:
-            rows = [{name: value or None for name, value in row.items()} for row in csv.DictReader(file)]
-        except csv.Error as error:
-            raise ClausewrightError(str(error)) from error
-        points = msgspec.convert(rows, list[SizePoint], strict=False)
-        require(
-            all(
-                0 < p.clauses < 2**36 and 0 <= p.train_accuracy <= 1 and 0 <= (p.test_accuracy or 0) <= 1
-                for p in points
-            ),
-            "it has a size or an accuracy that cannot be; give a file that `compress` wrote",
-        )
-        literals = sum(len(specialist.clauses.literals) for specialist in model.specialists)
-        require(
-            (model.clause_count, literals) in [(point.clauses, point.literals) for point in points],
-            f"no row has this model's {model.clause_count:,} clauses and {literals:,} literals; give its own curve",
-        )
-    return points
-
-
-def sizes_beside(console: Console, model: Composite, model_path: Path) -> Sequence["SizePoint"]:
-    """The curve that compression left beside the model, if there is one and it is still this model's."""
-    from clausewright.trainer.compression.sizes import size_paths
-
-    path = size_paths(model_path)[0]
+    if given:
+        return read_sizes(model, given)
+    path = size_paths(model_path).table
     try:
         return read_sizes(model, path) if path.exists() else ()
     except ClausewrightError as error:

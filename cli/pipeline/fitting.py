@@ -1,13 +1,10 @@
 """From labelled data to a verified design for a board."""
 
-import glob
-import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from clausewright import (
@@ -22,26 +19,25 @@ from clausewright import (
     make_view,
 )
 from clausewright.arrays import Bytes
-from clausewright.atomic import PathLike, atomic_files
+from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.datasets import load_inputs
 from clausewright.errors import require
 from clausewright.margins import check_goal, fit_margin
 from clausewright.trainer.checkpoints import open_checkpoints
-from clausewright.trainer.compression.sizes import SizePoint, write_sizes
+from clausewright.trainer.compression.sizes import SizePoint
 from clausewright.trainer.job import check_classes, training_split
 from clausewright.trainer.recipe import RecipeLike
-from clausewright.trainer.tables import recipe_for
+from clausewright.trainer.recipe_choice import recipe_for
 
-from .command import Report
-from .explaining import explain_model
-from .goals import GOAL_OPTIONS, goal_for
-from .goals.goal import Goal, Made, ShortfallError
-from .margins import coverage_report, with_validation
+from ..command import Report
+from ..goals import GOAL_OPTIONS, goal_for
+from ..goals.goal import Goal, Made, ShortfallError
+from ..options.targets import check_image_count
+from ..steps.learning import with_test, with_validation
+from .outputs import MODEL_FILE, publish, write_reports
 from .stages import Stages
-from .training import test_report, with_test
 
-MODEL_FILE, PAGE_FILE, SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
 _ATTEMPTS = 5
 
 
@@ -70,7 +66,7 @@ def fit(
     goal = goal_for(board, **{name: options.pop(name) for name in GOAL_OPTIONS if name in options})
     assert goal
     goal = replace(goal, through_link=True, will_be_unsure=sure_accuracy is not None)
-    require(images >= 1, f"--images is {images}, and no images would prove nothing; use 1 or more")
+    check_image_count(images)
     if sure_accuracy is not None:
         check_goal(sure_accuracy, None)
     dataset = _read(data, folder, console, options)
@@ -87,8 +83,8 @@ def fit(
         shown = (dataset.test or split)[:images]
         inputs = shown.images if isinstance(data, Dataset) else load_inputs(data, pool, images)
         model, sizes, checked, made = _design(stages, pool, goal, sure_accuracy, inputs, work, folder)
-        report = _write_reports(model, sizes, dataset, checked, made, work, threads, console)
-        return _publish(report, work, folder)
+        report = write_reports(model, sizes, dataset, checked, made, work, threads, console)
+        return publish(report, work, folder)
 
 
 def _read(data: PathLike | Dataset, folder: Path, console: Console, options: dict[str, Any]) -> Dataset:
@@ -136,49 +132,3 @@ def _design(
     raise ClausewrightError(
         f"{_ATTEMPTS} builds failed; run this again to go on with smaller ones. The last: {failure}"
     )
-
-
-def _write_reports(
-    model: Composite,
-    sizes: list[SizePoint],
-    dataset: Dataset,
-    checked: Report,
-    made: Made,
-    work: Path,
-    threads: int | None,
-    console: Console,
-) -> Report:
-    model.save(work / MODEL_FILE)
-    write_sizes(sizes, work / MODEL_FILE)
-    scores = test_report(model, dataset, threads, console)
-    unsure = coverage_report(model, dataset, work / MODEL_FILE, threads) if dataset.validation else Report({}, [])
-    hardware = msgspec.structs.replace(made.hardware, facts=(*made.hardware.facts, ("Verified", checked.lines[0])))
-    explain_model(console, model, work / PAGE_FILE, dataset.test, sizes=sizes, hardware=hardware, threads=threads)
-    verdict = {key: checked.fields[key] for key in ("passed", "mismatches")} | {"verification": checked.fields}
-    fields = (
-        made.report.fields | scores.fields | verdict | {"margin": model.margin, "sizes": msgspec.to_builtins(sizes)}
-    )
-    return Report(fields, [*scores.lines, *unsure.lines, "", *checked.lines, "", *made.report.lines])
-
-
-def _publish(report: Report, work: Path, folder: Path) -> Report:
-    """No file of an earlier run stays, where it could be taken for this one's."""
-    names = sorted(path.name for path in work.iterdir())
-    fields = report.fields | {"model": folder / MODEL_FILE, "page": folder / PAGE_FILE, "files": names}
-    with atomic_files(folder, stale=list(map(glob.escape, _earlier_files(folder)))) as staging:
-        for name in names:
-            (work / name).replace(staging / name)
-        (staging / SUMMARY_FILE).write_text(json.dumps(fields, indent=1, default=lambda path: path.name) + "\n")
-    work.rmdir()
-    return Report(fields, [*report.lines, f"The model is {fields['model']}, and {fields['page']} explains it."])
-
-
-class _Summary(msgspec.Struct):
-    files: list[str]
-
-
-def _earlier_files(folder: Path) -> list[str]:
-    try:
-        return msgspec.json.decode((folder / SUMMARY_FILE).read_bytes(), type=_Summary).files
-    except (FileNotFoundError, ValueError, RecursionError):
-        return []

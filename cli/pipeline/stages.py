@@ -1,6 +1,7 @@
 """The stages of `fit` that learn. Each keeps what it has finished, so that no run repeats it."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -11,10 +12,9 @@ from clausewright.console import Console
 from clausewright.errors import naming
 from clausewright.trainer import CompressionRecipe, Recipe, compress, train
 from clausewright.trainer.checkpoints import Checkpoints
-from clausewright.trainer.compression.sizes import SizePoint, size_paths
+from clausewright.trainer.compression.sizes import SizePoint, read_sizes, size_paths
 
-from .explaining import read_sizes
-from .goals.goal import Allowance, Goal
+from ..goals.goal import Allowance, Goal
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Stages:
         settings = msgspec.structs.asdict(self.recipe.compress or CompressionRecipe())
         settings["clauses"] = self.clauses
         path, target = self.kept.path_for("model", self._identity, settings, goal.name), goal.target
-        curve = size_paths(path)[0]
+        curve = size_paths(path).table
         if curve.exists() and path.exists() and target.fits(model := Composite.load(path)):
             self.console.say(f"Resuming: the model is compressed for {goal.name}.")
             return model, read_sizes(model, curve)
@@ -54,14 +54,16 @@ class Stages:
 
     def allowance(self, goal: Goal) -> Allowance:
         """What earlier builds for `goal` showed."""
-        path = self.kept.path_for("allowance", self._identity, self.clauses, goal.name).with_suffix(".json")
+        path = self._allowance_path(goal)
         with naming(f"cannot read {path}; delete it"):
             return msgspec.json.decode(path.read_bytes(), type=Allowance) if path.exists() else Allowance()
 
     def keep_allowance(self, goal: Goal, allowance: Allowance) -> None:
-        path = self.kept.path_for("allowance", self._identity, self.clauses, goal.name).with_suffix(".json")
-        with atomic_file(path) as temporary:
+        with atomic_file(self._allowance_path(goal)) as temporary:
             temporary.write_bytes(msgspec.json.encode(allowance))
+
+    def _allowance_path(self, goal: Goal) -> Path:
+        return self.kept.path_for("allowance", self._identity, self.clauses, goal.name).with_suffix(".json")
 
     @property
     def _identity(self) -> tuple[object, ...]:

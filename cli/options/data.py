@@ -1,16 +1,18 @@
 """The options that say how DATA is read, for the commands that start a model."""
 
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from clausewright import ClausewrightError
 from clausewright.console import Console
 
-from .command import Report
+from ..command import Report
+from .common import whole_numbers
+
+Reading = dict[str, Any]
+"""The keywords of `load_dataset`."""
 
 _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "size": (
@@ -41,7 +43,7 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
     def run(console: Console, **parameters: Any) -> Report:
         given = {name: value for name in _OPTIONS if (value := parameters.pop(name)) not in (None, ())}
         if "size" in given:
-            sides = _numbers("--size", given["size"], (1, 2), "WIDTHxHEIGHT, such as 32x32")
+            sides = whole_numbers("--size", given["size"], "give WIDTHxHEIGHT, such as 32x32", (1, 2))
             given["size"] = sides[-1], sides[0]
         if "crop" in given:
             given["crop"] = crop_numbers(given["crop"])
@@ -53,12 +55,5 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
 
 
 def crop_numbers(text: str) -> tuple[int, int, int, int]:
-    left, top, width, height = _numbers("--crop", text, (4,), "LEFT,TOP,WIDTH,HEIGHT, such as 40,0,240,240")
+    left, top, width, height = whole_numbers("--crop", text, "give LEFT,TOP,WIDTH,HEIGHT, such as 40,0,240,240", (4,))
     return left, top, width, height
-
-
-def _numbers(option: str, text: str, counts: tuple[int, ...], form: str) -> tuple[int, ...]:
-    parts = re.split(r"\s*[x×,]\s*", text.strip().lower())
-    if len(parts) not in counts or not all(part.isdecimal() and len(part) < 10 for part in parts):
-        raise ClausewrightError(f"{option} is {text!r}; give {form}")
-    return tuple(map(int, parts))

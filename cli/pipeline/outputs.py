@@ -1,0 +1,66 @@
+"""The files that `fit` leaves beside the design, and their move into its folder."""
+
+import glob
+import json
+from pathlib import Path
+
+import msgspec
+
+from clausewright import Composite, Dataset
+from clausewright.atomic import atomic_files
+from clausewright.console import Console
+from clausewright.trainer.compression.sizes import SizePoint, write_sizes
+
+from ..command import Report
+from ..goals.goal import Made
+from ..steps.coverage import coverage_report
+from ..steps.explaining import explain_model
+from ..steps.scoring import score_report
+
+MODEL_FILE, PAGE_FILE, SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
+
+
+def write_reports(
+    model: Composite,
+    sizes: list[SizePoint],
+    dataset: Dataset,
+    checked: Report,
+    made: Made,
+    work: Path,
+    threads: int | None,
+    console: Console,
+) -> Report:
+    model.save(work / MODEL_FILE)
+    write_sizes(sizes, work / MODEL_FILE)
+    scores = score_report(model, dataset, threads, console)
+    unsure = coverage_report(model, dataset, work / MODEL_FILE, threads) if dataset.validation else Report({}, [])
+    hardware = msgspec.structs.replace(made.hardware, facts=(*made.hardware.facts, ("Verified", checked.lines[0])))
+    explain_model(console, model, work / PAGE_FILE, dataset.test, sizes=sizes, hardware=hardware, threads=threads)
+    verdict = {key: checked.fields[key] for key in ("passed", "mismatches")} | {"verification": checked.fields}
+    fields = (
+        made.report.fields | scores.fields | verdict | {"margin": model.margin, "sizes": msgspec.to_builtins(sizes)}
+    )
+    return Report(fields, [*scores.lines, *unsure.lines, "", *checked.lines, "", *made.report.lines])
+
+
+def publish(report: Report, work: Path, folder: Path) -> Report:
+    """No file of an earlier run stays, where it could be taken for this one's."""
+    names = sorted(path.name for path in work.iterdir())
+    fields = report.fields | {"model": folder / MODEL_FILE, "page": folder / PAGE_FILE, "files": names}
+    with atomic_files(folder, stale=list(map(glob.escape, _earlier_files(folder)))) as staging:
+        for name in names:
+            (work / name).replace(staging / name)
+        (staging / SUMMARY_FILE).write_text(json.dumps(fields, indent=1, default=lambda path: path.name) + "\n")
+    work.rmdir()
+    return Report(fields, [*report.lines, f"The model is {fields['model']}, and {fields['page']} explains it."])
+
+
+class _Summary(msgspec.Struct):
+    files: list[str]
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    try:
+        return msgspec.json.decode((folder / SUMMARY_FILE).read_bytes(), type=_Summary).files
+    except (FileNotFoundError, ValueError, RecursionError):
+        return []

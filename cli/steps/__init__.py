@@ -1,0 +1,1 @@
+"""The work that several commands share. Most steps give a `Report`."""
