@@ -1,5 +1,7 @@
 """The `clausewright` command. Each command imports its own libraries, so that start-up is quick."""
 
+import atexit
+import gc
 import io
 import signal
 import sys
@@ -56,5 +58,6 @@ def main() -> None:
     """
     # A scheduler's polite kill then cleans up as Ctrl-C does, and leaves no simulator running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    atexit.register(gc.freeze)  # or Python spends a tenth of a second on Numba's garbage before it exits
     if isinstance(sys.stdout, io.TextIOWrapper):  # what the terminal cannot show is spelled out
         sys.stdout.reconfigure(errors="backslashreplace")
