@@ -14,7 +14,7 @@ import click
 
 from clausewright import ClausewrightError
 from clausewright.console import Console
-from clausewright.datasets.reading import IMAGE_SUFFIXES
+from clausewright.datasets.suffixes import IMAGE_SUFFIXES
 from clausewright.errors import require
 from clausewright.limits import check_counts
 from clausewright.protection import check_replaceable, protecting

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clausewright import (
+    Camera,
     Clauses,
     ClausewrightError,
     Composite,
@@ -80,8 +81,7 @@ def fit(
     with open_checkpoints(folder / MODEL_FILE, split) as kept:
         stages = Stages(dataset, chosen, clauses, mirror, seed, device, threads, kept, console)
         pool, work = stages.pool(), kept.path_for("build").with_name("build")
-        shown = (dataset.test or split)[:images]
-        inputs = shown.images if isinstance(data, Dataset) else load_inputs(data, pool, images)
+        inputs = _inputs_to_verify(data, (dataset.test or split)[:images], pool)
         model, sizes, checked, made = _design(stages, pool, goal, sure_accuracy, inputs, work, folder)
         report = write_reports(model, sizes, dataset, checked, made, work, threads, console)
         return publish(report, work, folder)
@@ -98,6 +98,13 @@ def _read(data: PathLike | Dataset, folder: Path, console: Console, options: dic
     )
     options["console"] = console
     return with_test(load_dataset(data, **options), console)
+
+
+def _inputs_to_verify(data: PathLike | Dataset, shown: Split, model: Composite) -> Bytes:
+    """`shown` as a device would get it. A split keeps its rows of readings, but not a camera's frames."""
+    if isinstance(model.capture, Camera) and not isinstance(data, Dataset):
+        return load_inputs(data, model, len(shown))
+    return shown.images if shown.table is None else model.device_input(shown.table)
 
 
 def _least_model(split: Split) -> Composite:

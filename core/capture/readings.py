@@ -74,6 +74,11 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         """The image's height and width, and the bytes of a reading."""
         return *self.image_shape[:2], self.dtype.itemsize
 
+    def level_values(self, feature: int) -> NDArray[Any]:
+        """Its levels as readings, and not as keys."""
+        keys = np.array(self.levels[feature], np.int32)
+        return order_keys(keys.view(np.float32)).view(np.float32) if self.format == "float32" else keys
+
     def describe(self) -> str:
         return f"{self.features:,} readings, each {self.format}"
 

@@ -12,7 +12,8 @@ from ..parallel import batches
 from .files import File, Folder
 from .labels import ClassNames, as_labels
 from .pickles import Call, as_text, read_pickle
-from .reading import Array, Role, StoredArray, StoredDataset, StoredSplit
+from .roles import Role
+from .stored import Array, StoredArray, StoredDataset, StoredSplit
 
 _SIDE, _CHANNELS, _PIXELS = 32, 3, 3072
 _IN_CACHE = 128  # images, while their channels are interleaved

@@ -9,7 +9,9 @@ from ..errors import require
 from .files import File, Folder
 from .labels import check_class_count, listed
 from .options import Options
-from .reading import IMAGE_SUFFIXES, Role, StoredDataset, StoredSplit, role_of
+from .roles import Role, role_of
+from .stored import StoredDataset, StoredSplit
+from .suffixes import IMAGE_SUFFIXES
 
 
 def is_image(file: File) -> bool:

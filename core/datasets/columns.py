@@ -1,5 +1,6 @@
 """Decides what each column of a CSV file is."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,8 +9,8 @@ from ..capture import Readings
 from ..errors import ClausewrightError, require
 from .labels import listed
 from .options import Options
-from .reading import role_of
-from .sheets import LABEL_NAMES, PATH_NAMES, Sheet, is_image_path, name_key
+from .roles import role_of
+from .sheets import LABEL_NAMES, PATH_NAMES, PIXEL_NAME, Sheet, is_image_path, name_key
 
 _BOOKKEEPING = ("", "unnamed: 0", "id", "index", "row", "time", "timestamp", "date", "datetime")
 _MOST_GUESSED_CLASSES = 100
@@ -51,7 +52,7 @@ def choose_columns(sheet: Sheet, options: Options, features: Sequence[str] = (),
         label = _guessed_label(sheet, free, keys, is_rest=paths is not None or bool(values))
         options.say(f"Taking the labels from {sheet.describe(label)}; --label-column chooses another.")
     if paths is None and not values:
-        values = [column for column in free if column != label]
+        values = _without_extras(sheet, [column for column in free if column != label], options)
         require(values, "it has no column of picture paths, and none of numbers")
         if named := [sheet.names[column] for column in unused if keys[column]]:
             options.say(f"Leaving out the column {listed(named)}; rename it if it is a reading.")
@@ -88,6 +89,15 @@ def _value_count(options: Options) -> int | None:
         return None
     height, width, channels = options.like.image_shape
     return options.like.capture.features if isinstance(options.like.capture, Readings) else height * width * channels
+
+
+def _without_extras(sheet: Sheet, columns: list[int], options: Options) -> list[int]:
+    """A model of images keeps no names of columns, so it finds its pixels among others by the form of their names."""
+    if not options.like or not sheet.names or isinstance(options.like.capture, Readings):
+        return columns
+    counts = [math.prod(shape) for shape in (options.like.image_shape, options.like.preparation.resized_from) if shape]
+    pixels = [column for column in columns if PIXEL_NAME.fullmatch(sheet.names[column])]
+    return pixels if len(columns) not in counts and len(pixels) in counts else columns
 
 
 def _named_label(sheet: Sheet, free: list[int], keys: list[str], options: Options) -> int | None:

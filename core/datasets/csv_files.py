@@ -12,19 +12,10 @@ from .columns import Columns, choose_columns, indices_of
 from .files import File, Folder, composed
 from .labels import listed
 from .options import Options
-from .reading import (
-    IMAGE_SUFFIXES,
-    ROLES,
-    Array,
-    Content,
-    Role,
-    StoredArray,
-    StoredDataset,
-    StoredSplit,
-    add_split,
-    role_of,
-)
+from .roles import ROLES, Role, role_of
 from .sheets import Sheet, name_key
+from .stored import Array, Content, StoredArray, StoredDataset, StoredSplit, add_split
+from .suffixes import IMAGE_SUFFIXES
 
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]0[0-9])?", re.IGNORECASE)
 _MISSING = re.compile(r"nan|-?inf|#?n/a|#[a-z/0]+[!?]|na|null|\?|-", re.IGNORECASE)

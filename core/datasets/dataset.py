@@ -24,6 +24,7 @@ from .labels import (
     indices_into,
     listed,
     match_classes,
+    ranks_in_class,
 )
 
 _PLENTY = 10_000  # images, from which a tenth is enough to hold out
@@ -125,9 +126,7 @@ class Split:
         counts = np.bincount(self.labels)
         quotas = np.minimum(np.maximum(np.rint(counts * fraction), 1), counts - 1)
         # NumPy keeps a bit generator's raw stream the same across versions, but not its shuffles.
-        order = np.lexsort((np.random.PCG64(seed).random_raw(len(self)), self.labels))
-        ranks = np.argsort(order) - (counts.cumsum() - counts)[self.labels]
-        held = ranks < quotas[self.labels]
+        held = ranks_in_class(self.labels, np.random.PCG64(seed).random_raw(len(self))) < quotas[self.labels]
         require(held.any(), "no class has two images, so none can be held out; add images")
         return held
 

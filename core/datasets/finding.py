@@ -16,8 +16,9 @@ from .idx import holds_idx, idx_set, open_idx
 from .labels import listed
 from .numpy_files import NEEDS_LABELS, holds_npy, open_npy
 from .options import COLUMN_OPTIONS, Options
-from .reading import Role, StoredDataset, StoredSplit, add_split, role_of
+from .roles import Role, role_of
 from .sheets import Sheet, is_sheet
+from .stored import StoredDataset, StoredSplit, add_split
 
 _ARRAY_FORMATS = ((holds_cifar, open_cifar), (holds_idx, open_idx), (holds_npy, open_npy))
 _EXPECTED = "give a folder for each class, a CSV, .npz or .npy files, IDX files, CIFAR, or a zip or tar of one"

@@ -9,7 +9,7 @@ from ..capture import Camera
 from ..errors import naming
 from .options import Options
 from .preparing import Preparer
-from .reading import Content, StoredArray
+from .stored import Content, StoredArray
 
 if TYPE_CHECKING:
     from ..composite import Composite

@@ -9,7 +9,8 @@ import numpy as np
 from ..errors import require
 from .files import File, Folder
 from .labels import listed
-from .reading import Array, Header, Role, StoredArray, StoredDataset, StoredSplit, add_split, role_of, stored_array
+from .roles import Role, role_of
+from .stored import Array, Header, StoredArray, StoredDataset, StoredSplit, add_split, stored_array
 from .unpacking import is_packed, unpacked_name
 
 _NAME = re.compile(r"(?P<set>.*)(?P<content>images|labels)[-._]idx\d[-._]ubyte")

@@ -14,7 +14,7 @@ from ..preparation import Preparation
 from . import pictures
 from .files import File
 from .pictures import Picture, Size
-from .reading import FRAME_SUFFIXES
+from .suffixes import FRAME_SUFFIXES
 
 _SAMPLE = 64  # pictures, whose sizes choose the images'
 _LARGEST_KEPT, _SIDE, _MOST_OBLONG = 64, 32, 1.8

@@ -24,8 +24,8 @@ from .idx import idx_array, idx_set
 from .numpy_files import Arrays, npy_array
 from .options import Options
 from .preparing import Prepared, Preparer
-from .reading import Content, StoredArray
 from .sheets import is_sheet
+from .stored import Content, StoredArray
 
 if TYPE_CHECKING:
     from ..composite import Composite

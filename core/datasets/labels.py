@@ -108,6 +108,12 @@ def match_classes(labels: Integers, old: ClassNames, new: ClassNames) -> Integer
     return indices_by_name(np.array(old, np.str_)[labels], new)
 
 
+def ranks_in_class(labels: Integers, keys: NDArray[Any]) -> Integers:
+    """Each image's place among those of its class, from 0, in the order of `keys`."""
+    counts = np.bincount(labels)
+    return np.argsort(np.lexsort((keys, labels))) - (counts.cumsum() - counts)[labels]
+
+
 def listed(values: Sequence[object] | Labels, limit: int = 10) -> str:
     """The first few of `values`, for a message."""
     shown = ", ".join(map(repr, np.asarray(values[:limit]).tolist()))

@@ -21,7 +21,8 @@ from .labels import ClassNames, as_labels, check_class_names, find_classes, indi
 from .named import NAMES, SOURCES, fetch, known_name
 from .options import COLUMN_OPTIONS, Options
 from .preparing import Preparer
-from .reading import ROLES, Role, StoredArray, StoredDataset, StoredSplit
+from .roles import ROLES, Role
+from .stored import StoredArray, StoredDataset, StoredSplit
 
 if TYPE_CHECKING:
     from ..composite import Composite

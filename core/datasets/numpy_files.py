@@ -14,7 +14,8 @@ from ..errors import ClausewrightError, naming, require
 from .archives import open_archive
 from .files import File, Folder
 from .labels import ClassNames, as_class_names, listed
-from .reading import Array, Header, Role, StoredArray, StoredDataset, StoredSplit, stored_array
+from .roles import Role
+from .stored import Array, Header, StoredArray, StoredDataset, StoredSplit, stored_array
 
 _Pair = tuple[str, str]
 _USUAL: dict[Role, list[_Pair]] = {

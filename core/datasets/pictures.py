@@ -2,7 +2,6 @@
 
 import io
 import warnings
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,8 +36,8 @@ def without_warnings() -> Iterator[None]:
 def decode(content: bytes, enough: int) -> Picture:
     """Upright, opaque, and grey or RGB. A large JPEG is decoded at a fraction of its size, down to `enough` a side."""
     with _opened(content) as picture:
-        if picture.format == "PNG":
-            _check_png(content)
+        if picture.format == "PNG":  # decoding skips its checksums, and `verify` uses a picture up
+            Image.open(io.BytesIO(content), formats=["PNG"]).verify()
         picture.draft(None, (enough, enough))
         picture.load()
         if picture.info:
@@ -89,17 +88,6 @@ def _opened(content: bytes) -> Iterator[Picture]:
         raise ClausewrightError(_TOO_LARGE) from error
     except Exception as error:  # Pillow's decoders raise errors of a dozen kinds
         raise ClausewrightError(_DAMAGED) from error
-
-
-def _check_png(content: bytes) -> None:
-    """Pillow skips the pixels' checksums, unless it is made to open the file a second time."""
-    start = 8
-    while content[start + 4 : start + 8] != b"IEND":
-        end = start + 8 + int.from_bytes(content[start : start + 4])
-        require(
-            content[end : end + 4] == zlib.crc32(content[start + 4 : end]).to_bytes(4), "it is cut short or damaged"
-        )
-        start = end + 4
 
 
 def _plain(picture: Picture) -> Picture:

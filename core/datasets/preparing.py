@@ -16,8 +16,9 @@ from ..preparation import Preparation
 from .columns import indices_of
 from .files import File
 from .options import Options
-from .reading import FRAME_SUFFIXES, Array, Content, StoredArray
 from .rows import are_readings, in_order, squares
+from .stored import Array, Content, StoredArray
+from .suffixes import FRAME_SUFFIXES
 
 
 class Prepared(NamedTuple):

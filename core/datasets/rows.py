@@ -9,9 +9,9 @@ from ..arrays import Bytes, Shape, describe_shape
 from .columns import indices_of
 from .files import natural_order
 from .options import IMAGE_OPTIONS, Options
-from .reading import StoredArray
+from .sheets import PIXEL_NAME
+from .stored import StoredArray
 
-_PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
 _LEAST_SIDE, _LEAST_FLOAT_SIDE = 8, 16  # of rows that are taken for square images
 
 
@@ -40,7 +40,7 @@ def squares(length: int) -> list[Shape]:
 
 def _look_like_pixels(stored: StoredArray) -> bool:
     names, shapes, rows = stored.column_names, squares(stored.shape[1]), stored.read()
-    if not shapes or not all(map(_PIXEL_NAME.fullmatch, names)) or rows.dtype.kind not in "biuf":
+    if not shapes or not all(map(PIXEL_NAME.fullmatch, names)) or rows.dtype.kind not in "biuf":
         return False
     if names and names[0].lower().startswith(("px", "pix")):
         return True

@@ -14,11 +14,13 @@ import numpy as np
 
 from ..errors import ClausewrightError, require
 from .files import File, composed, suffix_of
-from .reading import IMAGE_SUFFIXES, Array
+from .stored import Array
+from .suffixes import IMAGE_SUFFIXES
 from .unpacking import open_unpacked, unpacked_name
 
 LABEL_NAMES = ("label", "labels", "class", "target", "category", "class name", "class label", "species", "activity")
 PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename", "file name", "path")
+PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
 
 _DELIMITERS = "\t;|,"  # the comma is last, since it may also be in a number
 _SAMPLE_ROWS, _BLOCK_CELLS = 100, 1 << 16

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
 from clausewright import Readings
-from clausewright.capture.readings import order_keys
 
 from .conditions import Condition
 from .examples import Example
@@ -38,9 +35,7 @@ def feature_value(readings: Readings, feature: int, example: Example) -> str:
 
 
 def _levels(readings: Readings, feature: int) -> list[str]:
-    keys = np.array(readings.levels[feature] if feature < readings.features else (), np.int32)
-    values = order_keys(keys.view(np.float32)).view(np.float32) if readings.format == "float32" else keys
-    return list(map(_number, values))
+    return list(map(_number, readings.level_values(feature))) if feature < readings.features else []
 
 
 def _number(value: Any) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from clausewright import Composite, Specialist, Split
 from clausewright.arrays import Integers
+from clausewright.datasets.labels import ranks_in_class
 
 from .matching import ClauseId, Seen, chunks, take, votes_of
 from .measures import Floats
@@ -26,8 +27,7 @@ class Sample:
     @staticmethod
     def of(model: Composite, data: Split) -> "Sample":
         coins = np.random.PCG64(0).random_raw(len(data))
-        order, counts = np.lexsort((coins, data.labels)), np.bincount(data.labels)
-        turns = np.argsort(order) - (counts.cumsum() - counts)[data.labels]
+        turns = ranks_in_class(data.labels, coins)
         most = _SAMPLE_BITS // max(specialist.clauses.geometry.view_bits for specialist in model.specialists)
         return Sample(data, np.lexsort((coins, turns))[: min(_SAMPLE, most)])
 

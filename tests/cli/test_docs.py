@@ -11,10 +11,10 @@ from click.testing import CliRunner
 
 from clausewright.cli import main
 from clausewright.trainer import load_recipe
-from support.c_tools import need_tools
 from support.commands import run
 from support.hardware import need
 from support.photographs import photo_crops
+from support.tools import need_tools
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "models" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -91,6 +91,19 @@ def test_pictures_become_a_verified_bitstream(pictures, tmp_path):
     assert (again["images"], again["accuracy"]) == (60, report["accuracy"])
 
 
+def test_a_column_that_is_left_out_of_pixels_stays_out(pictures, tmp_path):
+    digits = load_digits().train[:200]
+    rows = np.column_stack([digits.labels % 2, digits.images.reshape(200, -1), np.arange(200)])
+    header = ",".join(["label", *(f"pixel{number}" for number in range(64)), "writer"])
+    np.savetxt(data := pictures.with_name("digits.csv"), rows, "%d", ",", header=header, comments="")
+    report, _ = fit(data, tmp_path, "--ignore-column=writer", "--images=5", board="cortex-m4")
+    assert report["passed"] and report["verification"]["images"] == 5
+    assert run_json("evaluate", tmp_path / "model.safetensors", data)["accuracy"] == report["accuracy"]
+    np.savetxt(data, rows, "%d", ",")
+    report, _ = fit(data, tmp_path, "--label-column=1", "--ignore-column=66", "--images=5", board="cortex-m4")
+    assert report["passed"]
+
+
 def test_a_microcontroller_with_a_camera_and_a_margin_replaces_a_bitstream(pictures, tmp_path, tools):
     fit(pictures, tmp_path)
     (tmp_path / "notes.txt").write_text("mine")

@@ -10,9 +10,10 @@ from clausewright import ClausewrightError, make_view
 from clausewright.capture import Camera
 from clausewright.export.c import c_files, write_arduino, write_c
 from clausewright.preparation import Preparation
-from support.c_tools import need_tools, output_of
+from support.c_tools import output_of
 from support.hardware import small_case
 from support.models import composite_of, random_images, random_specialist
+from support.tools import need_tools
 
 WARNINGS = "-Wall", "-Wextra", "-Werror", "-pedantic"
 NAMES = ('a"b', "*/", "<script>", "猫1", "??/", "back\\", "two\nlines", "%s", "{{ 1 }}", "long" * 1100)

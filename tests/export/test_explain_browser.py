@@ -1,6 +1,5 @@
 """The explanation's page, in Chromium."""
 
-import os
 import shutil
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -11,6 +10,7 @@ import pytest
 
 from clausewright.export.explain import Hardware, Resource, write_explanation
 from support.explanations import CASES, HOSTILE, case, page_data
+from support.tools import need_tools
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -32,12 +32,13 @@ READ_DECISIONS = """() => [...document.querySelectorAll(".examples button")].map
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (program := shutil.which("chromium")):
-        (pytest.fail if "CI" in os.environ else pytest.skip)("the page's tests need chromium")
+    need_tools("chromium")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-gpu", "--disable-quic"]
+        )
 
 
 @pytest.fixture(scope="module")

@@ -14,6 +14,7 @@ from clausewright.views import HostView
 from support import tmu_side
 from support.commands import run, run_json
 from support.hardware import need
+from support.tools import skip_unless
 
 pytestmark = pytest.mark.xdist_group("tmu")
 
@@ -21,8 +22,7 @@ pytestmark = pytest.mark.xdist_group("tmu")
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     python = os.environ.get("CLAUSEWRIGHT_TMU_PYTHON")
-    if not python:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("CLAUSEWRIGHT_TMU_PYTHON does not name a Python with TMU")
+    skip_unless(python, "CLAUSEWRIGHT_TMU_PYTHON does not name a Python with TMU")
     folder = tmp_path_factory.mktemp("tmu")
     (folder / "save_tmu.py").write_text(run("import", "--tmu-script").stdout, "utf-8")
     subprocess.run([python, "-E", tmu_side.__file__], cwd=folder, check=True)

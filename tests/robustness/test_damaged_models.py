@@ -11,7 +11,6 @@ from safetensors.numpy import save_file
 from clausewright import Camera, ClausewrightError, Composite, Preparation, make_view
 from clausewright.export import fingerprint, write_masks
 from clausewright.views import Compare, Mix, StreamingView
-from support.c_tools import need_tools
 from support.captures import model_taking, random_readings
 from support.commands import run, run_json
 from support.fuzzing import (
@@ -25,6 +24,7 @@ from support.fuzzing import (
     write_container,
 )
 from support.models import composite_of, random_images, random_specialist
+from support.tools import need_tools
 
 SHAPE = (6, 6, 3)
 

@@ -19,9 +19,9 @@ from clausewright import Composite, load_dataset, make_view
 from clausewright.atomic import atomic_file, atomic_files
 from clausewright.export import write_masks
 from clausewright.export.c import write_arduino, write_c
-from support.c_tools import need_tools
 from support.commands import run
 from support.models import composite_of, random_images, random_specialist
+from support.tools import need_tools
 
 SHAPE = (4, 4, 1)
 RECIPE = 'clauses_per_class = 2\nT = 2\ns = 3\nepochs = 1\n[[specialist]]\nview = "threshold"\nwindow = 4\n'

@@ -14,11 +14,12 @@ from clausewright.export.c.microcontrollers import CORES, find_microcontroller
 from clausewright.preparation import Preparation
 from clausewright.sim.c import build_c, firmware
 from clausewright.views import Compare, Mix, Stencil, StreamingView
-from support.c_tools import CROSS, assert_c_matches, need_tools
+from support.c_tools import CROSS, assert_c_matches
 from support.commands import assert_one_line_fault, run, run_json
 from support.hardware import small_case, with_changed_weight
 from support.models import composite_of, random_images, random_specialist
 from support.photographs import photo_crops
+from support.tools import need_tools
 
 MODELS = Path(__file__).parents[2] / "models"
 

@@ -1,20 +1,11 @@
 """What the tests of the C export share."""
 
-import os
-import shutil
 import subprocess
 
-import pytest
-
 from clausewright import sim
+from support.tools import need_tools
 
 CROSS = ("arm-none-eabi-gcc", "qemu-system-arm")
-
-
-def need_tools(*tools):
-    """Skips a test whose tools are missing. In CI, fails it."""
-    if missing := [tool for tool in tools if not shutil.which(tool)]:
-        (pytest.fail if "CI" in os.environ else pytest.skip)(f"{', '.join(missing)}: not on PATH")
 
 
 def assert_c_matches(model, images, **options):

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pytest
 
 from clausewright import ClausewrightError
 from clausewright.views import (
@@ -18,6 +19,8 @@ from clausewright.views import (
     Stencil,
     StreamingView,
 )
+from clausewright.views.declaration import trace
+from clausewright.views.graph import Graph
 from support.models import random_images
 
 
@@ -87,9 +90,10 @@ def random_view(rng, shape):
         operations, _ = _branch(rng, shape[2], block, bits=True, forks=2)
         try:
             return StreamingView("random", operations).fitted(harsh_images(rng, 8, shape))
-        except ClausewrightError as error:
-            if "overflows" not in str(error):
-                raise
+        except ClausewrightError:
+            # A view does not know its channels, so its error may be about another number of them.
+            with pytest.raises(ClausewrightError, match="overflows"):
+                trace(operations, Graph(shape[2]))
 
 
 def _branch(rng, channels, block, bits, forks):

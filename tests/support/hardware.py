@@ -1,12 +1,10 @@
 """What the tests of the exporters, the core and the simulators share."""
 
-import os
 import re
 import subprocess
 from dataclasses import replace
 
 import numpy as np
-import pytest
 
 from clausewright import Clauses, make_view
 from clausewright.sim.cxxrtl import Cxxrtl
@@ -15,14 +13,14 @@ from clausewright.sim.verilator import Verilator
 from clausewright.views import register_host_view
 from support.declarations import random_view
 from support.models import composite_of, random_images, random_specialist
+from support.tools import skip_unless
 
 
 def need(simulator):
     """Skips a test whose simulator does not work here. In CI, fails it."""
     kinds = {"icarus": Icarus, "verilator": Verilator, "cxxrtl": Cxxrtl}
     obstacle = None if simulator == "amaranth" else kinds[simulator]().obstacle()
-    if obstacle:
-        (pytest.fail if "CI" in os.environ else pytest.skip)(f"{simulator}: {obstacle}")
+    skip_unless(not obstacle, f"{simulator}: {obstacle}")
     return simulator
 
 

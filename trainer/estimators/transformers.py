@@ -10,7 +10,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from clausewright import make_view
 from clausewright.arrays import Bytes
 from clausewright.capture.quantiles import DEFAULT_LEVELS
-from clausewright.capture.readings import order_keys
 from clausewright.errors import require
 from clausewright.images import interpret_images
 
@@ -44,15 +43,9 @@ class QuantileThermometer(_Bits):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """Such as "age>=31"."""
         check_is_fitted(self, "readings_")
-        names = []
-        for name, levels in zip(
-            OneToOneFeatureMixin.get_feature_names_out(self, input_features), self.readings_.levels, strict=True
-        ):
-            keys = np.array(levels, np.int32)
-            floats = self.readings_.format == "float32"
-            names += [
-                f"{name}>={value!s}" for value in (order_keys(keys.view("f4")).view("f4") + 0 if floats else keys)
-            ]
+        features = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        levels = (self.readings_.level_values(feature) + 0 for feature in range(len(features)))  # −0.0 + 0 is 0.0
+        names = [f"{name}>={level!s}" for name, own in zip(features, levels, strict=True) for level in own]
         return np.array(names, object)
 
 

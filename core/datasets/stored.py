@@ -1,10 +1,9 @@
 """What every file format shares: splits that are read on demand, and reads that do not trust a header."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,31 +11,13 @@ from numpy.typing import NDArray
 from ..errors import ClausewrightError, naming, require
 from .files import File
 from .labels import ClassNames
+from .roles import Role
 from .unpacking import CHUNK, check_unpacked, is_packed, open_unpacked
 
 Array = NDArray[Any]
-Role = Literal["train", "validation", "test"]
-ROLES: tuple[Role, ...] = ("train", "validation", "test")
 
-_PICTURE_SUFFIXES = frozenset(
-    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .gif .tif .tiff .webp .avif .jp2 .j2k .pbm .pgm .ppm .pnm .ras".split()  # noqa: SIM905
-)
-FRAME_SUFFIXES = frozenset(
-    (".raw", ".bin", ".rgb565", ".565", ".rgb", ".bgr", ".yuv", ".yuyv", ".uyvy", ".grey", ".gray")
-)
-_UNREADABLE_SUFFIXES = frozenset((".heic", ".heif", ".jxl", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw", ".dcm"))
-IMAGE_SUFFIXES = _PICTURE_SUFFIXES | FRAME_SUFFIXES | _UNREADABLE_SUFFIXES
-"""A file with one of these is meant as an image, so it is never passed over."""
 
-_SPELLINGS: dict[Role, str] = {"train": "train(ing)?", "validation": "val(id|idation)?|dev", "test": "t10k|test(ing)?"}
 _BATCH_BYTES = 16 << 20
-
-
-def role_of(name: str) -> Role | None:
-    """The split that a name such as `Training`, `seg_test` or `mnist_val.csv` stands for."""
-    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    roles = [role for role in ROLES if re.search(f"(?<![a-z])({_SPELLINGS[role]})(set|data)?(?![a-z])", words)]
-    return roles[0] if len(roles) == 1 else None
 
 
 @dataclass(frozen=True)
