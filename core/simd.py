@@ -16,6 +16,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
+from .kernel_cache import cached_on_disk
+
 LINE = 64
 """Bytes in a cache line, and in a vector of `LANES` lanes."""
 
@@ -26,11 +28,13 @@ Vector = Any
 
 _I1, _I8, _I32, _I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 
-kernel = njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
-"""Compiles a function that Python calls. It allocates nothing, and is cached on disk."""
-
 inlined = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 """Compiles a part of a kernel."""
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiles a function that Python calls. It allocates nothing, and is cached on disk."""
+    return cached_on_disk(njit(nogil=True, error_model="numpy", _nrt=False)(function))
 
 
 class VectorType(types.Type):
@@ -113,6 +117,20 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def gather(_: Any, array: Any, index: Any, distances: Any) -> Any:
+    """In each lane, the word `array.flat[index + distance]`. One load a lane beats x86's own instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, words = _address(context, builder, signature, arguments, _I32), arguments[2].type(ir.Undefined)
+        for lane in map(_I32, range(distances.lanes)):
+            distance = builder.zext(builder.extract_element(arguments[2], lane), _I64)
+            words = builder.insert_element(words, builder.load(builder.gep(first, [distance])), lane)
+        return words
+
+    return distances(array, index, distances), emit
+
+
+@intrinsic
 def load64(_: Any, array: Any, index: Any) -> Any:
     """The eight bytes from `array.flat[index]` on, as an int64."""
 
@@ -181,12 +199,12 @@ def where(_: Any, bits: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def compact(_: Any, bits: Any, vector: Any) -> Any:
-    """The words whose bit is set in `bits`, moved to the lowest lanes."""
+    """The words whose bit is set in `bits`, moved to the lowest lanes. The lanes above them stay as they are."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         flags, words = _flags(builder, arguments[0], vector.lanes), arguments[1]
         name = f"llvm.experimental.vector.compress.v{vector.lanes}i32"
-        return _call(builder, name, words.type, words, flags, words.type(ir.Undefined))
+        return _call(builder, name, words.type, words, flags, words)
 
     return vector(types.int64, vector), emit
 

@@ -17,8 +17,9 @@ from clausewright.views import View
 from .augmentation import UNCHANGED, Variations, as_augmentation, mirrored
 from .balance import balanced_indices, needs_balancing
 from .devices import Worker
+from .freezing import frozen_clauses
 from .layout import Layout
-from .machine import Learner, Machine, frozen_clauses
+from .machine import Learner, Machine
 from .randomness import Epoch, derive_seed
 from .recipe import SpecialistRecipe
 

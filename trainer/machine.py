@@ -4,9 +4,9 @@ from typing import Protocol
 
 import numpy as np
 
-from clausewright import Clauses, Geometry
-from clausewright.arrays import Images, Integers, Words
-from clausewright.parallel import Progress, batches
+from clausewright import Geometry
+from clausewright.arrays import Images, Integers
+from clausewright.parallel import Progress
 from clausewright.simd import aligned_zeros
 from clausewright.views import View
 
@@ -16,7 +16,6 @@ from .randomness import Epoch, coin_pool, draw_epoch
 from .rule import Rule
 
 SLICES = 8
-_FREEZE_BITS = 1 << 22
 
 
 class Machine:
@@ -34,12 +33,6 @@ class Machine:
 
     def draw_epoch(self, number: int, labels: Integers) -> Epoch:
         return draw_epoch(self.seed, number, labels, self.classes, self.clause_count, self.rule.drop)
-
-
-def frozen_clauses(layout: Layout, automata: Words) -> Clauses:
-    parts = batches(len(automata), max(1, _FREEZE_BITS // layout.geometry.literals))
-    masks = (layout.unpack_literals(automata[part, -1]) for part in parts)
-    return Clauses.concatenate([Clauses.from_include(layout.geometry, include) for include in masks])
 
 
 class Learner(Protocol):

@@ -1,16 +1,18 @@
 """Makes the images that `Variations` describe. The formulas take numbers or arrays, so every device shares them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clausewright.arrays import Bytes, Images, Integers
-from clausewright.simd import inlined, kernel
+from clausewright.arrays import Bytes, Images, Integers, Words
+from clausewright.simd import inlined, kernel, load, load64, splat, store
 
 from .augmentation import GAIN_BITS, PLACE_BITS, Variations
 
 _WHOLE = 1 << PLACE_BITS
 _BLEND_BITS = 8
+_BLOCK = 512  # pixels that are warped together
+_SPARE = 8  # bytes: a pixel is read and written as a whole word
 
 
 def locate(place: Any, side: int) -> tuple[Any, Any, Any]:
@@ -31,54 +33,85 @@ def relight(value: Any, gain: Any, offset: Any) -> Any:
     return np.minimum(np.maximum((value * gain + offset) >> GAIN_BITS, 0), 255)
 
 
+class _Work(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    ys: Integers
+    xs: Integers
+    """Of each pixel."""
+    source: Bytes
+    places: Words
+    weights: Bytes
+    pairs: Integers
+    """For a block's pixels, the two source pixels above each, and the two below."""
+
+
 def vary(images: Images, variations: Variations) -> Images:
     _, height, width, channels = images.shape
-    rows = np.ascontiguousarray(images).reshape(len(images), height, -1).view()
-    rows.flags.writeable = False  # or the kernel would be compiled once more for images that are read-only
-    varied = np.empty((len(variations), height, width * channels), np.uint8)
-    _vary(rows, channels, variations, np.empty(width * channels, np.uint32), varied, varied.reshape(len(varied), -1))
-    return varied.reshape(len(varied), height, width, channels)
+    size = height * width * channels
+    flat = np.ascontiguousarray(images).reshape(len(images), size).view()
+    flat.flags.writeable = False  # or the kernel would be compiled once more for images that are read-only
+    ys, xs = np.indices((height, width), np.int16).reshape(2, -1)
+    source, places = np.zeros(size + width * channels + _SPARE, np.uint8), np.empty(max(_BLOCK, width), np.uint32)
+    weights, pairs = np.empty((2, _BLOCK), np.uint8), np.empty((2, _BLOCK), np.int64)
+    varied = np.empty(len(variations) * size + _SPARE, np.uint8)
+    _vary(flat, variations, _Work(height, width, channels, ys, xs, source, places, weights, pairs), varied)
+    return varied[:-_SPARE].reshape(len(variations), height, width, channels)
 
 
 _locate, _blend, _relight = inlined(locate), inlined(blend), inlined(relight)
 
 
 @inlined
-def _move(source: Bytes, channels: int, variation: Integers, columns: Integers, target: Bytes) -> None:
+def _move(variation: Integers, work: _Work, target: Bytes) -> None:
     """Whole pixels need no blending, and every row takes the same columns."""
-    height, width = len(source), source.shape[1] // channels
-    for x in range(width):
-        first = _locate(variation[4] + x * variation[6], width)[0] * channels
-        for channel in range(channels):
-            columns[x * channels + channel] = first + channel
-    for y in range(height):
-        row, moved = source[_locate(variation[1] + y * _WHOLE, height)[0]], target[y]
-        for at in range(len(columns)):
-            moved[at] = row[columns[at]]
+    row_bytes = work.width * work.channels
+    for x in range(work.width):
+        work.places[x] = _locate(variation[4] + x * variation[6], work.width)[0] * work.channels
+    for y in range(work.height):
+        row = _locate(variation[1] + y * _WHOLE, work.height)[0] * row_bytes
+        for x in range(work.width):
+            store(target, y * row_bytes + x * work.channels, load(work.source, row + work.places[x], splat(0, 1)))
 
 
 @inlined
-def _warp(source: Bytes, channels: int, variation: Integers, target: Bytes) -> None:
-    height, width = len(source), source.shape[1] // channels
-    for y in range(height):
-        for x in range(width):
-            above, below, down = _locate(variation[1] + y * variation[2] + x * variation[3], height)
-            before, after, right = _locate(variation[4] + y * variation[5] + x * variation[6], width)
-            top, bottom = source[np.uint64(above)], source[np.uint64(below)]
-            for channel in range(channels):
-                a, b = np.uint64(before * channels + channel), np.uint64(after * channels + channel)
-                corners = np.int64(top[a]), np.int64(top[b]), np.int64(bottom[a]), np.int64(bottom[b])
-                target[y, np.uint64(x * channels + channel)] = _blend(*corners, down, right)
+def _warp(variation: Integers, first: int, work: _Work, target: Bytes) -> None:
+    """Makes a block of pixels. The loops that compute are apart from those that fetch, so that they vectorise.
+
+    The second of two neighbours has no weight where it is past the border, so it need not be kept inside.
+    """
+    _, top, down, drift, left, lean, right, _, _ = variation
+    ys, xs, places, channels = work.ys[first : first + _BLOCK], work.xs[first:], work.places, work.channels
+    downward, rightward, upper, lower = work.weights[0], work.weights[1], work.pairs[0], work.pairs[1]
+    for at in range(len(ys)):
+        above, _, downward[at] = _locate(np.int32(top + ys[at] * down + xs[at] * drift), work.height)
+        before, _, rightward[at] = _locate(np.int32(left + ys[at] * lean + xs[at] * right), work.width)
+        places[at] = (above * work.width + before) * channels
+    for at in range(len(ys)):
+        upper[at], lower[at] = load64(work.source, places[at]), load64(work.source, places[at] + work.width * channels)
+    for channel in range(channels):
+        near, far = 8 * channel, 8 * (channel + channels)
+        for at in range(len(ys)):
+            corners = upper[at] >> near & 255, upper[at] >> far & 255, lower[at] >> near & 255, lower[at] >> far & 255
+            value = np.uint8(_blend(*corners, np.int64(downward[at]), np.int64(rightward[at])))
+            places[at] = (places[at] if channel else 0) | np.int64(value) << near
+    for at in range(len(ys)):
+        store(target, (first + at) * channels, load(places, at, splat(0, 1)))
 
 
 @kernel
-def _vary(images: Bytes, channels: int, variations: Variations, columns: Integers, varied: Bytes, flat: Bytes) -> None:
+def _vary(images: Bytes, variations: Variations, work: _Work, varied: Bytes) -> None:
+    size = images.shape[1]
     for index, variation in enumerate(variations):
         image, top, down, drift, left, lean, right, gain, offset = variation
+        source, target = images[image], varied[index * size :]
+        for at in range(size):
+            work.source[at] = source[at]
         if down == abs(right) == _WHOLE and drift == lean == (top | left) & (_WHOLE - 1) == 0:
-            _move(images[image], channels, variation, columns, varied[index])
+            _move(variation, work, target)
         else:
-            _warp(images[image], channels, variation, varied[index])
-        values = flat[index]
-        for at in range(len(values)):
-            values[at] = _relight(np.int32(values[at]), gain, offset)
+            for first in range(0, len(work.ys), _BLOCK):
+                _warp(variation, first, work, target)
+        for at in range(size):
+            target[at] = _relight(np.int32(target[at]), gain, offset)

@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clausewright import Geometry
-from clausewright.trainer.cpu import learner
+from clausewright import Clauses, Geometry
+from clausewright.trainer.cpu import learner, teams
 from clausewright.trainer.cpu.learner import CpuLearner
-from support.learning import CASES, assert_matches_oracle, rule
+from clausewright.trainer.freezing import frozen_clauses
+from clausewright.trainer.machine import Machine
+from support.learning import CASES, assert_matches_oracle, rule, set_states
 
 
 @pytest.mark.parametrize("worn", [False, True])
@@ -38,3 +40,57 @@ def test_random_shapes_and_rules_equal_the_oracle(seed):
 def test_threads_and_turns_do_not_change_the_result(threads, monkeypatch):
     monkeypatch.setattr(learner, "_TURN_WORK", 1000)
     assert assert_matches_oracle(partial(CpuLearner, threads=threads), Geometry(8, 8, 2, 3, 3), rule(), 5, 60)
+
+
+@pytest.mark.parametrize("worn", [False, True])
+@pytest.mark.parametrize("s", [1.2, 40.0])
+def test_clauses_that_go_long_without_firing_settle_all_their_debts(s, worn):
+    settings = rule(4, T=1000, s=s, budget=2, boosted=False)
+    assert assert_matches_oracle(partial(CpuLearner, threads=1), Geometry(6, 6, 9, 6, 6), settings, 2, 500, worn=worn)
+
+
+def record_turns(monkeypatch, spins):
+    """Makes teams of even the smallest classes. Gives (members, steps offered, steps taken) for each member's turn."""
+    turns, walk = [], teams.walk
+
+    def recorded(share, meetings, members, *rest):
+        turns.append((members, len(meetings), taken := walk(share, meetings, members, *rest)))
+        return taken
+
+    monkeypatch.setattr(teams, "_MEETING_CLAUSES", 0)
+    monkeypatch.setattr(teams, "SPINS_A_MILLISECOND", spins)
+    monkeypatch.setattr(teams, "walk", recorded)
+    return turns
+
+
+@pytest.mark.parametrize(("threads", "members"), [(4, 2), (6, 3)])
+def test_threads_that_share_a_class_equal_the_oracle(threads, members, monkeypatch):
+    turns = record_turns(monkeypatch, spins=1 << 40)
+    assert assert_matches_oracle(partial(CpuLearner, threads=threads), Geometry(8, 8, 2, 3, 3), rule(70, T=20), 2, 10)
+    assert set(turns) == {(members, 10, 10)}
+
+
+def test_threads_that_keep_giving_up_leave_the_class_to_one(monkeypatch):
+    turns = record_turns(monkeypatch, spins=0)
+    assert assert_matches_oracle(partial(CpuLearner, threads=8), Geometry(8, 8, 2, 3, 3), rule(10), 2, 60)
+    assert any(taken < offered for _, offered, taken in turns)
+    assert {members for members, _, _ in turns} == {1, 4}
+
+
+@pytest.mark.parametrize(
+    ("threads", "classes", "clauses", "members"),
+    [(2, 2, 2000, 1), (3, 2, 2000, 3), (16, 100, 2000, 1), (16, 10, 100, 1), (16, 10, 2000, 2), (16, 2, 2000, 8)],
+)
+def test_a_class_is_shared_only_where_that_pays(threads, classes, clauses, members):
+    assert teams.team_size(threads, classes, clauses) == members
+
+
+@pytest.mark.parametrize("case", ["non-square", "flat", "one row", "one-pixel window"])
+def test_freezing_equals_reading_the_include_masks(case):
+    geometry = CASES[case][0]
+    machine = Machine(geometry, rule(20), 2, seed=0)
+    include = np.random.default_rng(0).random((40, geometry.literals)) < np.linspace(0, 1, 40)[:, None] ** 3
+    set_states(machine, 128 * include)
+    frozen, expected = frozen_clauses(machine.layout, machine.automata), Clauses.from_include(geometry, include)
+    for name in ("starts", "literals", "boxes"):
+        np.testing.assert_array_equal(getattr(frozen, name), getattr(expected, name), strict=True)

@@ -167,6 +167,17 @@ def test_jobs_spread_over_the_gpus_that_they_fit_and_share_only_a_large_one(free
     assert all(Counter(worker.gpu for worker in busy) <= Counter(busiest) for busy in seen)
 
 
+def test_a_lone_job_has_every_core_if_there_is_memory_for_that(monkeypatch):
+    recipe = small_recipe(epochs=1)
+    del recipe["specialist"][1:]
+    needed = memory.footprint(job.Job.plan(load_recipe(recipe).specialists[0], small_digits().train, 0), 16).host
+    seen = watch_overlap(monkeypatch, together=1)
+    for free in (needed, needed - 1):
+        monkeypatch.setattr(local, "available_memory", lambda free=free: free)
+        train(small_digits(), recipe, threads=16, device="cpu")
+    assert [worker.threads for (worker,) in seen] == [16, 10]
+
+
 def test_jobs_that_do_not_fit_together_queue_and_one_that_never_fits_is_refused(monkeypatch):
     planned = job.Job.plan(load_recipe(small_recipe()).specialists[0], small_digits().train, 0)
     needed = memory.footprint(planned, 10).host

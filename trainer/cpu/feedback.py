@@ -1,67 +1,50 @@
-"""Steps a clause's automata, 512 at a time."""
+"""Type Ia and Type II feedback, which raise a clause's automata, 512 at a time."""
 
 import numpy as np
 
-from clausewright.arrays import Words
 from clausewright.simd import (
     LANES,
-    funnel_shift,
     inlined,
     load,
-    load64,
     nonzero_lanes,
     splat,
     store,
     trailing_zeros,
+    where,
 )
 
 from ..machine import SLICES
-from ..randomness import COIN_WORDS
-from .matching import relist, toggle
+from .erasing import coins, listed_coins
+from .lists import INCLUDED, LISTABLE_WORDS, STATE_SHIFT, close, put, relist, room
 from .structures import Bank, Constants, Scratch, Tables
 
 RECOGNISE, ERASE, REJECT = 1, 2, 3  # Types Ia, Ib and II
 
 
 @inlined
-def _append(truth: Words, at: int, pending: int, bits: int, count: int) -> tuple[int, int]:
-    """Writes the low `count` (up to 32) of `bits` at bit `at`. `pending` is the unfinished word."""
-    pending |= (bits & ((1 << count) - 1)) << (at & 31)
-    truth[np.uint64(at >> 5)] = pending
-    return at + count, pending >> ((at & 31) + count & 32)
-
-
-@inlined
-def read_patch(images: Words, image: int, patch: int, fixed: Constants, scratch: Scratch) -> None:
-    """Fills `scratch.truth` with the literals of one patch."""
-    truth, y, x = scratch.truth, patch // fixed.width, patch % fixed.width
-    at = pending = 0
-    for ones, length in ((y, fixed.patch_rows - 1), (x, fixed.patch_columns - 1)):
-        for first in range(0, length, 32):
-            bits = (1 << min(max(ones - first, 0), 32)) - 1
-            at, pending = _append(truth, at, pending, bits, min(length - first, 32))
-    string, length = (2 * image + 1) * images.shape[2], fixed.window_width * fixed.planes
-    for row in range(fixed.window_height):
-        start = (patch + row * fixed.width) * fixed.planes
-        for first in range(0, length, 32):
-            bits = load64(images, string + (start + first >> 5)) >> (start & 31)
-            at, pending = _append(truth, at, pending, bits, min(length - first, 32))
-    truth[at >> 5] = pending
-    for word in range(fixed.feature_words):
-        truth[fixed.feature_words + word] = ~truth[word]
+def _raise_listed(draw: int, clause: int, fixed: Constants, tables: Tables, bank: Bank) -> None:
+    """Type Ia, for the list. Its literals are all true of the patch."""
+    for first in range(0, bank.listed[np.uint64(clause)], LANES):
+        at = clause * bank.states.shape[1] + first
+        states = load(bank.states, at, splat(0, LANES))
+        raised = states + (1 << STATE_SHIFT)
+        if not fixed.boosted:
+            raised -= listed_coins(draw, states, tables)
+        store(bank.states, at, where(nonzero_lanes(raised >> STATE_SHIFT), raised, states))
 
 
 @inlined
 def feed(kind: int, draw: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> None:
+    """The clause is settled and matches the patch, so no included literal is lowered."""
     automata, words, zero = bank.automata, bank.automata.shape[2], splat(0, LANES)
-    first_coin = draw >> 5 & COIN_WORDS - 1
-    listed = True
+    if kind == RECOGNISE:
+        _raise_listed(draw, clause, fixed, tables, bank)
+    size = np.int64(bank.listed[np.uint64(clause)])
     for word in range(0, words, LANES):
         # Type II raises the false literals as Type Ia raises the true ones, and has no coins.
-        raised = (load(scratch.truth, word, zero) ^ -(kind == REJECT)) & -(kind != ERASE)
-        coins = load(tables.coins, first_coin + word, zero)
-        coins = funnel_shift(coins, coins, draw) & -(kind != REJECT)
-        up, down = raised & ~(coins & -(not fixed.boosted)), ~raised & coins
+        raised = load(scratch.truth, word, zero) ^ -(kind == REJECT)
+        tossed = coins(draw, word, tables) & -(kind != REJECT)
+        up, down = raised & ~(tossed & -(not fixed.boosted)), ~raised & tossed
 
         at = clause * SLICES * words + word
         highest, above_lowest = ~zero, zero
@@ -70,21 +53,25 @@ def feed(kind: int, draw: int, clause: int, fixed: Constants, tables: Tables, ba
             highest &= state
             above_lowest |= state
         carry = (up & ~highest | down & above_lowest) & load(tables.literal_mask, word, zero)
-        flips = zero
+        included = zero
         for bit in range(SLICES):
-            state, flips = load(automata, at + bit * words, zero), carry
+            state, included = load(automata, at + bit * words, zero), carry
             store(automata, at + bit * words, state ^ carry)
             carry &= state ^ down
 
-        lanes = nonzero_lanes(flips)
-        store(scratch.span, 0, flips)
-        while lanes and listed:
+        lanes = nonzero_lanes(included)
+        store(scratch.span, 0, included)
+        if word >= LISTABLE_WORDS:
+            size = room(bank) + 1
+        while lanes and size <= room(bank):
             lane = trailing_zeros(lanes)
-            bits, include = np.int64(scratch.span[lane]), np.int64(automata[clause, SLICES - 1, word + lane])
-            while bits and listed:
-                bit = trailing_zeros(bits)
-                listed = toggle(clause, tables.offsets[32 * (word + lane) + bit], include >> bit & 1, fixed, bank)
+            bits = np.int64(scratch.span[np.uint64(lane)])
+            while bits and size <= room(bank):
+                put(clause, size, 32 * (word + lane) + trailing_zeros(bits), INCLUDED, tables, bank)
+                size += 1
                 bits &= bits - 1
             lanes &= lanes - 1
-    if not listed:
+    if size <= room(bank):
+        close(clause, size, fixed, bank)
+    else:
         relist(clause, fixed, tables, bank)

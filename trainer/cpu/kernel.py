@@ -1,88 +1,66 @@
-"""The learning rule in Numba: one class walks through its steps."""
+"""The learning rule in Numba: one class, or a thread's share of one, walks through its steps."""
 
 import numpy as np
 
-from clausewright.arrays import Bits, Words
-from clausewright.simd import LANES, LINE, inlined, kernel, prefetch, splat
+from clausewright.arrays import Bits, Integers, Words
+from clausewright.simd import LANES, inlined, kernel, prefetch
 
-from .. import randomness
-from ..layout import CHUNK
 from ..machine import SLICES
-from ..randomness import CHANCE_BITS, CLAUSE_STRIDE, COIN_DRAW, PATCH_DRAW, WEIGHT_DRAW
-from .feedback import ERASE, RECOGNISE, REJECT, feed, read_patch
-from .matching import find_fired, pick_patch, relist, stage
+from ..randomness import CHANCE_BITS
+from .choices import coin_draw, decide, enqueue, patch_draw
+from .erasing import erase, settle
+from .feedback import feed
+from .lists import relist
+from .matching import find_fired, stage
+from .meeting import meet
+from .patches import pick_patch, read_patch
 from .structures import Bank, Constants, Scratch, Tables
 
-_mix = inlined(randomness.mix)
 _PREFETCH_WORDS = 512
 
 
 @inlined
-def _key(step_key: int, clause: int) -> int:
-    return _mix(np.uint32(step_key ^ np.uint32(np.uint32(clause) * CLAUSE_STRIDE)))
+def _prefetch(array: Words, row: int, words: int) -> None:
+    for word in range(0, min(words, _PREFETCH_WORDS), LANES):
+        prefetch(array, row * words + word)
 
 
 @inlined
-def _draw(key: int, purpose: np.uint32) -> int:
-    return _mix(np.uint32(key + purpose))
-
-
-@inlined
-def _class_sum(first: int, active: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> int:
-    if fixed.span_bytes <= LINE:
-        find_fired(splat(0, LANES), first, fixed, tables, bank, scratch)
-    else:
-        find_fired(splat(0, CHUNK), first, fixed, tables, bank, scratch)
+def _vote(first: int, count: int, active: Bits, bank: Bank, fired: Bits) -> int:
     total, weights, active = 0, bank.weights[first:], active[first:]
-    for slot in range(fixed.clauses_per_class):
-        scratch.fired[slot] &= active[slot]
-        total += weights[slot] * scratch.fired[slot]
+    for slot in range(count):
+        fired[slot] &= active[slot]
+        total += weights[slot] * fired[slot]
     return total
 
 
 @inlined
-def _decide(
-    step_key: int,
-    direction: int,
-    limit: int,
-    first: int,
-    active: Bits,
-    fixed: Constants,
-    bank: Bank,
-    scratch: Scratch,
+def _raise(
+    step_key: int, first: int, count: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
 ) -> None:
-    """Moves the weights and chooses each clause's feedback. It has no branch, so that it vectorises."""
-    count, shift, chance = fixed.clauses_per_class, np.uint32(32 - CHANCE_BITS), np.uint32(limit)
-    weights, sizes, active = bank.weights[first:], bank.sizes[first:], active[first:]
-    step, budget = np.int32(direction * fixed.weighted), np.int32(fixed.most_literals)
-    for slot in range(count):
-        key, fired, weight = _key(step_key, first + slot), scratch.fired[slot], weights[slot]
-        type_one = (weight > 0) == (direction > 0)
-        kind = (RECOGNISE if fired & (sizes[slot] <= budget) else ERASE) if type_one else REJECT
-        chosen = (np.uint32(key >> shift) < chance) & active[slot] & (type_one | fired)
-        scratch.actions[slot] = kind if chosen else 0
-        moves = fired & (np.uint32(_draw(key, WEIGHT_DRAW) >> shift) < chance) & (weight != -step)
-        weights[slot] = weight + step if moves else weight
-
-
-@inlined
-def _enqueue(fixed: Constants, scratch: Scratch) -> int:
-    """Lists the chosen clauses, those that need no patch first, so that the branch on that is predictable."""
-    queue, count = scratch.queue, fixed.clauses_per_class
-    erased = others = np.uint64(0)
-    for slot in range(count):
-        action = scratch.actions[slot]
-        queue[erased] = queue[np.uint64(count) + others] = slot
-        erased += np.uint64(action == ERASE)
-        others += np.uint64(action & 1)  # RECOGNISE and REJECT
-    for entry in range(others):
-        queue[erased + entry] = queue[np.uint64(count) + entry]
-    return int(np.int64(erased + others))
+    """Gives Type Ia or Type II feedback to the first `count` of `scratch.raised`."""
+    queue, patches, patch_read = scratch.raised, scratch.draws, -1
+    for entry in range(count):
+        clause = np.int64(queue[entry])
+        patches[entry] = pick_patch(patch_draw(step_key, clause), clause, fixed, tables, bank, scratch)
+    for entry in range(count):
+        clause, coming = np.int64(queue[entry]), np.int64(queue[min(entry + 2, count - 1)])
+        _prefetch(bank.automata, coming, SLICES * bank.automata.shape[2])
+        prefetch(bank.debts, coming * bank.debts.shape[1])
+        prefetch(bank.states, coming * bank.states.shape[1])
+        if patches[entry] != patch_read:
+            patch_read = np.int64(patches[entry])
+            read_patch(patch_read, fixed, tables, scratch)
+        settle(clause, fixed, tables, bank)
+        feed(scratch.actions[clause - first], coin_draw(step_key, clause), clause, fixed, tables, bank, scratch)
 
 
 @kernel
 def walk(
-    owner: int,
+    share: Integers,
+    meetings: Integers,
+    members: int,
+    patience: int,
     steps: Words,
     images: Words,
     active: Bits,
@@ -90,33 +68,37 @@ def walk(
     tables: Tables,
     bank: Bank,
     scratch: Scratch,
-) -> None:
-    first, clause_words = owner * fixed.clauses_per_class, SLICES * bank.automata.shape[2]
+) -> int:
+    """Takes `steps` with the clauses in `share`, rows of (first, count). Gives how many the `members` took together."""
     for step in range(len(steps)):
         image, step_key = np.int64(steps[step, 0] >> 1), steps[step, 1]
         direction = 1 if steps[step, 0] & 1 else -1
         stage(images, image, tables, scratch)
-        total = _class_sum(first, active, fixed, tables, bank, scratch)
+        _prefetch(images, np.int64(steps[min(step + 1, len(steps) - 1), 0] >> 1), 2 * images.shape[2])
+        part = 0
+        for run, (first, count) in enumerate(share):
+            find_fired(first, count, scratch.fired[run], fixed, tables, bank, scratch)
+            part += _vote(first, count, active, bank, scratch.fired[run])
+        met, total = meet(meetings, step, part, members, patience)
+        if not met:
+            return step
         limit = (fixed.T - direction * max(-fixed.T, min(fixed.T, total)) << CHANCE_BITS - 1) // fixed.T
         if limit == 0:
             continue
-        _decide(step_key, direction, limit, first, active, fixed, bank, scratch)
-        queued, patch_read = _enqueue(fixed, scratch), -1
-        for entry in range(queued):
-            coming = (first + scratch.queue[min(entry + 2, queued - 1)]) * clause_words
-            for word in range(0, min(clause_words, _PREFETCH_WORDS), LANES):
-                prefetch(bank.automata, coming + word)
-            clause = first + scratch.queue[entry]
-            kind, key = scratch.actions[clause - first], _key(step_key, clause)
-            if kind != ERASE:
-                patch = pick_patch(_draw(key, PATCH_DRAW), clause, fixed, tables, bank, scratch)
-                if patch != patch_read:
-                    read_patch(images, image, patch, fixed, scratch)
-                    patch_read = patch
-            feed(kind, np.int64(_draw(key, COIN_DRAW)), clause, fixed, tables, bank, scratch)
+        for run, (first, count) in enumerate(share):
+            decide(step_key, direction, limit, first, count, active, scratch.fired[run], fixed, bank, scratch)
+            erased, raised = enqueue(first, count, scratch)
+            for entry in range(erased):
+                scratch.draws[entry] = coin_draw(step_key, np.int64(scratch.erased[entry]))
+            erase(erased, fixed, tables, bank, scratch)
+            _raise(step_key, first, raised, fixed, tables, bank, scratch)
+    return len(steps)
 
 
 @kernel
-def list_all(fixed: Constants, tables: Tables, bank: Bank) -> None:
-    for clause in range(len(bank.sizes)):
-        relist(clause, fixed, tables, bank)
+def refresh(first: int, count: int, everything: bool, fixed: Constants, tables: Tables, bank: Bank) -> None:
+    """Settles some clauses' debts. With `everything`, it also builds their lists."""
+    for clause in range(first, first + count):
+        settle(clause, fixed, tables, bank)
+        if everything:
+            relist(clause, fixed, tables, bank)

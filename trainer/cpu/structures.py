@@ -3,6 +3,11 @@
 from typing import NamedTuple
 
 from clausewright.arrays import Bits, Bytes, Integers, Words
+from clausewright.limits import MAX_IMAGE_SIDE
+from clausewright.simd import LANES
+
+STEP_WORD = MAX_IMAGE_SIDE // 32 + LANES
+PIXELS_WORD = 2 * STEP_WORD
 
 
 class Constants(NamedTuple):
@@ -23,6 +28,8 @@ class Constants(NamedTuple):
     span_bytes: int
     patches: int
     """The offset in the tile of the span that is set at every patch."""
+    no_coins: int
+    """A coin draw that reads only zeros."""
 
 
 class Tables(NamedTuple):
@@ -32,26 +39,40 @@ class Tables(NamedTuple):
     copies: Integers
     """Rows of (bits to shift by, byte of the tile): a CPU loads from bytes, so the planes come pre-shifted."""
     coins: Words
+    runs: Integers
+    run_masks: Words
+    """See `plan_runs`."""
 
 
 class Bank(NamedTuple):
-    """Every clause of the machine."""
+    """Every clause of the machine. Its list is always up to date, and its automata once it owes nothing."""
 
     automata: Words
     weights: Integers
-    lists: Words
-    sizes: Integers
-    """How many literals each includes. Its list has all of them, or is full."""
+    offsets: Words
+    """A clause's list, as offsets in the tile."""
+    states: Words
+    """The same list: each literal's bit in a slice, with its automaton's state in the top byte."""
+    listed: Integers
+    unlisted: Integers
+    """How many included literals did not fit in the list. While the clause owes anything, there may be fewer."""
+    debts: Words
+    """The coin draws of the Type Ib feedback that its automata have yet to get."""
+    owed: Integers
 
 
 class Scratch(NamedTuple):
     """One thread's own memory."""
 
     tile: Bytes
+    source: Words
+    """Ones up to `STEP_WORD`, then zeros, for the position literals. From `PIXELS_WORD`, the image's second string."""
     partial_matches: Words
     survivors: Integers
     span: Words
     truth: Words
     fired: Bits
     actions: Bytes
-    queue: Integers
+    erased: Words
+    raised: Words
+    draws: Words
