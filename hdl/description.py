@@ -34,6 +34,15 @@ class Design(msgspec.Struct, frozen=True):
     chip: Chip | None = None
     packet_sha256: str | None = None
 
+    def __post_init__(self) -> None:
+        ports = self.ports  # from which a bench is built
+        require(
+            all(min(*each.shape, each.width) >= 1 and each.shape[1] % each.width == 0 for each in ports.inputs)
+            and 1 <= ports.sum_bits <= 128
+            and all(0 <= clocks < 2**48 for clocks in (ports.cycles_per_image, ports.latency)),
+            "its ports have a size that cannot be",
+        )
+
     @property
     def target(self) -> Target:
         return Target(self.shape, self.chip)

@@ -1,6 +1,7 @@
 """A damaged model, import file or exported folder is refused in one line, or else it works."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -140,6 +141,8 @@ def test_a_damaged_description_of_a_core(tmp_path):
         return works_or_says_why("verify", tmp_path / "m", tmp_path / "d.npz", *options)
 
     fuzz(8, attempt)
+    description.write_text(re.sub(r'"width": \d+', '"width": 0', text))
+    assert "cannot be" in run("verify", tmp_path / "m", tmp_path / "d.npz", "--design", tmp_path, status=1).stderr
 
 
 @pytest.mark.parametrize("version", [4, 10**30])
