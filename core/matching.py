@@ -5,6 +5,7 @@ fill a pixel's word, so the rows below are stacked into it: one image is then ma
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ SPARE_BYTES = 4 * LINE
 _PAIR_LANES, _RUN_LANES = 2 * LANES, 4 * LANES
 _WORD, _WORD_BITS = 4, 32
 _CLAUSE_BLOCK = 1024  # clauses that take their turn on a row while it is in the cache
-_UNCHECKED = 12  # literals between two looks at whether any patch is left
+_UNCHECKED: Any = np.uint64(12)  # literals between two looks at whether any patch is left
 _FIRST_BYTES = np.repeat(np.array([255, 0], np.uint8), SPARE_BYTES)
 
 
@@ -77,7 +78,7 @@ def _conjunction(
     """What is left of `match` by the literals from `first` to `last`, folded into a line."""
     depth = sliced.shape[3]
     while True:
-        stop = min(first + np.uint64(_UNCHECKED), last)
+        stop = first + min(last - first, _UNCHECKED)
         for literal in range(first, stop):
             match &= load(sliced, origin + pixels[literal] * depth, match) ^ flips[literal]
         if stop == last or not nonzero_lanes(folded(match, LANES)):

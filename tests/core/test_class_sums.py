@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -77,3 +80,16 @@ def test_other_images_are_refused(images, message):
     model = composite_of((4, 4, 1), random_specialist(np.random.default_rng(0), VIEWS[0], (4, 4, 1), (2, 2)))
     with pytest.raises(ClausewrightError, match=message):
         model.class_sums(images)
+
+
+def test_a_process_that_finds_its_kernels_cached_does_not_set_up_the_compiler(tmp_path):
+    model = composite_of((4, 4, 1), random_specialist(np.random.default_rng(0), VIEWS[0], (4, 4, 1), (2, 2)))
+    model.save(tmp_path / "m.safetensors")
+    sums = model.class_sums(np.eye(4, dtype=np.uint8)[None] * 255)
+    program = f"""
+import sys, numpy as np, clausewright
+model = clausewright.Composite.load("m.safetensors")
+assert model.class_sums(np.eye(4, dtype=np.uint8)[None] * 255).tolist() == {sums.tolist()}
+assert "numba.np.arraymath" not in sys.modules and "scipy.linalg" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
