@@ -19,8 +19,8 @@ from clausewright.capture.quantiles import fit_readings
 from clausewright.hdl.capture import stage_for
 from clausewright.hdl.capture.block import CaptureBlock
 from clausewright.hdl.capture.stage import PART_LUTS
-from clausewright.hdl.choice import CORES, shape_for
 from clausewright.hdl.cost import Chip
+from clausewright.hdl.shapes import CORES, shape_for
 
 TOLERANCE = 0.2
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from clausewright import Clauses, ClausewrightError, Composite
 
 from .boards import BOARD_NAMES, find_board
-from .choice import Request
+from .request import Request
 
 _HALVINGS = 4  # of the ratio between a size that fits and one that does not
 _STEP = 4

@@ -1,180 +1,29 @@
 """Picks the core and its width for a board, from the cost model alone."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import takewhile
-from typing import NamedTuple
+from typing import Any
 
 from clausewright import ClausewrightError, Composite
-from clausewright.errors import require
 
-from .boards import LINKS, Board, find_board
-from .cost import Chip, Cost
-from .engine import Engine, engine_shapes
-from .link.protocol import Description
-from .ports import Ports, input_streams
-from .wired import Wired
-from .wired.costing import least_luts
-from .wired.front import check_width, widths
-
-CoreShape = Wired | Engine
-CORES = ("wired", "engine")
-
-_USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
-_MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 65.0}  # in a larger design, some signals have further to go
-_WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
+from .advice import refusal
+from .boards import Board, find_board
+from .request import Choice, Request
+from .shapes import shape_for
 
 
-class Choice(NamedTuple):
-    shape: CoreShape
-    ports: Ports
-    cost: Cost
-    """Of the whole design, with the board's link."""
-    mhz: float
-
-    @property
-    def images_per_second(self) -> float:
-        return self.mhz * 1e6 / self.ports.cycles_per_image
-
-
-def room(chip: Chip) -> Cost:
-    """What a design may use."""
-    cells = chip.cells
-    return Cost(int(cells.luts * _USABLE_SHARE[chip.family]), cells.block_rams, cells.bulk_rams)
-
-
-def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
-    """The clock that a core of this `cost` should meet."""
-    return min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
-
-
-def slowest_mhz(chip: Chip) -> float:
-    """That `aimed_mhz` gives for any core."""
-    return min(Engine.mhz(chip), *_MHZ_PAST_LUTS.values())
-
-
-@dataclass(frozen=True)
-class Request:
-    board: Board
-    core: str = "auto"
-    width: int | None = None
-    link: str = "uart"
-    min_rate: float | None = None
-    max_luts: int | None = None
-    """For the whole design, link and all, where that is less than the chip has room for."""
-
-    def __post_init__(self) -> None:
-        require(self.core in ("auto", *CORES), f"core is {self.core!r}; use auto, {' or '.join(CORES)}")
-        require(self.link in LINKS, f"link is {self.link!r}; use {' or '.join(LINKS)}")
-        require(self.width is None or self.width >= 1, f"width is {self.width}; use 1 or more")
-        require(self.min_rate is None or self.min_rate > 0, f"the least rate is {self.min_rate}; use a number above 0")
-        require(self.max_luts is None or self.max_luts >= 1, f"the most LUTs is {self.max_luts}; use 1 or more")
-
-    @property
-    def room(self) -> Cost:
-        most = room(self.board.chip)
-        return Cost(min(most.luts, self.max_luts or most.luts), most.block_rams, most.bulk_rams)
-
-    @property
-    def cores(self) -> tuple[str, ...]:
-        """The two count their widths differently, so a width alone is the wired core's."""
-        return (self.core,) if self.core != "auto" else CORES if self.width is None else ("wired",)
-
-    def best(self, model: Composite) -> Choice | None:
-        for core in self.cores:
-            try:
-                if chosen := self._best_wired(model) if core == "wired" else self._best_engine(model):
-                    return chosen
-            except ClausewrightError:  # past that core's limits; `refusal` gives the reason
-                continue
-        return None
-
-    def candidates(self, model: Composite, core: str) -> Iterator[Choice]:
-        """From the smallest, whether they fit or not."""
-        chip, shapes = self.board.chip, list[CoreShape]()
-        if core == "engine":
-            ports = Ports(input_streams(model), model.classes, 16, 0, 0, loads_model=True)
-            shapes += _of_width(engine_shapes(model, chip, self.board.shell_cost(ports, self.link)), self.width)
-        else:
-            shapes += map(Wired, widths(model) if self.width is None else [self.width])
-        for shape in shapes:
-            ports, cost = shape.ports(model), shape.cost(model, chip)
-            shell = self.board.shell_cost(ports, self.link) + self.board.further_cost(Description.of(ports, shape))
-            yield Choice(shape, ports, cost + shell, aimed_mhz(shape, chip, cost))
-
-    def has_room(self, choice: Choice) -> bool:
-        return choice.cost.within(self.room)
-
-    def is_quick(self, choice: Choice) -> bool:
-        return choice.images_per_second >= (self.min_rate or 0)
-
-    def _best_wired(self, model: Composite) -> Choice | None:
-        """The narrowest that is quick enough. With no rate to reach, a wider one where there is ample room."""
-        if least_luts(model) > self.room.luts:
-            return None
-        fitting = takewhile(self.has_room, self.candidates(model, "wired"))
-        chosen = next(filter(self.is_quick, fitting), None)
-        if chosen and not self.min_rate and self._is_ample(chosen):
-            chosen = [chosen, *takewhile(self._is_ample, fitting)][-1]
-        return chosen
-
-    def _is_ample(self, choice: Choice) -> bool:
-        return choice.shape.width <= _WIDEST_UNASKED and choice.cost.luts <= _AMPLE_SHARE * self.board.chip.cells.luts
-
-    def _best_engine(self, model: Composite) -> Choice | None:
-        suitable = [each for each in self.candidates(model, "engine") if self.has_room(each) and self.is_quick(each)]
-        return max(suitable, key=lambda choice: choice.images_per_second, default=None)
-
-
-def shape_for(model: Composite, core: str = "wired", width: int | None = None) -> CoreShape:
-    """The smallest core of that kind and width, for no particular board."""
-    require(core in CORES, f"core is {core!r}; use {' or '.join(CORES)}")
-    if core == "engine":
-        return _of_width(engine_shapes(model, None), width)[0]
-    check_width(model, 1 if width is None else width)
-    return Wired(width or 1)
-
-
-def fits(
-    model: Composite,
-    board: str | Board,
-    *,
-    core: str = "auto",
-    width: int | None = None,
-    link: str = "uart",
-    min_rate: float | None = None,
-    max_luts: int | None = None,
-) -> Choice | None:
-    """As `choose`, but None where that would refuse the model."""
-    return Request(find_board(board), core, width, link, min_rate, max_luts).best(model)
-
-
-def choose(
-    model: Composite,
-    board: str | Board,
-    *,
-    core: str = "auto",
-    width: int | None = None,
-    link: str = "uart",
-    min_rate: float | None = None,
-    max_luts: int | None = None,
-) -> Choice:
+def choose(model: Composite, board: str | Board, **options: Any) -> Choice:
     """A wired core if one fits and gives `min_rate` images a second, and else the quickest engine that does.
 
-    If there is none, the error says what is short, and what would fit.
+    The `options` are the fields of `Request`. If there is no such core, the error says what is short, and what would
+    fit.
     """
-    request = Request(find_board(board), core, width, link, min_rate, max_luts)
+    request = Request(find_board(board), **options)
     if len(request.cores) == 1:
-        shape_for(model, request.cores[0], width)  # a fault of the width or the views is not one of size
+        shape_for(model, request.cores[0], request.width)  # a fault of the width or the views is not one of size
     if choice := request.best(model):
         return choice
-    from .advice import refusal
-
     raise ClausewrightError(refusal(model, request))
 
 
-def _of_width(engines: list[Engine], width: int | None) -> list[Engine]:
-    chosen = [engine for engine in engines if width in (None, engine.width)]
-    offered = ", ".join(map(str, sorted({engine.width for engine in engines})))
-    require(chosen, f"this model's engine cannot have the width {width}; use one of {offered}")
-    return chosen
+def fits(model: Composite, board: str | Board, **options: Any) -> Choice | None:
+    """As `choose`, but None where that would refuse the model."""
+    return Request(find_board(board), **options).best(model)

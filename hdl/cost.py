@@ -1,5 +1,6 @@
 """The chips, and the units in which a design's cost is counted."""
 
+from collections.abc import Mapping
 from typing import Literal
 
 import msgspec
@@ -37,6 +38,11 @@ _BLOCK_RAM_SHAPES = {
     "ecp5": ((36, 512), (18, 1024), (9, 2048), (4, 4096), (2, 8192), (1, 16384)),
 }
 _BLOCK_PRICE = {"ice40": 64, "ecp5": 128}  # in Yosys's libraries, where a flip-flop is 1, and so are 16 bits of ROM
+
+
+def priced(parts: Mapping[str, int], luts: Mapping[str, tuple[float, float]], chip: Chip) -> Cost:
+    """Of so many of each part. `luts` has a part's price on an iCE40 and on an ECP5."""
+    return Cost(round(sum(count * luts[name][chip.family == "ecp5"] for name, count in parts.items())))
 
 
 def block_rams(chip: Chip, width: int, depth: int) -> int:

@@ -31,7 +31,9 @@ def firings(model: Composite, images: Images) -> Iterator[NDArray[np.bool_]]:
     from clausewright.inference import slice_views  # Numba must not load inside the simulator
     from clausewright.matching import Matcher
 
-    matchers = [(each.view, Matcher(each.clauses)) for each in model.specialists]
+    views = list(dict.fromkeys(each.view for each in model.specialists))
+    matchers = [(views.index(each.view), Matcher(each.clauses)) for each in model.specialists]
     for batch in batches(len(images), _BATCH):
-        packed = np.vstack([matcher.fired(slice_views([view], images[batch])[0]) for view, matcher in matchers])
+        sliced = slice_views(views, images[batch])
+        packed = np.vstack([matcher.fired(sliced[view]) for view, matcher in matchers])
         yield np.unpackbits(packed, axis=1, count=len(images[batch]), bitorder="little").view(np.bool_)

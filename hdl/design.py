@@ -1,107 +1,88 @@
-# amaranth: UnusedElaboratable=no
-"""Writes a core as Verilog."""
+"""The JSON file that describes an exported core, and tells whether its files are still as they were written."""
 
+import hashlib
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import ArrayLike
+import msgspec
 
-from clausewright import Composite
-from clausewright.arrays import describe_shape
-from clausewright.atomic import PathLike, atomic_files
+from clausewright import ClausewrightError, Composite
+from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.export import fingerprint
-from clausewright.export.readable_json import readable_json
 
-from .bundle import OPTIONAL_FILES, write_bundle
-from .bundle.data_sheet import describe_raw_beat, describe_unsure
-from .description import DESCRIPTION_FILE, PACKET_FILE, VERILOG_FILE, Design, checksum, read_design
-from .feed import Feed
-from .ports import MODEL, RESULTS, InputStream, Ports
-from .target import CoreOptions, Target
-from .verilog import MODULE, design_file, quoted
+from .cost import Chip
+from .ports import Ports
+from .shapes import CoreShape
+from .target import Target
+from .verilog import MODULE
+from .wired import Wired
 
-__all__ = ["Design", "read_design", "write_core", "write_verilog"]
-
-
-def write_verilog(
-    model: Composite, folder: PathLike, *, data: ArrayLike | None = None, images: int | None = None, **options: Any
-) -> list[Path]:
-    """Writes a core and its description, an AXI4-Stream top, test vectors, a bench and a data sheet.
-
-    The `options` are the fields of `CoreOptions`. The test vectors hold `images` images: the first of `data`, or
-    synthetic ones. The paths that it gives start with the core's and the description's.
-    """
-    pixels = None if data is None else Feed(model, data).given
-    require(images is None or images >= 1, f"images is {images}, and test vectors of none prove nothing; use 1 or more")
-    require(pixels is None or len(pixels), "the data holds no images, and test vectors of none prove nothing")
-    target = CoreOptions(**options).target(model)
-    with atomic_files(folder, OPTIONAL_FILES) as staging:  # a folder that cannot be written fails before the slow part
-        write_bundle(model, write_core(model, target, staging), pixels, images, staging)
-        names = dict.fromkeys([VERILOG_FILE, DESCRIPTION_FILE, *sorted(path.name for path in staging.iterdir())])
-    return [Path(folder, name) for name in names]
+VERILOG_FILE = f"{MODULE}.v"
+DESCRIPTION_FILE = f"{MODULE}.json"
+PACKET_FILE = "clausewright_model.bin"
 
 
-def write_core(model: Composite, target: Target, folder: Path, *, portable: bool = True) -> Design:
-    """The part of an export that a simulation needs: the core, its description, and an engine's packet."""
-    packet, core, model_fingerprint = target.packet(model), target.core(model, portable=portable), fingerprint(model)
-    (folder / VERILOG_FILE).write_bytes(design_file(core, MODULE, _header(model, core.ports, model_fingerprint)))
-    if packet is not None:
-        (folder / PACKET_FILE).write_bytes(packet)
-    design = Design(
-        MODULE,
-        model.class_names,
-        core.ports,
-        model_fingerprint,
-        checksum(folder / VERILOG_FILE),
-        target.shape,
-        target.chip,
-        None if packet is None else checksum(folder / PACKET_FILE),
-    )
-    (folder / DESCRIPTION_FILE).write_bytes(readable_json(design))
+class Design(msgspec.Struct, frozen=True):
+    """The content of `DESCRIPTION_FILE`. The defaults are for files that an earlier version wrote."""
+
+    module: str
+    class_names: tuple[str, ...]
+    ports: Ports
+    model_fingerprint: str
+    verilog_sha256: str
+    shape: CoreShape = Wired()
+    chip: Chip | None = None
+    packet_sha256: str | None = None
+
+    def __post_init__(self) -> None:
+        ports = self.ports  # from which a bench is built
+        require(
+            all(min(*each.shape, each.width) >= 1 and each.shape[1] % each.width == 0 for each in ports.inputs)
+            and 1 <= ports.sum_bits <= 128
+            and all(0 <= clocks < 2**48 for clocks in (ports.cycles_per_image, ports.latency)),
+            "its ports have a size that cannot be",
+        )
+
+    @property
+    def target(self) -> Target:
+        return Target(self.shape, self.chip)
+
+
+def read_design(folder: PathLike) -> Design:
+    """The description of the design that `write_verilog` left in `folder`."""
+    _require_files(folder, VERILOG_FILE, DESCRIPTION_FILE)
+    path = Path(folder, DESCRIPTION_FILE)
+    try:
+        design = msgspec.json.decode(path.read_bytes(), type=Design)
+    except (ValueError, RecursionError) as error:
+        raise ClausewrightError(f"cannot read {path}: {error}; export the Verilog again") from error
+    if design.ports.loads_model:
+        _require_files(folder, PACKET_FILE)
     return design
 
 
-def _header(model: Composite, ports: Ports, model_fingerprint: str) -> list[str]:
-    best_bits = ports.result["best"].width
-    loading = [
-        f"Input {MODEL}: the bytes of {PACKET_FILE} in [7:0], and [8] marks the last. Send it after every reset.",
-        "  No pixel is taken until loaded is high.",
+def design_faults(model: Composite, folder: PathLike) -> tuple[str, ...]:
+    """Why the files in `folder` are not those that `model` was exported to. It needs no image."""
+    design, faults = read_design(folder), []
+    if design.model_fingerprint != fingerprint(model):
+        faults.append(f"the design in {folder} was exported from a different model")
+    recorded = {VERILOG_FILE: design.verilog_sha256}
+    if design.ports.loads_model:
+        recorded[PACKET_FILE] = design.packet_sha256 or ""
+    paths = (Path(folder, name) for name in recorded)
+    faults += [
+        f"{path} has been changed since it was exported" for path in paths if checksum(path) != recorded[path.name]
     ]
-    return [
-        f"Module {MODULE}: a Tsetlin machine composite, generated by Clausewright.",
-        f"Model fingerprint {model_fingerprint}",
-        "",
-        "rst is synchronous and active high. Start a simulation with it high for two clocks.",
-        "Stream S has the ports S__payload, S__valid and S__ready.",
-        "A beat passes on a rising edge of clk with valid and ready both high.",
-        f"Clocks an image: {ports.cycles_per_image}. From first beat to last result: {ports.latency}.",
-        "",
-        *(loading if ports.loads_model else ()),
-        *(line for each in ports.inputs for line in _describe_input(each, model)),
-        f"Output {RESULTS}: {ports.classes} beats an image, one for each class in order.",
-        f"  [{ports.sum_bits - 1}:0] is the class sum, signed.",
-        f"  [{ports.sum_bits + best_bits}] marks an image's last beat.",
-        f"  On that beat, [{ports.sum_bits + best_bits - 1}:{ports.sum_bits}] is the image's class.",
-        *([f"  {describe_unsure(model, ports)}"] if ports.unsure else ()),
-        "",
-        *(f"Specialist {index}: {quoted(each.name)}" for index, each in enumerate(model.specialists)),
-        *(f"Class {index}: {quoted(name)}" for index, name in enumerate(model.class_names)),
-    ]
+    return tuple(faults)
 
 
-def _describe_input(stream: InputStream, model: Composite) -> list[str]:
-    shape, view = describe_shape(stream.shape).replace("×", "x"), stream.host_view
-    if view is None and model.capture:
-        return [f"Input {stream.name}: {model.capture.describe()}.", f"  A beat is {describe_raw_beat(model.capture)}."]
-    if stream.width == 1:
-        title = f"Input {stream.name}: {shape}, one pixel a beat in raster order."
-    else:
-        title = f"Input {stream.name}: {shape}, {stream.width} pixels a beat in raster order, the leftmost lowest."
-    if view is None:
-        return [title, "  Raw pixels, channel 0 in the lowest byte."]
-    return [
-        title,
-        f"  The host computes the view {quoted(view.name)} with the options {quoted(view.options)}.",
-        "  It is fed as bits, plane 0 in the lowest.",
-    ]
+def checksum(path: Path) -> str:
+    content = path.read_bytes()
+    if path.name == VERILOG_FILE:
+        content = content.replace(b"\r\n", b"\n")  # Git may change the line ends
+    return hashlib.sha256(content).hexdigest()
+
+
+def _require_files(folder: PathLike, *names: str) -> None:
+    for name in names:
+        require(Path(folder, name).is_file(), f"there is no {name} in {folder}; export the Verilog there first")

@@ -4,9 +4,10 @@ Those that add registers do so in the caller's context, so they move with whatev
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import ShapeLike
 from amaranth.lib import stream
 
 Item = TypeVar("Item")
@@ -44,6 +45,11 @@ def transfer(m: Module, name: str, port: stream.Interface) -> Signal:
 
 def successor(counter: Value, period: int) -> Value:
     return Mux(counter == period - 1, 0, counter + 1)
+
+
+def register(shape: ShapeLike, name: str, init: int | None = None) -> Any:
+    """A signal that reset leaves alone."""
+    return Signal(shape, name=name, init=init, reset_less=True)
 
 
 def registered(m: Module, value: Value) -> Signal:

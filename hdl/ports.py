@@ -27,6 +27,14 @@ class Verdict(enum.Enum, shape=3):  # type: ignore[call-arg]
     OTHER_VIEWS = 5
 
 
+REFUSALS = {
+    Verdict.DAMAGED: "damaged",
+    Verdict.TOO_LARGE: "too large",
+    Verdict.OTHER_VIEWS: "made for other views or another kind of engine",
+}
+"""Each ends the sentence "it refused the model as"."""
+
+
 class InputStream(msgspec.Struct, frozen=True):
     """An image, the raw input of its capture, or a host view of it, in raster order."""
 
@@ -84,15 +92,12 @@ def result_layout(answers: int, sum_bits: int) -> data.StructLayout:
 
 def host_views(model: Composite) -> list[HostView]:
     """The views that the core cannot compute. The k-th is fed as bits on the stream `bits<k>`."""
-    return [each.host_view for each in input_streams(model) if each.host_view is not None]
+    return list(model.host_views)
 
 
 def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
     """`width` is that of the raw pixels. A host view comes a pixel a beat."""
-    shapes: dict[HostView, Shape] = {}
-    for specialist in model.specialists:
-        if isinstance(specialist.view, HostView):
-            specialist.check_view_shape(shapes.setdefault(specialist.view, specialist.clauses.geometry.shape))
+    shapes = model.host_views
     streams = [InputStream(f"bits{index}", shape, view) for index, (view, shape) in enumerate(shapes.items())]
     if any(specialist.view not in shapes for specialist in model.specialists):
         streams.insert(0, InputStream(PIXELS, model.input_shape, None, width))

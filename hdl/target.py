@@ -9,27 +9,18 @@ from clausewright import Composite
 from clausewright.errors import require
 
 from .boards import Board, find_board
-from .choice import CoreShape, choose, shape_for
+from .choice import choose
 from .cost import Chip
-from .wired import Wired
+from .shapes import CoreShape, shape_for
 
 
 class Target(msgspec.Struct, frozen=True):
     shape: CoreShape
     chip: Chip | None = None
 
-    @property
-    def kind(self) -> str:
-        """Either "wired" or "engine"."""
-        return str(self.shape.__struct_config__.tag)
-
     def core(self, model: Composite, *, portable: bool = True) -> wiring.Component:
         """One that is not `portable` may hold the chip's own cells, which only its netlist can simulate."""
         return self.shape.core(model, None if portable else self.chip)
-
-    def packet(self, model: Composite) -> bytes | None:
-        """What an engine must be sent on `model`."""
-        return None if isinstance(self.shape, Wired) else self.shape.pack(model)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,6 @@ from clausewright.arrays import Bits, Integers
 from clausewright.clauses import PixelLiterals, decode_literals
 
 
-def voting_clauses(specialist: Specialist) -> Bits:
-    """The clauses that can change a class sum. No other is built."""
-    return specialist.clauses.live & specialist.weights.reshape(len(specialist.clauses), -1).any(1)
-
-
 def chosen_literals(clauses: Clauses, chosen: Integers) -> PixelLiterals:
     """Clause after clause. `chosen` rises."""
     kept = np.repeat(np.isin(np.arange(len(clauses)), chosen), clauses.lengths)

@@ -1,7 +1,6 @@
 """Runs a job in Amaranth's own simulator, which needs nothing installed but does not see the Verilog."""
 
 import sys
-from collections.abc import Callable
 
 from amaranth.lib import wiring
 from amaranth.sim import Simulator, SimulatorContext
@@ -11,12 +10,13 @@ from clausewright.hdl.watchdog import Watchdog
 from .bench import Bench
 from .host import Host, Job, Outcome
 from .tapes import Tapes
+from .verilog_simulator import Heartbeat
 
 _HEARTBEAT_CYCLES = 256
 
 
 def run_in_amaranth(
-    core: wiring.Component, tapes: Tapes, job: Job, watchdog: Watchdog, on_heartbeat: Callable[[int], object]
+    core: wiring.Component, tapes: Tapes, job: Job, watchdog: Watchdog, on_heartbeat: Heartbeat
 ) -> Outcome:
     bench, outcomes = Bench(core, tapes, job.images, _HEARTBEAT_CYCLES), []
 

@@ -1,7 +1,8 @@
 """The test bench, as hardware: every simulator runs this same stimulus, and Python wakes only to fetch results.
 
 After a `Rehearsal` on wrong pixels and a reset of one clock, it feeds the real images through spells of idle gaps,
-back-pressure and full rate. An engine is sent its model after each reset.
+back-pressure and full rate. An engine is sent its model after each reset. The reset is the core's alone, so
+the bench's registers ignore it.
 """
 
 from amaranth import Cat, ClockDomain, Const, Module, Mux, Signal, Value
@@ -10,11 +11,11 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
 from clausewright.hdl import Ports
-from clausewright.hdl.pipeline import successor, transfer, wire
+from clausewright.hdl.pipeline import register, successor, transfer, wire
 from clausewright.hdl.ports import MODEL, RESULTS
 
 from .host import page_beats
-from .rehearsal import CLOCK_BITS, Rehearsal, register
+from .rehearsal import CLOCK_BITS, Rehearsal
 from .tapes import Tapes
 
 # A spell lasts a little longer than an image, so that its edges fall all over the images.
@@ -61,14 +62,14 @@ class Bench(wiring.Component):
         results, running = getattr(core, RESULTS), rehearsal.over
         loaded = core.loaded if self._ports.loads_model else Const(1)
 
-        spell, noise = self._spell(m, running & loaded), register("noise", 32, 0x9E3779B9)
+        spell, noise = self._spell(m, running & loaded), register(32, "noise", 0x9E3779B9)
         m.d.sync += noise.eq(noise[1:] ^ Mux(noise[0], _NOISE_TAPS, 0))
         gappy = wire(m, "gappy", running & spell.matches(*_GAPPY_SPELLS))
         passing = {
             name: self._feed(m, name, gappy & noise[(7 + 5 * index) % 32])
             for index, name in enumerate(self._tapes.lengths)
         }
-        halting, ready = spell.matches(*_BLOCKED_SPELLS) | spell.matches(*_HALTING_SPELLS) & noise[0], register("go", 1)
+        halting, ready = spell.matches(*_BLOCKED_SPELLS) | spell.matches(*_HALTING_SPELLS) & noise[0], register(1, "go")
         m.d.sync += ready.eq(~(running & halting))
         m.d.comb += results.ready.eq(ready & ~rehearsal.holding)
 
@@ -82,7 +83,7 @@ class Bench(wiring.Component):
         self._collect(m, answered & running)
         self._watch(m, stuck)
 
-        cycle = register("cycle", self._heartbeat_bit + 1)
+        cycle = register(self._heartbeat_bit + 1, "cycle")
         m.d.sync += cycle.eq(cycle + 1)
         turned = self.received[exact_log2(self._page_beats)]
         m.d.comb += self.wake.eq(Cat(self.finished, self.unknown, self.unsteady, cycle[-1], turned))
@@ -90,7 +91,7 @@ class Bench(wiring.Component):
 
     def _spell(self, m: Module, ageing: Value) -> Signal:
         length = self._ports.cycles_per_image * 9 // 8 + 3
-        spell, age = register("spell", range(_SPELLS)), register("age", range(length))
+        spell, age = register(range(_SPELLS), "spell"), register(range(length), "age")
         with m.If(age == length - 1):
             m.d.sync += [age.eq(0), spell.eq(spell + 1)]
         with m.Elif(ageing):
@@ -101,8 +102,8 @@ class Bench(wiring.Component):
         """Plays a tape into its stream, and gives the signal that says that a beat passes."""
         stream, beats, reset = getattr(self._core, name), self._tapes.lengths[name], self._rehearsal.reset
         in_earnest = Const(1) if name == MODEL else self._rehearsal.over
-        position, valid = register(f"{name}_position", range(max(2, beats))), register(f"{name}_valid", 1)
-        ended, free = register(f"{name}_ended", 1), wire(m, f"{name}_free", stream.ready | ~valid)
+        position, valid = register(range(max(2, beats)), f"{name}_position"), register(1, f"{name}_valid")
+        ended, free = register(1, f"{name}_ended"), wire(m, f"{name}_free", stream.ready | ~valid)
         read = wire(m, f"{name}_read", free & ~reset & ~idle & ~ended)
         beat = self._tapes.play(m, name, position, read)
         # In a gap and in the rehearsal the payload is wrong, so a core that takes it is caught.
@@ -119,7 +120,7 @@ class Bench(wiring.Component):
     def _stuck(self, m: Module, progress: Value, loaded: Value) -> Signal:
         """High once nothing has moved for longer than an image can take."""
         patience = self._ports.latency + self._ports.cycles_per_image + 64
-        quiet, stuck = register("quiet", range(2 * (patience + _LOADING_PATIENCE))), Signal()
+        quiet, stuck = register(range(2 * (patience + _LOADING_PATIENCE)), "quiet"), Signal()
         with m.If(progress):
             m.d.sync += quiet.eq(0)
         with m.Elif(getattr(self._core, RESULTS).ready):
@@ -130,7 +131,7 @@ class Bench(wiring.Component):
 
     def _collect(self, m: Module, answered: Value) -> None:
         payload = getattr(self._core, RESULTS).payload.as_value()
-        received, collected = register("count", len(self.received)), register("latest", len(self.collected))
+        received, collected = register(len(self.received), "count"), register(len(self.collected), "latest")
         with m.If(answered):
             m.d.sync += [received.eq(received + 1), collected.eq(Cat(collected[len(payload) :], payload))]
         m.d.comb += [self.received.eq(received), self.collected.eq(collected)]
@@ -142,8 +143,8 @@ class Bench(wiring.Component):
         parity = wire(
             m, "parity", Cat(outputs, *(getattr(self._core, name).ready for name in self._tapes.lengths)).xor()
         )
-        finished, unknown, unsteady, waiting = (register(name, 1) for name in ("done", "poison", "changed", "waiting"))
-        offered = register("offered", len(outputs))
+        finished, unknown, unsteady, waiting = (register(1, name) for name in ("done", "poison", "changed", "waiting"))
+        offered = register(len(outputs), "offered")
         with m.If(self._rehearsal.over):
             # x ^ x is 0 unless x is X or Z, which then stays in the register.
             m.d.sync += unknown.eq(unknown | parity ^ parity)

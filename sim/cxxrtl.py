@@ -26,8 +26,8 @@ class Cxxrtl(VerilogSimulator):
         return None if shutil.which("c++") else "c++ is not on PATH; install a C++ compiler (apt install g++)"
 
     def build_seconds(self, work: Workload) -> float:
-        """Both guesses are on the high side, so that Verilator is taken where it works."""
-        return 8 + 2e-3 * work.size
+        """All the logic is one function, and a compiler takes more than linear time over that."""
+        return 6 + 1e-3 * work.size + 2.6e-7 * work.size**2
 
     def cycle_seconds(self, work: Workload) -> float:
         return 6e-10 * (1000 + work.size)
@@ -37,7 +37,8 @@ class Cxxrtl(VerilogSimulator):
     ) -> list[str]:
         wait = patience(self.build_seconds(work))
         script = (
-            f"read_verilog {' '.join(sources)}; hierarchy -top {BENCH_MODULE}; proc; flatten; opt_expr; "
+            f"read_verilog {' '.join(sources)}; hierarchy -top {BENCH_MODULE}; proc; flatten; opt_clean -purge; "
+            "opt; wreduce; splitnets -driver; "  # half the C++; unsplit, a memory's enable would seem to feed itself
             "opt_clean -purge; select =*; write_cxxrtl -g0 design.cpp"  # a black box is left out unless it is selected
         )
         run_tool("yosys", ["-q", "-p", script], folder, watchdog, patience=wait, packaged=True)

@@ -4,6 +4,8 @@
 #include <iostream>
 #include <iterator>
 
+// CXXRTL forces all inlining if the compiler has this attribute. Left to choose, it builds far sooner, and runs as fast.
+#define always_inline no_such_attribute
 #include "design.cpp"
 
 namespace cxxrtl_design {

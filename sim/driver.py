@@ -13,12 +13,12 @@ from clausewright.arrays import Integers
 from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.hdl.boards.pll import SLOWEST_MHZ
-from clausewright.hdl.choice import CoreShape
 from clausewright.hdl.engine import Engine, model_id
 from clausewright.hdl.feed import Feed
 from clausewright.hdl.link.protocol import CLASS_BYTES, Command, Description, Status, model_record, wired_model_id
 from clausewright.hdl.link.uart import DEFAULT_BAUD
-from clausewright.hdl.ports import Verdict, input_streams
+from clausewright.hdl.ports import REFUSALS, Verdict, input_streams
+from clausewright.hdl.shapes import CoreShape
 from clausewright.hdl.wired import Wired
 from clausewright.parallel import Progress, no_progress
 
@@ -30,11 +30,6 @@ _BOOT_SECONDS = 3.0  # to read the largest model from the flash, as a board does
 _LONG_REPLY = 512
 
 _REBUILD = "build a bitstream for this model (clausewright build), and flash it"
-_REFUSALS = {
-    Verdict.DAMAGED: "it is damaged",
-    Verdict.TOO_LARGE: "it is too large",
-    Verdict.OTHER_VIEWS: "it was made for other views or another kind of engine",
-}
 
 
 class BoardState(NamedTuple):
@@ -115,9 +110,9 @@ class BoardDriver:
         self._engine()
         reply = self._ask(Command.LOAD, model_record(packet), _BOOT_SECONDS)
         if (verdict := Verdict(reply.verdict)) != Verdict.ACCEPTED:
-            cause = _REFUSALS.get(verdict, f"its verdict was {verdict.name}")
+            cause = REFUSALS.get(verdict, f"its verdict was {verdict.name}")
             holds = f"the model {reply.model_id:08x}" if reply.loaded else "no model"
-            raise ClausewrightError(f"{self._name} refused the model, as {cause}, and holds {holds}; {_REBUILD}")
+            raise ClausewrightError(f"{self._name} refused the model as {cause}, and holds {holds}; {_REBUILD}")
         return reply.model_id
 
     def _engine(self) -> Engine:

@@ -14,7 +14,9 @@ from clausewright.hdl.watchdog import Watchdog
 NETLIST_FILE = "netlist.v"
 
 _GATES_FILE, _CELLS_FILE, _MODELS_FILE, _SCRIPT_FILE = "gates.il", "cells.json", "models.v", "netlist.ys"
-_SPRAM = "SB_SPRAM256KA"  # Yosys takes very long to unroll this model's loop, so the simulator is given its text
+_SPRAM = "SB_SPRAM256KA"  # the simulator is given the text of this one's model
+# It erases the memory in a loop that Yosys, and so CXXRTL, takes very long to unroll. No core turns the power off.
+_POWER_LOSS = re.compile(r"^\talways @\(negedge POWEROFF\).*?^\tend\n", re.DOTALL | re.MULTILINE)
 
 
 def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:
@@ -42,7 +44,7 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
     if spram and _SPRAM in boxes:
         boxes.remove(_SPRAM)
         with (folder / NETLIST_FILE).open("a") as netlist:
-            netlist.write(spram[0])
+            netlist.write(_POWER_LOSS.sub("", spram[0]))
     require(
         not boxes,
         f"Yosys has no model of the {chip.name}'s cell {', '.join(boxes)}, so this netlist cannot be simulated; "

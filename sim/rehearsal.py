@@ -1,9 +1,9 @@
 """The bench's first act: it times the core at full rate, and then resets it in the middle of its work."""
 
 from amaranth import Elaboratable, Module, Signal
-from amaranth.hdl import ShapeLike
 
 from clausewright.hdl import Ports
+from clausewright.hdl.pipeline import register
 
 CLOCK_BITS = 40
 
@@ -19,14 +19,14 @@ class Rehearsal(Elaboratable):
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
         self.fed, self.answered, self.stuck = Signal(), Signal(), Signal()
-        self.latency, self.cycles_per_image = register("latency", CLOCK_BITS), register("period", CLOCK_BITS)
-        self.holding, self.reset, self.over = register("holding", 1), register("reset", 1, 1), register("over", 1)
+        self.latency, self.cycles_per_image = register(CLOCK_BITS, "latency"), register(CLOCK_BITS, "period")
+        self.holding, self.reset, self.over = register(1, "holding"), register(1, "reset", 1), register(1, "over")
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         classes, hold = self._ports.classes, max(each.beats for each in self._ports.inputs) // 2 + 1
-        age, mark = register("age", CLOCK_BITS), register("mark", CLOCK_BITS)
-        answers, held = register("answers", range(2 * classes + 2)), register("held", range(hold + 3))
+        age, mark = register(CLOCK_BITS, "age"), register(CLOCK_BITS, "mark")
+        answers, held = register(range(2 * classes + 2), "answers"), register(range(hold + 3), "held")
         m.d.sync += self.reset.eq(self.holding & (held == hold))
         with m.If(self.holding):
             m.d.sync += held.eq(held + 1)
@@ -46,8 +46,3 @@ class Rehearsal(Elaboratable):
                 with m.If(answers == 2 * classes):
                     m.d.sync += [self.cycles_per_image.eq(age - mark), self.holding.eq(1)]
         return m
-
-
-def register(name: str, shape: ShapeLike, init: int = 0) -> Signal:
-    """The reset is the core's alone, so the bench's registers ignore it."""
-    return Signal(shape, name=name, init=init, reset_less=True)

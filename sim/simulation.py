@@ -3,11 +3,9 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from clausewright import Composite
@@ -15,29 +13,30 @@ from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.hdl import Ports
 from clausewright.hdl.cost import UP5K
-from clausewright.hdl.description import PACKET_FILE, VERILOG_FILE, Design, read_design
-from clausewright.hdl.design import write_core
+from clausewright.hdl.design import PACKET_FILE, VERILOG_FILE, Design, read_design
 from clausewright.hdl.feed import Feed
-from clausewright.hdl.ports import Verdict, input_streams
+from clausewright.hdl.ports import input_streams
+from clausewright.hdl.shapes import packet_for
 from clausewright.hdl.target import Target
 from clausewright.hdl.watchdog import Watchdog
+from clausewright.hdl.writing import write_core
 from clausewright.parallel import Progress, no_progress
 
 from .amaranth_run import run_in_amaranth
-from .bench_run import run_bench
 from .driver import run_on_board
 from .host import Job, Outcome
 from .netlist import NETLIST_FILE, write_netlist
 from .options import Options
+from .results import decode_results
 from .simulators import AMARANTH, choose_simulator
 from .tapes import Tapes
-from .verilog_simulator import Workload
+from .verilog_run import run_in_verilog
+from .verilog_simulator import Heartbeat, Workload
 
 BOARD = "board"
 """Stands for the simulator's name when a real board gave the answers."""
 
 _EXTRA_IMAGES = 8  # the time of the bench's rehearsal, stalls and last wait
-_REFUSALS = {Verdict.DAMAGED: "damaged", Verdict.TOO_LARGE: "too large", Verdict.OTHER_VIEWS: "made for other views"}
 
 
 class Answers(NamedTuple):
@@ -82,29 +81,25 @@ def run_hardware(model: Composite, feed: Feed, options: Options, progress: Progr
     # Which Verilog simulator is quicker shows only later, but that there is none should show at once.
     runner = _run_verilog if choose_simulator(options.simulator, Workload(0, 0)) else _run_amaranth
     outcome, ports, target, simulator, netlist = runner(model, feed, options, watchdog, report)
-    sums, classes = _decode(outcome, ports, len(feed))
+    sums, classes = decode_results(outcome, ports, len(feed))
     report(len(feed))
     timing = (outcome.cycles_per_image, outcome.latency, ports.cycles_per_image)
     return Answers(sums, classes, simulator, target, netlist, *timing)
 
 
-def _run_amaranth(
-    model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Callable[[int], object]
-) -> _Run:
+def _run_amaranth(model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
     verilog = "a netlist" if options.netlist else f"the Verilog in {options.design}"
     require(
         options.design is None and not options.netlist,
-        f"Amaranth's simulator cannot run {verilog}; use Icarus (apt install iverilog) or Verilator",
+        f"Amaranth's simulator cannot run {verilog}; install a C++ compiler (apt install g++), Icarus or Verilator",
     )
     target = options.target(model)
-    packet, core = target.packet(model), target.core(model)
+    packet, core = packet_for(model, target.shape), target.core(model)
     outcome = run_in_amaranth(core, Tapes(core.ports, feed, packet), Job(core.ports, len(feed)), watchdog, report)
     return _Run(outcome, core.ports, target, AMARANTH)
 
 
-def _run_verilog(
-    model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Callable[[int], object]
-) -> _Run:
+def _run_verilog(model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
         if options.design is None:
@@ -123,7 +118,7 @@ def _run_verilog(
         work = Workload.of(folder / source, cycles)
         simulator = choose_simulator(options.simulator, work)
         assert simulator
-        outcome = run_bench(simulator, folder, source, tapes, Job(ports, len(feed)), work, watchdog, report)
+        outcome = run_in_verilog(simulator, folder, source, tapes, Job(ports, len(feed)), work, watchdog, report)
     return _Run(outcome, ports, design.target, simulator.name, netlist)
 
 
@@ -137,21 +132,3 @@ def _copy_design(model: Composite, exported: Path, folder: Path) -> Design:
     for name in (VERILOG_FILE, PACKET_FILE) if design.ports.loads_model else (VERILOG_FILE,):
         shutil.copyfile(exported / name, folder / name)
     return design
-
-
-def _decode(outcome: Outcome, ports: Ports, images: int) -> tuple[Integers, Integers]:
-    """Each image's class sums and class, from results that are all there and properly framed."""
-    given, due = len(outcome.beats), images * ports.classes
-    require(outcome.fault is None, f"the design {outcome.fault}, after {given:,} of {due:,} class sums")
-    refusal = _REFUSALS.get(Verdict(outcome.verdict)) if outcome.verdict else None
-    require(refusal is None, f"the engine refused the model as {refusal}; export it again")
-    require(given >= due, f"the design deadlocked or lost results: it gave {given:,} of {due:,} class sums")
-    require(given == due, f"the design gave more than the {due:,} class sums that were due")
-    beats = np.array(outcome.beats, object).reshape(images, ports.classes)
-    sums, best, last = ((beats >> field.offset & (1 << field.width) - 1) for _, field in ports.result)
-    require(
-        (last == (np.arange(ports.classes) == ports.classes - 1)).all(),
-        "the design did not mark the last class sum of each image, and only that, as last",
-    )
-    sign = 1 << ports.sum_bits - 1
-    return ((sums ^ sign) - sign).astype(np.int64), best[:, -1].astype(np.int64)

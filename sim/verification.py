@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from clausewright import Composite
 from clausewright.arrays import Integers
 from clausewright.hdl.coverage import coverage
-from clausewright.hdl.description import design_faults
+from clausewright.hdl.design import design_faults
 from clausewright.hdl.feed import Feed
 from clausewright.parallel import Progress, no_progress
 
@@ -107,7 +107,7 @@ def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progr
         design_faults=faults,
         simulator=answers.simulator,
         verilog_simulated=answers.simulator not in (AMARANTH, BOARD),
-        core=None if target is None else target.kind,
+        core=None if target is None else target.shape.kind,
         width=None if target is None else target.shape.width,
         netlist=answers.netlist,
         cycles_per_image=answers.cycles_per_image,

@@ -97,7 +97,7 @@ class FpgaGoal(Goal):
 
     def _estimate(self, model: Composite) -> Report:
         choice, cells = choose(model, self.board, **self._options(model)), self.board.chip.cells
-        rate, core = choice.images_per_second, to_builtins(choice.shape)["core"]
+        rate, core = choice.images_per_second, choice.shape.kind
         line = (
             f"The cost model puts the {core} core, of width {choice.shape.width}, on the {self.board.name} in "
             f"{choice.cost.luts:,} of {cells.luts:,} logic cells and {choice.cost.block_rams} of "

@@ -22,7 +22,7 @@ def export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
 
     files, fed = write_verilog(model, folder, **options), [view.name for view in model.host_views]
     design = read_design(folder)
-    core, width, cycles = design.target.kind, design.shape.width, design.ports.cycles_per_image
+    core, width, cycles = design.shape.kind, design.shape.width, design.ports.cycles_per_image
     lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
     if fed:
         lines.append(f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}.")

@@ -6,10 +6,8 @@ from typing import Any
 
 from amaranth.build import Platform
 
-from clausewright.errors import require
-
 from ..cost import Chip, Cost, block_rams
-from ..link.pace import LINKS
+from ..link.pace import check_link
 from ..link.protocol import Description
 from ..ports import Ports
 
@@ -36,7 +34,7 @@ class Board:
 
     def shell_cost(self, ports: Ports, link: str = "uart") -> Cost:
         """The cells of everything but the core."""
-        require(link in LINKS, f"link is {link!r}; use one of {', '.join(LINKS)}")
+        check_link(link)
         family = self.chip.family
         luts = _LINK_LUTS[family][link] + _BOOT_LUTS[family] * ports.loads_model
         luts += _INPUT_LUTS * (len(ports.inputs) - 1) + 2 * ports.sum_bits

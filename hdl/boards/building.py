@@ -64,7 +64,7 @@ def build(
     with work_folder(folder) as work:
         flow = Flow(design, _pll(design.board, design.hz / 1e6), work, watchdog)
         try:
-            say(f"Synthesising the {design.core} core, of about {cost.luts:,} LUTs.")
+            say(f"Synthesising the {design.shape.kind} core, of about {cost.luts:,} LUTs.")
             flow.synthesise()
             routed = _close_timing(flow, design, seed, () if clock else _RETRY_SHARES, say)
             packed = flow.pack()
@@ -136,7 +136,7 @@ def _plan(design: BoardDesign, cost: Cost, hz: float) -> Plan:
     return Plan(
         board=design.board.name,
         chip=design.board.chip,
-        core=design.core,
+        core=design.shape.kind,
         width=design.shape.width,
         clauses=design.model.clause_count,
         estimate=cost,

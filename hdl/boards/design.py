@@ -3,7 +3,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from amaranth import Const
 from amaranth.lib import wiring
@@ -19,12 +18,9 @@ from ..link.shell import Shell
 from ..link.spi import SpiPeripheral
 from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
 from ..ports import PIXELS, Ports
-from ..wired import Wired
+from ..shapes import CoreShape, packet_for
 from .board import SHELL_BLOCK_RAMS, Board
 from .top import check_pins
-
-if TYPE_CHECKING:
-    from ..choice import CoreShape
 
 _HOST_HASTE = 1.03  # its rate may be 2% off
 _ERASED = b"\xff"
@@ -35,7 +31,7 @@ _BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
 class BoardDesign:
     model: Composite
     board: Board
-    shape: "CoreShape"
+    shape: CoreShape
     baud: int | None
     """None for SPI."""
     hz: float
@@ -44,10 +40,6 @@ class BoardDesign:
     @property
     def link(self) -> str:
         return "spi" if self.baud is None else "uart"
-
-    @property
-    def core(self) -> str:
-        return str(self.shape.__struct_config__.tag)
 
     @cached_property
     def ports(self) -> Ports:
@@ -62,8 +54,7 @@ class BoardDesign:
 
     @cached_property
     def packet(self) -> bytes | None:
-        """An engine's model."""
-        return None if isinstance(self.shape, Wired) else self.shape.pack(self.model)
+        return packet_for(self.model, self.shape)
 
     @cached_property
     def model_id(self) -> int:

@@ -8,7 +8,7 @@ from clausewright.arrays import Bytes
 from clausewright.views.registry import has_host_function
 
 from ..coverage import coverage
-from ..description import PACKET_FILE, VERILOG_FILE, Design
+from ..design import PACKET_FILE, VERILOG_FILE, Design
 from ..feed import Feed
 from ..ports import host_views
 from ..verilog import design_file

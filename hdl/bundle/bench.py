@@ -3,7 +3,7 @@
 import re
 from importlib import resources
 
-from ..description import VERILOG_FILE
+from ..design import VERILOG_FILE
 from ..ports import MODEL, RESULTS, Ports
 from .axi import AXI_FILE, STATUS_BITS, interface, tdata_bits
 from .vectors import vector_file

@@ -6,11 +6,11 @@ from clausewright import Composite
 from clausewright.arrays import describe_shape
 from clausewright.capture import Camera, Capture
 
-from ..choice import aimed_mhz
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..coverage import Coverage
-from ..description import PACKET_FILE, VERILOG_FILE, Design
+from ..design import PACKET_FILE, VERILOG_FILE, Design
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
+from ..request import aimed_mhz
 from ..verilog import quoted
 from .axi import AXI_FILE, AXI_MODULE, interface, result_word_bits, tdata_bits
 from .bench import BENCH_COMMAND
@@ -80,7 +80,7 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
         shape=describe_shape(model.image_shape),
         capture=_CAPTURE.format(raw=model.capture.describe()) if model.capture and raw else "",
         classes=ports.classes,
-        kind=design.target.kind,
+        kind=design.shape.kind,
         clauses=model.clause_count,
         axi_file=AXI_FILE,
         core_file=VERILOG_FILE,

@@ -9,7 +9,7 @@ from amaranth import Const, Module, Mux, Signal, Value
 from clausewright.arrays import Integers
 from clausewright.capture import Capture
 
-from ..cost import Chip, Cost
+from ..cost import Chip, Cost, priced
 
 # LUTs for each part, on an iCE40 and on an ECP5. `benchmarks/capture_cost.py` fits and checks them.
 PART_LUTS = {
@@ -49,8 +49,7 @@ class Stage(ABC):
         return self.beats * self.beat_clocks
 
     def cost(self, chip: Chip) -> Cost:
-        luts = sum(count * PART_LUTS[name][chip.family == "ecp5"] for name, count in self.parts().items())
-        return Cost(round(luts)) + self.memory_cost(chip)
+        return priced(self.parts(), PART_LUTS, chip) + self.memory_cost(chip)
 
     @abstractmethod
     def parts(self) -> Mapping[str, int]:

@@ -4,8 +4,9 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..pipeline import register
 from .dimensions import Dimensions
-from .stages import gathered, later, register
+from .stages import gathered, later
 from .store import WORD_LATENCY
 
 

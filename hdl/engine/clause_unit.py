@@ -7,12 +7,13 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from ..pipeline import register
 from .clause_sequencer import ClauseSequencer
 from .dimensions import Dimensions
 from .plane_store import PlaneStore, tile_latency
 from .plane_writer import chunk_layout
 from .program import CHUNK
-from .stages import gathered, later, register, staged
+from .stages import gathered, later, staged
 from .store import WORD_LATENCY
 from .tally import SUM_LATENCY, Tally, slot_sums
 

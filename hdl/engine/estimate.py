@@ -5,7 +5,7 @@ from amaranth.utils import ceil_log2, exact_log2
 from clausewright import Composite
 
 from ..capture import stage_for
-from ..cost import Chip, Cost, block_rams
+from ..cost import Chip, Cost, block_rams, priced
 from ..winner import margin_cost
 from .dimensions import Dimensions
 from .microcode import microcode_for
@@ -37,9 +37,9 @@ PART_LUTS = {
 
 
 def estimate(engine: Dimensions, chip: Chip) -> Cost:
-    luts = sum(count * PART_LUTS[name][chip.family == "ecp5"] for name, count in parts(engine, chip).items())
+    logic = priced(parts(engine, chip), PART_LUTS, chip)
     margin = margin_cost(chip, engine.sum_bits, loaded=True) if engine.unsure else Cost()
-    return Cost(round(luts), fixed_block_rams(engine, chip)) + _banks(engine, chip) + margin
+    return logic + Cost(block_rams=fixed_block_rams(engine, chip)) + _banks(engine, chip) + margin
 
 
 def capture_cost(model: Composite, chip: Chip) -> Cost:

@@ -4,9 +4,9 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..pipeline import successor, transfer
+from ..pipeline import register, successor, transfer
 from .dimensions import Dimensions
-from .stages import register, selected
+from .stages import selected
 from .store import write_layout
 
 

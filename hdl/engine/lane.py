@@ -4,10 +4,11 @@ from amaranth import Cat, Module, Mux, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..pipeline import register
 from .dimensions import Dimensions
 from .microcode import Microcode
 from .passes import Kind
-from .stages import later, register, selected
+from .stages import later, selected
 
 PICK, SHIFT, SLOPE, FOLD = range(4)
 """A lane's stages."""

@@ -5,12 +5,12 @@ from amaranth.lib import crc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..checksum import CHECKSUM_BYTES
-from ..pipeline import delayed, transfer
+from ..pipeline import delayed, register, transfer
 from ..ports import PACKET_BYTE, Verdict
 from ..winner import slack_shape
 from .dimensions import Dimensions
 from .packet import HEADER, MAGIC
-from .stages import gathered, later, register, staged
+from .stages import gathered, later, staged
 from .store import write_layout
 
 _CHECK_CLOCKS = 3  # until the CRC of the bytes so far is known

@@ -11,7 +11,7 @@ from clausewright.clauses import PixelLiterals
 from clausewright.export.words import signed_width
 from clausewright.views.graph import Map
 
-from ..votes import chosen_literals, scaled_weights, voting_clauses
+from ..votes import chosen_literals, scaled_weights
 from .dimensions import word_bits_for
 from .program import CHUNK, ViewPasses
 from .views import levels_of, operations_of, without_levels
@@ -22,7 +22,7 @@ class Voters:
 
     def __init__(self, specialist: Specialist) -> None:
         self.specialist, clauses = specialist, specialist.clauses
-        voting = voting_clauses(specialist)
+        voting = specialist.voting
         self.always = np.flatnonzero(voting & (clauses.lengths == 0))
         self.chosen = np.flatnonzero(voting & (clauses.lengths > 0))
         self.lengths = clauses.lengths[self.chosen]

@@ -4,9 +4,10 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..pipeline import register
 from .dimensions import Dimensions
 from .program import CHUNK
-from .stages import gathered, later, register
+from .stages import gathered, later
 
 
 def chunk_layout(engine: Dimensions) -> data.StructLayout:

@@ -5,9 +5,9 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..pipeline import runs, successor
+from ..pipeline import register, runs, successor
 from .dimensions import Dimensions
-from .stages import later, register, selected
+from .stages import later, selected
 from .tally import SUM_LATENCY, slot_sums
 
 

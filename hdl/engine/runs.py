@@ -23,12 +23,7 @@ class Runs:
     def __init__(self, model: Composite, engine: Dimensions) -> None:
         self._engine = engine
         self.placement: Placement = placement_for(model, engine.passes)
-        keys = np.concatenate([self._keys(each) for each in self.placement.specialists], axis=1)
-        self.order = np.lexsort(keys)
-        """The voters of all placed specialists, run after run."""
-        self.starts = _run_starts(keys[:, self.order])
-        self.headers = dict(zip(_FIELDS, keys[:, self.order[self.starts]], strict=True))
-        self.headers["clauses"] = np.diff(self.starts, append=len(self.order)) - 1
+        self.order, self.starts, self.headers = _sorted(self.placement, engine.tile_chunks, engine.slot_weights)
         digits = -(-engine.sum_bits // engine.weight_bits)
         self.bias_header = {"clauses": digits - 1, "literals": LEAST_LITERALS - 1, "tiles": 0, "shared": 1, "bias": 1}
         """Each of its clauses has one digit of the biases."""
@@ -41,13 +36,6 @@ class Runs:
         entries = sum(len(levels) + 1 for levels in self.placement.levels.values())
         unit_words[0] += entries * engine.words_for(engine.level_entry.size)
         self.rows = -(-int(unit_words.max()) // engine.unit_banks)
-
-    def _keys(self, placed: Placed) -> Integers:
-        engine, voters, owners = self._engine, placed.voters, placed.voters.specialist.owners
-        tiles, tail_chunks = np.divmod(voters.rows * placed.row_chunks - 1, engine.tile_chunks)
-        slot = 0 if owners is None else owners[voters.chosen] // engine.slot_weights
-        fields = (tiles, tail_chunks, placed.row_chunks - 1, voters.columns - 1, placed.page, slot, owners is None)
-        return np.stack(np.broadcast_arrays(np.maximum(voters.lengths, LEAST_LITERALS) - 1, *fields)).astype(np.int64)
 
     def _price(self, headers: dict[str, Integers]) -> tuple[Integers, Integers]:
         """The clocks and the words that each run takes."""
@@ -67,8 +55,30 @@ def runs_for(model: Composite, engine: Dimensions) -> Runs:
 _runs = lru_cache(maxsize=64)(Runs)
 
 
+@lru_cache(maxsize=16)  # engines of one width share it
+def _sorted(
+    placement: Placement, tile_chunks: int, slot_weights: int
+) -> tuple[Integers, Integers, dict[str, Integers]]:
+    """The voters of all placed specialists, run after run; where each run starts among them; and the runs' headers."""
+    keys = np.concatenate([_keys(each, tile_chunks, slot_weights) for each in placement.specialists], axis=1)
+    keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # narrow numbers get a radix sort
+    order = np.lexsort(keys)
+    starts = _run_starts(keys.take(order, axis=1))
+    headers = dict(zip(_FIELDS, keys[:, order[starts]].astype(np.int64), strict=True))
+    return order, starts, headers | {"clauses": np.diff(starts, append=len(order)) - 1}
+
+
+def _keys(placed: Placed, tile_chunks: int, slot_weights: int) -> Integers:
+    """(fields, voters): what each one's header must hold."""
+    voters, owners = placed.voters, placed.voters.specialist.owners
+    tiles, tail_chunks = np.divmod(voters.rows * placed.row_chunks - 1, tile_chunks)
+    slot = 0 if owners is None else owners[voters.chosen] // slot_weights
+    fields = (tiles, tail_chunks, placed.row_chunks - 1, voters.columns - 1, placed.page, slot, owners is None)
+    return np.stack(np.broadcast_arrays(np.maximum(voters.lengths, LEAST_LITERALS) - 1, *fields), dtype=np.int64)
+
+
 def _run_starts(sorted_keys: Integers) -> Integers:
-    changes = np.diff(sorted_keys, axis=1, prepend=-1).any(0)
+    changes = (sorted_keys != np.roll(sorted_keys, 1, axis=1)).any(0)
     places = np.arange(sorted_keys.shape[1])
     return np.flatnonzero((places - np.maximum.accumulate(places * changes)) % MAX_RUN == 0)
 

@@ -1,5 +1,7 @@
 """An engine's shape, and what follows from it for a model."""
 
+from typing import ClassVar
+
 from clausewright import Composite
 from clausewright.errors import require
 
@@ -18,6 +20,8 @@ _MHZ = {"ice40": 36.0, "ecp5": 70.0}
 
 class Engine(Dimensions, frozen=True, tag_field="core", tag="engine"):
     """Fixes the hardware, which then runs any model of these views that fits. `engine_shapes` proposes some."""
+
+    kind: ClassVar[str] = "engine"
 
     def ports(self, model: Composite) -> Ports:
         clocks = self.timing(model)

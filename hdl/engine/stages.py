@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Signal, Value
-from amaranth.hdl import ShapeLike, ValueLike
+from amaranth import Cat, Module, Value
+from amaranth.hdl import ValueLike
 
-
-def register(shape: ShapeLike, name: str) -> Any:
-    return Signal(shape, name=name, reset_less=True)
+from ..pipeline import register
 
 
 def staged(m: Module, name: str, value: Any, stages: int) -> list[Any]:

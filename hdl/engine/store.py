@@ -5,10 +5,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from ..pipeline import runs
+from ..pipeline import register, runs
 from .dimensions import Dimensions
 from .ram import blank_ram
-from .stages import later, register, selected
+from .stages import later, selected
 
 BANK_LATENCY = 3
 WORD_LATENCY = BANK_LATENCY + 1

@@ -5,8 +5,9 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from ..pipeline import register
 from .dimensions import Dimensions
-from .stages import later, register
+from .stages import later
 
 SUM_LATENCY = 2
 LEAST_LITERALS = SUM_LATENCY

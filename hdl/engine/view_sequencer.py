@@ -4,12 +4,13 @@ from amaranth import Module, Signal, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..pipeline import register
 from .dimensions import Dimensions
 from .microcode import Microcode, Scan
 from .passes import Kind
 from .program import bits_for
 from .rom import Rom
-from .stages import gathered, later, register, selected
+from .stages import gathered, later, selected
 from .store import WORD_LATENCY
 
 DECODE_CLOCKS = Rom.latency + 2

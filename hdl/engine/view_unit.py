@@ -6,14 +6,14 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..pipeline import wire
+from ..pipeline import register, wire
 from .dimensions import Dimensions
 from .lane import FOLD, Lane, control_layout
 from .microcode import microcode_for
 from .passes import Kind
 from .plane_writer import PlaneWriter, chunk_layout
 from .rom import Rom
-from .stages import later, register, staged
+from .stages import later, staged
 from .store import BANK_LATENCY
 from .view_sequencer import ViewSequencer
 

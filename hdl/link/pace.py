@@ -8,8 +8,12 @@ from .uart import BITS_PER_BYTE, DEFAULT_BAUD
 LINKS = ("uart", "spi")
 
 
-def baud_for(link: str, baud: int | None) -> int | None:
+def check_link(link: str) -> None:
     require(link in LINKS, f"link is {link!r}; use {' or '.join(LINKS)}")
+
+
+def baud_for(link: str, baud: int | None) -> int | None:
+    check_link(link)
     require(link == "uart" or baud is None, "an SPI link has no baud rate, as its controller sets the pace; give none")
     return DEFAULT_BAUD if link == "uart" and baud is None else baud
 

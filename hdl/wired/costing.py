@@ -6,8 +6,7 @@ from clausewright import Composite
 from clausewright.export.words import signed_width
 
 from ..circuit.parts import circuit_memories, circuit_parts
-from ..cost import Chip, Cost, ram_cost, rom_cost
-from ..votes import voting_clauses
+from ..cost import Chip, Cost, priced, ram_cost, rom_cost
 from ..winner import margin_cost
 from .plan import WiredPlan
 
@@ -31,9 +30,9 @@ PART_LUTS = {
 
 
 def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
-    luts = sum(count * PART_LUTS[name][chip.family == "ecp5"] for name, count in parts(plan).items())
+    logic = priced(parts(plan), PART_LUTS, chip)
     weights, *buffers = _memories(plan)
-    core = sum((ram_cost(chip, *shape) for shape in buffers), Cost(round(luts)) + rom_cost(chip, *weights))
+    core = sum((ram_cost(chip, *shape) for shape in buffers), logic + rom_cost(chip, *weights))
     if plan.ports.unsure:
         core += margin_cost(chip, plan.ports.sum_bits)
     return core + plan.capture.cost(chip) if plan.capture else core
@@ -41,7 +40,7 @@ def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
 
 def least_luts(model: Composite) -> int:
     """From below, with no plan: a clause has a flag and a place in a ring."""
-    return 2 * sum(int(voting_clauses(specialist).sum()) for specialist in model.specialists)
+    return 2 * sum(int(specialist.voting.sum()) for specialist in model.specialists)
 
 
 def _memories(plan: WiredPlan) -> list[tuple[int, int]]:

@@ -5,19 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from clausewright import Composite, Specialist
+from clausewright import Specialist
 from clausewright.arrays import Integers
-from clausewright.errors import require
-from clausewright.views import StreamingView
-from clausewright.views.declaration import trace
-from clausewright.views.graph import Graph, Plane
 
 from ..circuit.delays import Delays
 from ..circuit.nodes import Circuit
 from ..ports import InputStream
-from ..votes import voting_clauses
 from .limits import check_window
-from .maps import MapBuilder, input_lanes
+from .maps import MapBuilder, input_lanes, traced_views
 from .raster import Lanes, Raster
 from .window import Window
 
@@ -38,7 +33,7 @@ class Front:
         for (index, specialist), (raster, plane) in zip(
             specialists.items(), _planes(circuit, source, list(specialists.values())), strict=True
         ):
-            if len(chosen := np.flatnonzero(voting_clauses(specialist))):
+            if len(chosen := np.flatnonzero(specialist.voting)):
                 check_window(specialist)
                 self.windows[index] = Window(specialist.clauses, chosen, raster, plane, may_stage)
 
@@ -81,41 +76,6 @@ def _planes(
     """For each specialist, the raster of its view and a function that builds a plane of it."""
     if source.host_view is not None:
         return [(Raster(source), partial(input_lanes, circuit, source))] * len(specialists)
-    graph, views = _traced(specialists, source.shape[2])
+    graph, views = traced_views(specialists, source.shape[2])
     builder = MapBuilder(circuit, source, graph)
     return [(Raster(source, int(planes[0].source.block)), partial(builder.plane, planes)) for planes in views]
-
-
-def _traced(specialists: Sequence[Specialist], channels: int) -> tuple[Graph, list[list[Plane]]]:
-    """One graph for all the streaming views, and the planes of each specialist that has one."""
-    graph = Graph(channels)
-    views = [each.view.operations for each in specialists if isinstance(each.view, StreamingView)]
-    traced = {operations: trace(operations, graph) for operations in dict.fromkeys(views)}
-    return graph, [traced[operations] for operations in views]
-
-
-def widths(model: Composite) -> list[int]:
-    """The pixels a clock that divide a row, and go evenly with every block sum.
-
-    A host view comes a pixel a clock, and a capture gives no more than that.
-    """
-    graph, views = _traced(model.specialists, model.image_shape[2])
-    columns, blocks = (
-        model.image_shape[1] if views and not model.capture else 1,
-        {result.block for result in graph.steps},
-    )
-    dividing = (width for width in range(1, columns + 1) if columns % width == 0)
-    return [width for width in dividing if all(width % block == 0 or block % width == 0 for block in blocks)]
-
-
-def check_width(model: Composite, width: int) -> None:
-    if width != 1:
-        require(
-            not model.capture, f"a model with a camera or readings takes one a clock, not {width}; use a width of 1"
-        )
-        allowed = widths(model)
-        require(
-            width in allowed,
-            f"this model's rows and views cannot be taken {width} pixels a clock; "
-            f"use a width of {', '.join(map(str, allowed))}",
-        )

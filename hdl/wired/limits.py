@@ -3,7 +3,6 @@
 from clausewright import Composite, Specialist
 from clausewright.errors import require
 
-from ..votes import voting_clauses
 from .schedule import clauses_a_class
 
 MAX_CLAUSES = 50_000
@@ -13,7 +12,7 @@ MAX_VECTOR_BITS = 60_000  # simulators take no vector of more than 65,536 bits
 
 
 def check_size(model: Composite) -> None:
-    lengths = [each.clauses.lengths[voting_clauses(each)] for each in model.specialists]
+    lengths = [each.clauses.lengths[each.voting] for each in model.specialists]
     for name, count, limit in (
         ("clauses", sum(map(len, lengths)), MAX_CLAUSES),
         ("literals", sum(int(each.sum()) for each in lengths), MAX_LITERALS),

@@ -1,9 +1,14 @@
 """Lays the steps of streaming views out as a circuit."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import groupby
 
+from clausewright import Specialist
+from clausewright.views import StreamingView
+from clausewright.views.declaration import trace
 from clausewright.views.graph import PIXEL_BOUNDS, Fold, Graph, Map, Plane, Step, Term
+from clausewright.views.operations import Operations
 
 from ..circuit import arithmetic
 from ..circuit.nodes import Circuit, Kind, Node, Wire
@@ -17,6 +22,20 @@ def input_lanes(circuit: Circuit, source: InputStream, channel: int) -> list[Wir
     bits, bounds = (8, PIXEL_BOUNDS) if source.host_view is None else (1, (0, 1))
     offsets = (lane * source.pixel_bits + channel * bits for lane in range(source.width))
     return [Wire(circuit.number(Node(Kind.INPUT, (), (offset,), bounds)), INPUT_TIME) for offset in offsets]
+
+
+def traced_views(specialists: Sequence[Specialist], channels: int) -> tuple[Graph, list[list[Plane]]]:
+    """One graph for all the streaming views, and the planes of each specialist that has one. Change neither."""
+    return _traced(
+        tuple(each.view.operations for each in specialists if isinstance(each.view, StreamingView)), channels
+    )
+
+
+@lru_cache(maxsize=16)  # a search for what fits plans many models of the same views
+def _traced(views: tuple[Operations, ...], channels: int) -> tuple[Graph, list[list[Plane]]]:
+    graph = Graph(channels)
+    traced = {operations: trace(operations, graph) for operations in dict.fromkeys(views)}
+    return graph, [traced[operations] for operations in views]
 
 
 class MapBuilder:

@@ -9,10 +9,11 @@ from clausewright.views import HostView
 from ..capture import Stage, stage_for
 from ..ports import PIXELS, Ports, input_streams
 from ..winner import Winner
-from .front import QUEUE_CLOCKS, Front, check_width
+from .front import QUEUE_CLOCKS, Front
 from .limits import MAX_VECTOR_BITS, check_size
 from .schedule import plan_votes
 from .voter import Voter
+from .widths import check_width
 
 _AMPLE_VOTING_CLOCKS = 1024  # a capture leaves the voter more time, so it needs fewer adders; more adds only latency
 

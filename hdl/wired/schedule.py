@@ -7,7 +7,7 @@ import numpy as np
 from clausewright import Composite
 from clausewright.arrays import Integers
 
-from ..votes import class_weights, scaled_weights, voting_clauses
+from ..votes import class_weights, scaled_weights
 
 MAX_LANES = 256
 EMPTY = -1
@@ -38,7 +38,7 @@ def clauses_a_class(model: Composite) -> int:
     """How many clauses the voter goes through for each class."""
     owners = _owners(model)
     if owners is None:
-        return sum(int(voting_clauses(specialist).sum()) for specialist in model.specialists)
+        return sum(int(specialist.voting.sum()) for specialist in model.specialists)
     return int(np.bincount(owners, minlength=1).max())
 
 
@@ -49,7 +49,7 @@ def plan_votes(model: Composite, budget: int) -> Schedule:
     lanes = -(-count // turns)
     rings: Integers
     if owners is None:  # the rings go round once for each class
-        weights = np.concatenate([class_weights(each, voting_clauses(each), classes) for each in model.specialists])
+        weights = np.concatenate([class_weights(each, each.voting, classes) for each in model.specialists])
         rings = np.full(turns * lanes, EMPTY)
         rings[: len(weights)] = np.arange(len(weights))
         rings = rings.reshape(lanes, turns).T
@@ -59,13 +59,11 @@ def plan_votes(model: Composite, budget: int) -> Schedule:
         rings = np.full((classes, turns * lanes), EMPTY)
         rings[owners[order], np.arange(len(order)) - np.searchsorted(owners[order], owners[order])] = order
         rings = rings.reshape(-1, lanes)
-        table = np.concatenate([*(scaled_weights(each, voting_clauses(each)) for each in model.specialists), [0]])[
-            rings
-        ]
+        table = np.concatenate([*(scaled_weights(each, each.voting) for each in model.specialists), [0]])[rings]
     return Schedule(rings, table.reshape(-1, lanes), turns)
 
 
 def _owners(model: Composite) -> Integers | None:
     """Each voting clause's class, if every clause has just one."""
-    owners = [each.owners[voting_clauses(each)] for each in model.specialists if each.owners is not None]
+    owners = [each.owners[each.voting] for each in model.specialists if each.owners is not None]
     return np.concatenate(owners).astype(np.int64) if len(owners) == len(model.specialists) else None

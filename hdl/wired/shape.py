@@ -1,6 +1,7 @@
 """The choices that fix a wired core's hardware."""
 
 from functools import lru_cache
+from typing import ClassVar
 
 import msgspec
 
@@ -17,6 +18,8 @@ _plan = lru_cache(maxsize=1)(WiredPlan)  # its ports and its cost are asked for 
 
 
 class Wired(msgspec.Struct, frozen=True, tag="wired", tag_field="core"):
+    kind: ClassVar[str] = "wired"
+
     width: int = 1
     """Pixels a clock."""
 

@@ -12,10 +12,9 @@ from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_
 from clausewright.hdl import WiredCore
 from clausewright.hdl.circuit import nodes
 from clausewright.hdl.circuit.nodes import Kind
-from clausewright.hdl.votes import voting_clauses
-from clausewright.hdl.wired.front import widths
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.hdl.wired.schedule import EMPTY, MAX_LANES, plan_votes
+from clausewright.hdl.wired.widths import widths
 from clausewright.views import BlockSum, Compare, Fork, Scale, Stencil, StreamingView
 from support.declarations import harsh_images, random_view
 from support.models import composite_of, random_images, random_specialist
@@ -129,7 +128,7 @@ def test_a_schedule_adds_each_live_weight_once_within_its_budget(seed, kinds, cl
     weights = np.concatenate(
         [
             (each.weights if each.owners is None else each.weights[:, None] * np.eye(7, dtype=int)[each.owners])[
-                voting_clauses(each)
+                each.voting
             ]
             for each in specialists
         ]

@@ -14,11 +14,12 @@ from clausewright.hdl import Wired
 from clausewright.hdl.boards import estimate
 from clausewright.hdl.capture import stage_for
 from clausewright.hdl.capture.block import CaptureBlock
-from clausewright.hdl.choice import choose, fits, shape_for
+from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.cost import UP5K
 from clausewright.hdl.feed import Feed
 from clausewright.hdl.ports import Verdict
 from clausewright.hdl.rates import link_rate
+from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.preparation import Preparation
 from clausewright.sim import verify

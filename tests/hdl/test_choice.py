@@ -11,10 +11,11 @@ from clausewright import ClausewrightError, Composite, make_view
 from clausewright.hdl.advice import thinned
 from clausewright.hdl.boards import find_board
 from clausewright.hdl.bundle.data_sheet import data_sheet
-from clausewright.hdl.choice import choose, fits, shape_for
+from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
-from clausewright.hdl.description import Design
+from clausewright.hdl.design import Design
 from clausewright.hdl.engine import Engine
+from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired import Wired
 from clausewright.views import Compare, Minimum, Mix, StreamingView
 from support.models import composite_of, random_specialist

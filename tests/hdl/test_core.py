@@ -10,8 +10,8 @@ from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_
 from clausewright.hdl import WiredCore
 from clausewright.hdl.verilog import to_verilog
 from clausewright.hdl.wired import window
-from clausewright.hdl.wired.front import widths
 from clausewright.hdl.wired.plan import WiredPlan
+from clausewright.hdl.wired.widths import widths
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
 from support.models import composite_of, random_images, random_specialist

@@ -187,11 +187,11 @@ def test_each_refusal_of_an_engine():
         assert (state.shape, state.model_id) == (small, None)
         driver.describe = lambda: state  # a description is slow to simulate
         for sent, cause in [
-            (packet[:5] + b"?" + packet[6:], "it is damaged"),
-            (packet, "it is too large"),
-            (wider.pack(model), "it was made for other views or another kind of engine"),
+            (packet[:5] + b"?" + packet[6:], "damaged"),
+            (packet, "too large"),
+            (wider.pack(model), "made for other views or another kind of engine"),
         ]:
-            with pytest.raises(ClausewrightError, match=f"refused the model, as {cause}, and holds no model"):
+            with pytest.raises(ClausewrightError, match=f"refused the model as {cause}, and holds no model"):
                 driver.load_packet(sent)
         for each, cause in [(model, "too large"), (foreign, "other views")]:
             with pytest.raises(ClausewrightError, match=f"cannot run this model .*{cause}"):

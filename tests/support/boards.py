@@ -20,8 +20,8 @@ from clausewright import Split, load_digits, make_view
 from clausewright.hdl.boards import find_board
 from clausewright.hdl.boards.design import BoardDesign
 from clausewright.hdl.boards.top import Top
-from clausewright.hdl.choice import shape_for
 from clausewright.hdl.link.protocol import IDLE, RESERVED
+from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired import Wired
 from clausewright.sim.frames import ReplyReader
 from clausewright.trainer import train

@@ -1,4 +1,4 @@
-"""Runs a job on exported Verilog."""
+"""Runs a job in a Verilog simulator."""
 
 import math
 from pathlib import Path
@@ -14,7 +14,7 @@ from .verilog_simulator import BENCH_MODULE, Heartbeat, VerilogSimulator, Worklo
 _HEARTBEAT_SECONDS = 0.1
 
 
-def run_bench(
+def run_in_verilog(
     simulator: VerilogSimulator,
     folder: Path,
     source: str,
