@@ -137,6 +137,14 @@ class Recipe:
             return self
         return self.compressing(clauses=max(1, round(self.compress.clauses * factor)))
 
+    def with_priors(self, priors: Priors | None) -> "Recipe":
+        """For every specialist, and for any compression. None leaves them as they are."""
+        if priors is None:
+            return self
+        require(priors in ("equal", "data"), f"priors is {priors!r}; use 'equal' or 'data'")
+        recipe = replace(self, specialists=tuple(each.changed(priors=priors) for each in self.specialists))
+        return recipe.compressing(priors=priors) if recipe.compress else recipe
+
     def compressing(self, **settings: Any) -> "Recipe":
         """With these settings for compression, which it gains if it had none."""
         present = self.compress or CompressionRecipe(priors=self.specialists[0].priors)

@@ -21,6 +21,7 @@ from clausewright.errors import require
 from clausewright.limits import check_counts
 from clausewright.parallel import Progress
 
+from .balance import Priors
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
 from .devices import local_worker
 from .job import Checkpoint, Job, JobData, spread_sample, training_split
@@ -65,6 +66,7 @@ def tune(
     epochs: int = 5,
     clauses_per_class: int | None = None,
     validation: float = 0.1,
+    priors: Priors | None = None,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -84,7 +86,7 @@ def tune(
     train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
     if recipe is None and not train.is_table:
         recipe = "thermometer"
-    base = recipe_for(recipe, train).adjusted(clauses_per_class=clauses_per_class)
+    base = recipe_for(recipe, train).with_priors(priors).adjusted(clauses_per_class=clauses_per_class)
     base = settle_recipe(base, train, None, local_worker("cpu" if ray else device, threads), seed, console)
     spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
     database = path.parent / f"{path.name.removesuffix('.toml')}.study.db"

@@ -13,6 +13,7 @@ from clausewright.errors import require
 from clausewright.voting import team
 
 from .augmentation import Augmentation, as_augmentation
+from .balance import Priors
 from .checkpoints import open_checkpoints
 from .compression.running import Run
 from .compression.sizes import SizePoint, write_sizes
@@ -51,6 +52,7 @@ def train(
     clauses_per_class: int | None = None,
     clauses: int | None = None,
     mirror: bool | None = None,
+    priors: Priors | None = None,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -62,7 +64,8 @@ def train(
 ) -> Training:
     """Trains on `data`'s training split. Its test split is used only to report curves.
 
-    `clauses` is a total to compress to, and `mirror` says whether augmentation may mirror the images.
+    `clauses` is a total to compress to, and `mirror` says whether augmentation may mirror the images. `priors`
+    replaces the recipe's.
 
     With `output`, the model is saved there, the curves beside it, and the same call resumes after any
     interruption. The model is the same, bit for bit, whatever `device`, `threads` and `ray` are.
@@ -74,7 +77,7 @@ def train(
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
     require(output is None or kept is None, "checkpoints go either beside output or into kept; give only one")
     check_classes(split)
-    chosen = recipe_for(recipe, split)
+    chosen = recipe_for(recipe, split).with_priors(priors)
     chosen = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class)
     if clauses is not None:
         chosen = chosen.compressing(clauses=clauses)

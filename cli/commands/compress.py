@@ -15,7 +15,7 @@ from ..command import Report, check_output, command
 from ..goals import GOAL_OPTIONS, goal_for
 from ..options.boards import goal_options
 from ..options.common import data_argument, device_option, model_argument, model_output_option, threads_option
-from ..options.learning import mirror_option, seed_option
+from ..options.learning import mirror_option, priors_option, seed_option
 from ..steps.learning import resumable
 from ..steps.scoring import score_report
 from ..text import table
@@ -39,11 +39,7 @@ if TYPE_CHECKING:
 @click.option("--twins", is_flag=True, default=None, help="Make half of the clauses mirror images, if mirroring is on.")
 @click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to vary the images.  [default: auto]")
 @mirror_option
-@click.option(
-    "--priors",
-    type=click.Choice(["equal", "data"]),
-    help="Whether classes are equally likely, or as likely as in DATA.  [default: equal]",
-)
+@priors_option
 @click.option("--exact", is_flag=True, help="Remove only what changes no class sum. DATA then gives just the accuracy.")
 @seed_option
 @device_option

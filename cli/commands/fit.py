@@ -11,7 +11,7 @@ from ..command import Report, command
 from ..options.boards import baud_option, goal_options
 from ..options.common import data_argument, device_option, folder_output_option, threads_option
 from ..options.data import Reading, data_options
-from ..options.learning import mirror_option, recipe_option, seed_option, sure_accuracy_option
+from ..options.learning import mirror_option, priors_option, recipe_option, seed_option, sure_accuracy_option
 from ..steps.learning import resumable
 
 
@@ -30,6 +30,7 @@ from ..steps.learning import resumable
 @click.option("--clauses", type=int, help="The most in all, even if there is room for more.")
 @click.option("--images", default=100, help="How many test images to verify the design on.")
 @mirror_option
+@priors_option
 @seed_option
 @device_option
 @threads_option

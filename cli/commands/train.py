@@ -14,7 +14,14 @@ from clausewright.margins import check_goal, fit_margin
 from ..command import Report, check_output, command
 from ..options.common import data_argument, model_output_option
 from ..options.data import Reading, data_options
-from ..options.learning import hold_out_option, job_options, mirror_option, recipe_option, sure_accuracy_option
+from ..options.learning import (
+    hold_out_option,
+    job_options,
+    mirror_option,
+    priors_option,
+    recipe_option,
+    sure_accuracy_option,
+)
 from ..steps.coverage import coverage_report
 from ..steps.learning import resumable, with_test, with_validation
 from ..steps.scoring import score_report
@@ -26,6 +33,7 @@ from ..steps.scoring import score_report
 @recipe_option
 @click.option("--clauses", type=int, help="In all: the size to compress to.  [default: the recipe's]")
 @mirror_option
+@priors_option
 @click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
 @job_options
 @click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")

@@ -12,7 +12,7 @@ from clausewright.console import Console
 from ..command import Report, check_output, command
 from ..options.common import PATH, data_argument
 from ..options.data import Reading, data_options
-from ..options.learning import hold_out_option, job_options
+from ..options.learning import hold_out_option, job_options, priors_option
 from ..steps.learning import resumable, with_test
 from ..text import table
 
@@ -24,6 +24,7 @@ from ..text import table
 @click.option("--trials", default=50, help="For each specialist.")
 @click.option("--epochs", default=5, help="For each trial.")
 @click.option("--validation", default=0.1, help="The fraction of training images on which trials are scored.")
+@priors_option
 @job_options
 @hold_out_option
 @data_options

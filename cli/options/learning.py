@@ -8,6 +8,11 @@ seed_option = click.option("--seed", default=0, help="The same seed gives the sa
 mirror_option = click.option(
     "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
 )
+priors_option = click.option(
+    "--priors",
+    type=click.Choice(["equal", "data"]),
+    help="Whether classes are equally likely, or as likely as in DATA.  [default: a recipe's, or equal]",
+)
 hold_out_option = click.option(
     "--hold-out/--no-hold-out", default=True, help="Whether to hold out a test split, if DATA has none."
 )

@@ -25,6 +25,7 @@ from clausewright.console import Console
 from clausewright.datasets import load_inputs
 from clausewright.errors import require
 from clausewright.margins import check_goal, fit_margin
+from clausewright.trainer.balance import Priors
 from clausewright.trainer.checkpoints import open_checkpoints
 from clausewright.trainer.compression.sizes import SizePoint
 from clausewright.trainer.job import check_classes, training_split
@@ -52,6 +53,7 @@ def fit(
     sure_accuracy: float | None = None,
     images: int = 100,
     mirror: bool | None = None,
+    priors: Priors | None = None,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -74,7 +76,7 @@ def fit(
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     split = training_split(dataset)
     check_classes(split)
-    chosen = recipe_for(recipe, split)
+    chosen = recipe_for(recipe, split).with_priors(priors)
     chosen.compressing(clauses=clauses)  # a bad count fails now
     goal.check_possible(_least_model(split), console)
 

@@ -10,7 +10,7 @@ from clausewright import Composite, Dataset
 from clausewright.atomic import atomic_file
 from clausewright.console import Console
 from clausewright.errors import naming
-from clausewright.trainer import CompressionRecipe, Recipe, compress, train
+from clausewright.trainer import Recipe, compress, train
 from clausewright.trainer.checkpoints import Checkpoints
 from clausewright.trainer.compression.sizes import SizePoint, read_sizes, size_paths
 
@@ -40,8 +40,9 @@ class Stages:
         return train(self.dataset, recipe, output=path, mirror=self.mirror, **self._running).model
 
     def compressed(self, pool: Composite, goal: Goal) -> tuple[Composite, list[SizePoint]]:
-        settings = msgspec.structs.asdict(self.recipe.compress or CompressionRecipe())
-        settings["clauses"] = self.clauses
+        recipe = self.recipe.compressing(clauses=self.clauses).compress
+        assert recipe
+        settings = msgspec.structs.asdict(recipe)
         path, target = self.kept.path_for("model", self._identity, settings, goal.name), goal.target
         curve = size_paths(path).table
         if curve.exists() and path.exists() and target.fits(model := Composite.load(path)):
@@ -49,7 +50,8 @@ class Stages:
             return model, read_sizes(model, curve)
         if settings["augment"] == "auto":  # the specialists' training has tried that out
             settings["augment"] = pool.specialists[0].settings["augment"]
-        made = compress(pool, self.dataset, output=path, target=target, **settings, **self._running)
+        announce = recipe.priors != self.recipe.specialists[0].priors  # or else the training has said it
+        made = compress(pool, self.dataset, output=path, target=target, announce=announce, **settings, **self._running)
         return made.model, list(made.sizes)
 
     def allowance(self, goal: Goal) -> Allowance:

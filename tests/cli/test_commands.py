@@ -37,6 +37,14 @@ def test_demo_with_and_without_a_simulator(simulator, tmp_path):
     assert {"digits.safetensors", "masks", "verilog"} <= {file.name for file in (tmp_path / "out").iterdir()}
 
 
+def test_priors_replace_the_recipes(files, tmp_path):
+    _, data, recipe = files
+    run("train", data, "-o", tmp_path / "m", "--recipe", recipe, "--epochs=1", "--priors=data")
+    assert {each.settings["priors"] for each in Composite.load(tmp_path / "m").specialists} == {"data"}
+    run("tune", data, "-o", tmp_path / "r.toml", "--recipe", recipe, "--epochs=1", "--trials=1", "--priors=data")
+    assert {each.priors for each in load_recipe(tmp_path / "r.toml").specialists} == {"data"}
+
+
 def test_train_gives_what_python_gives(files, tmp_path):
     _, data, recipe = files
     options = "--epochs", 2, "--clauses-per-class", 4, "--seed", 5, "--device", "cpu"

@@ -104,6 +104,18 @@ def test_a_column_that_is_left_out_of_pixels_stays_out(pictures, tmp_path):
     assert report["passed"]
 
 
+def test_priors_reach_every_stage_and_are_announced_once(pictures, tmp_path, tools):
+    digits = load_digits().train
+    uneven = digits[(digits.labels == 3) | (digits.labels == 8) & (np.arange(len(digits)) % 4 == 0)]
+    np.savez(data := pictures.with_name("uneven.npz"), x=uneven.images, y=uneven.labels)
+    pictures.with_name("voting.toml").write_text(RECIPE.replace("[compress]\nrounds = 2\nliterals = 4\n", ""))
+    assert fit(data, tmp_path, "--clauses=8")[1].count("get an equal say") == 1
+    for recipe in ("recipe.toml", "voting.toml"):
+        options = "--clauses=8", "--priors=data", "--recipe", pictures.with_name(recipe)
+        assert "equal say" not in fit(data, tmp_path, *options)[1]
+    assert len(set(tools.verified)) == 3
+
+
 def test_a_microcontroller_with_a_camera_and_a_margin_replaces_a_bitstream(pictures, tmp_path, tools):
     fit(pictures, tmp_path)
     (tmp_path / "notes.txt").write_text("mine")

@@ -55,6 +55,7 @@ def compress(
     mirror: bool | None = None,
     priors: Priors = "equal",
     tail: bool = True,
+    announce: bool = True,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
@@ -66,7 +67,8 @@ def compress(
     the model is saved there, the curve beside it, and the same call resumes after any interruption. The model does
     not depend on `device` or `threads`.
 
-    With `target`, it keeps the views, planes and clauses that make the best model to fit it.
+    With `target`, it keeps the views, planes and clauses that make the best model to fit it. Without `announce`, it
+    does not say that uneven classes get an equal say.
     """
     started, console = time.perf_counter(), Console(quiet)
     settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
@@ -86,7 +88,8 @@ def compress(
     with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
         first = model.specialists[0]
         window = first.view, first.clauses.geometry
-        announce_balancing(train, recipe.priors, console)
+        if announce:
+            announce_balancing(train, recipe.priors, console)
         augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console, recipe.priors)
         recipe = structs.replace(recipe, augment=augmentation)
         run = Run(model, train, test, recipe, worker, seed, checkpoints, console, target)

@@ -48,12 +48,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Learns afresh from a table, (rows, features), or from images, (images, height, width[, channels])."""
         split, seed = self._start(X, y, None), self._seed()
         recipe, machines = self._recipe(split), KeptMachines()
-        model = self._train(split, _with_priors(recipe, self.priors), seed, machines)
+        model = self._train(split, recipe.with_priors(self.priors), seed, machines)
         calibration = self._scored(model, split)
         if self.calibration == "held-out":
             with suppress(ClausewrightError):  # the rows are too few to hold any out, or to learn without them
                 kept, held_out = spread_sample(split, round(MOST_ROWS / _HELD_OUT_SHARE)).hold_out(_HELD_OUT_SHARE)
-                trial = self._train(kept, _with_priors(self._recipe(kept), self.priors), seed, KeptMachines())
+                trial = self._train(kept, self._recipe(kept).with_priors(self.priors), seed, KeptMachines())
                 factor = spread(calibration.sums) / spread(self._scored(trial, kept).sums)
                 calibration = self._scored(trial, held_out).scaled(factor)
         return self._finish(machines, model, calibration)
@@ -66,7 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             _warn_of_constant_features(split)
             recipe = replace(self._recipe(split).adjusted(epochs=1), compress=None)
             # A small batch is uneven by chance, and balancing it would leave some of its rows out.
-            model = self._train(split, _with_priors(recipe, self.priors or "data"), self._seed(), machines)
+            model = self._train(split, recipe.with_priors(self.priors or "data"), self._seed(), machines)
             return self._finish(machines, model, self._scored(model, split))
         require(
             classes is None or np.array_equal(unique_labels(classes), self.classes_),
@@ -148,14 +148,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         jobs = 1 if self.n_jobs is None else self.n_jobs
         require(jobs != 0, "n_jobs is 0; use a number of threads, or −1 for all")
         return int(jobs if jobs > 0 else max(1, thread_count() + 1 + jobs))
-
-
-def _with_priors(recipe: Recipe, priors: Priors | None) -> Recipe:
-    if priors is None:
-        return recipe
-    require(priors in ("equal", "data"), f"priors is {priors!r}; use 'equal' or 'data'")
-    recipe = replace(recipe, specialists=tuple(each.changed(priors=priors) for each in recipe.specialists))
-    return recipe.compressing(priors=priors) if recipe.compress else recipe
 
 
 def _warn_of_constant_features(first: Split) -> None:
