@@ -16,7 +16,7 @@ from .capture import Capture
 from .errors import naming, require
 from .images import check_image_shape, interpret_images
 from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
-from .parallel import Progress, no_progress
+from .parallel import Progress, no_progress, thread_count, thread_map
 from .preparation import Preparation
 from .specialist import Specialist
 from .views import HostView, StreamingView
@@ -122,11 +122,12 @@ class Composite:
             bounds += np.array(specialist.sum_bounds(self.classes)).astype(object) * specialist.multiplier
         return bounds[0].min(), bounds[1].max()
 
-    def check_images(self, images: ArrayLike) -> Images:
+    def check_images(self, images: ArrayLike, threads: int | None = 1) -> Images:
         """The images that the views see, from such images or from the input of the model's `capture`."""
         capture = self.capture
         if capture and (raw := capture.as_input(images)) is not None:
-            return capture.images(raw)
+            parts = np.array_split(raw, min(thread_count(threads), 1 + (raw.size >> 22)))  # at most one for each 4 MB
+            return np.concatenate(list(thread_map(capture.images, parts, len(parts))))
         with naming(f"the input is not {capture.describe()}") if capture else nullcontext():
             pixels = interpret_images(images, self.image_shape)
             require(
@@ -165,7 +166,7 @@ class Composite:
         self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
     ) -> Iterator[Integers]:
         """Yields each specialist's own sums, (specialists, images, classes), for one batch after another."""
-        for sums in self._evaluator.batch_sums(self.check_images(images), threads):
+        for sums in self._evaluator.batch_sums(self.check_images(images, threads), threads):
             progress(sums.shape[1])
             yield sums
 

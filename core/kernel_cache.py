@@ -1,5 +1,6 @@
 """Loads compiled kernels from disk without setting up Numba's compiler."""
 
+from contextlib import suppress
 from typing import Any
 
 from numba.core.caching import FunctionCache
@@ -15,5 +16,6 @@ class _Cache(FunctionCache):
 
 def cached_on_disk(dispatcher: Any) -> Any:
     """As `cache=True`, for a function compiled without Numba's runtime."""
-    dispatcher._cache = _Cache(dispatcher.py_func)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        dispatcher._cache = _Cache(dispatcher.py_func)
     return dispatcher

@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Bytes, Images, Integers, Shape
 from ..errors import ClausewrightError, require
 from ..limits import MAX_FEATURES, MAX_IMAGE_SIDE
+from ..parallel import batches
 
 NumberFormat = Literal["int16", "int32", "float32"]
 
 MAX_LEVELS = 255
 _ROW = 32  # readings, so that a row of a plane is one word
+_COMPARISONS = 1 << 19  # at a time, so that their results stay in the cache
 
 
 def order_keys(values: NDArray[Any]) -> Integers:
@@ -89,9 +91,8 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
             return table
         if table.shape[1:] != (self.features,) or table.dtype.kind not in "biuf":
             return None
-        missing = np.argwhere(np.isnan(table))
-        if len(missing):
-            row, feature = missing[0].tolist()
+        if (missing := np.isnan(table)).any():
+            row, feature = np.argwhere(missing)[0].tolist()
             name = repr(self.names[feature]) if self.names else feature
             raise ClausewrightError(f"feature {name} of row {row} is NaN; fill it in, or leave the row out")
         if self.dtype.kind == "i":  # neither step changes which levels a reading reaches
@@ -108,9 +109,18 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         size = self.image_shape[0] * self.image_shape[1]
         keys = order_keys(np.ascontiguousarray(raw).view(self.dtype).reshape(-1, size))
         counts = np.zeros(keys.shape, np.uint8)
-        for feature, levels in enumerate(self.levels):
-            counts[:, feature] = np.searchsorted(levels, keys[:, feature], side="right")
+        for rows in batches(len(keys), max(1, _COMPARISONS // max(1, self._below.size))):
+            (keys[rows] > self._below).sum(0, dtype=np.uint8, out=counts[rows])
         return counts.reshape(-1, *self.image_shape)
+
+    @cached_property
+    def _below(self) -> Integers:
+        """(levels, 1, readings): the key just below each level, or where there is no level one that no key passes."""
+        shape = max(map(len, self.levels)), 1, self.image_shape[0] * self.image_shape[1]
+        below = np.full(shape, np.iinfo(np.int32).max, np.int32)
+        for feature, levels in enumerate(self.levels):
+            below[: len(levels), 0, feature] = np.subtract(levels, 1)
+        return below
 
     def input_for(self, images: Images) -> Bytes:
         """Readings that give `images`: at a level or just below the next, where a wrong comparison shows."""

@@ -1,6 +1,7 @@
 """A view turns pixels into bit planes."""
 
 from functools import cached_property
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +17,7 @@ from .maps import compare_pixels
 from .operations import Compare, Operations, Quantiles, walk
 from .options import Option, checked_options
 from .plain import Array, compute_views
-from .registry import host_function
+from .registry import HostFunction, host_function
 
 
 class _View(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -114,7 +115,7 @@ class ViewTemplate(_View, frozen=True, tag="template"):
         raise self._unfitted()
 
 
-class HostView(_View, frozen=True, tag="host"):
+class HostView(_View, frozen=True, tag="host", dict=True):
     """A registered Python function of the whole image. A device is fed its bits.
 
     A model holds only the function's name and options, so loading one runs no code.
@@ -134,6 +135,12 @@ class HostView(_View, frozen=True, tag="host"):
         planes, height, width = self.planes(np.zeros((1, *shape), np.uint8)).shape[1:]
         return height, width, planes
 
+    @cached_property
+    def _checked(self) -> tuple[HostFunction, dict[str, Any]]:
+        """Checking the options takes longer than most views take on one image."""
+        function = host_function(self.name)
+        return function, checked_options(self.name, function, self.options)
+
     def fitted(self, images: Images) -> "HostView":
         return self
 
@@ -143,7 +150,10 @@ class HostView(_View, frozen=True, tag="host"):
             return self.planes(np.zeros((1, *images.shape[1:]), np.uint8))[:0]
         images.flags.writeable = False  # other views are reading them
         function = host_function(self.name)
-        planes = np.asarray(function(images, **checked_options(self.name, function, self.options)))
+        checked_for, options = self._checked
+        if checked_for is not function:  # it was registered anew
+            options = checked_options(self.name, function, self.options)
+        planes = np.asarray(function(images, **options))
         require(
             planes.dtype == np.bool_ and planes.ndim == 4 and len(planes) == len(images),
             f"view {self.name!r} gave {planes.dtype} of shape {planes.shape} for {len(images)} images; "

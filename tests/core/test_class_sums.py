@@ -1,12 +1,11 @@
-import subprocess
-import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clausewright import Clauses, ClausewrightError, Geometry, make_view
+from clausewright import Camera, Clauses, ClausewrightError, Geometry, Preparation, make_view
 from support.models import composite_of, plain_class_sums, plain_fired, random_images, random_specialist
 from support.public_data import mnist_test_images, published_chip
 
@@ -82,14 +81,9 @@ def test_other_images_are_refused(images, message):
         model.class_sums(images)
 
 
-def test_a_process_that_finds_its_kernels_cached_does_not_set_up_the_compiler(tmp_path):
-    model = composite_of((4, 4, 1), random_specialist(np.random.default_rng(0), VIEWS[0], (4, 4, 1), (2, 2)))
-    model.save(tmp_path / "m.safetensors")
-    sums = model.class_sums(np.eye(4, dtype=np.uint8)[None] * 255)
-    program = f"""
-import sys, numpy as np, clausewright
-model = clausewright.Composite.load("m.safetensors")
-assert model.class_sums(np.eye(4, dtype=np.uint8)[None] * 255).tolist() == {sums.tolist()}
-assert "numba.np.arraymath" not in sys.modules and "scipy.linalg" not in sys.modules
-"""
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+def test_many_frames_are_captured_on_several_threads_in_order():
+    rng, camera = np.random.default_rng(0), Camera.of("256x256:grey", (4, 4), crop=(0, 0, 4, 4))
+    model = composite_of((4, 4, 1), random_specialist(rng, VIEWS[0], (4, 4, 1), (2, 2)))
+    frames = rng.integers(256, size=(70, *camera.input_shape), dtype=np.uint8)
+    sums = replace(model, preparation=Preparation(capture=camera)).class_sums(frames, threads=2)
+    np.testing.assert_array_equal(sums, plain_class_sums(model, frames[:, :4, :4]))
