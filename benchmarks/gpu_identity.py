@@ -79,7 +79,7 @@ def _trained_twice(split: Split, recipe: object) -> tuple[bool, Training]:
 
 def _same_files(write: Callable[[str, Path], None]) -> bool:
     with tempfile.TemporaryDirectory() as folder:  # so that there is nothing to resume
-        files = {device: Path(folder, device, "result") for device in ("cpu", "cuda")}
+        files = {device: Path(folder, device, "result") for device in ("cuda", "cpu")}
         for device, file in files.items():
             file.parent.mkdir()
             write(device, file)

@@ -1,9 +1,7 @@
 """Gives the trainer emulated GPUs in place of CuPy's."""
 
 import ctypes
-import os
 import re
-import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -13,11 +11,11 @@ from types import SimpleNamespace
 from weakref import WeakSet
 
 import numpy as np
-import pytest
 
 from clausewright.trainer import devices
 from clausewright.trainer.gpu import composite, feed, judge, launching, learner, stencils, varying, viewer
 from clausewright.trainer.pools import local
+from support.tools import need_tools
 
 from .arrays import DeviceArray, current, unwrapped
 
@@ -50,8 +48,7 @@ def compiled(source):
 
 def emulate(monkeypatch, multiprocessors=2, cooperative=True, free_bytes=10**10):
     """Two GPUs, of which the second has more free memory. It returns a list that records the launches."""
-    if not shutil.which("g++"):
-        (pytest.fail if "CI" in os.environ else pytest.skip)("emulating the GPU needs g++")
+    need_tools("g++")
     cupy = emulated_cupy(multiprocessors, cooperative, free_bytes)
     for module in (composite, feed, judge, launching, learner, stencils, varying, viewer):
         monkeypatch.setattr(module, "cupy", cupy)
