@@ -84,9 +84,10 @@ def _warp(variation: Integers, first: int, work: _Work, target: Bytes) -> None:
     _, top, down, drift, left, lean, right, _, _ = variation
     ys, xs, places, channels = work.ys[first : first + _BLOCK], work.xs[first:], work.places, work.channels
     downward, rightward, upper, lower = work.weights[0], work.weights[1], work.pairs[0], work.pairs[1]
+    height, width = np.int16(work.height), np.int16(work.width)  # so that 32-bit lanes are enough
     for at in range(len(ys)):
-        above, _, downward[at] = _locate(np.int32(top + ys[at] * down + xs[at] * drift), work.height)
-        before, _, rightward[at] = _locate(np.int32(left + ys[at] * lean + xs[at] * right), work.width)
+        above, _, downward[at] = _locate(np.int32(top + ys[at] * down + xs[at] * drift), height)
+        before, _, rightward[at] = _locate(np.int32(left + ys[at] * lean + xs[at] * right), width)
         places[at] = (above * work.width + before) * channels
     for at in range(len(ys)):
         upper[at], lower[at] = load64(work.source, places[at]), load64(work.source, places[at] + work.width * channels)
@@ -114,4 +115,5 @@ def _vary(images: Bytes, variations: Variations, work: _Work, varied: Bytes) -> 
             for first in range(0, len(work.ys), _BLOCK):
                 _warp(variation, first, work, target)
         for at in range(size):
-            target[at] = _relight(np.int32(target[at]), gain, offset)
+            # Numba's arithmetic is 64 bits wide. Cutting the product to 32 doubles the lanes.
+            target[at] = _relight(np.int32(target[at] * gain + offset), 1, 0)
