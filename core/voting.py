@@ -66,4 +66,5 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
     for name in sorted(unwanted):
         require(name in named, f"there is no specialist called {name!r}; use one of {', '.join(named)}")
     joined = team(first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted])
-    return replace(joined, preparation=first.preparation, held_out_from=first.held_out_from)
+    unseen_by_all = all(model.held_out_from == first.held_out_from for model in models)
+    return replace(joined, preparation=first.preparation, held_out_from=first.held_out_from if unseen_by_all else None)

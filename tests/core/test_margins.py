@@ -71,3 +71,8 @@ def test_each_class_has_its_accuracy():
     ]
     assert [(each.name, each.images, each.accuracy) for each in scores.per_class] == sorted(expected)
     assert scores.balanced_accuracy == pytest.approx(np.mean([accuracy for *_, accuracy in expected]))
+
+
+def test_images_count_as_held_out_only_if_no_combined_model_learned_them():
+    apart, whole = replace(digits_model(), held_out_from="a digest"), digits_model()
+    assert (combine(apart, apart).held_out_from, combine(apart, whole).held_out_from) == ("a digest", None)
