@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from clausewright import Clauses, Geometry
 from clausewright.trainer.cpu import learner, teams
 from clausewright.trainer.cpu.learner import CpuLearner
+from clausewright.trainer.cpu.tile import Tile
 from clausewright.trainer.freezing import frozen_clauses
+from clausewright.trainer.layout import Layout
 from clausewright.trainer.machine import Machine
 from support.learning import CASES, assert_matches_oracle, rule, set_states
 
@@ -47,6 +49,13 @@ def test_threads_and_turns_do_not_change_the_result(threads, monkeypatch):
 def test_clauses_that_go_long_without_firing_settle_all_their_debts(s, worn):
     settings = rule(4, T=1000, s=s, budget=2, boosted=False)
     assert assert_matches_oracle(partial(CpuLearner, threads=1), Geometry(6, 6, 9, 6, 6), settings, 2, 500, worn=worn)
+
+
+@pytest.mark.parametrize("worn", [False, True])
+def test_literals_with_their_own_copies_in_the_tile_equal_the_oracle(worn):
+    geometry = Geometry(20, 59, 2, 2, 3)
+    assert len(Tile(Layout(geometry), 24).copies) == geometry.pixel_features
+    assert assert_matches_oracle(partial(CpuLearner, threads=1), geometry, rule(24), 2, 12, worn=worn)
 
 
 def record_turns(monkeypatch, spins):

@@ -11,10 +11,11 @@ from .choices import coin_draw, decide, enqueue, patch_draw
 from .erasing import erase, settle
 from .feedback import feed
 from .lists import relist
-from .matching import find_fired, stage
+from .matching import find_fired
 from .meeting import meet
 from .patches import pick_patch, read_patch
 from .structures import Bank, Constants, Scratch, Tables
+from .tile import stage
 
 _PREFETCH_WORDS = 512
 
@@ -73,7 +74,7 @@ def walk(
     for step in range(len(steps)):
         image, step_key = np.int64(steps[step, 0] >> 1), steps[step, 1]
         direction = 1 if steps[step, 0] & 1 else -1
-        stage(images, image, tables, scratch)
+        stage(images, image, fixed, tables, scratch)
         _prefetch(images, np.int64(steps[min(step + 1, len(steps) - 1), 0] >> 1), 2 * images.shape[2])
         part = 0
         for run, (first, count) in enumerate(share):

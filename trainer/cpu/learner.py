@@ -23,6 +23,7 @@ from .matching import BLOCK
 from .patches import plan_runs
 from .structures import PIXELS_WORD, STEP_WORD, Bank, Constants, Scratch, Tables
 from .teams import Team, team_size
+from .tile import Tile
 
 _TURN_WORK = 1 << 27  # words touched between returns to Python: a fraction of a second
 _TURNS_A_CLASS = 8  # in a short epoch, so that the last classes leave few threads idle
@@ -33,18 +34,10 @@ class CpuLearner:
         layout, geometry, rule = machine.layout, machine.geometry, machine.rule
         self._machine, self._images, self._threads = machine, images, threads
 
-        # The tile is a copy of the planes for each shift that a literal needs, then the layout's own tile.
-        offsets = layout.literal_offsets()
-        shifts = np.unique(offsets & 7)[::-1]
-        copy_starts = np.zeros(8, np.int64)
-        copy_starts[shifts] = 8 * layout.string_words * np.arange(len(shifts))
-        self._tables = Tables(
-            layout.literal_mask,
-            (copy_starts[offsets & 7] + (offsets >> 3)).astype(np.uint32),
-            np.stack([shifts, copy_starts[shifts]], axis=1),
-            np.pad(machine.coins, (0, layout.words)),
-            *plan_runs(layout),
-        )
+        members = team_size(threads, machine.classes, rule.clauses_per_class)
+        tile = Tile(layout, rule.clauses_per_class // members)
+        coins = np.pad(machine.coins, (0, layout.words))
+        self._tables = Tables(layout.literal_mask, tile.offsets, tile.copies, coins, *plan_runs(layout))
         self._fixed = Constants(
             rule.clauses_per_class,
             rule.T,
@@ -59,7 +52,8 @@ class CpuLearner:
             geometry.patch_columns,
             layout.feature_words,
             span_bytes=-(-layout.span_bits // 8),
-            patches=int(copy_starts[0]) + 4 * layout.patches_word,
+            copy_words=tile.copy_words,
+            patches=tile.patches,
             no_coins=32 * len(machine.coins),
         )
         count, capacity = machine.clause_count, layout.list_capacity(machine.most_literals) + LANES
@@ -77,20 +71,17 @@ class CpuLearner:
 
         step_work = rule.clauses_per_class * (layout.span_words + LANES) + 8 * layout.string_words
         self._turn_steps = max(1, _TURN_WORK // step_work)
-        members = team_size(threads, machine.classes, rule.clauses_per_class)
         self._teams = [
-            Team([self._scratch(int(copy_starts[0])) for _ in range(members)], rule.clauses_per_class, self._turn_steps)
+            Team([self._scratch(tile) for _ in range(members)], rule.clauses_per_class, self._turn_steps)
             for _ in range(min(threads // members, machine.classes))
         ]
 
-    def _scratch(self, copies_bytes: int) -> Scratch:
+    def _scratch(self, tile: Tile) -> Scratch:
         layout, count = self._machine.layout, self._machine.rule.clauses_per_class
-        tile = aligned_zeros((copies_bytes + 4 * (layout.tile_words + CHUNK),), np.uint8)
-        tile[copies_bytes:][: 4 * layout.tile_words] = layout.blank_tile().view(np.uint8)
         source = aligned_zeros((PIXELS_WORD + layout.string_words + 2 * LANES,), np.uint32)
         source[:STEP_WORD] = ~np.uint32(0)
         return Scratch(
-            tile,
+            tile.blank(),
             source,
             partial_matches=aligned_zeros((BLOCK, CHUNK), np.uint32),
             survivors=aligned_zeros((BLOCK,), np.int32),

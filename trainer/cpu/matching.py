@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from clausewright.arrays import Bits, Words
+from clausewright.arrays import Bits
 from clausewright.simd import (
-    LANES,
     Vector,
-    funnel_shift,
     inlined,
     load,
     nonzero_lanes,
@@ -18,24 +16,9 @@ from clausewright.simd import (
 from ..layout import CHUNK
 from .erasing import settle
 from .lists import GROUP
-from .structures import PIXELS_WORD, Bank, Constants, Scratch, Tables
+from .structures import Bank, Constants, Scratch, Tables
 
 BLOCK = 48  # clauses sifted together, whose partial matches stay in the first-level cache
-
-
-@inlined
-def stage(images: Words, image: int, tables: Tables, scratch: Scratch) -> None:
-    """Puts an image's planes and their negations in the tile, and its second string beside it."""
-    words, vector = images.shape[2], splat(0, LANES)
-    first = 2 * words * image
-    for copy in range(len(tables.copies)):
-        shift, at = tables.copies[copy, 0], tables.copies[copy, 1]
-        for word in range(0, words, LANES):
-            bits = funnel_shift(load(images, first + word, vector), load(images, first + word + 1, vector), shift)
-            store(scratch.tile, at + 4 * word, bits)
-            store(scratch.tile, at + 4 * (words + word), ~bits)
-    for word in range(0, words, LANES):
-        store(scratch.source, PIXELS_WORD + word, load(images, first + words + word, vector))
 
 
 @inlined

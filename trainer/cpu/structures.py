@@ -26,6 +26,7 @@ class Constants(NamedTuple):
     patch_columns: int
     feature_words: int
     span_bytes: int
+    copy_words: int
     patches: int
     """The offset in the tile of the span that is set at every patch."""
     no_coins: int
@@ -37,7 +38,7 @@ class Tables(NamedTuple):
     offsets: Words
     """For each bit of a slice, the byte of the tile at which its literal's span starts."""
     copies: Integers
-    """Rows of (bits to shift by, byte of the tile): a CPU loads from bytes, so the planes come pre-shifted."""
+    """The bit of an image at which each of the tile's copies starts."""
     coins: Words
     runs: Integers
     run_masks: Words
