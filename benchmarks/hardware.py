@@ -1,11 +1,13 @@
 """Times the Verilog export and verification. `docs/verification.md` holds the figures.
 
-python benchmarks/hardware.py export 2000 20000
+python benchmarks/hardware.py export 2000 20000 MODEL [--classes 100]
 python benchmarks/hardware.py verify MODEL DATA 200 verilator icarus [--board B] [--core C] [--netlist]
 """
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,14 +16,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from clausewright import Clauses, Composite, Geometry, Specialist, load_split, make_view
-from clausewright.hdl import write_verilog
 from clausewright.sim import SIMULATORS, verify
 
 LITERALS = 20
-CLASSES = 10
 
 
-def random_composite(count: int) -> Composite:
+def random_composite(count: int, classes: int) -> Composite:
     """Random literals share least, so they are the slowest to export."""
     rng, geometry = np.random.default_rng(0), Geometry(32, 32, 24, 5, 5)
     include = np.zeros((count, 2, geometry.features), np.bool_)
@@ -29,9 +29,9 @@ def random_composite(count: int) -> Composite:
         pixels = geometry.position_features + rng.choice(geometry.pixel_features, LITERALS, replace=False)
         mask[rng.integers(2, size=LITERALS), pixels] = True
     clauses = Clauses.from_include(geometry, include.reshape(count, -1))
-    weights, owners = rng.integers(1, 100, count), np.arange(count) % CLASSES
+    weights, owners = rng.integers(1, 100, count), np.arange(count) % classes
     specialist = Specialist("random", make_view("thermometer"), clauses, weights, owners)
-    return Composite((32, 32, 3), tuple(map(str, range(CLASSES))), (specialist,))
+    return Composite((32, 32, 3), tuple(map(str, range(classes))), (specialist,))
 
 
 @contextmanager
@@ -44,10 +44,15 @@ def timed(label: str) -> Iterator[None]:
 
 
 def time_export(arguments: argparse.Namespace) -> None:
-    for count in arguments.clauses:
-        model = random_composite(count)
-        with tempfile.TemporaryDirectory() as folder, timed(f"{count:,} clauses"):
-            write_verilog(model, folder)
+    """Through the command line, from its start to its exit."""
+    for name in arguments.models:
+        with tempfile.TemporaryDirectory() as folder:
+            path = f"{folder}/model.safetensors" if name.isdigit() else name
+            if name.isdigit():
+                random_composite(int(name), arguments.classes).save(path)
+            command = [sys.executable, "-m", "clausewright.cli", "export", path, "-o", f"{folder}/design"]
+            with timed(name):
+                subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def time_verify(arguments: argparse.Namespace) -> None:
@@ -66,7 +71,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     commands = parser.add_subparsers(required=True)
     export = commands.add_parser("export")
-    export.add_argument("clauses", type=int, nargs="+")
+    export.add_argument("models", nargs="+", help="a model's file, or a number of random clauses")
+    export.add_argument("--classes", type=int, default=10, help="of the random models")
     export.set_defaults(run=time_export)
     check = commands.add_parser("verify")
     check.add_argument("model")

@@ -1,4 +1,6 @@
-"""What a board's link lets through, with no core chosen."""
+"""The images a second that a board's link lets through, and that a host gets from the link and a core together."""
+
+import math
 
 from clausewright import Composite
 from clausewright.export.words import signed_width
@@ -15,3 +17,19 @@ def link_rate(model: Composite, board: str | Board, link: str = "uart", baud: in
     ports = Ports(input_streams(model), model.classes, signed_width(model.sum_bounds), 0, 0)
     hz = 1e6 * slowest_mhz(find_board(board).chip)
     return bytes_per_second(baud_for(link, baud), hz) / Description.of(ports, None).bytes_per_image
+
+
+def host_rate(model: Composite, board: Board, core: float, link: float) -> float:
+    """From the rates of the `core` and the `link`."""
+    return min(link, 1 / (1 / core + _unhidden(model, board) / link))
+
+
+def core_rate_for(model: Composite, board: Board, host: float, link: float) -> float:
+    """The inverse of `host_rate`. It is infinite if the link alone is too slow."""
+    spare = 1 / host - _unhidden(model, board) / link
+    return 1 / spare if link >= host and spare > 0 else math.inf
+
+
+def _unhidden(model: Composite, board: Board) -> float:
+    """The share of an input that cannot arrive while the core works on the one before."""
+    return max(0, 1 - board.backlog(1) / math.prod(model.input_shape))

@@ -15,8 +15,8 @@ NETLIST_FILE = "netlist.v"
 
 _GATES_FILE, _CELLS_FILE, _MODELS_FILE, _SCRIPT_FILE = "gates.il", "cells.json", "models.v", "netlist.ys"
 _SPRAM = "SB_SPRAM256KA"  # the simulator is given the text of this one's model
-# It erases the memory in a loop that Yosys, and so CXXRTL, takes very long to unroll. No core turns the power off.
-_POWER_LOSS = re.compile(r"^\talways @\(negedge POWEROFF\).*?^\tend\n", re.DOTALL | re.MULTILINE)
+# No core turns the power off. For the sake of that, Yosys, and so CXXRTL, would make a register of each word.
+_POWER_LOSS = re.compile(r"^\talways @\(negedge POWEROFF\).*?^\tend\n|, posedge off", re.DOTALL | re.MULTILINE)
 
 
 def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:

@@ -13,7 +13,7 @@ from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.hdl import boards
 from clausewright.hdl.choice import choose, fits
-from clausewright.hdl.rates import link_rate
+from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
 
 from ..command import Report
 from ..steps.building import bitstream_report
@@ -21,7 +21,6 @@ from ..steps.hardware_rows import fpga_rows
 from ..steps.verifying import verify_verilog
 from .goal import Goal, Made, ShortfallError
 
-_LEAST_BACKLOG = 511  # bytes that every board's link takes while its core is busy
 _SHRINKAGE = 0.85
 _SPARE_HASTE = 1.02
 
@@ -63,7 +62,7 @@ class FpgaGoal(Goal):
         except boards.RoutingError as error:
             fewer = int(_SHRINKAGE * choose(model, self.board, **options).cost.luts)
             raise ShortfallError(str(error), self.allowance._replace(most_luts=fewer)) from error
-        rate = _host_rate(model, made.images_per_second, made.link_images_per_second)
+        rate = host_rate(model, self.board, made.images_per_second, made.link_images_per_second)
         if self.min_rate and rate < self.min_rate:
             haste = _SPARE_HASTE * choose(model, self.board, **options).images_per_second / made.images_per_second
             raise ShortfallError(
@@ -78,8 +77,7 @@ class FpgaGoal(Goal):
         """For `choose`. The rate is infinite if the link alone is too slow."""
         rate = self.min_rate
         if rate and self.through_link:
-            sending = 1 / link_rate(model, self.board, self.link, self.baud)
-            rate = math.inf if sending > 1 / rate else 1 / (1 / rate - sending * (1 - _overlap(model)))
+            rate = core_rate_for(model, self.board, rate, link_rate(model, self.board, self.link, self.baud))
         limits = [limit for limit in (self.max_luts, self.allowance.most_luts) if limit is not None]
         rate, luts = rate and rate * self.allowance.haste, min(limits, default=None)
         return {"core": self.core, "link": self.link, "min_rate": rate, "max_luts": luts}
@@ -105,12 +103,3 @@ class FpgaGoal(Goal):
         )
         fields = {"board": self.board.name, "core": core, "width": choice.shape.width, "images_per_second": rate}
         return Report(fields | {"cost": to_builtins(choice.cost)}, [line])
-
-
-def _overlap(model: Composite) -> float:
-    """The share of an input that can arrive while the core works on the one before."""
-    return min(1, _LEAST_BACKLOG / math.prod(model.input_shape))
-
-
-def _host_rate(model: Composite, core_rate: float, sending_rate: float) -> float:
-    return min(sending_rate, 1 / (1 / core_rate + (1 - _overlap(model)) / sending_rate))

@@ -1,5 +1,8 @@
 """Writes a model as masks, Verilog or C."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -20,8 +23,9 @@ def export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
     from clausewright.hdl import read_design, write_verilog
     from clausewright.hdl.bundle import absent_views
 
-    files, fed = write_verilog(model, folder, **options), [view.name for view in model.host_views]
-    design = read_design(folder)
+    with _garbage_left():
+        files = write_verilog(model, folder, **options)
+    design, fed = read_design(folder), [view.name for view in model.host_views]
     core, width, cycles = design.shape.kind, design.shape.width, design.ports.cycles_per_image
     lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
     if fed:
@@ -57,6 +61,18 @@ def export_c(
     return _exported(
         model, folder, (write_c if target == "c" else write_arduino)(model, folder, **naming), fields, lines
     )
+
+
+@contextmanager
+def _garbage_left() -> Iterator[None]:
+    """Amaranth leaves millions of objects, and a command that is about to end need not take a second to free them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # they are now old, and so wait for a full collection
+        gc.enable()
 
 
 def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[str, Any], lines: list[str]) -> Report:

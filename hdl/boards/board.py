@@ -19,6 +19,7 @@ SHELL_BLOCK_RAMS = 3  # the description's and the backlog's
 _LINK_LUTS = {"ice40": {"uart": 520, "spi": 460}, "ecp5": {"uart": 500, "spi": 445}}
 _BOOT_LUTS = {"ice40": 185, "ecp5": 210}
 _INPUT_LUTS = 15
+_BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Board:
         if family == "ice40":  # the flip-flops that gather a beat
             luts += max(each.payload_bits for each in ports.inputs)
         return Cost(luts, SHELL_BLOCK_RAMS)
+
+    def backlog(self, blocks: int) -> int:
+        """The bytes that the link takes while its core is busy, with so many block RAMs. It has at least one."""
+        return blocks * _BLOCK_RAM_BYTES[self.chip.family] - 1
 
     def description_blocks(self, description: Description) -> int:
         return block_rams(self.chip, 8, len(description.encode()))

@@ -24,7 +24,6 @@ from .top import check_pins
 
 _HOST_HASTE = 1.03  # its rate may be 2% off
 _ERASED = b"\xff"
-_BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class BoardDesign:
         """The backlog has the block RAMs that the description leaves, and at least one."""
         description = Description.of(self.ports, self.shape)
         blocks = max(1, SHELL_BLOCK_RAMS - self.board.description_blocks(description))
-        return description._replace(backlog=blocks * _BLOCK_RAM_BYTES[self.board.chip.family] - 1)
+        return description._replace(backlog=self.board.backlog(blocks))
 
     @cached_property
     def packet(self) -> bytes | None:

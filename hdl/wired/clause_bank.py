@@ -42,8 +42,7 @@ class Matcher(wiring.Component):
 def _build(m: Module, branch: Branch, bits: Sequence[Value], tested: dict[int, Value]) -> None:
     with ExitStack() as guarded:
         if branch.literals:
-            literals = concatenate([bits[code >> 1] for code in branch.literals])
-            guarded.enter_context(m.Switch(literals[:]))  # a slice knows its width, which a `Cat` adds up each time
+            guarded.enter_context(m.Switch(concatenate([bits[code >> 1] for code in branch.literals])))
             guarded.enter_context(m.Case("".join("10"[code & 1] for code in reversed(branch.literals))))
         for clause in branch.clauses:
             m.d.comb += tested[clause].eq(1)

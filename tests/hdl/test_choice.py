@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
 from clausewright.hdl.design import Design
 from clausewright.hdl.engine import Engine
+from clausewright.hdl.rates import core_rate_for, host_rate
 from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired import Wired
 from clausewright.views import Compare, Minimum, Mix, StreamingView
@@ -119,3 +121,13 @@ def test_a_large_cores_data_sheet_has_the_clock_that_a_build_aims_at():
     choice = choose(model, "ulx3s-85f")
     design = Design("core", model.class_names, choice.ports, "", "", choice.shape, ECP5_85F)
     assert choice.mhz == 65 and "| 65 | 63,477 |" in data_sheet(model, design, 0, "")
+
+
+@pytest.mark.parametrize(("name", "backlog"), [("icebreaker", 511), ("ulx3s-25f", 2047)])
+def test_a_host_waits_for_the_core_and_for_the_bytes_that_the_backlog_cannot_take(name, backlog):
+    model, board = SimpleNamespace(input_shape=(32, 32, 3)), find_board(name)
+    rate = host_rate(model, board, core=50, link=100)
+    assert 1 / rate == pytest.approx(1 / 50 + (3072 - backlog) / 3072 / 100)
+    assert core_rate_for(model, board, rate, link=100) == pytest.approx(50)
+    assert host_rate(model, board, core=1e6, link=100) == 100
+    assert core_rate_for(model, board, 101, link=100) == float("inf")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, make_view
-from clausewright.hdl.boards import design as design_module
+from clausewright.hdl.boards import board as board_module
 from clausewright.hdl.link.protocol import FLAG
 from clausewright.sim.driver import BoardDriver, BoardState, run_on_board
 from clausewright.sim.frames import frame
@@ -49,7 +49,7 @@ def to_flag(byte):
 
 
 def test_the_line_stays_busy_and_a_small_backlog_is_not_overrun(monkeypatch):
-    monkeypatch.setitem(design_module._BLOCK_RAM_BYTES, "ice40", 32)
+    monkeypatch.setitem(board_module._BLOCK_RAM_BYTES, "ice40", 32)
     board, done, replies_before = wired_board(), [], []
 
     def note(sent):

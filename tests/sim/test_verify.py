@@ -83,6 +83,8 @@ def test_with_no_simulator_it_says_that_the_verilog_was_not_simulated(tmp_path, 
 def test_auto_takes_the_quicker_simulator():
     need("icarus"), need("verilator")
     assert [choose_simulator("auto", work).name for work in (SMALL, LARGE)] == ["icarus", "verilator"]
+    sizes, lengths = (0, 1000, 5000, 50_000), (0, 10**5, 10**7, 10**9)
+    assert "cxxrtl" not in {choose_simulator("auto", Workload(s, n)).name for s in sizes for n in lengths}
 
 
 def test_auto_passes_over_a_verilator_that_is_too_old(tmp_path, monkeypatch):

@@ -133,6 +133,13 @@ def test_a_design_that_breaks_the_rules_of_its_streams(faults, message, design):
         check(design)
 
 
+def test_cxxrtl_catches_a_broken_rule_too(design):
+    """Its own `main` must stop on the fault, which leaves the bench unfinished."""
+    wrap(design, payload="given > 20 && !results__ready ? cycle : payload")
+    with pytest.raises(ClausewrightError, match="changed a result before it was taken"):
+        verify(MODEL, IMAGES, simulator=need("cxxrtl"), design=design)
+
+
 def test_a_design_that_takes_pixels_during_gaps(design):
     wrap(design, offered="pixels__valid || cycle < 20 && given == 0 && cycle > 5")
     assert check(design).mismatches > 0
