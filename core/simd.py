@@ -243,6 +243,12 @@ def trailing_zeros(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+@inlined
+def add_three(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
+    """A full adder for every bit: the sums, and the carries."""
+    return a ^ b ^ c, a & b | (a ^ b) & c
+
+
 def _define_operator(functions: tuple[Callable[..., Any], ...], on_words: str, on_floats: str = "") -> None:
     """Gives vectors a binary operator. A number on its right stands for that value in every lane."""
 

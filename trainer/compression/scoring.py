@@ -15,6 +15,7 @@ from clausewright.simd import (
     LANES,
     LINE,
     Vector,
+    add_three,
     aligned_zeros,
     compact,
     convert,
@@ -178,15 +179,10 @@ def _merge(slots: Bytes, at: int, half: int, bits: Vector) -> None:
 
 
 @inlined
-def _add_three(a: Vector, b: Vector, c: Vector) -> tuple[Vector, Vector]:
-    return a ^ b ^ c, (a & b) | ((a ^ b) & c)
-
-
-@inlined
 def _add_pair(ones: Vector, slots: Bytes, column: int, rows: Integers, at: int) -> tuple[Vector, Vector]:
     first, second = rows[np.uint64(at)], rows[np.uint64(at + 1)]
     a = load(slots, (first >> 1) * LINE + column, ones) ^ -(first & 1)
-    return _add_three(ones, a, load(slots, (second >> 1) * LINE + column, ones) ^ -(second & 1))
+    return add_three(ones, a, load(slots, (second >> 1) * LINE + column, ones) ^ -(second & 1))
 
 
 @inlined
@@ -199,11 +195,11 @@ def _count(slots: Bytes, rows: Integers, count: int, counters: Words) -> None:
         for at in range(0, count, 8):
             ones, a = _add_pair(ones, slots, 4 * word, rows, at)
             ones, b = _add_pair(ones, slots, 4 * word, rows, at + 2)
-            twos, low = _add_three(twos, a, b)
+            twos, low = add_three(twos, a, b)
             ones, a = _add_pair(ones, slots, 4 * word, rows, at + 4)
             ones, b = _add_pair(ones, slots, 4 * word, rows, at + 6)
-            twos, high = _add_three(twos, a, b)
-            fours, carry = _add_three(fours, low, high)
+            twos, high = add_three(twos, a, b)
+            fours, carry = add_three(fours, low, high)
             for digit in range(3, len(counters)):
                 held = load(counters, digit * words + word, line)
                 store(counters, digit * words + word, held ^ carry)

@@ -26,7 +26,7 @@ def _draw(key: int, purpose: np.uint32) -> int:
 @inlined
 def coin_draw(step_key: int, clause: int) -> int:
     """A word of the pool, and five bits of rotation."""
-    return np.int64(_draw(_key(step_key, clause), COIN_DRAW)) & 32 * COIN_WORDS - 1
+    return int(np.int64(_draw(_key(step_key, clause), COIN_DRAW))) & 32 * COIN_WORDS - 1
 
 
 @inlined

@@ -10,6 +10,7 @@ import numpy as np
 from clausewright.simd import (
     LANES,
     Vector,
+    add_three,
     funnel_shift,
     gather,
     inlined,
@@ -45,23 +46,18 @@ def listed_coins(draw: int, states: Vector, tables: Tables) -> Vector:
 
 
 @inlined
-def _add(first: Vector, second: Vector, third: Vector) -> tuple[Vector, Vector]:
-    return first ^ second ^ third, first & second | third & (first ^ second)
-
-
-@inlined
 def _count_coins(clause: int, word: int, tables: Tables, bank: Bank) -> tuple[Vector, ...]:
     """How far the debts lower each automaton, bit-sliced."""
     debts, zero = bank.debts[np.uint64(clause)], splat(0, LANES)
     by_1 = by_2 = by_4 = by_8 = by_16 = by_32 = zero
     for first in range(0, bank.owed[np.uint64(clause)], _AT_ONCE):
         four = debts[np.uint64(first) :]
-        by_1, pair = _add(by_1, coins(np.int64(four[0]), word, tables), coins(np.int64(four[1]), word, tables))
-        by_1, other = _add(by_1, coins(np.int64(four[2]), word, tables), coins(np.int64(four[3]), word, tables))
-        by_2, carry = _add(by_2, pair, other)
-        by_4, carry = _add(by_4, carry, zero)
-        by_8, carry = _add(by_8, carry, zero)
-        by_16, carry = _add(by_16, carry, zero)
+        by_1, pair = add_three(by_1, coins(np.int64(four[0]), word, tables), coins(np.int64(four[1]), word, tables))
+        by_1, other = add_three(by_1, coins(np.int64(four[2]), word, tables), coins(np.int64(four[3]), word, tables))
+        by_2, carry = add_three(by_2, pair, other)
+        by_4, carry = add_three(by_4, carry, zero)
+        by_8, carry = add_three(by_8, carry, zero)
+        by_16, carry = add_three(by_16, carry, zero)
         by_32 ^= carry
     return by_1, by_2, by_4, by_8, by_16, by_32, zero, zero
 
@@ -77,9 +73,9 @@ def settle(clause: int, fixed: Constants, tables: Tables, bank: Bank) -> None:
         at, counts = clause * SLICES * words + word, _count_coins(clause, word, tables, bank)
         below_zero = borrow = zero
         for bit in range(SLICES):
-            below_zero = _add(~load(automata, at + bit * words, zero), counts[bit], below_zero)[1]
+            below_zero = add_three(~load(automata, at + bit * words, zero), counts[bit], below_zero)[1]
         for bit in range(SLICES):
-            negated, borrow = _add(~load(automata, at + bit * words, zero), counts[bit], borrow)
+            negated, borrow = add_three(~load(automata, at + bit * words, zero), counts[bit], borrow)
             store(automata, at + bit * words, ~(negated | below_zero))
     bank.owed[np.uint64(clause)] = 0
     if bank.unlisted[np.uint64(clause)]:

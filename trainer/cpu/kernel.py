@@ -40,7 +40,7 @@ def _raise(
     step_key: int, first: int, count: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
 ) -> None:
     """Gives Type Ia or Type II feedback to the first `count` of `scratch.raised`."""
-    queue, patches, patch_read = scratch.raised, scratch.draws, -1
+    queue, patches, patch_read = scratch.raised, scratch.draws, np.int64(-1)
     for entry in range(count):
         clause = np.int64(queue[entry])
         patches[entry] = pick_patch(patch_draw(step_key, clause), clause, fixed, tables, bank, scratch)

@@ -46,8 +46,6 @@ class CpuLearner:
             machine.most_literals,
             geometry.width,
             geometry.planes,
-            geometry.window_height,
-            geometry.window_width,
             geometry.patch_rows,
             geometry.patch_columns,
             layout.feature_words,
@@ -56,6 +54,7 @@ class CpuLearner:
             patches=tile.patches,
             no_coins=32 * len(machine.coins),
         )
+        # With an odd number of lines in a row, the lists spread over all of a cache's sets.
         count, capacity = machine.clause_count, layout.list_capacity(machine.most_literals) + LANES
         self._bank = Bank(
             machine.automata,

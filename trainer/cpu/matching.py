@@ -3,15 +3,7 @@
 import numpy as np
 
 from clausewright.arrays import Bits
-from clausewright.simd import (
-    Vector,
-    inlined,
-    load,
-    nonzero_lanes,
-    splat,
-    store,
-    trailing_zeros,
-)
+from clausewright.simd import Vector, inlined, load, nonzero_lanes, splat, store, trailing_zeros
 
 from ..layout import CHUNK
 from .erasing import settle
@@ -96,6 +88,7 @@ def find_fired(
         _match_lists(splat(0, 16), base, count, fired, fixed, bank, scratch)
     else:
         _match_lists(splat(0, CHUNK), base, count, fired, fixed, bank, scratch)
+    # A list that leaves literals out can only rule a clause out. That is rare, so a vector loop looks for it first.
     unlisted, doubtful = bank.unlisted[base:], False
     for slot in range(count):
         doubtful |= fired[slot] & (unlisted[slot] > 0)

@@ -20,8 +20,6 @@ class Constants(NamedTuple):
     most_literals: int
     width: int
     planes: int
-    window_height: int
-    window_width: int
     patch_rows: int
     patch_columns: int
     feature_words: int
