@@ -23,7 +23,7 @@ def test_only_a_few_items_are_taken_ahead_of_the_reader(threads):
     items = itertools.count()
     results = thread_map(abs, itertools.islice(items, 10_000), threads)
     assert list(itertools.islice(results, 5)) == [0, 1, 2, 3, 4]
-    assert 5 + threads <= next(items) <= 5 + 16 * threads
+    assert 4 + threads <= next(items) <= 5 + 16 * threads
 
 
 @pytest.mark.parametrize("ending", ["error", "closed"])

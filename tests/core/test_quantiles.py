@@ -51,7 +51,7 @@ def test_every_level_splits_the_rows_in_its_own_way(values, levels):
 
 def test_harmless_rounding_is_no_error():
     assert len(fit_readings(column([0.1 + 0.2, 0.3, 1])).levels[0]) == 1
-    assert len(fit_readings(column(1 + np.arange(1000) * 1e-8)).levels[0]) == 8
+    assert len(fit_readings(column(1 + np.arange(1000) * 1e-8), 8).levels[0]) == 8
 
 
 @pytest.mark.parametrize(

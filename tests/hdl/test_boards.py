@@ -177,7 +177,7 @@ def test_ctrl_c_kills_the_tools(tmp_path, plan, monkeypatch):
             assert process.poll() is None
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
-    assert process.returncode == 130 and not psutil.pid_exists(int(pid.read_text())) and not names_in(folder)
+    assert process.returncode == 130 and not psutil.pid_exists(int(pid.read_text())) and not folder.exists()
 
 
 @pytest.mark.parametrize(

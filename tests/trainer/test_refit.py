@@ -80,7 +80,8 @@ def test_a_level_row_rounds_to_nothing():
 def compressor_for(fit, split, bits):
     [bank] = fit.banks
     model = composite_of(split.image_shape, replace(bank, weights=bank.weights.astype(int)).frozen(), classes=7)
-    return Compressor(model, split, CompressionRecipe(bits=bits), UNCHANGED, CpuFeed(split.images, 1), 1)
+    recipe = CompressionRecipe(bits=bits, priors="data")  # these classes are uneven, and the floats have no lead
+    return Compressor(model, split, recipe, UNCHANGED, CpuFeed(split.images, 1), 1)
 
 
 def test_a_model_frozen_to_eight_bits_answers_as_its_floats_do(split, fit):

@@ -35,11 +35,22 @@ class Pool(ABC):
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Calls `work`, which uses `run`, on several items at once. An error or Ctrl-C stops all the rest."""
+        faults: list[BaseException] = []
+
+        def attempt(item: Item) -> Result:
+            try:
+                return work(item)
+            except BaseException as error:  # here, or this thread would start the next item before the caller hears
+                faults.append(error)
+                self._stopping.set()
+                raise
+
         with ThreadPoolExecutor(self.width) as executor:
             try:
-                futures = [executor.submit(work, item) for item in items]
+                futures = [executor.submit(attempt, item) for item in items]
                 for future in as_completed(futures):
-                    future.result()
+                    if future.exception():
+                        raise faults[0]
             except BaseException:
                 self._stopping.set()
                 executor.shutdown(cancel_futures=True)
