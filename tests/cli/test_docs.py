@@ -5,9 +5,9 @@ import shlex
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from clausewright.cli import main
 from clausewright.trainer import load_recipe
@@ -26,13 +26,9 @@ def blocks(page, language):
 
 def test_the_readmes_commands(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    folder = tmp_path / "cifar-10-batches-bin"
-    folder.mkdir()
-    records = np.column_stack(
-        [np.arange(120) % 2, photo_crops(120, (32, 32, 3)).transpose(0, 3, 1, 2).reshape(120, -1)]
-    )
-    for name, part in zip([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"], np.split(records, 6), strict=True):
-        part.astype(np.uint8).tofile(folder / f"{name}.bin")
+    for number, picture in enumerate(photo_crops(120, (32, 32, 3))):
+        Path("pictures", str(number % 2)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(f"pictures/{number % 2}/{number}.png")
     lines = [
         line for block in blocks("README.md", "sh") for line in block.splitlines() if line.startswith("clausewright")
     ]
