@@ -23,8 +23,12 @@ _DEMO_IMAGES = 50
 @simulator_option
 def demo(console: Console, output: Path | None, device: str, simulator: str) -> Report:
     """Train on handwritten digits, export Verilog, and verify it."""
+    from clausewright.sim.icarus import Icarus
+    from clausewright.sim.verilator import Verilator
     from clausewright.trainer import train
 
+    if simulator == "auto" and Icarus().obstacle() and Verilator().obstacle():
+        simulator = "amaranth"  # CXXRTL would first spend a minute on compiling Yosys itself
     digits = load_digits()
     assert digits.test
     saved = output / "digits.safetensors" if output else None

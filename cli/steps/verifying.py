@@ -32,7 +32,10 @@ def verify_verilog(console: Console, model: Composite, images: Images, **options
             f"at full rate, {'as' if predicted == result.cycles_per_image else f'and NOT the {predicted:,}'} predicted."
         )
     if port is None and not result.verilog_simulated:
-        lines.append("The Verilog itself was not simulated, only the Amaranth design; for that, install g++ or Icarus.")
+        lines.append(
+            "The Verilog itself was not simulated, only the Amaranth design; for that, install Icarus, "
+            "or use --simulator cxxrtl with a C++ compiler."
+        )
     return Report(asdict(result), lines, failed=not result.passed)
 
 

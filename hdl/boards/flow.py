@@ -7,7 +7,7 @@ from pathlib import Path
 from clausewright import ClausewrightError
 
 from ..tools import run_tool, tool_command
-from ..verilog import MODULE, VerilogCore, to_verilog, without_banner
+from ..verilog import MODULE, VerilogCore, to_verilog, without_banner, writing_verilog
 from ..watchdog import Watchdog
 from .clocking import Clocking
 from .design import BoardDesign
@@ -71,7 +71,8 @@ class Flow:
         design, board = self._design, self._design.board
         clocking = Clocking(board.chip, pll, design.uart_step(pll.hz), design.hz)
         top = Top(design.link, design.shell(VerilogCore(design.ports)), clocking)
-        files = board.platform().prepare(top, TOP, emit_src=False, debug_verilog=True).files
+        with writing_verilog():
+            files = board.platform().prepare(top, TOP, emit_src=False, debug_verilog=True).files
         files[f"{TOP}.v"] = without_banner(files[f"{TOP}.debug.v"])
         for name in set(SOURCES) & set(files):
             (self._folder / name).write_bytes(files[name].encode())

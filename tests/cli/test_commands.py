@@ -29,6 +29,7 @@ def test_demo_with_and_without_a_simulator(simulator, tmp_path):
     if simulator == "icarus":
         need("icarus")
     path = os.environ["PATH"] if simulator == "icarus" else str(tmp_path)
+    (tmp_path / "c++").touch(0o755)  # a compiler alone does not send the demo through Yosys's slow first start
     command = [Path(sys.executable).with_name("clausewright"), "demo", "-o", "out", "--json"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, check=True)
     report = json.loads(done.stdout)

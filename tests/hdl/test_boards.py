@@ -11,8 +11,10 @@ from pathlib import Path
 
 import psutil
 import pytest
+from amaranth.back.verilog import YosysError
 
 from clausewright import ClausewrightError
+from clausewright.hdl import write_verilog
 from clausewright.hdl.boards import BOARD_NAMES, RoutingError, build, estimate, find_board
 from clausewright.hdl.boards.pll import solve_pll
 from clausewright.hdl.cost import ECP5_25F, UP5K
@@ -246,3 +248,17 @@ def test_the_plls_keep_to_their_data_sheets(mhz):
         oscillator = reference / clki * clkfb * clkop
         assert reference / clki >= 10e6 and 400e6 <= oscillator <= 800e6 and max(clkop, clkos) <= 128
         assert 0.97 * mhz <= pll.hz / 1e6 == oscillator / clkos / 1e6 <= mhz
+
+
+@pytest.mark.parametrize("write", [write_verilog, lambda model, folder: build(model, "upduino", folder)])
+def test_a_yosys_that_cannot_start_gives_one_line_with_its_cause(write, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise YosysError(
+            'Traceback (most recent call last):\n  File "x"\nError: no cache folder\n\nCaused by:\n  denied'
+        )
+
+    monkeypatch.setattr("amaranth.back.verilog._convert_rtlil_text", fail)
+    with pytest.raises(
+        ClausewrightError, match=r"^Yosys could not write the Verilog: Error: no cache folder Caused by: denied"
+    ):
+        write(MODEL, tmp_path)
