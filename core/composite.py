@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Bytes, Images, Integers, Shape, describe_shape
 from .atomic import PathLike
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from .inference import Evaluator
 
 
-def leads(class_sums: Integers) -> Integers:
+def leads(class_sums: NDArray[Any]) -> NDArray[Any]:
     """By how much each image's greatest class sum leads the next."""
     top = np.partition(class_sums, -2, axis=1)
     return top[:, -1] - top[:, -2]

@@ -43,15 +43,31 @@ class Mismatch:
 
 
 @dataclass(frozen=True)
-class Verification:
+class Comparison:
+    """What is reported of the Verilog and of the C alike."""
+
     passed: bool
     """There is no mismatch and no design fault."""
     images: int
     mismatches: int
-    """Images with a wrong class sum or class."""
+    """Images with a wrong class sum or answer."""
     first_mismatches: tuple[Mismatch, ...]
     design_faults: tuple[str, ...]
     """Why the files of `design` are not the model's export. These do not depend on the images."""
+    clauses: int
+    clauses_fired: int
+    """Those that fired on at least one image. A fault in any other could go unseen."""
+    seconds: float
+
+    def verdict(self, place: str) -> str:
+        return (
+            f"{'Passed' if self.passed else 'FAILED'}: {self.mismatches:,} mismatches over {self.images:,} images "
+            f"{place}; {self.clauses_fired:,} of {self.clauses:,} clauses fired."
+        )
+
+
+@dataclass(frozen=True)
+class Verification(Comparison):
     simulator: str
     """Its name, or "board" with `port`. A board has None for the fields from `core` to `latency`."""
     verilog_simulated: bool
@@ -65,12 +81,8 @@ class Verification:
     predicted_cycles_per_image: int | None
     latency: int | None
     """Measured too: the clocks from an image's first beat to its last result."""
-    clauses: int
-    clauses_fired: int
-    """Those that fired on at least one image. A fault in any other could go unseen."""
     clauses_toggled: int
-    """Those that fired on one image and not on another."""
-    seconds: float
+    """The clauses that fired on one image and not on another."""
 
 
 def find_mismatches(

@@ -14,8 +14,6 @@ from ..options.common import PATH, folder_output_option, model_argument, options
 from ..options.targets import ONLY_FOR_C, check_image_count, default_target, target_options, verilog_options
 from ..steps.exporting import export_c, export_masks, export_verilog
 
-_MOST_VECTORS = 20  # that an export takes by default
-
 
 @command
 @model_argument
@@ -41,5 +39,8 @@ def export(console: Console, model_path: Path, target: str | None, output: Path,
     check_image_count(options["images"])
     options, model = verilog_options(options), Composite.load(model_path)
     if "data" in options:
-        options["data"] = load_inputs(options["data"], model, options.get("images", _MOST_VECTORS), console=console)
+        from clausewright.hdl.bundle.vectors import MOST_DEFAULT_IMAGES
+
+        count = options.get("images", MOST_DEFAULT_IMAGES)
+        options["data"] = load_inputs(options["data"], model, count, console=console)
     return export_verilog(model, output, **options)

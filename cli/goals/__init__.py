@@ -16,8 +16,8 @@ def goal_for(board: str | None = None, min_rate: float | None = None, **options:
     """The `options` are the rest of `GOAL_OPTIONS`. One that is None is not given."""
     given = {name: value for name, value in options.items() if value is not None}
     if board is None:
-        for name in (*given, *["min_rate"] * (min_rate is not None)):
-            require(False, f"--{name.replace('_', '-')} is about a board; name one with --board")
+        for name, value in (*given.items(), ("min_rate", min_rate)):
+            require(value is None, f"--{name.replace('_', '-')} is about a board; name one with --board")
         return None
     from clausewright.export.c.microcontrollers import find_microcontroller, is_microcontroller
 

@@ -19,11 +19,7 @@ def verify_verilog(console: Console, model: Composite, images: Images, **options
     place = (
         f"in {result.simulator.capitalize().replace('Cxxrtl', 'CXXRTL')}" if port is None else f"on the board at {port}"
     )
-    lines = [*result.design_faults, *map(str, result.first_mismatches)]
-    lines.append(
-        f"{'Passed' if result.passed else 'FAILED'}: {result.mismatches:,} mismatches over {result.images:,} images "
-        f"{place}; {result.clauses_fired:,} of {result.clauses:,} clauses fired."
-    )
+    lines = [*result.design_faults, *map(str, result.first_mismatches), result.verdict(place)]
     if result.cycles_per_image is not None:
         gates = f", as a netlist for the {result.netlist}," if result.netlist else ","
         predicted = result.predicted_cycles_per_image

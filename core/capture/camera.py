@@ -180,8 +180,8 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         units: Integers = np.ascontiguousarray(frames[:, self.rows, left:right])
         if size == 2:  # no other format has a field that spans two bytes
             units = units.view("<u2")
-        if order == "big":
-            units = units << 8 | units >> 8 if size == 2 else units[..., ::-1]
+            if order == "big":
+                units = units << 8 | units >> 8
         units = units.reshape(len(frames), self.height, self.block, *units.shape[2:])
         own = np.add.outer(np.arange(self.block), np.arange(self.left - left, self.columns.stop - left, self.block))
         columns = {"own": own, "even": own & ~1, "odd": own | 1}

@@ -78,7 +78,9 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
 
     def level_values(self, feature: int) -> NDArray[Any]:
         """Its levels as readings, and not as keys."""
-        keys = np.array(self.levels[feature], np.int32)
+        return self._values(np.array(self.levels[feature], np.int32))
+
+    def _values(self, keys: NDArray[np.int32]) -> NDArray[Any]:
         return order_keys(keys.view(np.float32)).view(np.float32) if self.format == "float32" else keys
 
     def describe(self) -> str:
@@ -130,5 +132,4 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
             edges = np.array([-limit, *levels, limit])
             count = np.minimum(counts[:, feature], len(levels)).astype(np.int64)
             keys[:, feature] = np.where((np.arange(len(images)) + feature) % 2, edges[count + 1] - 1, edges[count])
-        words = order_keys(keys.view(np.float32)) if self.dtype.kind == "f" else keys
-        return words.astype(f"<i{self.dtype.itemsize}").view(np.uint8).reshape(-1, *self.input_shape)
+        return self._values(keys).astype(self.dtype).view(np.uint8).reshape(-1, *self.input_shape)

@@ -6,7 +6,6 @@ import numpy as np
 
 from clausewright import Composite, Split, evaluate
 from clausewright.arrays import Integers
-from clausewright.composite import leads
 from clausewright.margins import curve_of_sums
 from clausewright.parallel import Progress
 
@@ -16,7 +15,7 @@ _CURVE_POINTS, _MISTAKES = 200, 5
 
 
 def scores(model: Composite, data: Split, sums: Integers, threads: int | None, progress: Progress) -> dict[str, Any]:
-    labels, guesses, sure = data.labels, sums.argmax(1), leads(sums) >= model.margin
+    labels, guesses, sure = data.labels, sums.argmax(1), model.decide(sums) != model.unsure
     right, drawn = guesses == labels, min(model.classes, MAX_CLASSES_DRAWN)
     pairs, counts = np.unique(labels.astype(np.int64) * model.classes + guesses, return_counts=True)
     cells = np.column_stack([*np.divmod(pairs, model.classes), counts])

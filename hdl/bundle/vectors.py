@@ -14,7 +14,7 @@ from .axi import result_word_bits
 
 VECTOR_FILES = "clausewright_vectors_*.hex"
 
-_FEWEST_IMAGES, _MOST_IMAGES = 2, 20
+_FEWEST_IMAGES, MOST_DEFAULT_IMAGES = 2, 20
 _CLOCKS = 200_000  # some tens of seconds in Icarus
 
 
@@ -23,7 +23,7 @@ def vector_file(stream_name: str) -> str:
 
 
 def default_image_count(ports: Ports) -> int:
-    return min(_MOST_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
+    return min(MOST_DEFAULT_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
 
 
 def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, folder: Path) -> None:

@@ -15,26 +15,15 @@ from clausewright.hdl.coverage import coverage
 from clausewright.hdl.feed import Feed
 from clausewright.parallel import Progress, no_progress
 
-from ..verification import Mismatch, find_mismatches
+from ..verification import Comparison, find_mismatches
 from .bench import Bench, bench_for
 from .firmware import COMPILER, EMULATOR, emulate, link, require_tool
 from .host import host_compiler, run_on_host
 
 
 @dataclass(frozen=True)
-class CVerification:
-    passed: bool
-    """There is no mismatch and no design fault."""
-    images: int
-    mismatches: int
-    """Images with a wrong class sum or answer."""
-    first_mismatches: tuple[Mismatch, ...]
-    design_faults: tuple[str, ...]
-    """Why the files of `design` are not the model's export. These do not depend on the images."""
-    clauses: int
-    clauses_fired: int
+class CVerification(Comparison):
     sanitized: bool
-    seconds: float
     board: str | None = None
     """None on this machine, as are the fields below."""
     flash: int | None = None
@@ -46,10 +35,7 @@ class CVerification:
     def lines(self) -> list[str]:
         place = f"on QEMU's {self.board}" if self.board else "on this machine" + ", sanitized" * self.sanitized
         lines = [*self.design_faults, *(str(each).replace("in hardware", "in C") for each in self.first_mismatches)]
-        lines.append(
-            f"{'Passed' if self.passed else 'FAILED'}: {self.mismatches:,} mismatches over {self.images:,} images "
-            f"in C {place}; {self.clauses_fired:,} of {self.clauses:,} clauses fired."
-        )
+        lines.append(self.verdict(f"in C {place}"))
         if self.board:
             lines.append(
                 f"It took {self.instructions_per_image:,} instructions an image (at most {self.most_instructions:,}), "

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils.extmath import softmax
 
 from clausewright.arrays import Integers
+from clausewright.composite import leads
 
 from ..compression.refit import calibrate
 
@@ -35,8 +36,7 @@ class Calibration:
     @cached_property
     def scale(self) -> float:
         """A typical row is added with a wrong label, so that a few rows that are all right do not mean certainty."""
-        ranked = np.sort(self.sums)
-        typical = self.sums[np.argsort(ranked[:, -1] - ranked[:, -2], kind="stable")[len(ranked) // 2]]
+        typical = self.sums[np.argsort(leads(self.sums), kind="stable")[len(self.sums) // 2]]
         wrong = np.argsort(typical, kind="stable")[-2]
         return calibrate(np.vstack([self.sums, typical]), np.append(self.labels, wrong))[0]
 
