@@ -33,6 +33,15 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "table": ("--table", {"is_flag": True, "help": "Rows of numbers are readings, even if they look like pixels."}),
     "label_column": ("--label-column", {"metavar": "NAME", "help": "A CSV's labels: a name, or a number from 1."}),
     "ignore_columns": ("--ignore-column", {"metavar": "NAME", "multiple": True, "help": "It may be repeated."}),
+    "keep_columns": (
+        "--keep-column",
+        {"metavar": "NAME", "multiple": True, "help": "Learn from it, though it looks like a counter or a time."},
+    ),
+    "group_column": ("--group-column", {"metavar": "NAME", "help": "Rows that share its value are never split up."}),
+    "group_pattern": (
+        "--group-pattern",
+        {"metavar": "REGEX", "help": "Files whose names give the same match are never split up."},
+    ),
 }
 
 

@@ -41,6 +41,10 @@ class Split:
     """How the images were made. A model that is trained on them keeps it."""
     table: NDArray[Any] | None = None
     """The rows of numbers that the images were made from, if they were."""
+    sources: NDArray[Any] | None = None
+    """For each image, the file or the line that it came from."""
+    groups: NDArray[Any] | None = None
+    """For each image, the name of its recording or subject, or "" if it has none."""
 
     def __post_init__(self) -> None:
         images, labels, names = as_images(self.images), as_labels(self.labels), tuple(self.class_names)
@@ -79,8 +83,8 @@ class Split:
         return len(self.labels)
 
     def __getitem__(self, chosen: slice | Integers | Bits) -> "Split":
-        table = None if self.table is None else self.table[chosen]
-        return replace(self, images=self.images[chosen], labels=self.labels[chosen], table=table)
+        columns = {name: getattr(self, name) for name in ("images", "labels", "table", "sources", "groups")}
+        return replace(self, **{name: values[chosen] for name, values in columns.items() if values is not None})
 
     @property
     def image_shape(self) -> Shape:

@@ -1,28 +1,21 @@
 """Builds splits from the data set at a path."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Bytes, Integers
+from ..arrays import Bytes
 from ..atomic import PathLike
 from ..capture import Camera
-from ..errors import naming, require
+from ..errors import require
 from ..preparation import ChannelOrder, Resize
 from .dataset import Dataset, Split
-from .digits import load_digits
-from .finding import Finder
 from .frames import device_frames
-from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
-from .named import NAMES, SOURCES, fetch, known_name
-from .options import COLUMN_OPTIONS, Options
-from .preparing import Preparer
+from .options import Options
+from .reading import open_dataset, read_splits
 from .roles import ROLES, Role
-from .stored import StoredArray, StoredDataset, StoredSplit
+from .stored import StoredDataset
 
 if TYPE_CHECKING:
     from ..composite import Composite
@@ -48,6 +41,9 @@ def load_dataset(
     table: bool = False,
     label_column: str | None = None,
     ignore_columns: Sequence[str] = (),
+    keep_columns: Sequence[str] = (),
+    group_column: str | None = None,
+    group_pattern: str | None = None,
     console: "Console | None" = None,
 ) -> Dataset:
     """The labelled data at `path`, or the well-known set of that name. What is not split goes to `train`.
@@ -57,8 +53,9 @@ def load_dataset(
     "320x240:rgb565be". `console` is told of progress and of each choice made. `docs/data.md` has the rest.
     """
     images = size, resize, grey, channel_order, camera, crop
-    options = Options(like, *images, table or None, label_column, ignore_columns or None, console)
-    with _opened(path, options) as stored:
+    columns = label_column, ignore_columns or None, keep_columns or None, group_column
+    options = Options(like, *images, table or None, *columns, group_pattern, console)
+    with open_dataset(path, options) as stored:
         return _dataset(stored, stored.splits, options)
 
 
@@ -68,7 +65,7 @@ def load_split(
     """The `role` split at `path` where there is one, else the nearest. Other images are read only if they must be."""
     require(role in ROLES, f"there is no split called {role!r}; use 'train', 'validation' or 'test'")
     options = Options(like, console=console)
-    with _opened(path, options) as stored:
+    with open_dataset(path, options) as stored:
         return _split(stored, role, options)
 
 
@@ -76,39 +73,18 @@ def load_inputs(path: PathLike, model: "Composite", count: int, *, console: "Con
     """The first `count` test items for `model`: raw frames or readings where the data holds those, else images."""
     require(count >= 1, f"cannot take {count} images; ask for 1 or more")
     options = Options(model, console=console)
-    with _opened(path, options) as stored:
+    with open_dataset(path, options) as stored:
         role = _nearest(stored, "test")
         if isinstance(model.capture, Camera):
             content, places = stored.splits[role].content(), np.arange(count)
             if _may_hold_test(stored, options):
-                whole = _read(stored, ["train"], options)["train"]
+                whole = read_splits(stored, ["train"], options)["train"]
                 if whole.digest() == model.held_out_from:
                     content, places = stored.splits["train"].content(), np.flatnonzero(whole.test_mask())[:count]
             if (frames := device_frames(content, model, places)) is not None:
                 return frames
         split = _split(stored, "test", options)[:count]
         return split.images if split.table is None else model.device_input(split.table)
-
-
-@contextmanager
-def _opened(path: PathLike, options: Options) -> Iterator[StoredDataset]:
-    with naming(f"cannot read {path}"), ExitStack() as closing:
-        name, finder = known_name(Path(path)), Finder(options, closing)
-        if name == "digits":
-            options.refuse(COLUMN_OPTIONS, "the data is no CSV file")
-            digits = load_digits()
-            yield StoredDataset({"train": _stored(digits.train), "test": _stored(digits.test)})
-        elif name:
-            stored = finder.open(fetch(name, options))
-            yield replace(stored, class_names=SOURCES[name].class_names or stored.class_names)
-        else:
-            require(Path(path).exists(), f"there is no such file or folder, and it is none of {', '.join(NAMES)}")
-            yield finder.open(Path(path))
-
-
-def _stored(split: Split | None) -> StoredSplit:
-    assert split
-    return StoredSplit("digits", lambda: StoredArray.of(split.images), lambda: split.labels)
 
 
 def _nearest(stored: StoredDataset, role: Role) -> Role:
@@ -129,51 +105,16 @@ def _split(stored: StoredDataset, role: Role, options: Options) -> Split:
         chosen = "test" if role == "test" and dataset.test is not None else chosen
         split: Split = getattr(dataset, chosen)
     else:
-        split = _read(stored, [chosen], options)[chosen]
+        split = read_splits(stored, [chosen], options)[chosen]
     if chosen != role:
         options.say(f"The data has no {role} split, so this uses all {len(split):,} of its {chosen} split.")
     return split
 
 
 def _dataset(stored: StoredDataset, roles: Collection[Role], options: Options) -> Dataset:
-    splits = _read(stored, roles, options)
+    splits = read_splits(stored, roles, options)
     dataset = Dataset(splits.get("train"), splits.get("test"), splits.get("validation"))
     if options.like and _may_hold_test(stored, options) and splits["train"].digest() == options.like.held_out_from:
         options.say("The model was trained on this data, so its test split is the one that was held out then.")
         return dataset.with_test(refit=False)
     return dataset
-
-
-def _read(stored: StoredDataset, roles: Collection[Role], options: Options) -> dict[Role, Split]:
-    names, labels = _labels(stored, roles)
-    preparer, splits = Preparer(options), {}
-    for role in sorted(roles, key=ROLES.index):
-        content = stored.splits[role].content()
-        with ExitStack() as place:
-            if not isinstance(content, list):  # a picture's path says enough
-                place.enter_context(naming(stored.splits[role].name))
-            images, table, counts = preparer.prepare(content)
-            own = labels[role] if counts is None else labels[role].repeat(counts)
-            splits[role] = Split(images, own, names, preparer.preparation, table)
-    return splits
-
-
-def _labels(stored: StoredDataset, roles: Collection[Role]) -> tuple[ClassNames, dict[Role, Integers]]:
-    names, labels = stored.class_names, {}
-    # Without a list of classes, every split's labels define it, even those of a split that is not wanted.
-    for role in stored.splits if names is None else roles:
-        values = stored.splits[role].labels()
-        with naming(stored.splits[role].name):
-            labels[role] = as_labels(values)
-    if names is not None:
-        check_class_names(names)
-        return names, {role: indices_into(values, names) for role, values in labels.items()}
-    names = find_classes(list(labels.values()))
-    for role, values in labels.items():
-        if values.dtype.kind == "U" and len(values) and "train" in labels:
-            found = np.unique(values)
-            require(
-                role == "train" or np.isin(found, labels["train"]).any(),
-                f"the {role} split's classes ({listed(found, 3)}) are none of the training split's; name them alike",
-            )
-    return names, {role: indices_by_name(values, names) for role, values in labels.items()}

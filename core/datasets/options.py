@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..console import Console
 
 IMAGE_OPTIONS = ("size", "resize", "grey", "channel_order", "camera", "crop")
-COLUMN_OPTIONS = ("label_column", "ignore_columns")
+COLUMN_OPTIONS = ("label_column", "ignore_columns", "keep_columns", "group_column")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,9 @@ class Options:
     table: bool | None = None
     label_column: str | None = None
     ignore_columns: Sequence[str] | None = None
+    keep_columns: Sequence[str] | None = None
+    group_column: str | None = None
+    group_pattern: str | None = None
     console: "Console | None" = None
 
     def __post_init__(self) -> None:

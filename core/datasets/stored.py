@@ -48,6 +48,10 @@ class StoredSplit:
     name: str
     content: Callable[[], Content]
     labels: Callable[[], Array]
+    groups: Callable[[], Array | None] = lambda: None
+    """For each label, the name of its recording or subject, or "" if it has none."""
+    sources: Callable[[], Array | None] = lambda: None
+    """For each label, where its row is, such as "log.csv:12". A picture's path is taken from the content."""
 
 
 @dataclass(frozen=True)
