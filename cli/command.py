@@ -1,10 +1,11 @@
-"""What every command shares: `--json`, `--quiet`, one-line errors, and inputs that no output replaces."""
+"""What every command shares: `--json`, `--quiet`, `--overwrite`, one-line errors, and the care of inputs."""
 
 import functools
 import json
 import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from os.path import realpath
 from pathlib import Path
@@ -17,10 +18,11 @@ from clausewright.console import Console
 from clausewright.datasets.suffixes import IMAGE_SUFFIXES
 from clausewright.errors import require
 from clausewright.limits import check_counts
-from clausewright.protection import check_replaceable, protecting
+from clausewright.protection import check_replaceable, overwriting, protecting
 
 _INTERRUPTED = 130
 _MESSAGE_END = 2000  # characters
+_OUTPUTS = ("output", "mistakes")  # the parameters that name something to write
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,13 @@ def command(function: Callable[..., Report]) -> click.Command:
     """Makes a command of `function`, which takes a `Console` and then its parameters."""
 
     @functools.wraps(function)
-    def run(as_json: bool, quiet: bool, **parameters: Any) -> None:
+    def run(as_json: bool, quiet: bool, overwrite: bool = False, **parameters: Any) -> None:
         started = time.perf_counter()
         try:
             check_counts(**parameters)
-            with protecting(_inputs(parameters)):
+            writes = any(parameters.get(name) is not None for name in _OUTPUTS)
+            require(writes or not overwrite, "--overwrite has no effect, as no file is to be written; leave it out")
+            with protecting(_inputs(parameters)), overwriting() if overwrite else nullcontext():
                 report = function(Console(quiet), **parameters)
         except (ClausewrightError, OSError, MemoryError, KeyboardInterrupt) as error:
             message = _describe(error)
@@ -54,6 +58,9 @@ def command(function: Callable[..., Report]) -> click.Command:
             raise SystemExit(1)
 
     made = click.command(run)
+    if any(parameter.name in _OUTPUTS for parameter in made.params):
+        replacing = "Replace even files that Clausewright did not write, or that you have edited."
+        made.params.append(click.Option(["--overwrite"], is_flag=True, help=replacing))
     made.params += [
         click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
         click.Option(["--quiet", "-q"], is_flag=True, help="Show no progress."),
@@ -79,10 +86,10 @@ def _describe(error: BaseException) -> str:
 
 
 def _inputs(parameters: dict[str, Any]) -> Iterator[Path]:
-    """Whatever the parameters name that could be read, but the output."""
+    """Whatever the parameters name that could be read, but the outputs."""
     for name, given in parameters.items():
         for value in given if isinstance(given, tuple) else [given]:
-            if isinstance(value, Path) and name != "output":
+            if isinstance(value, Path) and name not in _OUTPUTS:
                 yield value
             elif name in ("recipe", "image") and value:
                 yield Path(value)
@@ -95,13 +102,14 @@ def check_output(output: Path, data: Path | None = None, beside: Iterable[str] =
 
     `beside` are the kinds of curve that go with the output.
     """
-    check_replaceable(output)
-    if beside:
-        from clausewright.trainer.curve_files import curve_paths
-
-        check_replaceable(*(path for kind in beside for path in curve_paths(output, kind)))
     if data and (real := Path(realpath(output))).exists() and real.suffix not in (".safetensors", ".toml"):
         inside = Path(realpath(data)) in (*real.parents, *Path(realpath(output.parent), output.name).parents)
         require(not inside, f"{output} is an input; choose another output")
         # A list of pictures may name one anywhere.
         require(real.suffix.lower() not in IMAGE_SUFFIXES - {".bin"}, f"{output} is a picture; choose another output")
+    curves: list[Path] = []
+    if beside:
+        from clausewright.trainer.curve_files import curve_paths
+
+        curves += (path for kind in beside for path in curve_paths(output, kind))
+    check_replaceable(output, *curves)

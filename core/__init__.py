@@ -8,6 +8,7 @@ from .errors import ClausewrightError
 from .evaluation import evaluate
 from .geometry import Geometry
 from .preparation import Preparation
+from .protection import overwriting
 from .specialist import Specialist
 from .views import make_view, register_host_view
 from .voting import combine
@@ -29,5 +30,6 @@ __all__ = [
     "load_digits",
     "load_split",
     "make_view",
+    "overwriting",
     "register_host_view",
 ]

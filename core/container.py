@@ -89,6 +89,20 @@ class FileFormat(Generic[Header]):
                 raise ClausewrightError(f"it is damaged, or another kind of file ({error})") from error
 
 
+def is_container(path: Path) -> bool:
+    """Whether some release wrote this file, and it is still as it was."""
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            envelope = msgspec.json.decode(metadata[_METADATA_KEY], type=_Envelope)
+            if envelope.format != "model":  # a checkpoint is large, and is replaced after every epoch
+                return True
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
+            return len(metadata) == 1 and envelope.crc32 == _checksum(bytes(envelope.header), arrays)
+    except (SafetensorError, OSError, KeyError, ValueError, TypeError, AttributeError, RecursionError):
+        return False
+
+
 def _checksum(header: bytes, arrays: Arrays) -> int:
     crc = zlib.crc32(header)
     for name, array in sorted(arrays.items()):

@@ -1,7 +1,6 @@
 """Keeps checkpoints on disk, so that the same command goes on where it stopped."""
 
 import hashlib
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,11 +10,11 @@ import msgspec
 import numpy as np
 
 from clausewright import ClausewrightError, Split
-from clausewright.atomic import UNFINISHED_PREFIX
+from clausewright.atomic import clear_leftovers
 from clausewright.container import FileFormat
 from clausewright.errors import require
 from clausewright.locking import locked
-from clausewright.protection import check_replaceable
+from clausewright.protection import check_replaceable, remove_own
 
 from .augmentation import UNCHANGED, as_augmentation
 from .balance import needs_balancing
@@ -115,7 +114,7 @@ class Checkpoints:
         )
 
     def discard(self, job: Job) -> None:
-        self._path(job).unlink(missing_ok=True)
+        remove_own(self._path(job))
 
 
 @contextmanager
@@ -123,6 +122,7 @@ def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
     """The checkpoints of the run that writes `output`. Only one run at a time may."""
     check_replaceable(output)
     folder = output.with_name(f"{output.name}.checkpoints")
+    check_replaceable(folder / "lock")
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.callback(_remove_if_empty, folder)
@@ -130,8 +130,7 @@ def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
             stack.enter_context(locked(folder / "lock", wait=False))
         except TimeoutError:
             raise ClausewrightError(f"another run is writing {output}; wait for it, or choose another output") from None
-        for leftover in folder.glob(f"{UNFINISHED_PREFIX}*"):  # from a run that was killed as it wrote
-            (shutil.rmtree if leftover.is_dir() else Path.unlink)(leftover)
+        clear_leftovers(folder)
         yield Checkpoints(folder, train)
 
 

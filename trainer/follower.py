@@ -2,13 +2,14 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from clausewright import Composite, Specialist, Split
 from clausewright.console import Console
 from clausewright.parallel import Progress
+from clausewright.protection import OverwriteError
 
 from .checkpoints import Checkpoints
 from .curves import write_curves
@@ -60,7 +61,8 @@ class Follower:
         self._curves[job.recipe.name] = checkpoint.curve
         with self._plotting:
             if self._output and time.monotonic() - self._plotted >= _PLOT_SECONDS:
-                write_curves(self.curve(), self._output)
+                with suppress(OverwriteError):  # the user has edited them, which is no reason to stop learning
+                    write_curves(self.curve(), self._output)
                 self._plotted = time.monotonic()
 
     def _finish(self, job: Job, checkpoint: Checkpoint) -> Specialist:

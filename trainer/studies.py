@@ -1,7 +1,8 @@
 """Opens the Optuna storage of a search, and checks what an earlier run left in it."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import optuna
@@ -11,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from clausewright import ClausewrightError
 from clausewright.errors import require
-from clausewright.protection import check_replaceable
+from clausewright.protection import check_own, check_writable
 
 from .search_space import SearchSpace
 
@@ -21,7 +22,7 @@ _OUTCOMES = ("COMPLETE", "PRUNED", "FAIL")
 
 @contextmanager
 def open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
-    check_replaceable(database)
+    _check_is_study(database)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
@@ -35,6 +36,16 @@ def open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
         raise ClausewrightError(f"cannot use the study {database}: {_cause(error)}") from error
     finally:
         optuna.logging.set_verbosity(verbosity)
+
+
+def _check_is_study(database: Path) -> None:
+    """Optuna would add its tables to any database. A study is extended in place, so no checksum can vouch for it."""
+    check_writable(database)
+    if database.exists():
+        with _reading(f"cannot use the study {database}"), closing(sqlite3.connect(database)) as connection:
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if tables and "studies" not in tables:
+            check_own({database: []})
 
 
 def open_study(

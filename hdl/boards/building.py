@@ -11,6 +11,7 @@ from clausewright.atomic import PathLike, atomic_files, work_folder
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
+from clausewright.protection import check_replaceable
 
 from ..cost import Cost
 from ..link.pace import baud_for
@@ -61,6 +62,7 @@ def build(
     design, cost = _design(
         model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts, clock=clock, baud=baud
     )
+    check_replaceable(*(folder / name for name in build_files(board, flash_image=design.packet is not None)))
     with work_folder(folder) as work:
         flow = Flow(design, _pll(design.board, design.hz / 1e6), work, watchdog)
         try:
@@ -88,6 +90,13 @@ def build(
         text = "".join(f"{line}\n" for line in report.summary()).encode()
         _publish(work, folder, products | {"report.json": readable_json(report), "report.txt": text})
     return report
+
+
+def build_files(board: Board, flash_image: bool = True) -> list[str]:
+    """The names that `build` writes. Only an engine has a `flash_image` apart from its bitstream."""
+    others = (".lpf", ".bit") if board.chip.family == "ice40" else (".pcf", "bitstream.bin")
+    names = [name for name in (*_PRODUCTS, *SOURCES, *LOGS) if not name.endswith(others)]
+    return [name for name in names if flash_image or name != FLASH_IMAGE]
 
 
 def _design(
@@ -150,8 +159,8 @@ def _plan(design: BoardDesign, cost: Cost, hz: float) -> Plan:
 
 
 def _publish(work: Path, folder: Path, products: dict[str, bytes]) -> None:
-    """Nothing of an earlier build stays, where it could be taken for this one's."""
-    with atomic_files(folder, stale=(*_PRODUCTS, *SOURCES, *LOGS)) as staging:
+    """Nothing that an earlier build wrote stays, where it could be taken for this one's."""
+    with atomic_files(folder, stale=(*_PRODUCTS, *SOURCES, *LOGS), costly=True) as staging:
         for name in (*SOURCES, *LOGS):
             if (work / name).exists():
                 shutil.move(work / name, staging / name)
