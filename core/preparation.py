@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from .arrays import Shape, describe_shape
 from .capture import Camera, Capture
@@ -10,6 +11,10 @@ from .errors import require
 
 Resize = Literal["crop", "stretch", "pad"]
 ChannelOrder = Literal["rgb", "bgr"]
+PixelRange = tuple[int, int]
+"""The lowest and the highest value."""
+
+_PROVENANCE = ("group_pattern", "class_level")  # how the data was read, with no bearing on any image
 
 
 class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,10 +28,27 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What a device is fed, if not the image itself."""
     resized_from: Shape | None = None
     """The shape of the arrays that training resized or made grey. Arrays of any other shape are refused."""
+    # A field that is UNSET is not written, so it changes neither a file nor the name of a checkpoint.
+    pixel_range: PixelRange | UnsetType = UNSET
+    """The values of a picture of more than 8 bits that become 0 to 255. Without it, the high 8 of 16 bits are kept."""
+    group_pattern: str | UnsetType = UNSET
+    """The regular expression that found each picture's group in its file name."""
+    class_level: int | UnsetType = UNSET
+    """The level of folders that named the classes, from 1, if the user chose it."""
 
     def __post_init__(self) -> None:
         require(self.resize in ("crop", "stretch", "pad"), f"resize is {self.resize!r}; use crop, stretch or pad")
         require(self.channel_order in ("rgb", "bgr"), f"the channel order is {self.channel_order!r}; use rgb or bgr")
+        low, high = self.pixel_range or (0, 1)
+        require(0 <= low < high < 1 << 16, f"the pixel range is {low} to {high}; use rising values of 16 bits")
+
+    def without_provenance(self) -> "Preparation":
+        """Only what decides the images."""
+        return msgspec.structs.replace(self, **dict.fromkeys(_PROVENANCE, UNSET))
+
+    def describe_pixel_range(self) -> str:
+        low, high = self.pixel_range or (0, (1 << 16) - 1)
+        return f"a value v of over 8 bits becomes (v - {low}) * 256 / {high - low + 1}, rounded down, within 0 to 255"
 
     def check_makes(self, image_shape: Shape) -> None:
         if (capture := self.capture) is None:

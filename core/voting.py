@@ -52,8 +52,9 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
             "the models differ in their class names or the order of them; train both on the same classes",
         )
         require(
-            model.preparation == first.preparation,
-            "the models prepare their input differently; train both with the same resizing, channel order and camera",
+            model.preparation.without_provenance() == first.preparation.without_provenance(),
+            "the models prepare their input differently; train both with the same resizing, channel order and camera"
+            + ", and on the same pictures" * (model.preparation.pixel_range != first.preparation.pixel_range),
         )
         require(not any(model.bias), "a model with biases was fitted as a whole, and cannot be taken apart")
         for specialist in model.specialists:
