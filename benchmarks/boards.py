@@ -10,10 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from clausewright import Composite, evaluate, load_split
-from clausewright.capture import Camera
+from clausewright.field_of_view import with_camera
 from clausewright.hdl.boards import build
 from clausewright.hdl.feed import Feed
-from clausewright.preparation import Preparation
 from clausewright.sim import verify
 
 MODELS = Path(__file__).resolve().parents[1] / "models"
@@ -39,7 +38,7 @@ def row(data: Path, folder: Path, name: str, board: str, camera: str | None = No
     model, test = Composite.load(MODELS / f"{name}.safetensors"), load_split(data)
     title, shown = f"`{name}`", test.images
     if camera:
-        model, title = replace(model, preparation=Preparation(capture=Camera.of(camera))), f"{title}, from {camera}"
+        model, title = with_camera(model, camera), f"{title}, from {camera}"
         test, folder = replace(test, images=Feed(model, test.images).images), folder / "camera"
     started = time.perf_counter()
     built = build(model, board, folder / f"{name}-{board}")

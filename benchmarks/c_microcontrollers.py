@@ -1,13 +1,11 @@
 """Runs models under QEMU, beside the cost model: `python benchmarks/c_microcontrollers.py DATA MODEL...`."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from clausewright import Composite, load_split, sim
-from clausewright.capture import Camera
 from clausewright.export.c.microcontrollers import find_microcontroller
-from clausewright.preparation import Preparation
+from clausewright.field_of_view import with_camera
 
 
 def main() -> None:
@@ -26,8 +24,7 @@ def main() -> None:
     for path in arguments.models:
         model = Composite.load(path)
         if arguments.camera:
-            camera = Camera.of(arguments.camera, model.image_shape[:2], "grey" if model.image_shape[2] == 1 else "rgb")
-            model = replace(model, preparation=Preparation(capture=camera))
+            model = with_camera(model, arguments.camera)
         for name in arguments.boards:
             board = find_microcontroller(name, arguments.flash, arguments.ram)
             run, guess = sim.verify(model, images, target="c", board=board), board.footprint(model)

@@ -40,6 +40,7 @@ def held_out() -> Iterator[Capture]:
     yield Camera.of("176x144:uyvy-full", (24, 24))
     yield Camera.of("320x240:yuyv", (28, 28), "grey")
     yield Camera.of("160x120:bgr888")
+    yield Camera.of("176x144:rgb565be", (31, 29), resize="stretch")
     yield fit_readings(np.random.default_rng(1).normal(size=(500, 13)), levels=16)
 
 

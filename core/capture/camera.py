@@ -1,11 +1,13 @@
 """A camera's frame becomes an image: crop, unpack, sum each block, and weigh the sums into colours."""
 
+import math
 import re
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 from numpy.typing import ArrayLike
 
 from ..arrays import Bytes, Images, Integers, Shape, describe_shape
@@ -15,7 +17,12 @@ from ..limits import MAX_FRAME_BLOCK, MAX_FRAME_SIDE
 from ..parallel import batches
 from .pixel_formats import LUMA, PIXEL_FORMATS, Field, PixelFormat
 
+if TYPE_CHECKING:
+    from ..preparation import Resize
+
 Colours = Literal["rgb", "bgr", "grey"]
+Crop = tuple[int, int, int, int]
+"""Left, top, width and height."""
 
 _WEIGHT_BITS = 10  # of the largest weight. Saved models depend on it
 _BATCH_PIXELS = 1 << 19
@@ -30,8 +37,44 @@ class Colouring(NamedTuple):
     shift: int
 
 
+class Axis(NamedTuple):
+    """`size` blocks, spread evenly over `span` rows or columns. At most one of those is skipped between two blocks."""
+
+    start: int
+    span: int
+    size: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.span
+
+    @property
+    def block(self) -> int:
+        return self.span // self.size
+
+    @property
+    def gaps(self) -> tuple[int, int, int]:
+        """As in Bresenham's line, (i · rise + error) // run pixels are skipped before block i: rise, error and run.
+
+        This puts each block nearest the middle of its share of the span. Saved models depend on it.
+        """
+        spare = self.span % self.size
+        common = math.gcd(spare, self.size)
+        return spare // common, (spare + self.size) // 2 // common, self.size // common
+
+    @property
+    def is_spread(self) -> bool:
+        return self.span % self.size != 0
+
+    @property
+    def pixels(self) -> Integers:
+        """The places in the frame of each block's pixels: (size, block)."""
+        (rise, error, run), blocks = self.gaps, np.arange(self.size)
+        return np.add.outer(self.start + blocks * self.block + (blocks * rise + error) // run, np.arange(self.block))
+
+
 class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="camera", dict=True):
-    """Each pixel of the image is the mean colour of a square block of the frame."""
+    """Each pixel of the image is the mean colour of a block of the frame."""
 
     format: str
     """One of `PIXEL_FORMATS`."""
@@ -40,10 +83,15 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
     top: int
     left: int
     block: int
+    """A block's rows."""
     height: int
     width: int
-    """The image's, so the crop is `block` times as high and as wide."""
+    """The image's."""
     colours: Colours = "rgb"
+    # What is unset is not stored, so models from before these two keep their fingerprints.
+    crop_height: int | UnsetType = UNSET
+    crop_width: int | UnsetType = UNSET
+    """Unset, the crop is `block` times as high and as wide as the image."""
 
     def __post_init__(self) -> None:
         paired, frame = _pixel_format(self.format).paired, f"{self.frame_width}x{self.frame_height}"
@@ -53,16 +101,20 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
             f"a frame of {frame} is outside the limits of 1 to {MAX_FRAME_SIDE:,} pixels a side",
         )
         require(not (paired and self.frame_width % 2), f"{self.format} comes in pairs of pixels; use an even width")
+        down, across = self.down, self.across
         require(
-            1 <= self.block <= MAX_FRAME_BLOCK,
-            f"the frame would shrink {self.block} times; use a crop and a size that make it 1 to {MAX_FRAME_BLOCK}",
+            down.block >= 1 and across.block >= 1,
+            f"{across.span}x{down.span} pixels are fewer than the image's {self.width}x{self.height}; "
+            "use larger frames or a larger crop",
+        )
+        require(down.block == self.block, f"{down.span} rows are not {self.height} blocks of {self.block}")
+        require(
+            (most := max(down.block, across.block)) <= MAX_FRAME_BLOCK,
+            f"the frame would shrink {most} times; use frames and a size that make it 1 to {MAX_FRAME_BLOCK}",
         )
         require(
-            min(self.top, self.left) >= 0
-            and self.rows.stop <= self.frame_height
-            and self.columns.stop <= self.frame_width,
-            f"a crop of {self.width * self.block}x{self.height * self.block} at {self.left},{self.top} "
-            f"is outside the {frame} frame",
+            min(self.top, self.left) >= 0 and down.stop <= self.frame_height and across.stop <= self.frame_width,
+            f"a crop of {across.span}x{down.span} at {self.left},{self.top} is outside the {frame} frame",
         )
 
     @staticmethod
@@ -70,29 +122,26 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         camera: str,
         size: tuple[int, int] = (32, 32),
         colours: Colours | None = None,
-        crop: tuple[int, int, int, int] | None = None,
+        crop: Crop | None = None,
+        resize: "Resize" = "crop",
     ) -> "Camera":
         """From text such as "320x240:rgb565be", for images of `size` (height, width).
 
-        It takes the largest blocks that fit in the middle of `crop` (left, top, width, height), or of the frame.
+        It shows all of `crop` (left, top, width, height), or else what `resize` keeps of a picture of the frame.
         """
-        parts = re.fullmatch(r"\s*(\d{1,9})\s*[x×]\s*(\d{1,9})\s*[:, ]\s*(\S+)\s*", camera.lower())
-        if parts is None:
-            raise ClausewrightError(f"the camera is {camera!r}; give WIDTHxHEIGHT:FORMAT, such as 320x240:rgb565be")
-        frame_width, frame_height, name = int(parts[1]), int(parts[2]), parts[3].replace("gray", "grey")
-        left, top, width, height = crop or (0, 0, frame_width, frame_height)
+        frame_width, frame_height, name = parse_camera(camera)
         check_image_shape((*size, 1))
+        frame = frame_height, frame_width
+        left, top, width, height = crop or middle(frame, size if resize == "crop" else frame)
         require(
-            min(left, top) >= 0 and left + width <= frame_width and top + height <= frame_height,
-            f"a crop of {width}x{height} at {left},{top} is outside the {frame_width}x{frame_height} frame",
+            resize != "pad" or same_proportions((height, width), size),
+            f"--resize pad would put black bars round {width}x{height} pixels, which a camera cannot do; train with "
+            f"--resize stretch or crop, or use frames of the proportions of {size[1]}x{size[0]}",
         )
-        block = min(height // size[0], width // size[1])
-        require(
-            block >= 1, f"{width}x{height} pixels are fewer than the image's {size[1]}x{size[0]}; use a larger crop"
-        )
-        corner = top + (height - block * size[0]) // 2, left + (width - block * size[1]) // 2
-        colours = colours or ("grey" if name == "grey" else "rgb")
-        return Camera(name, frame_height, frame_width, *corner, block, *size, colours)
+        block, colours = height // size[0], colours or ("grey" if name == "grey" else "rgb")
+        if crop is None and (height, width) == (block * size[0], block * size[1]):
+            return Camera(name, *frame, top, left, block, *size, colours)
+        return Camera(name, *frame, top, left, block, *size, colours, height, width)
 
     @property
     def pixel_format(self) -> PixelFormat:
@@ -108,24 +157,61 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         return self.height, self.width, 1 if self.colours == "grey" else 3
 
     @property
+    def down(self) -> Axis:
+        return Axis(self.top, self.height * self.block if self.crop_height is UNSET else self.crop_height, self.height)
+
+    @property
+    def across(self) -> Axis:
+        return Axis(self.left, self.width * self.block if self.crop_width is UNSET else self.crop_width, self.width)
+
+    @property
     def rows(self) -> slice:
-        return slice(self.top, self.top + self.height * self.block)
+        return slice(self.top, self.down.stop)
 
     @property
     def columns(self) -> slice:
-        return slice(self.left, self.left + self.width * self.block)
+        return slice(self.left, self.across.stop)
+
+    @property
+    def crop(self) -> Crop:
+        return self.left, self.top, self.across.span, self.down.span
+
+    @property
+    def area(self) -> int:
+        """The pixels of a block."""
+        return self.down.block * self.across.block
+
+    def crop_in(self, size: tuple[int, int]) -> Crop:
+        """The same part of a frame of another `size` (height, width)."""
+        left, right = (round(x * size[1] / self.frame_width) for x in (self.left, self.across.stop))
+        top, bottom = (round(y * size[0] / self.frame_height) for y in (self.top, self.down.stop))
+        return left, top, max(1, right - left), max(1, bottom - top)
+
+    def shown_part(self, size: tuple[int, int], resize: "Resize") -> Crop | None:
+        """What the image shows of a picture of `size` that is not a frame. None leaves that to `resize` alone.
+
+        A picture in the frame's proportions stands for a frame. Any other stands for the crop.
+        """
+        crop = self.down.span, self.across.span
+        if self.crop_width is UNSET:  # either `resize` shows the same, or an older model was trained that way
+            return None
+        if size in (crop, (self.height, self.width)):
+            return 0, 0, size[1], size[0]
+        if same_proportions(size, self.input_shape[:2]):
+            return self.crop_in(size)
+        return middle(size, crop) if resize == "crop" else None
 
     def describe(self) -> str:
+        block = self.block if self.across.block == self.block else f"{self.across.block}x{self.block}"
         return (
             f"{self.frame_width}x{self.frame_height} {self.format} frames, of which "
-            f"{self.width * self.block}x{self.height * self.block} pixels at {self.left},{self.top} "
-            f"are averaged in blocks of {self.block}"
+            f"{self.across.span}x{self.down.span} pixels at {self.left},{self.top} are averaged in blocks of {block}"
         )
 
     @cached_property
     def colouring(self) -> Colouring:
         """One matrix both averages and converts, so nothing divides. Fields that no channel needs are left out."""
-        fields, rgb, area = self.pixel_format.fields, np.array(self.pixel_format.to_rgb), self.block**2
+        fields, rgb, area = self.pixel_format.fields, np.array(self.pixel_format.to_rgb), self.area
         exact = {"rgb": rgb, "bgr": rgb[::-1], "grey": np.array([LUMA]) @ rgb}[self.colours] / area
         shift = 0
         while abs(exact).max() * 2**shift < 2 ** (_WEIGHT_BITS - 1):
@@ -177,13 +263,13 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         """Adds up each block's rows first, in 16 bits, so that all else works on a `block`th of the values."""
         (fields, weights, offsets, shift), (size, _, _, order) = self.colouring, self.pixel_format
         left, right = self.left & ~1, self.columns.stop + 1 & ~1  # whole pairs of pixels
-        units: Integers = np.ascontiguousarray(frames[:, self.rows, left:right])
+        units: Integers = np.ascontiguousarray(frames[:, self.down.pixels.ravel(), left:right])
         if size == 2:  # no other format has a field that spans two bytes
             units = units.view("<u2")
             if order == "big":
                 units = units << 8 | units >> 8
         units = units.reshape(len(frames), self.height, self.block, *units.shape[2:])
-        own = np.add.outer(np.arange(self.block), np.arange(self.left - left, self.columns.stop - left, self.block))
+        own = self.across.pixels.T - left
         columns = {"own": own, "even": own & ~1, "odd": own | 1}
 
         @cache
@@ -195,6 +281,25 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
             unit, low_bit = divmod(field.shift, 8 * units.itemsize)
             sums[..., index] = row_sums(low_bit, field.mask)[..., unit].take(columns[field.of], 2).sum(2)
         return (sums @ np.transpose(weights) + offsets >> shift).clip(0, 255).astype(np.uint8)
+
+
+def parse_camera(text: str) -> tuple[int, int, str]:
+    """A frame's width, height and format."""
+    parts = re.fullmatch(r"\s*(\d{1,9})\s*[x×]\s*(\d{1,9})\s*[:, ]\s*(\S+)\s*", text.lower())
+    if parts is None or 0 in (int(parts[1]), int(parts[2])):
+        raise ClausewrightError(f"the camera is {text!r}; give WIDTHxHEIGHT:FORMAT, such as 320x240:rgb565be")
+    return int(parts[1]), int(parts[2]), parts[3].replace("gray", "grey")
+
+
+def middle(size: tuple[int, int], proportions: tuple[int, int]) -> Crop:
+    """The largest rectangle of those `proportions` in the middle of `size`. Both are (height, width)."""
+    height = min(size[0], max(1, round(size[1] * proportions[0] / proportions[1])))
+    width = min(size[1], max(1, round(size[0] * proportions[1] / proportions[0])))
+    return (size[1] - width) // 2, (size[0] - height) // 2, width, height
+
+
+def same_proportions(first: tuple[int, int], second: tuple[int, int], tolerance: float = 0.02) -> bool:
+    return math.isclose(first[0] * second[1], first[1] * second[0], rel_tol=tolerance)
 
 
 def _pixel_format(name: str) -> PixelFormat:

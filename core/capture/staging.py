@@ -28,11 +28,16 @@ def encoded_frames(camera: Camera, pictures: Images) -> Bytes:
 def staged_frames(camera: Camera, images: Images) -> Bytes:
     frames = np.empty((len(images), *camera.input_shape), np.uint8)
     size = camera.frame_height, camera.frame_width, 3
+    # A row or column that is skipped repeats the block before it.
+    rows, columns = (
+        np.searchsorted(axis.pixels[:, 0], np.arange(axis.start, axis.stop), "right") - 1
+        for axis in (camera.down, camera.across)
+    )
     for number, image in enumerate(images[..., ::-1] if camera.colours == "bgr" else images):
         noise = np.random.PCG64(number).random_raw(-(-np.prod(size) // 8)).astype("<u8").view(np.uint8)
         picture = noise[: np.prod(size)].reshape(size)
-        crop, large = picture[camera.rows, camera.columns], image.repeat(camera.block, 0).repeat(camera.block, 1)
-        grain = crop.astype(np.int16) % (2 * _GRAIN + 1) - _GRAIN if camera.block > 1 else 0
+        crop, large = picture[camera.rows, camera.columns], image[rows][:, columns]
+        grain = crop.astype(np.int16) % (2 * _GRAIN + 1) - _GRAIN if camera.area > 1 else 0
         crop[...] = (large + grain).clip(0, 255)
         frames[number] = encoded_frames(camera, picture[None])[0]
     return frames

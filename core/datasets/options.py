@@ -55,7 +55,7 @@ class Options:
         camera, order = self.camera, self.channel_order
         if isinstance(camera, str):
             colours = "grey" if self.grey else order or ("rgb" if self.grey is False else None)
-            camera = Camera.of(camera, self.size or (32, 32), colours, self.crop)
+            camera = Camera.of(camera, self.size or (32, 32), colours, self.crop, self.resize or "crop")
         is_bgr = camera is not None and camera.colours == "bgr"
         preparation = Preparation(self.resize or "crop", order or ("bgr" if is_bgr else "rgb"), camera)
         if camera:

@@ -44,12 +44,12 @@ class CameraInput:
     @property
     def arrays(self) -> dict[str, Array]:
         fields = self.camera.colouring.fields
-        most = max(each.mask for each in fields) * self.camera.block**2
+        most = max(each.mask for each in fields) * self.camera.area
         return {"block_sums": Array(Integer.holding(0, most), self.camera.width * len(fields))}
 
     def room(self, colour: Field) -> int:
         """The bits that its sum along a block's row takes."""
-        return (colour.mask * self.camera.block).bit_length()
+        return (colour.mask * self.camera.across.block).bit_length()
 
     @property
     def totals(self) -> list[Total]:
@@ -68,7 +68,7 @@ class CameraInput:
     def channels(self) -> list[str]:
         """Before their shift, from the variables `field0`, `field1` and so on."""
         fields, weights, offsets, _ = self.camera.colouring
-        names, highs = [f"field{n}" for n in range(len(fields))], [each.mask * self.camera.block**2 for each in fields]
+        names, highs = [f"field{n}" for n in range(len(fields))], [each.mask * self.camera.area for each in fields]
         return [
             exact_sum(list(zip(row, names, strict=True)), [(min(0, n), max(0, n)) for n in np.multiply(row, highs)], at)
             for row, at in zip(weights, offsets, strict=True)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
 from amaranth import Cat, Module, Signal, Value
 
 from clausewright.capture import Camera
@@ -24,9 +23,7 @@ class CameraStage(Stage):
         self.capture, self._fields = camera, camera.colouring.fields
         self._paired = any(field.of != "own" for field in self._fields)
         self._sums, self._colours = BlockSums(camera), Colours(camera)
-        rows, columns = (
-            np.arange(each.start, each.stop)[camera.block - 1 :: camera.block] for each in (camera.rows, camera.columns)
-        )
+        rows, columns = camera.down.pixels[:, -1], camera.across.pixels[:, -1]
         stages = 1 + self._paired + self._sums.stages + self._colours.stages
         self.offers = (camera.frame_width * rows[:, None] + columns).ravel() + stages
 

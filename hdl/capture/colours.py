@@ -18,7 +18,7 @@ from ..pipeline import registered
 class Colours:
     def __init__(self, camera: Camera) -> None:
         (fields, weights, self._offsets, self._shift), circuit = camera.colouring, Circuit()
-        most = [field.mask * camera.block**2 for field in fields]
+        most = [field.mask * camera.area for field in fields]
         self._inputs = [circuit.number(Node(Kind.INPUT, (), (k,), (0, top))) for k, top in enumerate(most)]
         self._channels = [
             weighted_sum(circuit, [(w, Wire(node, 0)) for w, node in zip(row, self._inputs, strict=True) if w])

@@ -1,6 +1,8 @@
+import itertools
 from dataclasses import replace
 
 import cv2
+import msgspec
 import numpy as np
 import pytest
 
@@ -45,16 +47,34 @@ def test_a_pixel_is_the_mean_of_its_block(block):
     assert np.abs(camera.images(frames) - means).max() <= (0.5 if block & block - 1 == 0 else 0.75)
 
 
+def test_blocks_are_centred_on_equal_shares_of_the_crop():
+    for size, span in itertools.product(range(1, 34), range(1, 140)):
+        if size <= span < 65 * size:
+            pixels = Camera.of("150x1:grey", (1, size), crop=(3, 0, span, 1)).across.pixels - 3
+            assert (pixels.min(), pixels.max()) == (0, span - 1) and set(np.diff(pixels.ravel())) <= {1, 2}
+            assert np.abs(pixels.mean(1) + 0.5 - (np.arange(size) + 0.5) * span / size).max() < 0.501
+
+
+def test_a_pixel_is_the_mean_of_its_block_when_blocks_are_oblong_and_spread():
+    camera = Camera.of("17x9:rgb888", (2, 3), crop=(2, 1, 14, 5))
+    frames = noise(4, *camera.input_shape)
+    means = [[frames[:, y : y + 2, x : x + 4].mean((1, 2)) for x in (2, 7, 12)] for y in (1, 4)]
+    assert np.abs(camera.images(frames) - np.moveaxis(means, 2, 0)).max() <= 0.5
+
+
 @pytest.mark.parametrize("name", PIXEL_FORMATS)
 @pytest.mark.parametrize("colours", ["rgb", "bgr", "grey"])
 def test_made_up_frames_show_their_images(name, colours):
-    camera = Camera.of(f"46x38:{name}", (4, 5), "grey" if name == "grey" else colours, (2, 1, 41, 35))
+    crop = 2, 1, 40 if PIXEL_FORMATS[name].paired else 43, 35  # blocks that split a pair would share its colour
+    camera = Camera.of(f"46x38:{name}", (4, 5), "grey" if name == "grey" else colours, crop)
     images = noise(3, *camera.image_shape).clip(8, 247)
     assert np.abs(camera.images(camera.input_for(images)) - images.astype(int)).max() <= 4
 
 
 def test_the_saved_weights_of_a_camera_never_change():
-    assert Camera.of("320x240:rgb565be") == Camera("rgb565be", 240, 320, 8, 48, 7, 32, 32, "rgb")
+    assert Camera.of("320x240:rgb565be") == Camera("rgb565be", 240, 320, 0, 40, 7, 32, 32, "rgb", 240, 240)
+    assert Camera.of("160x120:grey").across.pixels[:6, 0].tolist() == [20, 24, 28, 32, 35, 39]
+    assert msgspec.json.encode(Camera.of("640x480:yuyv")).endswith(b'"width":32,"colours":"rgb"}')  # as released
     assert Camera.of("320x240:rgb565be").colouring[1:] == (((344, 0, 0), (0, 169, 0), (0, 0, 344)), (1024,) * 3, 11)
     assert Camera.of("64x64:yuyv-full", colours="grey").colouring[1:] == (((1,),), (2,), 2)
     red = encoded_frames(Camera.of("2x1:yuyv", (1, 2)), np.array([[[[255, 0, 0]] * 2]], np.uint8))
@@ -66,6 +86,9 @@ def test_the_saved_weights_of_a_camera_never_change():
     [
         ("320x240:rgb565", {}, "which byte comes first"),
         ("320x240:jpeg", {}, "no pixel format"),
+        ("0x0:grey", {}, "WIDTHxHEIGHT:FORMAT"),
+        ("320x240:grey", {"crop": (0, 0, 0, 64)}, "fewer than"),
+        ("320x240:grey", {"resize": "pad"}, "black bars.*--resize stretch or crop"),
         ("qvga", {}, "WIDTHxHEIGHT:FORMAT"),
         ("321x240:yuyv", {}, "even width"),
         ("20x20:grey", {}, "fewer than"),

@@ -141,6 +141,15 @@ def test_any_bytes_from_a_camera(index):
     check(seen_through(camera, rng, range(1, 256)), frames)
 
 
+@pytest.mark.parametrize("name", PIXEL_FORMATS)
+def test_blocks_that_are_spread_over_a_crop(name):
+    rng = np.random.default_rng(list(name.encode()))
+    size = rng.integers(2, 7, 2)
+    height, width = (size * rng.choice([1, 2, 3, 10], 2) + rng.integers(1, size)).tolist()
+    camera = Camera.of(f"{width + 2 & ~1}x{height + 2}:{name}", tuple(size.tolist()), crop=(1, 2, width, height))
+    check(seen_through(camera, rng, range(1, 256)), random_images(rng, 8, camera.input_shape))
+
+
 @pytest.mark.parametrize("number_format", ["int16", "int32", "float32"])
 def test_any_bytes_as_readings(number_format):
     rng = np.random.default_rng(2)

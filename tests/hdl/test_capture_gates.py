@@ -85,6 +85,11 @@ def test_every_pixel_format(name):
         Camera("uyvy", 4, 4, 0, 0, 2, 2, 2),  # the shortest rows that use the line's memory
         Camera("rgb565le", 4, 2, 0, 0, 2, 2, 1),
         Camera("rgb565be", 15, 16, 1, 1, 7, 2, 2),
+        Camera.of("14x11:yuyv", (3, 4), crop=(1, 0, 11, 11)),  # skipped columns that split pairs
+        Camera.of("8x7:uyvy", (4, 5), resize="stretch"),  # a scale between 1 and 2
+        Camera.of("3x7:grey", (2, 3), resize="stretch"),  # the shortest rows of blocks that are one pixel wide
+        Camera.of("3x5:grey", (2, 2), resize="stretch"),
+        Camera.of("9x3:rgb565be", (2, 2), resize="stretch"),  # blocks that are one pixel high
         Camera("grey", 1, 1, 0, 0, 1, 1, 1, "grey"),
     ],
 )
@@ -124,6 +129,7 @@ def test_the_wired_core_s_sums_and_clocks(seed):
     "capture",
     [
         Camera("yuyv", 2, 4, 0, 1, 1, 2, 3),  # quicker than the engine takes pixels
+        Camera.of("14x8:uyvy", (3, 4), resize="stretch"),
         Camera("grey", 30, 12, 1, 1, 2, 2, 2, "grey"),  # slower than the whole engine
         random_readings(np.random.default_rng(0), "float32", 5, 3),
     ],

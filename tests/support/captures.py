@@ -13,12 +13,15 @@ from support.models import composite_of, random_specialist
 
 def random_camera(rng, name=None):
     name = name or str(rng.choice(list(PIXEL_FORMATS)))
-    block, (height, width) = int(rng.choice([1, 1, 2, 2, 3, 5])), rng.integers(1, 5, 2).tolist()
+    blocks, size = rng.choice([1, 1, 2, 2, 3, 5], 2), rng.integers(1, 7, 2)
+    block, (height, width) = int(blocks[0]), size.tolist()
+    crop = (blocks * size + rng.integers(size)).tolist() if rng.random() < 0.7 and width > 2 else []
+    rows, columns = crop or (block * height, block * width)
     top, left, bottom, right = (rng.integers(4, size=4) * rng.integers(2, size=4)).tolist()
-    frame = top + block * height + bottom, left + block * width + right
+    frame = top + rows + bottom, left + columns + right
     frame = frame[0], frame[1] + frame[1] % 2 * PIXEL_FORMATS[name].paired
     colours = name[:3] if name.endswith("888") and frame == (height, width) else rng.choice(["rgb", "bgr", "grey"])
-    return Camera(name, *frame, top, left, block, height, width, str(colours))
+    return Camera(name, *frame, top, left, block, height, width, str(colours), *crop)
 
 
 def random_readings(rng, name, features=None, most=None):
