@@ -9,8 +9,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from clausewright import Composite, evaluate, load_split
-from clausewright.field_of_view import with_camera
+from clausewright import Composite, evaluate, load_split, with_camera
 from clausewright.hdl.boards import build
 from clausewright.hdl.feed import Feed
 from clausewright.sim import verify

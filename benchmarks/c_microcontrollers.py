@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from clausewright import Composite, load_split, sim
+from clausewright import Composite, load_split, sim, with_camera
 from clausewright.export.c.microcontrollers import find_microcontroller
-from clausewright.field_of_view import with_camera
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from .composite import Composite
 from .datasets import Dataset, Split, load_dataset, load_digits, load_split
 from .errors import ClausewrightError
 from .evaluation import evaluate
+from .field_of_view import with_camera
 from .geometry import Geometry
 from .preparation import Preparation
 from .protection import overwriting
@@ -32,4 +33,5 @@ __all__ = [
     "make_view",
     "overwriting",
     "register_host_view",
+    "with_camera",
 ]

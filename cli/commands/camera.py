@@ -4,9 +4,8 @@ from pathlib import Path
 
 import click
 
-from clausewright import Composite
+from clausewright import Composite, with_camera
 from clausewright.console import Console
-from clausewright.field_of_view import with_camera
 
 from ..command import Report, check_output, command
 from ..options.common import model_argument, model_output_option

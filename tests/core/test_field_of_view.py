@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from clausewright import Camera, ClausewrightError, Composite, Preparation, load_dataset, make_view
-from clausewright.field_of_view import with_camera
+from clausewright import Camera, ClausewrightError, Composite, Preparation, load_dataset, make_view, with_camera
 from support.models import composite_of, random_specialist
 from support.public_data import cifar10_sheet
 
