@@ -14,6 +14,7 @@ from clausewright.errors import require
 from clausewright.hdl import boards
 from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
+from clausewright.hdl.request import Request
 
 from ..command import Report
 from ..steps.building import bitstream_report
@@ -71,7 +72,8 @@ class FpgaGoal(Goal):
             )
         report = bitstream_report(made, destination)
         lines = [*report.lines[:-2], f"Together, a host should get {rate:,.1f} images a second.", *report.lines[-2:]]
-        return Made(Report(report.fields | {"host_images_per_second": rate}, lines), fpga_rows(made))
+        hardware = fpga_rows(model, made, Request(self.board, **options))
+        return Made(Report(report.fields | {"host_images_per_second": rate}, lines), hardware)
 
     def _options(self, model: Composite) -> dict[str, Any]:
         """For `choose`. The rate is infinite if the link alone is too slow."""

@@ -38,7 +38,7 @@ class MicrocontrollerGoal(Goal):
 
         made = build_c(model, self.device, work, min_rate=self.min_rate)
         lines = [*made.lines(), f"Add {destination / 'model.c'} and its header to your firmware."]
-        return Made(Report(asdict(made), lines), microcontroller_rows(made))
+        return Made(Report(asdict(made), lines), microcontroller_rows(model, made))
 
     def _describe(self) -> str:
         return f"{self.device}{f', at {self.device.clock:.10g} MHz,' if self.min_rate else ''}"

@@ -6,7 +6,6 @@ import numpy as np
 
 from clausewright import Composite, Readings
 from clausewright.arrays import Bytes, Integers
-from clausewright.composite import leads
 
 from .cards import Cards
 from .examples import Example
@@ -30,15 +29,19 @@ def decision(model: Composite, sights: list[Sight], example: Example, cards: Car
     """Sums and votes are strings, since a JavaScript number holds only 53 bits."""
     sums = model.class_sums(example.image[None], threads=1)
     ranked = np.argsort(-sums[0], kind="stable").tolist()
+    answer = int(model.decide(sums)[0])
+    if example.label is not None and example.label != ranked[0]:
+        # A mistake is compared with the true class, and an unsure answer with the class that came too close.
+        place = min(ranked.index(example.label), _CLASSES - 1) if answer == model.unsure else 1
+        ranked.remove(example.label)
+        ranked.insert(place, example.label)
     classes = ranked[:_CLASSES]
-    if example.label is not None and example.label not in classes:
-        classes[-1] = example.label
     rows, totals, fired, heat = _follow(model, sights, example.image, np.array(classes))
     account = {
         "item": example.item,
         "label": example.label,
-        "answer": int(model.decide(sums)[0]),
-        "lead": str(leads(sums)[0]),
+        "answer": answer,
+        "lead": str(sums[0, classes[0]] - sums[0, classes[1]]),
         "classes": classes,
         "fired": fired,
         "rows": [

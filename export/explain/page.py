@@ -85,7 +85,7 @@ def write_explanation(
             "conditions": list(cards.conditions),
             "pictures": album.pictures,
             "scores": scored,
-            "sizes": sorted([(s.clauses, s.train_accuracy, s.test_accuracy) for s in sizes], key=lambda row: row[0]),
+            "sizes": [_size(model, size, hardware) for size in sorted(sizes, key=lambda size: size.clauses)],
             "hardware": hardware,
         }
     )
@@ -93,6 +93,16 @@ def write_explanation(
         unfinished.write_bytes(page)
     images, accuracy = (scored["images"], scored["accuracy"]) if scored else (0, None)
     return Explained(model.clause_count, len(made), len(page), images, accuracy)
+
+
+def _size(model: Composite, size: Size, hardware: Hardware | None) -> dict[str, Any]:
+    return {
+        "clauses": size.clauses,
+        "cost": hardware.budget.cost(size) if hardware and hardware.budget else None,
+        "train": size.train_accuracy,
+        "test": size.test_accuracy,
+        "isOwn": (size.clauses, size.literals) == (model.clause_count, model.literal_count),
+    }
 
 
 def _specialist(specialist: Specialist, sight: Sight) -> dict[str, Any]:

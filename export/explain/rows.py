@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import msgspec
+import numpy as np
 
 
 class Size(Protocol):
@@ -10,6 +11,8 @@ class Size(Protocol):
 
     @property
     def clauses(self) -> int: ...
+    @property
+    def literals(self) -> int: ...
     @property
     def train_accuracy(self) -> float: ...
     @property
@@ -22,6 +25,28 @@ class Resource(msgspec.Struct, frozen=True):
     room: int
 
 
+class Budget(msgspec.Struct, frozen=True):
+    """What limits a model's size on a board, and how much of it models of some sizes take."""
+
+    unit: str
+    """Such as "bytes of flash"."""
+    limit: int
+    costs: tuple[tuple[int, int, float], ...]
+    """The clauses, literals and cost of two or more models, from the smallest."""
+    remark: str = ""
+    """A sentence about the limit."""
+
+    def cost(self, size: Size) -> int:
+        """The mean of two interpolations, by clauses and by literals. Past the largest model, the slope goes on."""
+        *counts, costs = np.array(self.costs).T
+        estimates = [
+            np.interp(count, known, costs)
+            + max(0, count - known[-1]) * (costs[-1] - costs[-2]) / max(1, known[-1] - known[-2])
+            for count, known in zip((size.clauses, size.literals), counts, strict=True)
+        ]
+        return max(1, round(sum(estimates) / 2))
+
+
 class Hardware(msgspec.Struct, frozen=True):
     title: str
     source: str
@@ -29,3 +54,8 @@ class Hardware(msgspec.Struct, frozen=True):
     resources: tuple[Resource, ...]
     facts: tuple[tuple[str, str], ...]
     """Each is a label and its value."""
+    budget: Budget | None = None
+    """Without one, the size curve is in clauses."""
+    refusal: str | None = None
+    """Why the model does not fit, if it does not."""
+    estimated: bool = False

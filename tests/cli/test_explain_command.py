@@ -9,6 +9,7 @@ import pytest
 
 from clausewright.export import fingerprint
 from clausewright.export.c.microcontrollers import find_microcontroller
+from clausewright.hdl.advice import thinned
 from clausewright.hdl.boards import estimate
 from clausewright.hdl.boards.report import Build
 from clausewright.hdl.cost import Cost
@@ -53,7 +54,9 @@ def test_a_page_with_everything(folder, tmp_path):
     result, page = explain(tmp_path, folder / "model.safetensors", folder / "data.npz", "--report", folder)
     assert result["accuracy"] == (model.class_sums(data.images).argmax(1) == data.labels).mean()
     assert result["bytes"] == (tmp_path / "page.html").stat().st_size and result["images"] == len(data)
-    assert page["sizes"] == [[7, 0.5, None], [30, 0.75, None]]
+    small, own = page["sizes"]
+    assert own == {"clauses": 30, "cost": 1234, "train": 0.75, "test": None, "isOwn": True}
+    assert small["clauses"] == 7 and small["cost"] < 1234 and not small["isOwn"]
     assert page["hardware"]["resources"][0] == {"name": "Logic cells", "used": 1234, "room": 5280}
     assert str(folder) not in (tmp_path / "page.html").read_text("utf-8")
 
@@ -73,6 +76,31 @@ def test_estimates_and_a_microcontrollers_report(folder, tmp_path):
     report = measure_c(model, find_microcontroller("cortex-m4", "1M"), estimate=True)
     (tmp_path / "report.json").write_bytes(msgspec.json.encode(report))
     assert explain(tmp_path, path, "--report", tmp_path)[1]["hardware"] == hardware
+
+
+@pytest.mark.parametrize("board", ["cortex-m4", "icebreaker"])
+def test_the_curves_sizes_follow_the_boards_cost_model(folder, tmp_path, board):
+    model, device = case("unsure")[0], find_microcontroller("cortex-m4")
+    models = [thinned(model, 0.3), model]
+    rows = "".join(f"{each.clause_count},{each.literal_count},0.5,\n" for each in models)
+    (tmp_path / "sizes.csv").write_text(SIZES.splitlines(keepends=True)[0] + rows)
+    page = explain(tmp_path, folder / "model.safetensors", "--board", board, "--sizes", tmp_path / "sizes.csv")[1]
+    budget, width = page["hardware"]["budget"], estimate(model, "icebreaker").width
+    if board == "cortex-m4":
+        small, own = (device.footprint(each).flash for each in models)
+        assert (budget["unit"], budget["limit"]) == ("bytes of flash", 256 << 10)
+    else:
+        small, own = (estimate(each, board, width=width).estimate.luts for each in models)
+        assert (budget["unit"], budget["limit"]) == ("logic cells", 4646)
+    assert [size["cost"] for size in page["sizes"]] == [pytest.approx(small, abs=0.3 * (own - small)), own]
+
+
+def test_a_model_that_does_not_fit_still_gets_its_page(folder, tmp_path):
+    path = folder / "model.safetensors"
+    assert explain(tmp_path, path, "--board", "cortex-m4")[1]["hardware"]["refusal"] is None
+    page = explain(tmp_path, path, "--board", "cortex-m4", "--flash", "1K")[1]
+    assert "bytes of flash" in page["hardware"]["refusal"]
+    assert page["sizes"][-1]["cost"] > page["hardware"]["budget"]["limit"] == 1024
 
 
 def test_a_stale_curve_is_left_out(folder, tmp_path):

@@ -76,6 +76,18 @@ def test_scores(tmp_path, name):
     assert {decision["answer"] == decision["label"] for decision in page["decisions"]} == {True, False}
 
 
+def test_a_mistake_is_compared_with_the_true_class(tmp_path):
+    model, data = case("hostile")
+    sums = model.class_sums(data.images)
+    item = int(np.flatnonzero(sums.argmin(1) == data.labels)[0])
+    (decision,) = explained(tmp_path, model, data, image=item)["decisions"]
+    pair, image = [sums[item].argmax(), data.labels[item]], data.images[item]
+    assert decision["classes"][:2] == pair and int(decision["lead"]) == np.ptp(sums[item])
+    votes = [votes_of(each, np.flatnonzero(plain_matches(each, image).any((1, 2))), pair) for each in model.specialists]
+    gaps = [abs(int(row["votes"][0]) - int(row["votes"][1])) for row in decision["rows"]]
+    assert sorted(gaps) == sorted(np.ptp(np.concatenate(votes), axis=1))[-10:]
+
+
 def test_heat_holds_every_vote_and_lies_where_the_clause_looks():
     model, data = case("hostile")
     for specialist in model.specialists:

@@ -8,14 +8,18 @@ import cv2
 import numpy as np
 import pytest
 
-from clausewright.export.explain import Hardware, Resource, write_explanation
+from clausewright.clauses import decode_literals
+from clausewright.export.explain import Budget, Hardware, Resource, write_explanation
 from support.explanations import CASES, HOSTILE, case, page_data
 from support.tools import need_tools
 
 pytestmark = pytest.mark.xdist_group("browser")
 
-SIZES = [SimpleNamespace(clauses=n, train_accuracy=1 - 2 / n, test_accuracy=1 - 4 / n) for n in (900, 80, 10)]
-HARDWARE = Hardware(HOSTILE[1], "Made up.", (Resource("LUTs", 1200, 5280),), (("Core", HOSTILE[0]),))
+SIZES = [
+    SimpleNamespace(clauses=n, literals=3 * n, train_accuracy=1 - 2 / n, test_accuracy=1 - 4 / n) for n in (900, 80, 10)
+]
+BUDGET = Budget("LUTs", 4000, ((5, 15, 550), (50, 150, 1000)))
+HARDWARE = Hardware(HOSTILE[1], "Made up.", (Resource("LUTs", 1200, 5280),), (("Core", HOSTILE[0]),), BUDGET)
 
 # Presses each example's button, and reads what the page then shows.
 READ_DECISIONS = """() => [...document.querySelectorAll(".examples button")].map((button) => {
@@ -23,10 +27,15 @@ READ_DECISIONS = """() => [...document.querySelectorAll(".examples button")].map
   const texts = (root, selector) => [...root.querySelectorAll(selector)].map((each) => each.textContent);
   return {
     answer: document.querySelector(".answer strong").textContent,
-    classes: texts(document, ".ledger thead button"),
+    classes: texts(document, ".ledger thead .name"),
     votes: [...document.querySelectorAll(".ledger tbody tr")].map((row) => texts(row, "td")),
     sums: texts(document, ".ledger tfoot td"),
   };
+})"""
+READ_PHRASES = """() => [...document.querySelectorAll(".classes button")].flatMap((button) => {
+  button.click();
+  return [...document.querySelectorAll("#clauses .card")].map((card) =>
+    [+card.dataset.card, [...card.querySelectorAll(".phrases li")].map((each) => each.textContent)]);
 })"""
 
 
@@ -92,19 +101,79 @@ def test_the_votes_shown_add_up_to_pythons_class_sums_on_a_phone(tab, tmp_path, 
     assert name != "unsure" or "unsure" in [seen["answer"] for seen in shown]
 
 
-def test_names_stay_text_and_pointing_shows_a_clause(tab, tmp_path):
+def test_names_stay_text_and_a_chosen_clause_stays_chosen(tab, tmp_path):
     _, _, path = written(tmp_path, "hostile")
     (decision, *_) = page_data(path)["decisions"]
     with opened(tab, path) as page:
         assert page.locator(".classes button").all_text_contents() == list(HOSTILE)
         assert page.inner_text("h1") == HOSTILE[0] and page.locator("script").count() == 2
         assert not page.locator("img:not([src^='data:image/png'])").count()
-        page.locator(".ledger .clause").nth(3).hover()
-        assert page.get_attribute(".detail .card", "data-card") == str(decision["rows"][3]["card"])
+        page.locator(".ledger .clause").nth(3).click()
+        page.locator(".ledger .clause").nth(5).hover()
+        page.locator(".stage .frame").first.hover()
+        page.keyboard.press("Tab")
         page.locator(".ledger thead button").nth(1).click()
         assert page.get_attribute(".heat", "src") == decision["heat"][1]
-        page.locator(".chart").last.hover(position={"x": 1, "y": 250})
-        assert page.locator(".readout").last.inner_text() == "With 10 clauses: 60.00% on test data."
+        for example in (1, 0):
+            page.locator(".examples button").nth(example).click()
+        assert page.get_attribute(".detail .card", "data-card") == str(decision["rows"][3]["card"])
+        page.locator(".ledger .clause button").nth(6).press("Enter")
+        assert page.get_attribute(".detail .card", "data-card") == str(decision["rows"][6]["card"])
+
+
+def test_a_clauses_words_name_their_cells(tab, tmp_path):
+    model, _, path = written(tmp_path, "hostile")
+    with opened(tab, path) as page:
+        shown = page.evaluate(READ_PHRASES)
+    cards, checked = page_data(path)["cards"], 0
+    for number, phrases in shown:
+        if cards[number]["specialist"] == 0:  # its planes are levels of the image's own colours
+            clauses = model.specialists[0].clauses
+            start, end = clauses.starts[cards[number]["clause"] :][:2]
+            rows, columns, _, negated = decode_literals(clauses.geometry, clauses.literals[start:end])
+            wanted = {(f"{'ABCD'[x]}{y + 1}", bool(no)) for y, x, no in zip(rows, columns, negated, strict=True)}
+            parts = [phrase.split(": ") for phrase in phrases]
+            assert {(cell, "<" in words) for cells, words in parts for cell in cells.split(", ")} == wanted
+            checked += len(wanted)
+    assert checked > 10
+
+
+def test_charts_work_by_keyboard_and_the_limit_is_drawn_to_scale(tab, tmp_path):
+    _, _, path = written(tmp_path, "unsure")
+    with opened(tab, path) as page:
+        (coverage, sizes), (covered, sized) = page.locator(".chart").all(), page.locator(".readout").all()
+        coverage.press("End")
+        assert "With a margin of 0 it answers 100.0%" in covered.inner_text()
+        page.keyboard.press("ArrowLeft")
+        assert "With a margin of 1 " in covered.inner_text()
+        page.keyboard.press("Tab")
+        for key, words in (
+            ("End", "With 900 clauses, in about 9,500 LUTs: 99.78% on training data."),
+            ("ArrowLeft", "With 80 clauses, in about 1,300 LUTs: 97.50% on training data."),
+            ("ArrowDown", "With 80 clauses, in about 1,300 LUTs: 95.00% on test data."),
+            ("Home", "With 10 clauses, in about 600 LUTs: 60.00% on test data."),
+            ("ArrowLeft", "With 10 clauses, in about 600 LUTs: 60.00% on test data."),
+        ):
+            page.keyboard.press(key)
+            assert sized.inner_text() == words
+        least, _, most = (float(dot.get_attribute("cx")) for dot in sizes.locator("circle.main").all())
+        limit = sizes.locator(".limit").evaluate("(line) => line.getBBox().x")
+        assert (limit - least) / (most - least) == pytest.approx(np.log(4000 / 600) / np.log(9500 / 600), abs=1e-3)
+
+
+def test_charts_work_by_touch_and_with_no_board_sizes_are_clauses(browser, tmp_path):
+    model, data = case("unsure")
+    write_explanation(model, tmp_path / "page.html", data, sizes=SIZES)
+    with browser.new_context(has_touch=True, is_mobile=True, viewport={"width": 360, "height": 700}) as phone:
+        (page := phone.new_page()).goto((tmp_path / "page.html").as_uri())
+        (coverage, sizes), (covered, sized) = page.locator(".chart").all(), page.locator(".readout").all()
+        sizes.locator("circle.main").first.tap(force=True)
+        assert sized.inner_text() == "With 10 clauses: 60.00% on test data." and not sizes.locator(".limit").count()
+        assert "With a margin of 6 " in covered.inner_text()
+        coverage.scroll_into_view_if_needed()
+        first = "(line) => (({ x, y }) => [x, y])(line.points[0].matrixTransform(line.getScreenCTM()))"
+        page.touchscreen.tap(*coverage.locator("polyline").evaluate(first))
+        assert "With a margin of 0 it answers 100.0%" in covered.inner_text()
 
 
 def test_the_patches_on_the_screen_match_their_clause(tab, tmp_path):

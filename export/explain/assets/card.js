@@ -1,32 +1,40 @@
 // One clause: what it looks for, where, what that matches, and how it votes.
 
-const MAX_PHRASES = 9;
+const [MAX_PHRASES, MAX_CELLS_NAMED] = [9, 8];
+
+// What does not fit at first, behind words that open it.
+const folded = (summary, ...content) => html("details", {}, html("summary", {}, summary), content);
 
 function phrases(card, picture) {
+  const hasCells = data.specialists[card.specialist].window.some((size) => size > 1);
   const uses = new Map();
-  for (const [, , condition] of card.marks) uses.set(condition, (uses.get(condition) ?? 0) + 1);
+  for (const [row, column, condition] of card.marks) {
+    uses.set(condition, [...(uses.get(condition) ?? []), cellName(row, column)]);
+  }
   const ranked = [...uses].sort(([a], [b]) => data.conditions[b].wanted - data.conditions[a].wanted);
-  const shown = ranked.slice(0, MAX_PHRASES);
   const point = (number) => {
     for (const each of picture.querySelectorAll(".cell")) {
       each.classList.toggle("faded", number !== null && !each.dataset.conditions.split(" ").includes(`${number}`));
     }
   };
-  const items = shown.map(([number, count]) => {
-    const condition = data.conditions[number];
-    const meter = condition.strength && strengthMeter(condition.strength);
+  const items = ranked.map(([number, cells]) => {
+    const { text, wanted, strength } = data.conditions[number];
+    // One cell may need a faint tint and forbid a strong one.
+    const degree = strength && [!wanted && strength[0] > 1 && " as strong as", strengthMeter(strength)];
+    const [named, rest] = [cells.slice(0, MAX_CELLS_NAMED), cells.slice(MAX_CELLS_NAMED)];
+    const more = rest.length > 0 && folded(`Also at ${counted(rest.length, "more cell")}`, rest.join(", "));
     return html(
       "li",
       { onpointerenter: () => point(number), onpointerleave: () => point(null) },
-      icon([condition]),
-      html("span", {}, condition.text, meter, count > 1 && html("small", {}, `×${count}`)),
+      icon([data.conditions[number]]),
+      html("div", {}, hasCells && [html("b", {}, named.join(", ")), ": "], text, degree, more),
     );
   });
-  const unsaid = card.marks.length - shown.reduce((sum, [, count]) => sum + count, 0);
+  const unsaid = items.slice(MAX_PHRASES);
   return [
-    html("ul.phrases", {}, items),
+    html("ul.phrases", {}, items.slice(0, MAX_PHRASES)),
     !card.marks.length && note(`Nothing: it fires on every ${ITEM}.`),
-    unsaid > 0 && note(`And ${whole(unsaid)} more; point at a cell to read them.`),
+    unsaid.length > 0 && folded(`And ${whole(unsaid.length)} more`, html("ul.phrases", {}, unsaid)),
     card.unmarked > 0 && note(`${counted(card.unmarked, "further condition")} did not fit the drawing.`),
   ];
 }
@@ -95,7 +103,7 @@ const part = (kind, title, ...content) => html(`div.part.${kind}`, {}, title && 
 
 function pictureParts(card) {
   const { reach, size, window: [rows, columns] } = data.specialists[card.specialist];
-  const picture = windowPicture(card);
+  const picture = labelledWindow(card);
   const where = rows < size[0] || columns < size[1] ? positionBox(card) : note(`the whole ${ITEM}`);
   return [
     part("looks", "It looks for", picture),

@@ -14,7 +14,8 @@ function verdict(decision) {
   const margin = BigInt(data.margin);
   const truth = () =>
     outcome(decision) === "right" ? "That is right. " : ["It really is ", className(decision.label), ". "];
-  const rule = margin ? `; the model needs a lead of ${whole(margin)} to answer` : !lead && "; the earlier class wins";
+  const needed = outcome(decision) !== "wrong" && `; the model needs a lead of ${whole(margin)} to answer`;
+  const rule = margin ? needed : !lead && "; the earlier class wins";
   return html(
     `div.verdict.${outcome(decision)}`,
     {},
@@ -41,11 +42,9 @@ function imageStage(decision, onPoint) {
     const box = event.currentTarget.getBoundingClientRect();
     const [x, y] = [((event.clientX - box.x) / box.width) * WIDTH, ((event.clientY - box.y) / box.height) * HEIGHT];
     const distance = (each) => Math.hypot(each.x + each.width / 2 - x, each.y + each.height / 2 - y);
-    const distances = decision.rows.map((row) => Math.min(...fieldsOf(row).map(distance)));
-    if (distances.length) onPoint(distances.indexOf(Math.min(...distances)));
+    if (decision.rows.length) onPoint(nearest(decision.rows, (row) => Math.min(...fieldsOf(row).map(distance))));
   };
-  const figure = (layers, caption) =>
-    html("figure", {}, filled(framed(layers), { onpointermove: point, onclick: point }, []), caption);
+  const figure = (layers, caption) => html("figure", {}, filled(framed(layers), { onclick: point }, []), caption);
   const unplaced = data.specialists.filter((specialist) => !specialist.reach).length;
   return {
     element: [
@@ -104,12 +103,13 @@ function decisionView(decision) {
     if (index === shownRow) return;
     shownRow = index;
     rows.forEach((row, k) => row.classList.toggle("marked", k === index));
+    press(rows.map((row) => row.querySelector("button")), index);
     stage.showClause(decision.rows[index]);
     showCard();
   };
   const onClass = (index) => {
     shownClass = index;
-    buttons.forEach((button, k) => button.setAttribute("aria-pressed", k === index));
+    press(buttons, index);
     stage.showClass(index);
     showCard();
   };
@@ -120,9 +120,10 @@ function decisionView(decision) {
   const hidden = data.classes.length - decision.classes.length;
   const help = note(
     `${whole(decision.fired)} of the model's ${whole(CLAUSES)} clauses fired. `,
-    "The table lists those that most separate the two leading classes",
+    "The table lists those that most separate ",
+    outcome(decision) === "wrong" ? "the answer from the true class" : "the two leading classes",
     hidden > 0 ? `, and leaves out ${counted(hidden, "class", "classes")} with lower sums. ` : ". ",
-    `Point at a clause${isTable ? "" : " or at the image"} to see it, or choose a class.`,
+    `Choose a clause${isTable ? "" : ", a place in the image"} or a class to see more.`,
   );
   const left = html("div.evidence", {}, verdict(decision), stage.element, help);
   return html("div", {}, html("div.panel.account", {}, left, html("div.scroll", {}, table)), detail);

@@ -47,12 +47,23 @@ function signedBar(share) {
   return html("div.bar.signed", {}, html(`i.${side(share)}`, { style }));
 }
 
-// Buttons of which one is pressed. `show` gives the content for the pressed one's index.
+const press = (buttons, chosen) => buttons.forEach((each, k) => each.setAttribute("aria-pressed", k === chosen));
+
+// Where an event happened, in the units of an SVG element.
+const pointIn = (element, event) =>
+  new DOMPoint(event.clientX, event.clientY).matrixTransform(element.getScreenCTM().inverse());
+
+function nearest(things, distance) {
+  const distances = things.map(distance);
+  return distances.indexOf(distances.reduce((least, each) => Math.min(least, each)));
+}
+
+// Buttons of which one is pressed. `show` gives the content for an index, which is kept with what was chosen in it.
 function chooser(kind, labels, show) {
-  const content = html("div");
+  const [content, made] = [html("div"), []];
   const choose = (chosen) => {
-    buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
-    content.replaceChildren(show(chosen));
+    press(buttons, chosen);
+    content.replaceChildren((made[chosen] ??= show(chosen)));
   };
   const buttons = labels.map((label, index) => html("button", { type: "button", onclick: () => choose(index) }, label));
   choose(0);

@@ -75,6 +75,27 @@ function hatching() {
   return svg("svg", { width: 0, height: 0 }, svg("pattern", tile, stripe(0.2, "#c3cddd"), stripe(0.07, "#aab7cc")));
 }
 
+// Cells are named as in a spreadsheet: B3 is in the second column and the third row.
+const columnName = (column) =>
+  (column >= 26 ? columnName(Math.floor(column / 26) - 1) : "") + String.fromCharCode(65 + (column % 26));
+const cellName = (row, column) => `${columnName(column)}${row + 1}`;
+
+// The window, with the names of its columns and rows. A large one names only some.
+function labelledWindow(card) {
+  const [rows, columns] = data.specialists[card.specialist].window;
+  const picture = windowPicture(card);
+  if (rows * columns === 1) return picture;
+  const size = Math.max(rows, columns) / 14;
+  const named = (count) => [...Array(count).keys()].filter((k) => k % Math.ceil(1.3 * size) === 0);
+  const viewBox = `${-1.6 * size} ${-1.3 * size} ${columns + 1.6 * size} ${rows + 1.6 * size}`;
+  // Browsers misplace text that is a fraction of a unit high, so it is scaled instead.
+  const label = (x, y, text) => svg("text", { transform: `translate(${x} ${y}) scale(${size / 12})` }, text);
+  return filled(picture, { viewBox }, [
+    named(columns).map((column) => label(column + 0.5, -0.7 * size, columnName(column))),
+    named(rows).map((row) => label(-0.85 * size, row + 0.5, row + 1)),
+  ]);
+}
+
 function windowPicture(card) {
   const [rows, columns] = data.specialists[card.specialist].window;
   const cells = new Map();
@@ -88,9 +109,9 @@ function windowPicture(card) {
     const conditions = numbers.map((number) => data.conditions[number]);
     const words = conditions.map(({ text, strength }) => (strength ? `${text}, ${strengthWords(strength)}` : text));
     const attributes = { "data-conditions": numbers.join(" ") };
-    return filled(cell(conditions, key % columns, Math.floor(key / columns)), attributes, [
-      svg("title", {}, words.join("\n")),
-    ]);
+    const [row, column] = [Math.floor(key / columns), key % columns];
+    const title = svg("title", {}, [cellName(row, column), ...words].join("\n"));
+    return filled(cell(conditions, column, row), attributes, [title]);
   });
   return svg(
     "svg.window",

@@ -20,12 +20,13 @@ function ledger(decision, onClause, onClass) {
   const line = (title, votes) => html("tr.rest", {}, html("th", {}, title), votes.map((vote) => amount(vote, false)));
   const rows = decision.rows.map((row, index) => {
     const [card, choose] = [data.cards[row.card], () => onClause(index)];
-    const button = html("button", { type: "button", onfocus: choose }, clauseLabel(card));
+    const button = html("button", { type: "button" }, clauseLabel(card));
     const votes = row.votes.map((vote) => amount(vote, true));
-    return html("tr.clause", { onpointermove: choose, onclick: choose }, html("th", {}, button), votes);
+    return html("tr.clause", { onclick: choose }, html("th", {}, button), votes);
   });
+  const truth = html("small.truth", {}, "true");
   const buttons = decision.classes.map((label, k) =>
-    html("button", { type: "button", onclick: () => onClass(k) }, className(label)),
+    html("button", { type: "button", onclick: () => onClass(k) }, className(label), label === decision.label && truth),
   );
   const sums = classSums(decision).map((sum, k) =>
     html(decision.classes[k] === decision.answer ? "td.winner" : "td", {}, signed(sum)),

@@ -93,7 +93,7 @@ function specialistsPanel(scores) {
   );
 }
 
-function hardwarePanel({ title, source, resources, facts }) {
+function hardwarePanel({ title, source, resources, facts, refusal }) {
   const meters = resources.map(({ name, used, room }) =>
     html(
       used > room ? "div.meter.over" : "div.meter",
@@ -103,5 +103,6 @@ function hardwarePanel({ title, source, resources, facts }) {
     ),
   );
   const lines = facts.map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]);
-  return panel(title, note(source), html("div.columns", {}, html("div", {}, meters), html("dl", {}, lines)));
+  const figures = html("div.columns", {}, html("div", {}, meters), html("dl", {}, lines));
+  return panel(title, note(source), refusal ? html("p", {}, refusal) : figures);
 }
