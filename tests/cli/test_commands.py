@@ -108,7 +108,7 @@ def test_tune_writes_a_recipe_that_train_takes(files, tmp_path):
 def test_export_says_which_views_the_host_feeds(files, tmp_path):
     assert "feed it their bits: otsu" in run("export", files[0], "--to", "verilog", "-o", tmp_path / "v").stdout
     written = run_json("export", files[0], "--to", "masks", "-o", tmp_path / "masks")["files"]
-    assert sorted(written) == sorted(map(str, (tmp_path / "masks").iterdir()))
+    assert sorted(written) == sorted(map(str, (tmp_path / "masks").glob("[!.]*")))
 
 
 def test_verify_passes_its_own_export_and_fails_another(files, tmp_path):

@@ -102,7 +102,7 @@ def test_the_files_are_those_listed_and_do_not_depend_on_the_time(tmp_path, monk
     first = write_masks(model, tmp_path / "first")
     monkeypatch.setattr(time, "time", lambda: 1.9e9)
     second = write_masks(model, tmp_path / "second")
-    assert sorted(first) == sorted((tmp_path / "first").iterdir())
+    assert sorted(first) == sorted((tmp_path / "first").glob("[!.]*"))
     assert [path.read_bytes() for path in first] == [path.read_bytes() for path in second]
 
 

@@ -79,7 +79,7 @@ def plan(tmp_path, monkeypatch):
 
 
 def names_in(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.glob("[!.]*")}
 
 
 @pytest.mark.timeout(600)

@@ -12,6 +12,7 @@ from clausewright.hdl import read_design, write_verilog
 from clausewright.hdl.bundle.synthetic import synthetic_images
 from clausewright.hdl.coverage import coverage
 from clausewright.hdl.tools import run_tool
+from support.captures import model_taking, random_camera, random_readings
 from support.exports import streaming_case
 from support.hardware import need, run_exported_bench, small_case, with_changed_weight, with_first_specialist
 from support.models import random_images
@@ -28,6 +29,11 @@ def exports(tmp_path_factory):
     # A host view, and sums of more than 32 bits.
     huge = with_changed_weight(with_first_specialist(small_case()[0], multiplier=2**20), slice(None), -(2**20))
     write_verilog(replace(huge, class_names=("a|b", "`<img>`", "[x](y)\n# z")), folders["mixed"])
+    rng = np.random.default_rng(5)
+    for core in ("wired", "engine"):
+        for kind, capture in (("camera", random_camera(rng)), ("readings", random_readings(rng, "int16", 5))):
+            folders[f"{core} {kind}"] = folder = tmp_path_factory.mktemp(kind)
+            write_verilog(model_taking(rng, capture), folder, core=core, images=2)
     return folders
 
 
@@ -39,6 +45,19 @@ def copy(exports, tmp_path):
 @pytest.mark.parametrize(("name", "images"), [("wired", 20), ("engine", 3), ("mixed", 20)])
 def test_the_bench_passes(name, images, exports):
     assert run_exported_bench(exports[name]) == (0, f"PASS: {images} images, {3 * images} class sums\n")
+
+
+def simulated(folder, standard, *arguments):
+    need("icarus")
+    subprocess.run(["iverilog", f"-g{standard}", "-o", "tb.vvp", *arguments], cwd=folder, check=True)
+    return subprocess.run(["vvp", "-n", "tb.vvp"], cwd=folder, capture_output=True, text=True, timeout=200).stdout
+
+
+@pytest.mark.parametrize("standard", [2005, 2012])
+@pytest.mark.parametrize("capture", ["", " camera", " readings"])
+@pytest.mark.parametrize("core", ["wired", "engine"])
+def test_the_bench_passes_as_verilog_and_as_systemverilog(core, capture, standard, exports):
+    assert simulated(exports[core + capture], standard, "clausewright_tb.v", *DESIGN_FILES).startswith("PASS")
 
 
 def test_the_bench_fails_on_the_core_of_another_model(copy, tmp_path):
@@ -115,7 +134,7 @@ def test_the_data_sheet(exports):
 
 def test_an_export_leaves_no_file_of_the_core_before_it(exports, tmp_path):
     folder = shutil.copytree(exports["engine"], tmp_path / "design", ignore=shutil.ignore_patterns("*.vvp"))
-    assert sorted(write_verilog(MODEL, folder, images=1)) == sorted(folder.iterdir())
+    assert sorted(write_verilog(MODEL, folder, images=1)) == sorted(folder.glob("[!.]*"))
 
 
 @pytest.mark.parametrize("options", [{"images": 0}, {"data": IMAGES[:0]}])

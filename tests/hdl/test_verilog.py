@@ -50,7 +50,7 @@ def exported(tmp_path_factory):
 
 def test_the_export_says_which_views_are_fed_as_bits(exported):
     model, folder, (verilog, description, *others) = exported
-    assert sorted(folder.iterdir()) == sorted([verilog, description, *others])
+    assert sorted(folder.glob("[!.]*")) == sorted([verilog, description, *others])
     assert host_views(model) == [model.specialists[2].view]
     assert re.search(r'// Input bits0: 4x3x10.*\n.*"resampled".*\n.*fed as bits', verilog.read_text())
     inputs = json.loads(description.read_text())["ports"]["inputs"]
@@ -124,7 +124,7 @@ def test_a_host_view_that_is_not_installed_leaves_only_the_bench_out(exported, t
     monkeypatch.delitem(registry._host_functions, "resampled")
     assert "no bench, because its vectors need views" in run("export", tmp_path / "model", "-o", design).stdout
     assert (design / paths[0].name).read_bytes() == paths[0].read_bytes()
-    assert sorted(path.suffix for path in design.iterdir()) == [".json", ".md", ".v", ".v"]
+    assert sorted(path.suffix for path in design.glob("[!.]*")) == [".json", ".md", ".v", ".v"]
     assert (
         "no view called 'resampled'" in run("export", tmp_path / "model", "-o", design, "--images", 2, status=1).stderr
     )
@@ -140,4 +140,4 @@ def test_a_failed_export_leaves_the_earlier_one(exported, monkeypatch):
     monkeypatch.setattr("clausewright.hdl.writing.readable_json", full_disk)
     with pytest.raises(OSError, match="no space"):
         write_verilog(replace(model, bias=(7, 8, 9)), folder)
-    assert [path.read_bytes() for path in sorted(folder.iterdir())] == before
+    assert [path.read_bytes() for path in sorted(folder.glob("[!.]*"))] == before

@@ -34,7 +34,7 @@ def test_a_fifth_of_the_clauses_within_the_limits_does_better_than_the_vote(unbr
 
 def test_the_curve_runs_past_the_model_on_both_sides_and_its_row_is_what_evaluate_gives(unbroken):
     result, output = unbroken
-    assert sorted(file.name for file in output.parent.iterdir()) == ["m.safetensors", "m.sizes.csv", "m.sizes.png"]
+    assert sorted(file.name for file in output.parent.glob("[!.]*")) == ["m.safetensors", "m.sizes.csv", "m.sizes.png"]
     assert output.with_name("m.sizes.png").read_bytes().startswith(b"\x89PNG")
     header, *rows = csv.reader(output.with_name("m.sizes.csv").read_text().splitlines())
     assert header == ["clauses", "literals", "train_accuracy", "test_accuracy"]

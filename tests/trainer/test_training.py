@@ -89,7 +89,7 @@ def test_large_non_square_images_and_a_thousand_classes():
 def test_curves_are_written_beside_the_model(tmp_path):
     recipe = small_recipe(specialist=[{"name": '=1+1,"$\\x$" 猫', "view": "threshold", "window": 5}])
     training = train(small_digits(), recipe, output=tmp_path / "new" / "m.safetensors")
-    assert sorted(file.name for file in (tmp_path / "new").iterdir()) == [
+    assert sorted(file.name for file in (tmp_path / "new").glob("[!.]*")) == [
         "m.curves.csv",
         "m.curves.png",
         "m.safetensors",

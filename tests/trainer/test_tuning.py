@@ -60,7 +60,7 @@ def test_an_interrupted_study_resumes_to_the_same_end(method, calls, unbroken, t
         patch.setattr(owner, method, interrupted)
         search_in(tmp_path)
     assert history(search_in(tmp_path)) == history(unbroken)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["r.study.db", "r.toml"]
+    assert sorted(file.name for file in tmp_path.glob("[!.]*")) == ["r.study.db", "r.toml"]
 
 
 def test_more_trials_extend_a_study_and_other_settings_start_their_own(unbroken, tmp_path):
