@@ -11,7 +11,7 @@ from clausewright.errors import require
 
 from ..command import Report, command
 from ..options.boards import baud_option, max_luts_option, memory_options, name_option
-from ..options.common import PATH, model_argument, options_for
+from ..options.common import PATH, model_argument, options_for, refuse_options
 from ..steps.building import build_for_fpga, build_for_microcontroller
 
 
@@ -44,9 +44,11 @@ def build(
     from clausewright.export.c.microcontrollers import is_microcontroller
 
     require(estimate or output, "give either -o and a folder to build in, or --estimate")
-    model, folder = Composite.load(model_path), None if estimate else output
+    if estimate:
+        refuse_options("has no effect with --estimate, which builds nothing", "output", "seed", "timeout", "name")
+    model = Composite.load(model_path)
     if is_microcontroller(board):
         wanted = "flash", "ram", "clock", "min_rate", "name", "timeout"
-        return build_for_microcontroller(model, board, folder, **options_for("a microcontroller", options, wanted))
+        return build_for_microcontroller(model, board, output, **options_for("a microcontroller", options, wanted))
     wanted_by_fpga = options.keys() - {"flash", "ram", "name"}
-    return build_for_fpga(console, model, board, folder, **options_for("an FPGA", options, wanted_by_fpga))
+    return build_for_fpga(console, model, board, output, **options_for("an FPGA", options, wanted_by_fpga))

@@ -12,50 +12,43 @@ from clausewright.errors import naming, require
 from clausewright.views import View
 
 from ..command import Report, check_output, command
-from ..options.common import PATH, model_output_option, whole_numbers
+from ..options.common import PATH, refuse_options, whole_numbers
 from ..steps.describing import save_and_describe
 
 
-def _print_tmu_script(context: click.Context, _: click.Parameter, wanted: bool) -> None:
-    if wanted:
-        from clausewright.export.importing import tmu_script
-
-        click.echo(tmu_script(), nl=False)
-        context.exit()
-
-
 @command
-@click.argument("file", type=PATH)
-@model_output_option
+@click.argument("file", type=PATH, required=False)
+@click.option("-o", "--output", type=PATH, help="The model file to write.")
 @click.option("--view", metavar="NAME", help="The view that made the machine's bits.  [default: take the bits]")
 @click.option("--view-options", metavar="TOML", help="As in a recipe, such as 'block=11, offset=2'.")
 @click.option("--image-shape", metavar="HxW[xC]", help="Of the images, or with no view of the Boolean inputs.")
 @click.option("--window", metavar="H[xW]", help="Of plain masks.  [default: a flat machine]")
 @click.option("--class-names", metavar="A,B,…", help="In the machine's order.  [default: 0,1,…]")
-@click.option(
-    "--tmu-script",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=_print_tmu_script,
-    help="Print save_tmu.py, which makes FILE of a TMU machine, and exit.",
-)
+@click.option("--tmu-script", "script", is_flag=True, help="Only print save_tmu.py, which makes FILE of a TMU machine.")
 def import_(
     console: Console,
-    file: Path,
-    output: Path,
+    file: Path | None,
+    output: Path | None,
     view: str | None,
     view_options: str | None,
     image_shape: str | None,
     window: str | None,
     class_names: str | None,
+    script: bool,
 ) -> Report:
     """Make a model of a TMU machine, or of include masks and weights.
 
     FILE is an .npz: from save_tmu.py, from `export --to masks`, or with the arrays include and weights.
     """
     from clausewright.export import import_file
+    from clausewright.export.importing import tmu_script
 
+    if script:
+        others = "file", "output", "view", "view_options", "image_shape", "window", "class_names"
+        refuse_options("has no effect with --tmu-script, which only prints the script", *others)
+        return Report({"script": tmu_script()}, tmu_script().splitlines())
+    if file is None or output is None:
+        raise click.UsageError("give FILE, and -o with the model file to write")
     check_output(output)
     model = import_file(
         file,

@@ -10,7 +10,7 @@ from clausewright.console import Console
 from clausewright.datasets import load_inputs
 
 from ..command import Report, command
-from ..options.common import PATH, data_argument, model_argument, options_for
+from ..options.common import PATH, data_argument, model_argument, options_for, refuse_options
 from ..options.targets import (
     ONLY_FOR_C,
     check_image_count,
@@ -47,5 +47,7 @@ def verify(console: Console, model_path: Path, data: Path, images: int, target: 
         check, options = verify_c, options_for("C", options, {"board", "design", "timeout", *ONLY_FOR_C})
     else:
         check, options = verify_verilog, verilog_options(options)
+    if "port" in options:
+        refuse_options("makes no sense with --port, as a real board takes its place", "simulator")
     model = Composite.load(model_path)
     return check(console, model, load_inputs(data, model, images, console=console), **options)

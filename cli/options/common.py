@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from clausewright.errors import require
+from clausewright.errors import ClausewrightError, require
 
 from ..command import Report
 
@@ -32,14 +32,18 @@ def together(*options: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda inner, option: option(inner), reversed(options), function)
 
 
+def refuse_options(reason: str, *names: str) -> None:
+    """Refuses any of these parameters that the user gave, even with its default value."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) != ParameterSource.DEFAULT:
+            negated = option.secondary_opts if context.params[option.name] is False else []
+            raise ClausewrightError(f"{max(negated or option.opts, key=len)} {reason}; leave it out")
+
+
 def options_for(subject: str, options: dict[str, Any], wanted: Collection[str]) -> dict[str, Any]:
     """The `wanted` options that have a value. Any other that the user gave is refused, and not ignored."""
-    source = click.get_current_context().get_parameter_source
-    for name in options:
-        require(
-            name in wanted or source(name) == ParameterSource.DEFAULT,
-            f"--{name.replace('_', '-')} is not for {subject}; leave it out",
-        )
+    refuse_options(f"is not for {subject}", *(name for name in options if name not in wanted))
     return {name: value for name, value in options.items() if name in wanted and value is not None}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from clausewright import Composite
 from clausewright.atomic import PathLike
+from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.c import DEFAULT_NAME, c_files
 from clausewright.export.c.microcontrollers import CORES, Microcontroller
@@ -56,6 +57,10 @@ def measure_c(
     estimate: bool = False,
 ) -> CBuild:
     """Links the model's C if the cross-compiler is there, and refuses what does not fit. `estimate` runs no tool."""
+    require(
+        not estimate or (timeout is None and name == DEFAULT_NAME),
+        "an estimate writes no C and runs no tool, so a name or a timeout has no effect; leave it out",
+    )
     footprint, stack = board.footprint(model), None
     if not estimate and shutil.which(COMPILER):
         with bench_for(model, name, timeout) as bench:
