@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import ClausewrightError, naming, require
 from .archives import in_memory, is_archive, open_archive
 from .cifar import holds_cifar, open_cifar
-from .class_folders import has_images, may_hold_classes, open_class_folders
+from .class_folders import chosen_level, has_images, is_recording, may_hold_classes, open_class_folders
 from .columns import choose_columns
 from .csv_files import open_sheets
 from .files import File, Folder, composed
@@ -16,7 +16,7 @@ from .idx import holds_idx, idx_set, open_idx
 from .labels import listed
 from .numpy_files import NEEDS_LABELS, holds_npy, open_npy
 from .options import COLUMN_OPTIONS, Options
-from .roles import Role, role_of
+from .roles import ROLES, Role, is_plain_role, role_of, splits_among
 from .sheets import Sheet, is_sheet
 from .stored import StoredDataset, StoredSplit, add_split
 
@@ -36,6 +36,8 @@ class Finder:
 
     def __init__(self, options: Options, closing: ExitStack) -> None:
         self._options, self._closing, self._archives, self._has_columns = options, closing, 0, False
+        self._classes = set(options.like.class_names if options.like else ())
+        self._has_class_folders = False
 
     def open(self, path: Path) -> StoredDataset:
         require(path.exists(), "there is no such file or folder")
@@ -43,7 +45,8 @@ class Finder:
             self._folder(Folder(path.resolve().name, location=path)) if path.is_dir() else self._file(*on_disk(path))
         )
         if not self._has_columns:
-            self._options.refuse(COLUMN_OPTIONS, "the data is no CSV file")
+            used = ["label_column"] if self._has_class_folders and chosen_level(self._options) else []
+            self._options.refuse([name for name in COLUMN_OPTIONS if name not in used], "the data is no CSV file")
         return found
 
     def _file(self, file: File, folder: Folder) -> StoredDataset:
@@ -71,19 +74,45 @@ class Finder:
         if (pictured or has_images(folder)) and (listings := list(filter(self._lists_pictures, sheets))):
             return self._sheets(folder, listings)
         splits = [inner for inner in folder.folders if role_of(inner.name) and _may_be_split(inner)]
-        if splits:
+        if splits and self._are_splits(splits, pictured):
             return self._split_folders(splits, pictured)
-        if len(pictured) == 1 and may_hold_classes(pictured[0]):
+        if len(pictured) == 1 and may_hold_classes(pictured[0]) and not self._is_class(pictured[0]):
             return self._folder(pictured[0])
         if pictured:
-            require(
-                role_of(folder.name) or not all(role_of(inner.name) for inner in pictured),
-                f"the pictures in {pictured[0].prefix} {_NO_LABELS}",
-            )
-            return open_class_folders(folder, self._options)
+            return self._class_folders(folder, pictured)
         if sheets:
             return self._sheets(folder, sheets)
         return self._only_entry(folder)
+
+    def _is_class(self, folder: Folder) -> bool:
+        """Whether the only folder of a split or a data set is a known class, as against a wrapper."""
+        return folder.name in self._classes and not any(inner.name in self._classes for inner in folder.folders)
+
+    def _are_splits(self, splits: list[Folder], pictured: list[Folder]) -> bool:
+        """As against classes such as `test_positive/clip1` or `train/clip1`, or sessions such as `test1/cat`."""
+        names = {inner.name for inner in pictured}
+        if len(names) < 2 or not all(inner in pictured for inner in splits):
+            return True
+        if any(inner.name in splits_among(names) for inner in splits):
+            return True
+        below = {each.name for inner in splits for each in inner.folders if not is_recording(each.name)}
+        if below <= names or names <= self._classes:
+            return False
+        roles = {role_of(name) for name in names} - {None}
+        if any(is_plain_role(inner.name) for inner in splits):
+            return len(roles) > 1 or not chosen_level(self._options)
+        return len(roles) > 1 and len(below) < sum(len(inner.folders) for inner in splits)
+
+    def _class_folders(self, folder: Folder, pictured: list[Folder]) -> StoredDataset:
+        names = {inner.name for inner in pictured}
+        require(
+            role_of(folder.name) or not (splits_among(names) == names or all(map(is_plain_role, names))),
+            f"the pictures in {pictured[0].prefix} {_NO_LABELS}",
+        )
+        found = open_class_folders(folder, self._options, self._classes)
+        self._has_class_folders = True
+        self._classes = self._classes or {str(name) for split in found.splits.values() for name in set(split.labels())}
+        return found
 
     def _only_entry(self, folder: Folder) -> StoredDataset:
         require(not has_images(folder), f"its pictures {_NO_LABELS}")
@@ -120,12 +149,13 @@ class Finder:
         others = [inner.name for inner in pictured if inner not in splits]
         require(
             len(splits) > 1 or not others or any(map(role_of, others)),
-            f"{splits[0].prefix} could be a split, or a class like {listed(others, 3)}; give that folder, or rename it",
+            f"{splits[0].prefix} could be a split, or a class like {listed(others, 3)}; "
+            "give that folder if it is a split, or --label-column 1 if it is a class",
         )
         if others:
             self._options.say(f"Leaving out {listed(others)}, which is no split with a folder for each class.")
-        parts = [(role_of(inner.name) or "train", self._folder(inner)) for inner in splits]
-        return _joined(parts)
+        # The training split comes first, since its classes show which folders of the others are classes.
+        return _joined([(role, self._folder(each)) for role in ROLES for each in splits if role_of(each.name) == role])
 
 
 def _may_be_split(folder: Folder) -> bool:

@@ -13,7 +13,7 @@ from ..parallel import Progress, thread_map
 from ..preparation import Preparation
 from . import pictures
 from .files import File
-from .pictures import Picture, Size
+from .pictures import Picture, RangeFitter, Size, Values
 from .suffixes import FRAME_SUFFIXES
 
 _SAMPLE = 64  # pictures, whose sizes choose the images'
@@ -68,8 +68,10 @@ def frame_counts(files: list[File], camera: Camera | None) -> Integers:
 class ImageMaker:
     """Makes images of one size, in RGB or grey."""
 
-    def __init__(self, size: Size, preparation: Preparation) -> None:
+    def __init__(self, size: Size, preparation: Preparation, fitter: RangeFitter | None = None) -> None:
+        """`fitter` is shown each picture of more than 8 bits."""
         self._size, self._resize = size, preparation.resize
+        self._pixel_range, self._fitter = preparation.pixel_range or None, fitter
         self.camera = preparation.capture if isinstance(preparation.capture, Camera) else None
         self._enough = max(_OVERSAMPLING * max(size), max(self.camera.input_shape) + 1 if self.camera else 0)
 
@@ -90,7 +92,12 @@ class ImageMaker:
     def decode(self, file: File, content: bytes) -> Picture | Bytes:
         if self.camera and file.suffix in FRAME_SUFFIXES:
             return np.frombuffer(content, np.uint8).reshape(-1, *self.camera.input_shape)
-        return pictures.decode(content, self._enough)
+        return pictures.decode(content, self._enough, self._to_bytes)
+
+    def _to_bytes(self, values: Values) -> Bytes:
+        if self._fitter is not None:
+            self._fitter.add(values)
+        return pictures.scaled(values, self._pixel_range)
 
     def read(self, files: list[File], counts: Integers, progress: Progress) -> Images:
         """They have one channel if every pixel is grey."""

@@ -23,7 +23,7 @@ from .frames import device_frames
 from .idx import idx_array, idx_set
 from .numpy_files import Arrays, npy_array
 from .options import Options
-from .preparing import Prepared, Preparer
+from .preparing import Prepared, Preparer, image_names
 from .sheets import is_sheet
 from .stored import Content, StoredArray
 
@@ -87,8 +87,7 @@ def _read(
                 named = any(str(error).startswith(file.path) for file in files)
                 raise ClausewrightError(f"cannot read {'' if named else f'{files[0].path}: '}{error}") from error
             assert part.counts is not None
-            for file, count in zip(files, part.counts.tolist(), strict=True):
-                names += [file.path] if count == 1 else [f"{file.path}[{index}]" for index in range(count)]
+            names += image_names(files, part.counts)
             contents.append(files)
             prepared.append(part)
             continue

@@ -1,28 +1,34 @@
 """Decodes and resizes one picture. Importing this imports Pillow."""
 
 import io
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from ..arrays import Bytes
 from ..errors import ClausewrightError, require
 from ..images import as_pixels
-from ..preparation import Resize
+from ..preparation import PixelRange, Resize
 
 MAX_PICTURE_PIXELS = 120_000_000
 _TOO_LARGE = f"it has more than {MAX_PICTURE_PIXELS:,} pixels; shrink it"
-_DAMAGED = "it is damaged, or is not a picture of a kind that is read (PNG, JPEG, BMP, GIF, TIFF, WebP, AVIF, PNM)"
+_DAMAGED = "it is damaged, or is not a picture of a kind that is read (such as PNG, JPEG, HEIC, TIFF or WebP)"
 # Not every format that Pillow knows: for some it would start another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "SUN", "AVIF")
 _NEARLY_WHITE = 192
+_LEVELS = 1 << 16
+_ODD_PICTURES = 0.01  # the share of the darkest, and of the brightest, that may be clipped
 
 Picture = Image.Image
 Size = tuple[int, int]
 """Height and width."""
+Values = NDArray[np.uint16]
+"""The pixels of a picture of more than 8 bits."""
 
 
 @contextmanager
@@ -33,16 +39,70 @@ def without_warnings() -> Iterator[None]:
         yield
 
 
-def decode(content: bytes, enough: int) -> Picture:
+def decode(content: bytes, enough: int, to_bytes: Callable[[Values], Bytes]) -> Picture:
     """Upright, opaque, and grey or RGB. A large JPEG is decoded at a fraction of its size, down to `enough` a side."""
     with _opened(content) as picture:
+        is_cut_to_bytes = picture.format in ("PNG", "TIFF") and re.search("(RGB[AX]?|LA);16", str(picture.tile[0].args))
         if picture.format == "PNG":  # decoding skips its checksums, and `verify` uses a picture up
             Image.open(io.BytesIO(content), formats=["PNG"]).verify()
         picture.draft(None, (enough, enough))
         picture.load()
         if picture.info:
             ImageOps.exif_transpose(picture, in_place=True)
+        if picture.mode.startswith("I"):
+            values = np.asarray(picture)
+            require(0 <= values.min() <= values.max() < _LEVELS, "its pixels are negative or pass 16 bits; rescale it")
+            return Image.fromarray(to_bytes(values.astype(np.uint16)))
+        if is_cut_to_bytes:  # Pillow has no mode for 16 bits in several channels
+            import cv2
+
+            colours = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH)
+            whole = Image.fromarray(to_bytes(np.asarray(colours, np.uint16)))
+            if picture.has_transparency_data:
+                whole.putalpha(picture.convert("RGBA").getchannel("A"))
+            return _plain(whole)
         return _plain(picture)
+
+
+def scaled(values: Values, pixel_range: PixelRange | None) -> Bytes:
+    """In whole numbers, so that a device can do the same."""
+    low, high = pixel_range or (0, _LEVELS - 1)
+    return ((values.astype(np.int32).clip(low, high) - low) * 256 // (high - low + 1)).astype(np.uint8)
+
+
+class RangeFitter:
+    """Finds one range for all the pictures that it is shown, in any order and from any thread."""
+
+    def __init__(self) -> None:
+        self._occurs = np.zeros(_LEVELS, bool)
+        self._extremes: list[PixelRange] = []
+
+    def add(self, values: Values) -> None:
+        import cv2
+
+        self._occurs[values] = True
+        smooth = cv2.medianBlur(values, 3)  # removes a hot or dead pixel, but not a small warm object
+        self._extremes.append((int(smooth.min()), int(smooth.max())))
+
+    def __len__(self) -> int:
+        return len(self._extremes)
+
+    def fitted(self) -> PixelRange | None:
+        """None if the high 8 bits serve."""
+        values = np.flatnonzero(self._occurs)
+        if len(values) < 2 or not (values % 257).any() or not (values % 256).any():  # bytes, saved as 16 bits
+            return None
+        blank = (0, 0), (_LEVELS - 1, _LEVELS - 1)
+        lows, highs = zip(*([each for each in self._extremes if each not in blank] or blank[:1]), strict=True)
+        low = np.quantile(lows, _ODD_PICTURES, method="lower")
+        high = np.quantile(highs, 1 - _ODD_PICTURES, method="higher")
+        if low < high:  # the filter also took the tips off what is real
+            values = values[(values >= low - (high - low) / 2) & (values <= high + (high - low) / 2)]
+        least, most = int(values[0]), int(values[-1])
+        levels = 1 << max(most.bit_length(), 8)
+        if 2 * (most - least) < levels:
+            return least, most
+        return None if levels == _LEVELS else (0, levels - 1)  # a sensor's whole range, which a device shifts
 
 
 def upright_size(content: bytes) -> Size:
@@ -76,10 +136,19 @@ def resized(picture: Picture, size: Size, resize: Resize) -> Picture:
     return padded
 
 
+def _formats(content: bytes) -> tuple[str, ...]:
+    if content[4:8] != b"ftyp":  # the container of HEIF and AVIF
+        return _FORMATS
+    from pi_heif import register_heif_opener  # type: ignore[import-untyped]
+
+    register_heif_opener()
+    return "AVIF", "HEIF"
+
+
 @contextmanager
-def _opened(content: bytes) -> Iterator[Picture]:
+def _opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
     try:
-        picture = Image.open(io.BytesIO(content), formats=_FORMATS)
+        picture = Image.open(io.BytesIO(content), formats=_formats(content))
         require(picture.width * picture.height <= MAX_PICTURE_PIXELS, _TOO_LARGE)
         yield picture
     except (ClausewrightError, MemoryError):
@@ -93,10 +162,6 @@ def _opened(content: bytes) -> Iterator[Picture]:
 def _plain(picture: Picture) -> Picture:
     if picture.mode == "F":
         return Image.fromarray(as_pixels(np.asarray(picture)))
-    if picture.mode.startswith("I"):  # Pillow's own conversion would clip these at 255
-        values = np.asarray(picture)
-        require(0 <= values.min() <= values.max() < 1 << 16, "its pixels are negative or pass 16 bits; rescale it")
-        return Image.fromarray((values >> 8).astype(np.uint8))
     if picture.has_transparency_data:
         return _opaque(picture.convert("RGBA"))
     return picture if picture.mode in ("L", "RGB") else picture.convert("L" if picture.mode == "1" else "RGB")

@@ -1,5 +1,6 @@
 """Makes a model's images from what a data set stores. The first split settles how, unless a model has."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,13 +29,26 @@ class Prepared(NamedTuple):
     """Of the images in each file."""
 
 
+def image_names(files: list[File], counts: Integers) -> list[str]:
+    """Each file's path, with an index for each frame of a file that has several."""
+    return [
+        file.path if count == 1 else f"{file.path}[{index}]"
+        for file, count in zip(files, counts.tolist(), strict=True)
+        for index in range(count)
+    ]
+
+
 class Preparer:
     def __init__(self, options: Options, shape: Shape | None = None) -> None:
         self._options = options
         self.shape = options.like.image_shape if options.like else shape
         self.preparation = options.like.preparation if options.like else options.preparation()
+        if options.group_pattern is not None:
+            self.preparation = replace(self.preparation, group_pattern=options.group_pattern)
         if self.camera:
             self.shape = self.camera.image_shape
+        self.unread_training: Callable[[], Content] | None = None
+        """The training split, if only others are prepared. A pixel range is fitted on it all the same."""
         self._is_settled = bool(options.like or shape)
         self._taker = "the model takes" if self._is_settled else "the training split has"
 
@@ -55,7 +69,7 @@ class Preparer:
         )
 
     def _files(self, files: list[File]) -> Prepared:
-        from .image_files import ImageMaker, frame_counts, size_for, usual_size
+        from .image_files import frame_counts, size_for, usual_size
 
         self._options.refuse(["table"], "the data is pictures")
         require(not isinstance(self.preparation.capture, Readings), "the model takes readings; give a CSV or an array")
@@ -65,11 +79,30 @@ class Preparer:
         pictures = [] if self._is_settled else [file for file in files if file.suffix not in FRAME_SUFFIXES]
         usual = usual_size(pictures) if pictures else None
         size = self.shape[:2] if self.shape else self._options.size or size_for(usual or (0, 0))
-        with self._options.bar(int(counts.sum())) as progress:
-            images = ImageMaker(size, self.preparation).read(files, counts, progress)
+        images = self._read(files, counts, size)
         if usual:
             self._settle((*usual, images.shape[3]), size)
         return Prepared(self._coloured(images, is_rgb=True), counts=counts)
+
+    def _read(self, files: list[File], counts: Integers, size: tuple[int, int]) -> Images:
+        """Pictures whose range must be fitted are read twice, since they may be too large to keep."""
+        from .image_files import ImageMaker, frame_counts
+        from .pictures import RangeFitter
+
+        def read(files: list[File], counts: Integers, fitter: RangeFitter | None = None) -> Images:
+            with self._options.bar(int(counts.sum())) as progress:
+                return ImageMaker(size, self.preparation, fitter).read(files, counts, progress)
+
+        fitter = RangeFitter()
+        images = read(files, counts, None if self._is_settled else fitter)
+        if len(fitter) and self.unread_training and isinstance(training := self.unread_training(), list):
+            read(training, frame_counts(training, self.camera), fitter := RangeFitter())
+        if not (found := fitter.fitted()):
+            return images
+        self.preparation = replace(self.preparation, pixel_range=found)
+        low, high = found
+        self._options.say(f"The pictures have more than 8 bits; their values {low:,} to {high:,} become 0 to 255.")
+        return read(files, counts)
 
     def _array(self, stored: StoredArray) -> Prepared:
         require(stored.shape[:1] != (0,), "there are no images")

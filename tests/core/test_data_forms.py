@@ -193,7 +193,7 @@ def test_pictures_without_labels_are_no_test_split(tmp_path):
         (["train/1.png", "test/1.png"], "test/ have no labels"),
         (["train/a/1.png", "train/b/1.png", "more/1.png"], "could be a split, or a class"),
         (["train/a/1.png", "train/b/1.png", "test/unknown/1.png"], "none of the training split's"),
-        (["x/train/a/1.png", "x/test/a/1.png", "y/a/1.png"], "x/ looks like a data set of its own"),
+        (["x/train/a/1.png", "x/test/a/1.png", "y/a/1.png", "y/b/1.png"], "classes could be"),
         (["a/1.png", "b/1.raw"], "b/1.raw: .*--camera"),
         (["a/1.png", "../b/1.png"], "leads out of the archive"),
     ],

@@ -1,15 +1,19 @@
 """Pictures and camera frames as they come, and `predict` treating them as training did."""
 
+import struct
+
+import cv2
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from clausewright import Camera, ClausewrightError, load_dataset, load_split
+from clausewright import Camera, ClausewrightError, Composite, load_dataset, load_split
 from clausewright.capture.staging import encoded_frames
 from clausewright.datasets import load_inputs, read_images, read_inputs
 from support.data_files import Notes, assert_refused, encoded, model_for, npy_bytes, write
 from support.photographs import photo_crops
+from support.public_data import public
 
 [PHOTO] = photo_crops(1, (12, 16, 3))
 GREY = PHOTO[..., :1]
@@ -54,6 +58,57 @@ def test_a_large_turned_jpeg_is_upright_and_shrunk(tmp_path):
     split = load_dataset(write(tmp_path, files), console=(notes := Notes())).train
     assert split.image_shape == (32, 32, 3) and "32×32×3 from 300×400×3" in notes[0]
     assert abs(split.images[0].astype(int) - split.images[1]).mean() < 3
+
+
+def test_a_heic_is_read_upright(tmp_path):
+    heic = public("../faults/lib/IMG_0001.HEIC").read_bytes()
+    assert load_split(write(tmp_path / "plain", {"a/1.HEIC": heic})).images.shape[:3] == (1, 64, 64)
+    assert_refused(write(tmp_path / "cut", {"a/1.heic": heic[:-20]}), "damaged")
+    # Nothing here can encode one, so two of its properties give way to a crop to 48×32 and a quarter turn.
+    colour, size, depth, end = (heic.index(name) - 4 for name in (b"colr", b"ispe", b"pixi", b"ipma"))
+    added = struct.pack(">I4s8II4sB", 40, b"clap", 48, 1, 32, 1, 0, 1, 0, 1, 9, b"irot", 1)
+    turned = bytearray(heic[:colour] + heic[size:depth] + added + heic[end:].replace(b"\x81\2\3\4", b"\x81\2\x83\x84"))
+    for place in (*(heic.index(name) - 4 for name in (b"meta", b"iprp", b"ipco")), heic.index(b"iloc") + 16):
+        struct.pack_into(">I", turned, place, struct.unpack_from(">I", heic, place)[0] + len(turned) - len(heic))
+    assert load_split(write(tmp_path / "turned", {"a/1.heif": turned})).image_shape[:2] == (48, 32)
+
+
+RAMP = np.arange(256, dtype=np.uint16).reshape(16, 16, 1)
+
+
+def deep(values, suffix=".png"):
+    """Pillow cannot write colour of 16 bits."""
+    return cv2.imencode(suffix, values[..., ::-1])[1].tobytes()
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("pixels", [RAMP, np.dstack([RAMP, 255 - RAMP, RAMP // 2])], ids=["grey", "colour"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_sensor_of_any_depth_gives_the_same_images(tmp_path, bits, pixels, suffix):
+    split = load_split(write(tmp_path, {f"a/1{suffix}": deep(pixels << (bits - 8) | (bits > 8), suffix)}))
+    assert_array_equal(split.images, [pixels])
+    assert (split.preparation.pixel_range or None) == (None if bits == 16 else (0, 2**bits - 1))
+
+
+def test_one_thermal_range_is_fitted_on_the_training_pictures_and_kept(tmp_path):
+    cool, warm = 29_000 + RAMP, 29_000 + RAMP
+    warm[5:8, 5:8] = 30_023
+    flawed = cool.copy()
+    flawed[3, 3], flawed[9, 9] = 0, 60_000
+    frames = {"train/a/1.png": cool, "train/a/2.png": flawed, "train/b/1.png": warm, "test/b/1.png": warm + 900}
+    write(tmp_path, {name: deep(values) for name, values in frames.items()})
+    dataset = load_dataset(tmp_path, console=(notes := Notes()))
+    expected = [(values.clip(29_000, 30_023) - 29_000) // 4 for values in frames.values()]
+    assert_array_equal([*dataset.train.images, *dataset.test.images], expected)
+    assert notes == ["The pictures have more than 8 bits; their values 29,000 to 30,023 become 0 to 255."]
+    assert_array_equal(load_split(tmp_path).images, expected[3:])
+
+    model_for(dataset).save(tmp_path / "model")
+    model = Composite.load(tmp_path / "model")
+    assert_array_equal(load_split(tmp_path / "test", like=model).images, expected[3:])
+    assert_array_equal(read_inputs([tmp_path / "train"], model)[0], expected[:3])
+    old = model_for(load_dataset(write(tmp_path / "bytes", {f"{c}/1.png": encoded(np.uint8(RAMP)) for c in "ab"})))
+    assert_array_equal(read_inputs([tmp_path / "train/b"], old)[0], [warm >> 8])
 
 
 def test_grey_among_colour_and_an_odd_size(tmp_path):
