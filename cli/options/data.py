@@ -31,7 +31,10 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "camera": ("--camera", {"metavar": "WxH:FORMAT", "help": "The device takes such frames, as in 320x240:rgb565be."}),
     "crop": ("--crop", {"metavar": "LEFT,TOP,W,H", "help": "The part of a frame to use.  [default: the middle]"}),
     "table": ("--table", {"is_flag": True, "help": "Rows of numbers are readings, even if they look like pixels."}),
-    "label_column": ("--label-column", {"metavar": "NAME", "help": "A CSV's labels: a name, or a number from 1."}),
+    "label_column": (
+        "--label-column",
+        {"metavar": "NAME", "help": "A CSV's labels: a name, or a number from 1. Or the level of class folders."},
+    ),
     "ignore_columns": ("--ignore-column", {"metavar": "NAME", "multiple": True, "help": "It may be repeated."}),
     "keep_columns": (
         "--keep-column",
