@@ -8,13 +8,14 @@ from msgspec import UNSET, UnsetType
 from .arrays import Shape, describe_shape
 from .capture import Camera, Capture
 from .errors import require
+from .table_layout import TableLayout
 
 Resize = Literal["crop", "stretch", "pad"]
 ChannelOrder = Literal["rgb", "bgr"]
 PixelRange = tuple[int, int]
 """The lowest and the highest value."""
 
-_PROVENANCE = ("group_pattern", "class_level")  # how the data was read, with no bearing on any image
+_PROVENANCE = ("group_pattern", "class_level", "layout")  # how the data was read, with no bearing on any image
 
 
 class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,6 +36,8 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The regular expression that found each picture's group in its file name."""
     class_level: int | UnsetType = UNSET
     """The level of folders that named the classes, from 1, if the user chose it."""
+    layout: TableLayout | UnsetType = UNSET
+    """Of the training table, unless it had only a column called `label` and those that were learned from."""
 
     def __post_init__(self) -> None:
         require(self.resize in ("crop", "stretch", "pad"), f"resize is {self.resize!r}; use crop, stretch or pad")

@@ -52,6 +52,7 @@ def model_report(model: Composite) -> Report:
     header = "Specialist", "View", "Bits", "Window", "Clauses", "Literals", "Multiplier"
     lines = [
         *([f"Input:   {model.capture.describe()}"] if model.capture else []),
+        *([f"Table:   {printable(layout.describe())}"] if (layout := model.preparation.layout) else []),
         f"Images:  {describe_shape(model.image_shape)}{order}",
         f"Classes: {model.classes} ({names})",
         f"Clauses: {model.clause_count:,}, with class sums from {low:,} to {high:,}",

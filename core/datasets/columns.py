@@ -2,61 +2,252 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from ..capture import Readings
 from ..errors import ClausewrightError, require
-from .labels import listed
+from ..table_layout import Column, TableLayout
+from .labels import known_spellings, listed
 from .options import Options
 from .roles import role_of
-from .sheets import LABEL_NAMES, PATH_NAMES, PIXEL_NAME, Sheet, is_image_path, name_key
+from .sheets import LABEL_NAMES, PATH_NAMES, PIXEL_NAME, Sheet, is_image_path, name_key, name_words
 
+_NAMED = "is named like a row number or a time"
+_DATES, _REMARKS, _FREE_TEXT, _GROUPS = "holds dates or times", "holds remarks", "holds text", "names groups"
 _BOOKKEEPING = ("", "unnamed: 0", "id", "index", "row", "time", "timestamp", "date", "datetime")
+_REMARK_NAME = re.compile(r"(\w+ )?(remark|note|comment|description|memo)s")
+_GROUP_NAME = re.compile(r"(session|subject|recording|clip|patient|participant|trial)( ?(id|no|nr|num|number|name))?")
+_LIKELY_GROUP_NAME = re.compile(  # without "id", a number under such a name may well be a reading
+    r"(group|user|person|volunteer|speaker|run|take|video|experiment|batch|device)( ?(id|no|nr|num|number|name))?"
+)
+_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}\b|\d{4}-\d\d-\d\dT|.*\d:\d\d|\d{8}[T_]\d{4}")
+_QUANTITY = re.compile(r"(?i)\W{0,3}\d[\d.,'\s]*(e[-+]?\d+)?\S{0,5}|0x[0-9a-f]+|true|false")  # also with a unit
 _MOST_GUESSED_CLASSES = 100
+
+
+class Known(NamedTuple):
+    """What a model, or the training file, has settled for later files."""
+
+    layout: TableLayout | None
+    features: Sequence[str]
+    class_names: Sequence[str]
+
+    @staticmethod
+    def of(options: Options) -> "Known | None":
+        if (model := options.like) is None:
+            return None
+        features = model.capture.names if isinstance(model.capture, Readings) else ()
+        return Known(model.preparation.layout or None, features, model.class_names)
 
 
 class Columns(NamedTuple):
     label: int | None
     role: int | None
     """Of the words train, val and test."""
+    group: int | None
     paths: int | None
     values: list[int]
     """Of pixels or readings, if there are no paths."""
+    reasons: dict[int, str]
+    """Why columns were left out unasked."""
+
+    def layout(self, sheet: Sheet) -> TableLayout:
+        classes = set() if self.label is None else set(sheet.cells(self.label))
+
+        def stored(at: int) -> Column:
+            is_like = at != self.label and set(map(str.strip, sheet.sample[at])) <= classes
+            return Column(at + 1, sheet.names[at] if sheet.names else "", is_like)
+
+        used = {self.label, self.role, self.group, self.paths, *self.values}
+        label, group, split = (None if at is None else stored(at) for at in (self.label, self.group, self.role))
+        left_out = tuple(stored(at) for at in range(sheet.width) if at not in used)
+        return TableLayout(sheet.width, label, group, split, left_out)
 
 
-def path_column(sheet: Sheet) -> int | None:
-    found = (column for column, cells in enumerate(sheet.sample) if is_image_path(cells[0]) or is_image_path(cells[-1]))
-    return next(found, None)
+class _Given(NamedTuple):
+    """The columns that the user or the training file has decided."""
+
+    label: int | None = None
+    group: int | None = None
+    ignored: Collection[int] = ()
+    lacks_label: bool = False
 
 
-def choose_columns(sheet: Sheet, options: Options, features: Sequence[str] = (), *, labelled: bool = True) -> Columns:
-    """`features` are the names of the values, if a model or the training file has settled them."""
-    capture = options.like.capture if options.like else None
-    features = capture.names if isinstance(capture, Readings) and capture.names else features
+def path_column(sheet: Sheet, taken: Collection[int | None] = ()) -> int | None:
+    ends = ((column, cells[0], cells[-1]) for column, cells in enumerate(sheet.sample) if column not in taken)
+    return next((column for column, first, last in ends if is_image_path(first) or is_image_path(last)), None)
+
+
+def choose_columns(sheet: Sheet, options: Options, known: Known | None = None, *, labelled: bool = True) -> Columns:
+    """Counters are still among the values, since only the numbers themselves show them."""
     keys = list(map(name_key, sheet.names)) or [""] * sheet.width
-    values = indices_of(features, sheet.names) if features and sheet.names else []
-    label = None if options.label_column is None else find_column(sheet, options.label_column)
-    taken = {label, *values, *(find_column(sheet, name) for name in options.ignore_columns or ())}
+    values = indices_of(known.features, sheet.names) if known and known.features and sheet.names else []
+    label, group, ignored, lacks_label = _given(sheet, options, known, labelled=labelled)
+    taken = {label, group, *values, *ignored}
     free = [column for column, cells in enumerate(sheet.sample) if column not in taken and (keys[column] or any(cells))]
-    paths = path_column(sheet)
+    paths = path_column(sheet, taken)
     role = next((column for column in free if _holds_roles(sheet.sample[column], keys[column])), None)
     free = [column for column in free if column not in (paths, role)]
     if paths is None and not values and len(free) + (label is not None) == 2:
         paths = next((column for column in free if keys[column] in PATH_NAMES), None)  # names without extensions
-    unused = [column for column in free if sheet.names and keys[column] in _BOOKKEEPING and column != paths]
-    free = [column for column in free if column not in (paths, *unused)]
-    if label is None:
-        label = _named_label(sheet, free, keys, options)
-    if label is None and (labelled or (not values and len(free) - 1 == _value_count(options))):
-        label = _guessed_label(sheet, free, keys, is_rest=paths is not None or bool(values))
-        options.say(f"Taking the labels from {sheet.describe(label)}; --label-column chooses another.")
+    free = [column for column in free if column != paths]
+    if label is None and not lacks_label:
+        label = _named_label(sheet, [column for column in free if not _is_bookkeeping(sheet, column)], keys, options)
+    reasons = _reasons(sheet, [column for column in free if column != label], label)
+    kept = kept_columns(sheet, options)
+    free = [column for column in free if column != label and column not in kept]
+    is_rest = paths is not None or bool(values)
+    plain = [column for column in free if column not in reasons]
+    has_spare = not values and len(plain) - 1 == _value_count(options)
+    if label is None and (labelled or has_spare) and not lacks_label:
+        label = _guessed_label(sheet, free, keys, reasons, is_rest=is_rest)
+        if label is not None:
+            options.say(f"Taking the labels from {sheet.describe(label)}; --label-column chooses another.")
+    if label is None and (labelled or has_spare):
+        if known and known.layout and known.layout.label:
+            raise ClausewrightError(
+                f"it lacks {known.layout.label.describe()}, which had the labels in training; add it"
+            )
+        raise ClausewrightError("it is not clear which column has the labels; call it 'label', or give --label-column")
+    reasons = {column: reason for column, reason in reasons.items() if column != label}
+    if group is None:
+        group = _widest_group(sheet, [column for column in free if reasons.get(column) == _GROUPS])
     if paths is None and not values:
-        values = _without_extras(sheet, [column for column in free if column != label], options)
+        values = _without_extras(sheet, [column for column in sorted({*plain, *kept}) if column != label], options)
         require(values, "it has no column of picture paths, and none of numbers")
-        if named := [sheet.names[column] for column in unused if keys[column]]:
-            options.say(f"Leaving out the column {listed(named)}; rename it if it is a reading.")
-    return Columns(label, role, paths, values)
+    return Columns(label, role, group, paths, values, reasons)
+
+
+def kept_columns(sheet: Sheet, options: Options) -> set[int]:
+    return {find_column(sheet.names, sheet.width, name) for name in options.keep_columns or ()}
+
+
+def _given(sheet: Sheet, options: Options, known: Known | None, *, labelled: bool) -> _Given:
+    """An option overrules what a model remembers."""
+    find = partial(find_column, sheet.names, sheet.width)
+    label, group = (None if name is None else find(name) for name in (options.label_column, options.group_column))
+    ignored = set(map(find, options.ignore_columns or ()))
+    named = [label, group, *ignored, *kept_columns(sheet, options)]
+    for column in named:
+        if column is not None and named.count(column) > 1:
+            raise ClausewrightError(f"two options name {sheet.describe(column)}; give it one use")
+    if not known or not known.layout:
+        return _Given(label, group, ignored)
+    before = _remembered(sheet, known, known.layout, labelled=labelled and label is None)
+    return _Given(
+        before.label if label is None else label,
+        before.group if group is None else group,
+        {*ignored, *before.ignored},
+        before.lacks_label and label is None,
+    )
+
+
+def _remembered(sheet: Sheet, known: Known, layout: TableLayout, *, labelled: bool) -> _Given:
+    """By name where both files have a header, and else by place."""
+    listed_columns = [column for column in (layout.label, *layout.extras) if column]
+    if not sheet.names or not any(column.name for column in listed_columns):
+        return _remembered_by_place(sheet, known, layout, labelled=labelled)
+    names = set(map(name_key, sheet.names))
+
+    def place(column: Column | None) -> int | None:
+        if column and not column.name:  # as in a header that ends too soon
+            return column.number - 1 if sheet.names[column.number - 1 : column.number] == ("",) else None
+        return indices_of([column.name], sheet.names)[0] if column and name_key(column.name) in names else None
+
+    label, group = place(layout.label), place(layout.group)
+    unused = {name_key(column.name) for column in layout.left_out}
+    return _Given(label, group, {at for at, name in enumerate(sheet.names) if name and name_key(name) in unused})
+
+
+def _remembered_by_place(sheet: Sheet, known: Known, layout: TableLayout, *, labelled: bool) -> _Given:
+    """The file may lack the labels, or the columns that were not learned from, or both."""
+
+    def without(absent: Collection[Column | None]) -> _Given | None:
+        gone = {column.number for column in absent if column}
+        if layout.width - len(gone) != sheet.width:
+            return None
+
+        def place(column: Column | None) -> int | None:
+            if column is None or column.number in gone:
+                return None
+            return column.number - 1 - sum(number < column.number for number in gone)
+
+        ignored = {at for at in map(place, layout.left_out) if at is not None}
+        return _Given(place(layout.label), place(layout.group), ignored, layout.label in absent)
+
+    if layout.label is None:  # of an array, whose labels were apart
+        return without(()) or _Given()
+    lacking = layout.left_out, layout.extras
+    with_labels = next(filter(None, map(without, ((), *lacking))), None)
+    unlabelled = next(filter(None, (without((layout.label, *absent)) for absent in ((), *lacking))), None)
+    if with_labels is None or with_labels.label is None:
+        return unlabelled or _Given()
+    if not _holds_classes(sheet.sample[with_labels.label], known.class_names):
+        return unlabelled or (_Given() if layout.label.name else with_labels)
+    twins = [column for column in layout.extras if column.looks_like_labels]
+    if unlabelled and labelled and twins and with_labels.label in (unlabelled.group, *unlabelled.ignored):
+        raise ClausewrightError(
+            f"{sheet.describe(with_labels.label)} could be the labels, or the {twins[0].describe()} that training "
+            f"left out; give all {layout.width} columns"
+        )
+    return with_labels
+
+
+def _holds_classes(cells: Sequence[str], class_names: Sequence[str]) -> bool:
+    words = [re.sub(r"(?<=\d)\.0*(e\+00)?$", "", cell.strip()) for cell in cells]
+    classes = {*class_names, *known_spellings(words, class_names)}
+    return 10 * sum(word in classes for word in words) >= 9 * len(words)
+
+
+def _is_bookkeeping(sheet: Sheet, column: int) -> bool:
+    return bool(sheet.names) and name_key(sheet.names[column]) in _BOOKKEEPING
+
+
+def _reasons(sheet: Sheet, columns: list[int], label: int | None) -> dict[int, str]:
+    """For each of `columns` that is no feature, why not."""
+    reasons = {at: _NAMED if sheet.names[at] else "has no name" for at in columns if _is_bookkeeping(sheet, at)}
+    words = {column: name_words(sheet.names[column]) if sheet.names else "" for column in columns}
+    doubtful = [
+        column
+        for column in columns
+        if column not in reasons and (not sheet.holds_numbers(column) or _is_group_name(words[column], is_text=False))
+    ]
+    sheet.read_cells(doubtful if label is None else [label, *doubtful])
+    for column in doubtful:
+        if reason := _reason(sheet.cells(column), words[column], is_text=not sheet.holds_numbers(column)):
+            reasons[column] = reason
+    return reasons
+
+
+def _reason(cells: list[str], name: str, *, is_text: bool) -> str | None:
+    """None for numbers with faults, and for a few categories: the user may want to learn from those."""
+    if _is_group_name(name, is_text=is_text):
+        return _GROUPS if is_text or all(re.fullmatch(r"\d*(\.0*)?", cell) for cell in set(cells)) else None
+    filled = [cell for cell in cells if cell]
+    distinct, spread = set(filled), filled[:: 1 + len(filled) // 1000]
+    if not filled or _REMARK_NAME.fullmatch(name.removesuffix("s") + "s"):
+        return _REMARKS
+    if 2 * sum(bool(_DATE.match(cell)) for cell in spread) > len(spread):
+        return _DATES
+    if 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in spread) >= len(spread):
+        return None
+    if 2 * len(filled) < len(cells) or len(distinct) == 1 < len(cells) or 2 * len(distinct) > len(cells) >= 20:
+        return _REMARKS
+    is_wordy = 2 * sum(" " in cell for cell in distinct) >= len(distinct)
+    return _FREE_TEXT if is_wordy or len(filled) < len(cells) or len(distinct) > _MOST_GUESSED_CLASSES else None
+
+
+def _is_group_name(name: str, *, is_text: bool) -> bool:
+    likely = _LIKELY_GROUP_NAME.fullmatch(name)
+    return bool(_GROUP_NAME.fullmatch(name) or (likely and (is_text or likely[2])))
+
+
+def _widest_group(sheet: Sheet, columns: list[int]) -> int | None:
+    """Subjects rather than their sessions, since keeping a subject together keeps its sessions together too."""
+    counts = {column: len(set(sheet.cells(column))) for column in columns}
+    return min((column for column in columns if counts[column] > 1), key=counts.__getitem__, default=None)
 
 
 def indices_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -71,12 +262,12 @@ def indices_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return [places[key(name)] for name in wanted]
 
 
-def find_column(sheet: Sheet, name: str) -> int:
+def find_column(names: Sequence[str], width: int, name: str) -> int:
     """By its name, or else by its number from 1."""
-    if name not in sheet.names and re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= sheet.width:
+    if name not in names and re.fullmatch("[0-9]{1,9}", name) and 1 <= int(name) <= width:
         return int(name) - 1
-    require(sheet.names, f"it has no header, so give {name!r} as a number from 1 to {sheet.width}")
-    return indices_of([name], sheet.names)[0]
+    require(names, f"it has no header, so give {name!r} as a number from 1 to {width}")
+    return indices_of([name], names)[0]
 
 
 def _holds_roles(cells: Sequence[str], key: str) -> bool:
@@ -117,8 +308,10 @@ def _named_label(sheet: Sheet, free: list[int], keys: list[str], options: Option
     return named[0] if named else None
 
 
-def _guessed_label(sheet: Sheet, free: list[int], keys: list[str], *, is_rest: bool) -> int:
-    """The only column left, else `y` where it is no axis, else the only text, else the only end that has few values."""
+def _guessed_label(
+    sheet: Sheet, free: list[int], keys: list[str], reasons: dict[int, str], *, is_rest: bool
+) -> int | None:
+    """Names of groups, and wordy text, are the labels only if nothing else could be; remarks come after those."""
 
     def has_few_values(column: int) -> bool:
         values = sheet.texts(column)
@@ -126,11 +319,18 @@ def _guessed_label(sheet: Sheet, free: list[int], keys: list[str], *, is_rest: b
         are_whole = all(re.fullmatch(r"-?\d+(\.0*(e\+00)?)?", value) for value in distinct)
         return are_whole and 2 <= len(distinct) <= min(_MOST_GUESSED_CLASSES, len(values) // 2)
 
-    found = (
-        (free if is_rest and len(free) == 1 else [])
-        or [column for column in free if not sheet.holds_numbers(column)]
-        or [column for column in free if keys[column] == "y" and "z" not in keys]
-        or list(filter(has_few_values, {*free[:1], *free[-1:]}))
-    )
-    require(len(found) == 1, "it is not clear which column has the labels; call it 'label', or give --label-column")
-    return found[0]
+    def candidates(*allowed: str) -> list[int]:
+        """The only column left, else text, else `y` where it is no axis, else an end that has few values."""
+        columns = [column for column in free if reasons.get(column) in (None, *allowed)]
+        return (
+            (columns if is_rest and len(columns) == 1 else [])
+            or [column for column in columns if not sheet.holds_numbers(column)]
+            or [column for column in columns if keys[column] == "y" and "z" not in keys]
+            or list(filter(has_few_values, {*columns[:1], *columns[-1:]}))
+        )
+
+    found, wider = candidates(), candidates(_GROUPS, _FREE_TEXT)
+    if len(found) == len(wider) == 1 and found != wider and keys[found[0]] != "y":
+        return None
+    found = found or wider or candidates(_REMARKS)
+    return found[0] if len(found) == 1 else None

@@ -1,19 +1,21 @@
 """CSV files of labels, with the paths of pictures, with pixels or with readings."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..errors import ClausewrightError, naming, require
-from .columns import Columns, choose_columns, indices_of
+from ..table_layout import Column, TableLayout
+from .columns import Columns, Known, choose_columns, indices_of, kept_columns
 from .files import File, Folder, composed
-from .labels import listed
-from .options import Options
+from .labels import known_spellings, listed, usual_spellings
+from .options import COLUMN_OPTIONS, Options
 from .roles import ROLES, Role, role_of
-from .sheets import Sheet, name_key
+from .rows import COUNTS, check_kept, counters_in, say_left_out
+from .sheets import Sheet, is_sheet, name_words
 from .stored import Array, Content, StoredArray, StoredDataset, StoredSplit, add_split
 from .suffixes import IMAGE_SUFFIXES
 
@@ -21,72 +23,156 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]0[0-9])?", re.IGNORECASE)
 _MISSING = re.compile(r"nan|-?inf|#?n/a|#[a-z/0]+[!?]|na|null|\?|-", re.IGNORECASE)
 
 
+class SheetOpener:
+    """Opens a data set's CSV files. The first that has labels settles the columns of the others."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._first: _Listing | None = None
+
+    def open(self, folder: Folder, files: list[File]) -> StoredDataset:
+        """One file, or one for each split."""
+        by_role = [file for role in ROLES for file in files if role_of(file.name) == role]
+        names = listed([file.name for file in files])
+        require(by_role or len(files) == 1, f"it holds more than one CSV file ({names}); give the one to use")
+        splits: dict[Role, StoredSplit] = {}
+        for file in by_role or files:
+            with naming(file.name):
+                listing = _Listing(file, folder, self._options, self._first)
+                if listing.columns.label is None:
+                    self._options.say(f"Leaving out {file.name}, which has no labels.")
+                    continue
+                self._first = self._first or listing
+                own = role_of(file.name) if len(by_role) > 1 or _is_named_as_split(file, folder) else None
+                for role, rows in listing.rows_by_role(own or "train").items():
+                    add_split(splits, role, listing.split(rows))
+        return StoredDataset(splits)
+
+
 def open_sheets(folder: Folder, files: list[File], options: Options) -> StoredDataset:
-    """One file, or one for each split."""
-    by_role = [file for role in ROLES for file in files if role_of(file.name) == role]
-    names = listed([file.name for file in files])
-    require(by_role or len(files) == 1, f"it holds more than one CSV file ({names}); give the one to use")
-    splits: dict[Role, StoredSplit] = {}
-    first: _Listing | None = None
-    for file in by_role or files:
-        with naming(file.name):
-            listing = _Listing(file, folder, options, first)
-            if listing.columns.label is None:
-                options.say(f"Leaving out {file.name}, which has no labels.")
-                continue
-            first = first or listing
-            for role, rows in listing.rows_by_role().items():
-                content, labels = partial(listing.content, rows), partial(listing.labels, rows)
-                add_split(splits, role, StoredSplit(file.name, content, labels))
-    return StoredDataset(splits)
+    return SheetOpener(options).open(folder, files)
 
 
 def unlabelled_sheet(file: File, folder: Folder, options: Options) -> Content:
     return _Listing(file, folder, options, labelled=False).content(slice(None))
 
 
+def _is_named_as_split(file: File, folder: Folder) -> bool:
+    """`test.csv` is, and `mnist_test.csv` beside `mnist_train.csv`. By itself, `sensor_test.csv` is only a name."""
+
+    def other_words(each: File) -> list[str]:
+        return [word for word in name_words(each.name.partition(".")[0]).split() if not role_of(word)]
+
+    if not role_of(file.name) or set(words := other_words(file)) <= {"set", "data", "split", "labels"}:
+        return True
+    return any(
+        role_of(other.name) == "train" and is_sheet(other) and other_words(other) == words
+        for other in folder.files.values()
+    )
+
+
 class _Listing:
     def __init__(
         self, file: File, folder: Folder, options: Options, first: "_Listing | None" = None, *, labelled: bool = True
     ) -> None:
-        """A later file has the columns of the `first`, but for the labels, which it may lack."""
+        """A later file has the columns of the `first`, but may lack the labels and what was left out."""
         self._file, self._folder, self._sheet = file, folder, Sheet(file)
-        features: tuple[str, ...] = ()
-        if first and first.columns.label is not None:
-            features, label = first._value_names, first.columns.label
-            name = first._sheet.names[label] if first._sheet.names and self._sheet.names else None
-            has_label = (
-                name_key(name) in map(name_key, self._sheet.names) if name else self._sheet.width == first._sheet.width
-            )
-            options, labelled = replace(options, label_column=(name or str(label + 1)) if has_label else None), False
-        self.columns: Columns = choose_columns(self._sheet, options, features, labelled=labelled)
+        self._options, self._known = options, Known.of(options)
+        if self._sheet.encoding == "cp1252":
+            options.say(f"Reading {file.name} as Windows-1252, since it is not UTF-8.")
+        if first:
+            classes = self._known.class_names if self._known else np.unique(first.labels(slice(None))).tolist()
+            self._known = Known(first.layout, first._value_names, classes)
+            options, labelled = replace(options, **dict.fromkeys(COLUMN_OPTIONS)), False
+        self.columns: Columns = choose_columns(self._sheet, options, self._known, labelled=labelled)
         indices_of(self._value_names, self._value_names)  # refuses a name that is there twice
-        self._texts = cache(self._sheet.texts)
+        if self._known:
+            options.refuse(["keep_columns"], "the model decides which columns it takes")
+        else:
+            self._leave_out_counters()
+            self._say_choices()
+
+    def _leave_out_counters(self) -> None:
+        sheet, columns = self._sheet, self.columns
+        kept, counters = kept_columns(sheet, self._options), []
+        if columns.values:
+            found = counters_in(StoredArray.of(self._numbers, self._value_names), self._options)
+            counters = [columns.values[place] for place in found]
+        reasons = dict.fromkeys(counters, COUNTS) | columns.reasons
+        check_kept({column: sheet.describe(column) for column in kept}, reasons if columns.values else ())
+        reasons = {column: reason for column, reason in reasons.items() if column not in kept}
+        places = [place for place, column in enumerate(columns.values) if column not in reasons]
+        if len(places) < len(columns.values):
+            require(places, f"{sheet.describe(columns.values[0])} {COUNTS}, and there is no other; give --keep-column")
+            self._numbers = self._numbers.take(places, axis=1)
+        self.columns = columns._replace(values=[columns.values[place] for place in places], reasons=reasons)
+
+    def _say_choices(self) -> None:
+        sheet, group = self._sheet, self.columns.group
+        if group is not None and self._options.group_column is None:
+            self._options.say(
+                f"Keeping rows with the same {sheet.names[group]!r} together, and not learning from that column; "
+                "--group-column chooses another, and --ignore-column none."
+            )
+        for at, reason in sorted(self.columns.reasons.items()):
+            column = Column(at + 1, sheet.names[at] if sheet.names else "")
+            if at != group and self.columns.values:
+                say_left_out(column, reason, self._options, can_keep=sheet.holds_numbers(at))
+
+    @cached_property
+    def layout(self) -> TableLayout:
+        return self.columns.layout(self._sheet)
 
     @property
     def _value_names(self) -> tuple[str, ...]:
         return tuple(self._sheet.names[column] for column in self.columns.values) if self._sheet.names else ()
 
-    def rows_by_role(self) -> dict[Role, Array | slice]:
+    def rows_by_role(self, own: Role) -> dict[Role, Array | slice]:
         if self.columns.role is None:
-            return {role_of(self._file.name) or "train": slice(None)}
-        words, inverse = np.unique(self._texts(self.columns.role), return_inverse=True)
+            return {own: slice(None)}
+        words, inverse = np.unique(self._sheet.texts(self.columns.role), return_inverse=True)
         odd = [word for word in words.tolist() if not role_of(word)]
         require(not odd, f"{self._sheet.describe(self.columns.role)} has {listed(odd)}; use train, val or test")
         roles = np.array(list(map(role_of, words.tolist())))[inverse]
         return {role: np.flatnonzero(roles == role) for role in ROLES if role in roles}
 
+    def split(self, rows: Array | slice) -> StoredSplit:
+        content, labels = partial(self.content, rows), partial(self.labels, rows)
+        groups, sources = partial(self.groups, rows), partial(self.sources, rows)
+        return StoredSplit(self._file.name, content, labels, groups, sources, self.layout)
+
     def labels(self, rows: Array | slice) -> Array:
-        assert self.columns.label is not None
         with naming(self._file.name):
-            words, inverse = np.unique(self._texts(self.columns.label), return_inverse=True)
-            return np.array(_class_names(words.tolist()))[inverse][rows]
+            return self._labels[rows]
+
+    @cached_property
+    def _labels(self) -> Array:
+        assert self.columns.label is not None
+        words, inverse, counts = np.unique(
+            self._sheet.texts(self.columns.label), return_inverse=True, return_counts=True
+        )
+        names, classes = _class_names(words.tolist()), self._known.class_names if self._known else ()
+        totals = Counter[str]()
+        for name, count in zip(names, counts.tolist(), strict=True):
+            totals[composed(name)] += count
+        spellings = known_spellings(list(totals), classes)
+        spellings |= usual_spellings({name: totals[name] for name in totals if name not in (*spellings, *classes)})
+        for stray, usual in spellings.items():
+            self._options.say(f"Taking the label {stray!r} for {usual!r}, in {totals[stray]:,} of the rows.")
+        return np.array([spellings.get(composed(name), name) for name in names])[inverse]
+
+    def groups(self, rows: Array | slice) -> Array | None:
+        return None if self.columns.group is None else np.array(self._sheet.cells(self.columns.group))[rows]
+
+    def sources(self, rows: Array | slice) -> Array:
+        path = self._file.path
+        return np.array([f"{path}:{line}" for line in self._sheet.lines()], object)[rows]
 
     def content(self, rows: Array | slice) -> Content:
         with naming(self._file.name):
             if self.columns.paths is None:
                 return StoredArray.of(self._numbers[rows], self._value_names)
-            return [self._find(path) for path in np.array(self._texts(self.columns.paths), object)[rows]]
+            return [self._find(path) for path in np.array(self._sheet.texts(self.columns.paths), object)[rows]]
 
     @cached_property
     def _numbers(self) -> Array:

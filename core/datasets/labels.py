@@ -3,7 +3,7 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ Labels = NDArray[Any]
 """One int64 or one string for each image."""
 
 ClassNames = tuple[str, ...]
+
+_SHORT_WORDS = ("ok", "ng", "no", "on", "up", "go")
 
 
 def as_labels(array: ArrayLike) -> Labels:
@@ -105,7 +107,45 @@ def match_classes(labels: Integers, old: ClassNames, new: ClassNames) -> Integer
         new = indices
     elif new == indices and len(old) == len(new) and not _has_numbers(old):
         old = indices
-    return indices_by_name(np.array(old, np.str_)[labels], new)
+    known = known_spellings(old, new)
+    return indices_by_name(np.array([known.get(name, name) for name in old], np.str_)[labels], new)
+
+
+def known_spellings(names: Sequence[str], classes: Sequence[str]) -> dict[str, str]:
+    """For each of `names` that is no class, but differs from just one only in case or spaces, that class."""
+    alike, exact = _by_spelling(classes), set(classes)
+    found = {name: alike.get(_spelling_key(name), []) for name in names if name not in exact}
+    return {name: matches[0] for name, matches in found.items() if len(matches) == 1}
+
+
+def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each label that is a rarer spelling of another, such as `Empty` among `empty`, that other."""
+    found = {}
+    for names in _by_spelling(sorted(counts, key=lambda name: -counts[name])).values():
+        for name in names[1:]:
+            require(
+                2 * counts[name] <= counts[names[0]] or name.split() == names[0].split(),
+                f"the labels {names[0]!r} ({counts[names[0]]:,} rows) and {name!r} ({counts[name]:,}) could be one "
+                "class or two; spell them alike, or give them different names",
+            )
+            found[name] = names[0]
+    return found
+
+
+def _by_spelling(names: Sequence[str]) -> dict[str, list[str]]:
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(_spelling_key(name), []).append(name)
+    return alike
+
+
+def _spelling_key(name: str) -> str:
+    """Case does not matter in a word. It does in a letter or a symbol, such as `A` and `a`, or `Co` and `CO`."""
+
+    def folded(word: re.Match[str]) -> str:
+        return word[0].casefold() if len(word[0]) > 2 or word[0].lower() in _SHORT_WORDS else word[0]
+
+    return re.sub(r"[^\W\d_]+", folded, " ".join(composed(name).split()))
 
 
 def ranks_in_class(labels: Integers, keys: NDArray[Any]) -> Integers:

@@ -1,11 +1,11 @@
 """A CSV file as spreadsheets and scripts write it: its header, its text and its numbers."""
 
-import codecs
 import csv
 import io
+import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from operator import itemgetter
@@ -23,6 +23,8 @@ PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename"
 PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
 
 _DELIMITERS = "\t;|,"  # the comma is last, since it may also be in a number
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's is last, since nearly any bytes are text in it
+_NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252; save it as 'CSV UTF-8'"
 _SAMPLE_ROWS, _BLOCK_CELLS = 100, 1 << 16
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
@@ -40,6 +42,11 @@ def name_key(name: str) -> str:
     return " ".join(composed(name).casefold().replace("_", " ").split())
 
 
+def name_words(name: str) -> str:
+    """ "session id" for `sessionID`, and "time ms" for `Time (ms)`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
 def is_image_path(cell: str) -> bool:
     return suffix_of(cell.strip()) in IMAGE_SUFFIXES
 
@@ -50,9 +57,9 @@ class Sheet:
     def __init__(self, file: File) -> None:
         with open_unpacked(file) as stream:
             self._content, self._first_line = stream.read(), 0
-        self._encoding = (
-            "utf-16" if self._content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
+        self.encoding = _encoding_of(self._content)
+        self._cells: dict[int, list[str]] = {}
+        self._lines: list[int] = []
         self._delimiter = next((each for each in _DELIMITERS if self._usual_width(each) > 1), ",")
         top = list(islice(self._rows(self._delimiter), _SAMPLE_ROWS))
         require(top, "it is empty")
@@ -89,13 +96,31 @@ class Sheet:
                     cells = (cells + [""] * self.width)[: self.width]
                 yield line, cells
 
+    def read_cells(self, columns: Iterable[int]) -> None:
+        """Keeps these columns for `cells`, since each pass over a long file takes a while."""
+        if found := {column: list[str]() for column in columns if column not in self._cells}:
+            lines, adders = [], [(column, cells.append) for column, cells in found.items()]
+            for line, cells in self.rows():
+                lines.append(line)
+                for column, add in adders:
+                    add(cells[column].strip())
+            self._cells, self._lines = self._cells | found, lines
+
+    def cells(self, column: int) -> list[str]:
+        self.read_cells([column])
+        return self._cells[column]
+
+    def lines(self) -> list[int]:
+        """Each row's line number."""
+        return self._lines or [line for line, _ in self.rows()]
+
     def texts(self, column: int) -> list[str]:
-        found = []
-        for line, cells in self.rows():
-            found.append(cells[column].strip())
-            if not found[-1]:
-                raise ClausewrightError(f"line {line} has nothing in {self.describe(column)}; fill it in, or remove it")
-        return found
+        """The cells of a column that may have no empty one."""
+        cells = self.cells(column)
+        if "" in cells:
+            line = self._lines[cells.index("")]
+            raise ClausewrightError(f"line {line} has nothing in {self.describe(column)}; fill it in, or remove it")
+        return cells
 
     def numbers(self, columns: Sequence[int]) -> Array:
         """(rows, columns): bytes if they all are, so that pixels take little memory."""
@@ -124,12 +149,12 @@ class Sheet:
         )
 
     def _rows(self, delimiter: str, *, strict: bool = True) -> Iterator[_Row]:
-        lines = io.TextIOWrapper(io.BytesIO(self._content), self._encoding, newline="")
+        lines = io.TextIOWrapper(io.BytesIO(self._content), self.encoding, newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
         try:
             yield from ((reader.line_num, cells) for cells in reader if any(map(str.strip, cells)))
-        except UnicodeError as error:
-            raise ClausewrightError("it is not text in UTF-8; save it as 'CSV UTF-8'") from error
+        except UnicodeError as error:  # only the start of a long file is tried in Windows-1252
+            raise ClausewrightError(_NOT_TEXT) from error
         except csv.Error as error:
             require(not strict, f"line {reader.line_num} is damaged ({error})")
 
@@ -141,6 +166,16 @@ class Sheet:
     def _is_index_header(self, cells: list[str]) -> bool:
         """As pandas writes over one column and its unnamed index."""
         return len(cells) == self.width == 2 and not cells[0]
+
+
+def _encoding_of(content: bytes) -> str:
+    if content.isascii():
+        return "ascii"
+    from charset_normalizer import from_bytes
+
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    require(matches, _NOT_TEXT)
+    return min((match.encoding for match in matches), key=_ENCODINGS.index).replace("utf_8", "utf_8_sig")
 
 
 def _filled(cells: list[str]) -> int:
@@ -171,6 +206,6 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
             return True
         if _are_numbers(others):
             unlike += cell not in ("", "?", "NA")
-        elif 0 < len(set(others)) <= len(others) / 20:  # a name above a few classes
-            return True
+        elif all(others) and 0 < len(set(others)) <= len(others) / 20 and cell.lower() not in map(str.lower, others):
+            return True  # a name above a few classes
     return unlike > sum(map(_is_number, cells))  # fewer are faults in a first row of numbers, and are named as that

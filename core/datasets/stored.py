@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ClausewrightError, naming, require
+from ..table_layout import TableLayout
 from .files import File
 from .labels import ClassNames
 from .roles import Role
@@ -52,6 +53,8 @@ class StoredSplit:
     """For each label, the name of its recording or subject, or "" if it has none."""
     sources: Callable[[], Array | None] = lambda: None
     """For each label, where its row is, such as "log.csv:12". A picture's path is taken from the content."""
+    layout: TableLayout | None = None
+    """Of the CSV file that it is in."""
 
 
 @dataclass(frozen=True)

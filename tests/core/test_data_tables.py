@@ -22,6 +22,7 @@ def sheet(folder, content, name="data.csv"):
     [
         TEXT,
         TEXT.encode("utf-8-sig"),
+        TEXT.encode("cp1252"),
         TEXT.replace(",", "\t").encode("utf-16"),
         TEXT.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
         "Trial 3\nsaved today,,,\n\n" + TEXT.replace("\n", ",\n\n"),
@@ -29,7 +30,7 @@ def sheet(folder, content, name="data.csv"):
         "".join(f"{index - 1 if index else ''},{line}\n" for index, line in enumerate(TEXT.splitlines())),
         "".join(f"{f'12:0{index}' if index else 'Time'},{line}\n" for index, line in enumerate(TEXT.splitlines())),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_table_as_spreadsheets_save_it(tmp_path, content):
     split = load_split(sheet(tmp_path, content))
@@ -55,7 +56,7 @@ def test_a_table_as_spreadsheets_save_it(tmp_path, content):
         ("x,label\n", "no rows"),
         ("x,label\n1,0\n2,NA\n", "'NA' is no class"),
         ("x,label\n1,a\n2,nan\n", "'nan' is no class"),
-        (TEXT.encode("cp1252"), "save it as 'CSV UTF-8'"),
+        (TEXT.encode("cp1252") + b"\x81", "save it as 'CSV UTF-8'"),
     ],
 )
 def test_a_fault_in_a_table_is_named(tmp_path, content, message):
@@ -141,4 +142,4 @@ def test_listed_pictures_are_found_or_named(tmp_path):
     assert load_split(sheet(tmp_path, csv_bytes(rows))).images[:, 0, 0, 0].tolist() == [1, 0, 2, 0]
     assert_refused(sheet(tmp_path, "1.png,x\n"), "'1.png' could be")
     assert_refused(sheet(tmp_path, "a/2.png,x\n"), "no picture 'a/2.png'")
-    assert_refused(sheet(tmp_path, "a/1.png,été\n".encode("cp1252")).parent, "data.csv: it is not text")
+    assert_refused(sheet(tmp_path, b"a/1.png,\x81\n").parent, "data.csv: it is not text")
