@@ -54,6 +54,8 @@ def model_report(model: Composite) -> Report:
         *([f"Input:   {model.capture.describe()}"] if model.capture else []),
         *([f"Table:   {printable(layout.describe())}"] if (layout := model.preparation.layout) else []),
         f"Images:  {describe_shape(model.image_shape)}{order}",
+        *([f"Pixels:  {model.preparation.describe_pixel_range()}"] if model.preparation.pixel_range else []),
+        *([f"Groups:  by {printable(pattern)} in file names"] if (pattern := model.preparation.group_pattern) else []),
         f"Classes: {model.classes} ({names})",
         f"Clauses: {model.clause_count:,}, with class sums from {low:,} to {high:,}",
         *([f"Margin:  {model.margin:,}; with a smaller lead, it is unsure"] if model.margin else []),

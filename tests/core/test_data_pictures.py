@@ -10,6 +10,7 @@ from PIL import Image
 
 from clausewright import Camera, ClausewrightError, Composite, load_dataset, load_split
 from clausewright.capture.staging import encoded_frames
+from clausewright.cli.steps.describing import model_report
 from clausewright.datasets import load_inputs, read_images, read_inputs
 from support.data_files import Notes, assert_refused, encoded, model_for, npy_bytes, write
 from support.photographs import photo_crops
@@ -105,6 +106,7 @@ def test_one_thermal_range_is_fitted_on_the_training_pictures_and_kept(tmp_path)
 
     model_for(dataset).save(tmp_path / "model")
     model = Composite.load(tmp_path / "model")
+    assert "(v - 29000) * 256 / 1024" in "".join(model_report(model).lines)
     assert_array_equal(load_split(tmp_path / "test", like=model).images, expected[3:])
     assert_array_equal(read_inputs([tmp_path / "train"], model)[0], expected[:3])
     old = model_for(load_dataset(write(tmp_path / "bytes", {f"{c}/1.png": encoded(np.uint8(RAMP)) for c in "ab"})))
