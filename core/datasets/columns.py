@@ -107,9 +107,8 @@ def choose_columns(sheet: Sheet, options: Options, known: Known | None = None, *
             options.say(f"Taking the labels from {sheet.describe(label)}; --label-column chooses another.")
     if label is None and (labelled or has_spare):
         if known and known.layout and known.layout.label:
-            raise ClausewrightError(
-                f"it lacks {known.layout.label.describe()}, which had the labels in training; add it"
-            )
+            lacking = known.layout.label.describe()
+            raise ClausewrightError(f"it lacks {lacking}, which had the labels in training; add it")
         raise ClausewrightError("it is not clear which column has the labels; call it 'label', or give --label-column")
     reasons = {column: reason for column, reason in reasons.items() if column != label}
     if group is None:

@@ -86,9 +86,8 @@ def _are_even(steps: Array) -> bool:
         if ordinary.mean() < enough:
             return False
     # A clock keeps its rate, while warming and discharging slow down.
-    first, _, last = (
-        part[chosen] for part, chosen in zip(*(np.array_split(a, 3) for a in (steps, ordinary)), strict=True)
-    )
+    third = len(steps) // 3
+    first, last = steps[:third][ordinary[:third]], steps[-third:][ordinary[-third:]]
     if not len(first) or not len(last):
         return False
     jitter = np.abs(np.diff(steps[ordinary])).mean() / np.sqrt(min(len(first), len(last)))

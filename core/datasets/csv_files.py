@@ -13,9 +13,9 @@ from .columns import Columns, Known, choose_columns, indices_of, kept_columns
 from .files import File, Folder, composed
 from .labels import known_spellings, listed, usual_spellings
 from .options import COLUMN_OPTIONS, Options
-from .roles import ROLES, Role, role_of
+from .roles import ROLES, Role, is_plain_role, role_of, splits_among
 from .rows import COUNTS, check_kept, counters_in, say_left_out
-from .sheets import Sheet, is_sheet, name_words
+from .sheets import Sheet, is_sheet
 from .stored import Array, Content, StoredArray, StoredDataset, StoredSplit, add_split
 from .suffixes import IMAGE_SUFFIXES
 
@@ -49,26 +49,15 @@ class SheetOpener:
         return StoredDataset(splits)
 
 
-def open_sheets(folder: Folder, files: list[File], options: Options) -> StoredDataset:
-    return SheetOpener(options).open(folder, files)
-
-
 def unlabelled_sheet(file: File, folder: Folder, options: Options) -> Content:
     return _Listing(file, folder, options, labelled=False).content(slice(None))
 
 
 def _is_named_as_split(file: File, folder: Folder) -> bool:
     """`test.csv` is, and `mnist_test.csv` beside `mnist_train.csv`. By itself, `sensor_test.csv` is only a name."""
-
-    def other_words(each: File) -> list[str]:
-        return [word for word in name_words(each.name.partition(".")[0]).split() if not role_of(word)]
-
-    if not role_of(file.name) or set(words := other_words(file)) <= {"set", "data", "split", "labels"}:
+    if not role_of(file.name) or is_plain_role(file.name.partition(".")[0]):
         return True
-    return any(
-        role_of(other.name) == "train" and is_sheet(other) and other_words(other) == words
-        for other in folder.files.values()
-    )
+    return file.name in splits_among(name for name, other in folder.files.items() if is_sheet(other))
 
 
 class _Listing:
@@ -148,9 +137,8 @@ class _Listing:
     @cached_property
     def _labels(self) -> Array:
         assert self.columns.label is not None
-        words, inverse, counts = np.unique(
-            self._sheet.texts(self.columns.label), return_inverse=True, return_counts=True
-        )
+        cells = self._sheet.texts(self.columns.label)
+        words, inverse, counts = np.unique(cells, return_inverse=True, return_counts=True)
         names, classes = _class_names(words.tolist()), self._known.class_names if self._known else ()
         totals = Counter[str]()
         for name, count in zip(names, counts.tolist(), strict=True):

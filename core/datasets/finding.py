@@ -9,8 +9,8 @@ from ..errors import ClausewrightError, naming, require
 from .archives import in_memory, is_archive, open_archive
 from .cifar import holds_cifar, open_cifar
 from .class_folders import chosen_level, has_images, is_recording, may_hold_classes, open_class_folders
-from .columns import choose_columns
-from .csv_files import open_sheets
+from .columns import Known, choose_columns
+from .csv_files import SheetOpener
 from .files import File, Folder, composed
 from .idx import holds_idx, idx_set, open_idx
 from .labels import listed
@@ -37,7 +37,7 @@ class Finder:
     def __init__(self, options: Options, closing: ExitStack) -> None:
         self._options, self._closing, self._archives, self._has_columns = options, closing, 0, False
         self._classes = set(options.like.class_names if options.like else ())
-        self._has_class_folders = False
+        self._has_class_folders, self._opener = False, SheetOpener(options)
 
     def open(self, path: Path) -> StoredDataset:
         require(path.exists(), "there is no such file or folder")
@@ -46,6 +46,7 @@ class Finder:
         )
         if not self._has_columns:
             used = ["label_column"] if self._has_class_folders and chosen_level(self._options) else []
+            used += ["keep_columns"]  # an array may have columns too, which is known once it is read
             self._options.refuse([name for name in COLUMN_OPTIONS if name not in used], "the data is no CSV file")
         return found
 
@@ -126,20 +127,20 @@ class Finder:
             f"it holds more than one data set ({names}); give one of them",
         )
         parts = []
-        for file in archives:
+        for file in sorted(archives, key=lambda file: role_of(file.name) != "train"):
             with naming(file.name):
                 parts.append((role_of(file.name) or "train", self._file(file, folder)))
         return _joined(parts)
 
     def _sheets(self, folder: Folder, files: list[File]) -> StoredDataset:
         self._has_columns = True
-        return open_sheets(folder, files, self._options)
+        return self._opener.open(folder, files)
 
     def _lists_pictures(self, file: File) -> bool:
         """Whether it gives pictures their labels. Beside class folders, another CSV file is only a note."""
         try:
-            sheet = Sheet(file)
-            columns = choose_columns(sheet, Options(label_column=self._options.label_column), labelled=False)
+            sheet, given = Sheet(file), Options(label_column=self._options.label_column)
+            columns = choose_columns(sheet, given, Known.of(self._options), labelled=False)
         except ClausewrightError:  # a damaged list of pictures is not passed over, but named when it is opened
             with naming(file.name):
                 return bool(re.search(rb"(?i)\.(png|jpe?g|bmp|tiff?|webp)", file.read()))

@@ -14,10 +14,11 @@ from ..errors import require
 from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to_grey
 from ..limits import MAX_FEATURES
 from ..preparation import Preparation
+from ..table_layout import TableLayout
 from .columns import indices_of
 from .files import File
 from .options import Options
-from .rows import are_readings, in_order, squares
+from .rows import are_readings, in_order, layout_of_array, squares, without_left_out
 from .stored import Array, Content, StoredArray
 from .suffixes import FRAME_SUFFIXES
 
@@ -56,8 +57,13 @@ class Preparer:
     def camera(self) -> Camera | None:
         return self.preparation.capture if isinstance(self.preparation.capture, Camera) else None
 
-    def prepare(self, content: Content) -> Prepared:
-        prepared = self._files(content) if isinstance(content, list) else self._array(content)
+    def prepare(self, content: Content, layout: TableLayout | None = None) -> Prepared:
+        """`layout` is that of the CSV file whose chosen columns `content` holds."""
+        prepared = self._files(content) if isinstance(content, list) else self._array(content, layout)
+        if layout is None and (prepared.table is None or self._options.like):
+            self._options.refuse(["keep_columns"], "no column is left out")
+        if layout and not self._is_settled:
+            self._remember(layout)
         if not self._is_settled and prepared.images.shape[3] != 3:
             self._options.refuse(["channel_order"], "the images are not of three channels")
         self._is_settled = True
@@ -104,7 +110,11 @@ class Preparer:
         self._options.say(f"The pictures have more than 8 bits; their values {low:,} to {high:,} become 0 to 255.")
         return read(files, counts)
 
-    def _array(self, stored: StoredArray) -> Prepared:
+    def _remember(self, layout: TableLayout) -> None:
+        if not layout.is_plain:
+            self.preparation = replace(self.preparation, layout=layout)
+
+    def _array(self, stored: StoredArray, layout: TableLayout | None) -> Prepared:
         require(stored.shape[:1] != (0,), "there are no images")
         if self.camera and self.holds_frames(stored):
             return Prepared(np.concatenate([self.camera.images(frames) for frames in stored.batches()]))
@@ -114,7 +124,7 @@ class Preparer:
             isinstance(self.preparation.capture, Readings)
             or (not self._is_settled and are_readings(stored, self._options))
         ):
-            return self._table(stored)
+            return self._table(stored if layout else self._without_counters(stored))
         self._options.refuse(["table"], f"the array has {len(stored.shape)} axes")
         source = shape_of_images(stored.shape, self._known_shapes(stored))
         if not self._is_settled:
@@ -175,12 +185,20 @@ class Preparer:
             return to_grey(images) if self.shape[2] == 1 else images.repeat(3, axis=3)
         return np.ascontiguousarray(images[..., ::-1] if is_rgb and self.preparation.channel_order == "bgr" else images)
 
+    def _without_counters(self, stored: StoredArray) -> StoredArray:
+        if not self._is_settled:
+            training = self.unread_training() if self.unread_training else stored
+            if isinstance(training, StoredArray) and training.shape[1:] == stored.shape[1:]:
+                self._remember(layout_of_array(StoredArray.of(training.read(), training.column_names), self._options))
+        return without_left_out(stored, self.preparation.layout) if self.preparation.layout else stored
+
     def _table(self, stored: StoredArray) -> Prepared:
         readings, table, names = self.preparation.capture, stored.read(), stored.column_names
         if not isinstance(readings, Readings):
             require(table.shape[1] <= MAX_FEATURES, f"there are {table.shape[1]:,} features; use 1 to {MAX_FEATURES:,}")
             readings = fit_readings(table, names=names)
-            self.shape, self.preparation = readings.image_shape, Preparation(capture=readings)
+            self.shape = readings.image_shape
+            self.preparation = Preparation(capture=readings, layout=self.preparation.layout)
         elif names and readings.names:
             require(len(names) == table.shape[1], f"there are {len(names)} names for {table.shape[1]} features")
             table = table[:, indices_of(readings.names, names)]

@@ -59,7 +59,7 @@ def read_splits(stored: StoredDataset, roles: Collection[Role], options: Options
         with ExitStack() as place:
             if not isinstance(content, list):  # a picture's path says enough
                 place.enter_context(naming(stored.splits[role].name))
-            images, table, counts = preparer.prepare(content)
+            images, table, counts = preparer.prepare(content, stored.splits[role].layout)
             own, sources, groups = labels[role], stored.splits[role].sources(), stored.splits[role].groups()
             if isinstance(content, list):
                 assert counts is not None

@@ -103,7 +103,7 @@ def assert_is_the_sample(dataset):
         split = getattr(dataset, role)
         assert_array_equal(split.images, IMAGES[part])
         assert_array_equal(split.labels, LABELS[part])
-        assert (split.class_names, split.preparation) == (NAMES, type(split.preparation)())
+        assert (split.class_names, split.preparation.without_provenance()) == (NAMES, type(split.preparation)())
         assert split.images.flags.c_contiguous
 
 
