@@ -5,7 +5,10 @@ Equal steps are stored once, so whatever branches or views have in common is com
 
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from itertools import product
+from typing import NamedTuple, assert_never
+
+import msgspec
 
 from ..errors import require
 
@@ -14,6 +17,8 @@ Bounds = tuple[int, int]
 
 PIXEL_BOUNDS: Bounds = (0, 255)
 MAX_TERMS = 1 << 16
+MAX_OFFSET = 31
+MAX_SHIFT = 31
 
 
 class Map(NamedTuple):
@@ -58,11 +63,19 @@ class Fold(IntEnum):
     GREATEST = 2
 
 
-class Step(NamedTuple):
+class Step(msgspec.Struct, frozen=True):
     """At every `stride`-th row and column: `start` and the terms, folded into one value and shifted right.
 
-    With a stride of 1, the terms that look sideways all look along one row of one map. With more, no term looks
-    outside its block.
+    Back ends rely on its being one of these, and no other can be made:
+
+    - a block sum, which alone has a stride: each value of one map's block once, in raster order;
+    - a scaling, which alone has a shift: one map as it is;
+    - a weighted sum, whose terms that look elsewhere all look along one row, or one column, of one map;
+    - a limit: the least or the greatest of one map and `start`;
+    - an absolute value: the greatest of a map and its negative;
+    - the least or the greatest of several maps.
+
+    Only in a limit can `start` change the result. To allow another kind, first teach it to every back end.
     """
 
     fold: Fold
@@ -70,6 +83,44 @@ class Step(NamedTuple):
     start: int = 0
     stride: int = 1
     shift: int = 0
+
+    def __post_init__(self) -> None:
+        require(
+            len({term.source.block for term in self.terms}) == 1
+            and all(term.weight for term in self.terms)
+            and self._is_known(),
+            "it has a step that not every device can compute; use the operations of clausewright.views",
+        )
+
+    def _is_known(self) -> bool:
+        terms, first = self.terms, self.terms[0].source
+        match self.fold:
+            case Fold.SUM if self.start:
+                return False
+            case Fold.SUM if self.stride != 1:
+                return not self.shift and terms == block_terms(first, self.stride)
+            case Fold.SUM if self.shift:
+                return 0 < self.shift <= MAX_SHIFT and terms == (Term(1, first),)
+            case Fold.SUM:
+                moved = [term for term in terms if term.down or term.right]
+                return len({(term.source, bool(term.down), bool(term.right)) for term in moved}) <= 1 and all(
+                    not (term.down and term.right) and abs(term.down + term.right) <= MAX_OFFSET for term in moved
+                )
+            case Fold.LEAST | Fold.GREATEST:
+                if self.stride != 1 or self.shift:
+                    return False
+                lows, highs = zip(*(term.bounds for term in terms), strict=True)
+                if self.is_absolute:
+                    return self.start <= max(0, *lows)
+                only_a_bound = self.start >= min(highs) if self.fold == Fold.LEAST else self.start <= max(lows)
+                return all(term == Term(1, term.source) for term in terms) and (len(terms) == 1 or only_a_bound)
+            case _:
+                assert_never(self.fold)
+
+    @property
+    def is_absolute(self) -> bool:
+        first = self.terms[0].source
+        return self.fold == Fold.GREATEST and self.terms == (Term(1, first), Term(-1, first))
 
     @property
     def sources(self) -> list[Map]:
@@ -79,6 +130,10 @@ class Step(NamedTuple):
         """A partial sum may wrap around, since the whole is then right all the same."""
         products = (value for term in self.terms for value in (term.weight, *term.bounds))
         return result.wide or any(source.wide for source in self.sources) or not fits([self.start, *products], 16)
+
+
+def block_terms(source: Map, size: int) -> tuple[Term, ...]:
+    return tuple(Term(1, source, down, right) for down, right in product(range(size), repeat=2))
 
 
 class Graph:
@@ -92,7 +147,7 @@ class Graph:
         """Give `bounds` where the terms depend on each other, so that their own bounds would add up to too much."""
         step = Step(Fold.SUM, tuple(term for term in terms if term.weight), stride=stride, shift=shift)
         first = step.terms[0].source
-        if step == Step(Fold.SUM, (Term(1, first),)):
+        if step.terms == (Term(1, first),) and not shift:
             return first
         low, high = bounds or map(sum, zip(*(term.bounds for term in step.terms), strict=True))
         return self._add(step, (low >> shift, high >> shift))

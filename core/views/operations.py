@@ -4,15 +4,15 @@ Hardware interprets the same declarations, so a view made of them is exact every
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
 from ..errors import ClausewrightError, require
-from .graph import Bounds, Graph, Map, Plane, Term
+from .graph import MAX_OFFSET, MAX_SHIFT, Bounds, Graph, Map, Plane, Term, block_terms
 
-MAX_TAPS = 63
+MAX_TAPS = 2 * MAX_OFFSET + 1
 MAX_LEVELS = 256
 MAX_BLOCK = 64
 MAX_MAPS = 1024  # channels of numbers, at any point of a view
@@ -136,8 +136,7 @@ class BlockSum(_Operation, frozen=True, tag="block-sum"):
         require(1 <= self.size <= MAX_BLOCK, f"a block sum has the size {self.size}; use 1 to {MAX_BLOCK}")
 
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
-        offsets = list(product(range(self.size), repeat=2))
-        return [graph.sum((Term(1, source, *offset) for offset in offsets), stride=self.size) for source in maps]
+        return [graph.sum(block_terms(source, self.size), stride=self.size) for source in maps]
 
 
 class Scale(_Operation, frozen=True):
@@ -146,7 +145,7 @@ class Scale(_Operation, frozen=True):
     shift: int
 
     def __post_init__(self) -> None:
-        require(0 <= self.shift <= 31, f"a scale has the shift {self.shift}; use 0 to 31")
+        require(0 <= self.shift <= MAX_SHIFT, f"a scale has the shift {self.shift}; use 0 to {MAX_SHIFT}")
 
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
         return [graph.sum([Term(1, source)], shift=self.shift) for source in maps]

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from clausewright.views.graph import Fold, Graph, Map, Step, Term
 
 from ..signed_digits import signed_powers
@@ -93,7 +95,7 @@ def _one_tap_maps(graph: Graph) -> dict[Map, Tap]:
             copies[result] = tap
         elif step.fold == Fold.SUM and not step.shift and step.stride == 1:
             terms = tuple(term._replace(weight=-term.weight) for term in step.terms)
-            negations[step._replace(terms=terms)] = Tap(result, -1, -1)
+            negations[replace(step, terms=terms)] = Tap(result, -1, -1)
     return copies
 
 

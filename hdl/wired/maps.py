@@ -73,10 +73,10 @@ class MapBuilder:
         if step.fold == Fold.SUM:
             return arithmetic.weighted_sum(circuit, zip((int(term.weight) for term in terms), operands, strict=True))
         greatest = step.fold == Fold.GREATEST
-        if greatest and terms == (Term(1, terms[0].source), Term(-1, terms[0].source)):
+        if step.is_absolute:
             return arithmetic.absolute(circuit, operands[0])
         if len(terms) == 1:
-            return arithmetic.limited(circuit, operands[0].times(terms[0].weight), int(step.start), greatest)
+            return arithmetic.limited(circuit, operands[0], int(step.start), greatest)
         return arithmetic.extreme(circuit, operands, greatest)  # its `start` is only a bound
 
     def _operands(self, terms: Sequence[Term], raster: Raster, lane: int) -> list[Wire]:

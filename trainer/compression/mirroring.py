@@ -5,13 +5,26 @@ each, for no more training.
 """
 
 from dataclasses import replace
+from typing import assert_never
 
 import numpy as np
 from msgspec import structs
 
 from clausewright.clauses import decode_literals
-from clausewright.views import Fork, Stencil, StreamingView
-from clausewright.views.operations import Operations
+from clausewright.views import (
+    Absolute,
+    BlockSum,
+    Clip,
+    Compare,
+    Fork,
+    Minimum,
+    Mix,
+    Quantiles,
+    Scale,
+    Stencil,
+    StreamingView,
+)
+from clausewright.views.operations import Operation, Operations
 
 from .bank import NO_LITERAL, Bank, Banks
 
@@ -44,12 +57,18 @@ def _twin(bank: Bank) -> Bank:
 
 
 def _mirrored(operations: Operations) -> Operations:
-    """Only a stencil tells left from right. So does a block sum that drops a column, by that one column."""
-    return tuple(
-        Fork(tuple(map(_mirrored, each.branches)))
-        if isinstance(each, Fork)
-        else structs.replace(each, horizontal=each.horizontal[::-1])
-        if isinstance(each, Stencil)
-        else each
-        for each in operations
-    )
+    return tuple(map(_mirror_image, operations))
+
+
+def _mirror_image(operation: Operation) -> Operation:
+    match operation:
+        case Fork():
+            return Fork(tuple(map(_mirrored, operation.branches)))
+        case Stencil():
+            return structs.replace(operation, horizontal=operation.horizontal[::-1])
+        case BlockSum():  # where it drops columns, the twin's blocks are off by so many
+            return operation
+        case Mix() | Absolute() | Minimum() | Clip() | Scale() | Compare() | Quantiles():
+            return operation
+        case _:
+            assert_never(operation)
