@@ -22,6 +22,7 @@ from .commands.info import info
 from .commands.load import load
 from .commands.margin import margin
 from .commands.predict import predict
+from .commands.readings import readings
 from .commands.train import train
 from .commands.tune import tune
 from .commands.verify import verify
@@ -36,6 +37,7 @@ from .commands.verify import verify
         compress,
         margin,
         camera,
+        readings,
         evaluate,
         predict,
         combine,

@@ -7,22 +7,34 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clausewright import Composite
-from clausewright.arrays import Bytes, Images
+from clausewright import Composite, Readings
+from clausewright.arrays import Bytes, Images, Integers
 from clausewright.parallel import batches
 
 from .beats import Beats, input_beats
+from .capture import float_readings
 from .ports import InputStream
 
 _BATCH_BYTES, _BATCH_IMAGES = 1 << 24, 256
+_NANS = 0x7FC00000, 0xFF800001  # the usual one, and the one nearest to −∞
 
 
 class Feed:
-    """`inputs` are images, or the raw input of the model's capture. For images, a capture makes up its input."""
+    """`inputs` are images, or the raw input of the model's capture. For images, a capture makes up its input.
 
-    def __init__(self, model: Composite, inputs: ArrayLike) -> None:
+    With `try_nan`, a device that takes floats is first fed `nan_inputs` more, each with one reading that is NaN.
+    """
+
+    def __init__(self, model: Composite, inputs: ArrayLike, *, try_nan: bool = False) -> None:
         raw = model.capture.as_input(inputs) if model.capture else None
         self._model, self.given = model, model.check_images(inputs) if raw is None else raw
+        if isinstance(model.capture, Readings):  # they are small, and an image would not show a NaN
+            self.given = model.device_input(self.given)
+        self.nan_inputs = 0
+        if try_nan and len(self) and (readings := float_readings(model.capture)):
+            probes = np.repeat(self.given[:1], len(_NANS), 0)
+            probes.reshape(len(_NANS), -1).view("<u4")[[0, 1], [0, readings.features - 1]] = _NANS
+            self.given, self.nan_inputs = np.concatenate([probes, self.given]), len(_NANS)
 
     def __len__(self) -> int:
         return len(self.given)
@@ -34,6 +46,12 @@ class Feed:
         if model.capture is None:
             return self.given
         return np.concatenate([np.zeros((0, *model.image_shape), np.uint8), *map(model.check_images, self._batches())])
+
+    def expected(self) -> tuple[Integers, Integers]:
+        """The class sums and the answers that a device must give."""
+        model, readings = self._model, float_readings(self._model.capture)
+        sums = model.class_sums(self.images)
+        return sums, np.where(readings.holds_nan(self.given) if readings else False, model.unsure, model.decide(sums))
 
     def beats(self, streams: Sequence[InputStream]) -> Iterator[list[Beats]]:
         """Batch after batch, the beats of each stream."""

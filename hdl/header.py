@@ -1,6 +1,6 @@
 """The comment that opens an exported core, and says how to drive it."""
 
-from clausewright import Composite
+from clausewright import Composite, Readings
 from clausewright.arrays import describe_shape
 
 from .bundle.data_sheet import describe_raw_beat, describe_unsure
@@ -40,7 +40,12 @@ def core_header(model: Composite, ports: Ports, model_fingerprint: str) -> list[
 def _describe_input(stream: InputStream, model: Composite) -> list[str]:
     shape, view = describe_shape(stream.shape).replace("×", "x"), stream.host_view
     if view is None and model.capture:
-        return [f"Input {stream.name}: {model.capture.describe()}.", f"  A beat is {describe_raw_beat(model.capture)}."]
+        names = model.capture.names if isinstance(model.capture, Readings) else ()
+        return [
+            f"Input {stream.name}: {model.capture.describe()}.",
+            f"  A beat is {describe_raw_beat(model.capture)}.",
+            *(f"  Reading {index}: {quoted(name)}" for index, name in enumerate(names)),
+        ]
     if stream.width == 1:
         title = f"Input {stream.name}: {shape}, one pixel a beat in raster order."
     else:

@@ -26,20 +26,22 @@ class Mismatch:
     """An image on which the hardware and the model differ."""
 
     image: int
+    """Below 0 for the inputs with a NaN that `verify` adds."""
     model_sums: tuple[int, ...]
     hardware_sums: tuple[int, ...]
     model_class: int
     hardware_class: int
 
     def __str__(self) -> str:
+        which = "an input with a NaN" if self.image < 0 else f"image {self.image}"
         for index, (model, hardware) in enumerate(zip(self.model_sums, self.hardware_sums, strict=True)):
             if model != hardware:
-                return f"image {self.image}: class {index} sums to {hardware} in hardware, {model} in the model"
+                return f"{which}: class {index} sums to {hardware} in hardware, {model} in the model"
         ours, theirs = (
             "unsure" if answer == len(self.model_sums) else f"class {answer}"
             for answer in (self.model_class, self.hardware_class)
         )
-        return f"image {self.image}: {theirs} in hardware, {ours.removeprefix('class ')} in the model"
+        return f"{which}: {theirs} in hardware, {ours.removeprefix('class ')} in the model"
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class Comparison:
     passed: bool
     """There is no mismatch and no design fault."""
     images: int
+    nan_inputs: int
+    """Tried before the images, if the model takes floats. The answer to each must be "unsure"."""
     mismatches: int
-    """Images with a wrong class sum or answer."""
+    """Inputs with a wrong class sum or answer."""
     first_mismatches: tuple[Mismatch, ...]
     design_faults: tuple[str, ...]
     """Why the files of `design` are not the model's export. These do not depend on the images."""
@@ -60,9 +64,10 @@ class Comparison:
     seconds: float
 
     def verdict(self, place: str) -> str:
+        more = f"and {self.nan_inputs} inputs with a NaN " if self.nan_inputs else ""
         return (
             f"{'Passed' if self.passed else 'FAILED'}: {self.mismatches:,} mismatches over {self.images:,} images "
-            f"{place}; {self.clauses_fired:,} of {self.clauses:,} clauses fired."
+            f"{more}{place}; {self.clauses_fired:,} of {self.clauses:,} clauses fired."
         )
 
 
@@ -85,17 +90,33 @@ class Verification(Comparison):
     """The clauses that fired on one image and not on another."""
 
 
-def find_mismatches(
-    model: Composite, images: ArrayLike, class_sums: Integers, classes: Integers
-) -> tuple[int, tuple[Mismatch, ...]]:
-    """On how many of `images` a device's sums or answer are not the model's, and the first few of those."""
-    sums = model.class_sums(images)
-    answers = model.decide(sums)
+def find_mismatches(feed: Feed, class_sums: Integers, classes: Integers) -> tuple[int, tuple[Mismatch, ...]]:
+    """On how many inputs a device's sums or answer are not the model's, and the first few of those."""
+    sums, answers = feed.expected()
     wrong = np.flatnonzero((class_sums != sums).any(1) | (classes != answers)).tolist()
     return len(wrong), tuple(
-        Mismatch(k, tuple(sums[k].tolist()), tuple(class_sums[k].tolist()), int(answers[k]), int(classes[k]))
+        Mismatch(
+            k - feed.nan_inputs,
+            tuple(sums[k].tolist()),
+            tuple(class_sums[k].tolist()),
+            int(answers[k]),
+            int(classes[k]),
+        )
         for k in wrong[:_SHOWN_MISMATCHES]
     )
+
+
+def without_probes(progress: Progress, feed: Feed) -> Progress:
+    """The caller's total is its own images."""
+    owed = feed.nan_inputs
+
+    def report(count: int) -> None:
+        nonlocal owed
+        if count > owed:
+            progress(count - owed)
+        owed = max(0, owed - count)
+
+    return report
 
 
 def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Verification:
@@ -106,14 +127,15 @@ def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progr
     `ClausewrightError`.
     """
     started, chosen = time.perf_counter(), Options(**options)
-    feed = Feed(model, images)
+    feed = Feed(model, images, try_nan=True)
     faults = () if chosen.design is None else design_faults(model, chosen.design)
-    answers = run_hardware(model, feed, chosen, progress)
-    mismatches, first_mismatches = find_mismatches(model, feed.images, answers.class_sums, answers.classes)
+    answers = run_hardware(model, feed, chosen, without_probes(progress, feed))
+    mismatches, first_mismatches = find_mismatches(feed, answers.class_sums, answers.classes)
     covered, target = coverage(model, feed.images), answers.target
     return Verification(
         passed=not mismatches and not faults,
-        images=len(feed),
+        images=len(feed) - feed.nan_inputs,
+        nan_inputs=feed.nan_inputs,
         mismatches=mismatches,
         first_mismatches=first_mismatches,
         design_faults=faults,

@@ -17,10 +17,13 @@ _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 DEFAULT_LEVELS = 24
 
 
-def fit_readings(table: ArrayLike, levels: int = DEFAULT_LEVELS, names: Sequence[str] = ()) -> Readings:
+def fit_readings(
+    table: ArrayLike, levels: int = DEFAULT_LEVELS, names: Sequence[str] = (), format: NumberFormat = "float32"
+) -> Readings:
     """Up to `levels` for each feature of `table`, (rows, features), each halfway between two of its values.
 
     A feature with too few values gets a level between each two: one if it is Boolean, and none if it is constant.
+    The values have no say in the `format`, or retraining could change what a device must be given.
     """
     rows, names = np.asarray(table), tuple(names)
     require(rows.ndim == 2 and rows.size, f"the table is shaped {rows.shape}; give one or more rows of features")
@@ -29,21 +32,13 @@ def fit_readings(table: ArrayLike, levels: int = DEFAULT_LEVELS, names: Sequence
         isinstance(levels, Integral) and 1 <= levels <= MAX_LEVELS,
         f"levels is {levels!r}; use a whole number from 1 to {MAX_LEVELS}",
     )
-    blank = Readings(_narrowest_format(rows), ((),) * rows.shape[1], names)
+    blank = Readings(format, ((),) * rows.shape[1], names)
     readings = blank.as_input(rows).view(blank.dtype).reshape(len(rows), -1)  # type: ignore[union-attr]
     fitted = []
     for feature, given in enumerate(rows.T):
-        with naming(f"feature {repr(names[feature]) if names else feature}"):
+        with naming(f"feature {blank.label(feature)}"):
             fitted.append(_feature_levels(given, readings[:, feature], int(levels)))
     return Readings(blank.format, tuple(fitted), names)
-
-
-def _narrowest_format(rows: NDArray[Any]) -> NumberFormat:
-    if rows.dtype.kind == "f" and not np.array_equal(np.floor(rows), rows):
-        return "float32"
-    low, high = float(rows.min()), float(rows.max())
-    formats: tuple[NumberFormat, ...] = ("int16", "int32")
-    return next((each for each in formats if np.iinfo(each).min <= low and high <= np.iinfo(each).max), "float32")
 
 
 def _feature_levels(given: NDArray[Any], readings: NDArray[Any], most: int) -> tuple[int, ...]:
@@ -52,11 +47,11 @@ def _feature_levels(given: NDArray[Any], readings: NDArray[Any], most: int) -> t
         above = np.array(best_levels(ranks, [(level + 1) / (most + 1) for level in range(most)]))
     else:
         above = np.arange(1, len(values))
-        _check_not_merged(given, len(values), most)
+        _check_not_merged(given, readings.dtype.name, len(values), most)
     return tuple(_keys_between(values[above - 1], values[above]).tolist())
 
 
-def _check_not_merged(given: NDArray[Any], kept: int, most: int) -> None:
+def _check_not_merged(given: NDArray[Any], format: str, kept: int, most: int) -> None:
     """Among many values some always round together. It matters only if the feature loses a level by it."""
     values = np.unique(given)
     count = len(values)
@@ -64,7 +59,7 @@ def _check_not_merged(given: NDArray[Any], kept: int, most: int) -> None:
         count -= np.isclose(values[:-1], values[1:], rtol=_ROUNDING_NOISE, atol=0).sum()
     require(
         kept >= min(count, most + 1),
-        f"float32 would merge its {count:,} values, from {values[0]} to {values[-1]}, into {kept}; "
+        f"{format} would merge its {count:,} values, from {values[0]} to {values[-1]}, into {kept}; "
         "subtract an offset from them, or scale them",
     )
 

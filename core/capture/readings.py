@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -14,8 +14,10 @@ from ..limits import MAX_FEATURES, MAX_IMAGE_SIDE
 from ..parallel import batches
 
 NumberFormat = Literal["int16", "int32", "float32"]
+NUMBER_FORMATS: tuple[NumberFormat, ...] = get_args(NumberFormat)
 
 MAX_LEVELS = 255
+_INFINITY = 0x7F800000  # its key, and inverted that of −∞. The keys beyond them are those of NaNs
 _ROW = 32  # readings, so that a row of a plane is one word
 _COMPARISONS = 1 << 19  # at a time, so that their results stay in the cache
 
@@ -41,7 +43,7 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
     """One for each feature, or none."""
 
     def __post_init__(self) -> None:
-        require(self.format in ("int16", "int32", "float32"), f"readings cannot be {self.format!r}")
+        require(self.format in NUMBER_FORMATS, f"readings cannot be {self.format!r}; use float32, int16 or int32")
         require(1 <= self.features <= MAX_FEATURES, f"there are {self.features:,} features; use 1 to {MAX_FEATURES:,}")
         require(
             len(self.names) in (0, self.features), f"there are {len(self.names)} names for {self.features} features"
@@ -60,6 +62,11 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
     @property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.format).newbyteorder("<")
+
+    @property
+    def floats(self) -> bool:
+        """Whether a reading can be NaN."""
+        return self.format == "float32"
 
     @cached_property
     def image_shape(self) -> Shape:
@@ -81,7 +88,30 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         return self._values(np.array(self.levels[feature], np.int32))
 
     def _values(self, keys: NDArray[np.int32]) -> NDArray[Any]:
-        return order_keys(keys.view(np.float32)).view(np.float32) if self.format == "float32" else keys
+        return order_keys(keys.view(np.float32)).view(np.float32) if self.floats else keys
+
+    def with_format(self, format: NumberFormat) -> "Readings":
+        """For a device that takes another type. Any number that both types hold reaches the same levels."""
+        dtype, converted = Readings(format, ((),)).dtype, []
+        for feature in range(self.features):
+            values = self.level_values(feature).astype(np.float64)
+            if dtype.kind == "i":
+                keys, limits = np.ceil(values), np.iinfo(dtype)
+                held = bool(((limits.min < keys) & (keys <= limits.max)).all())
+            else:
+                keys = order_keys(values) + (values.astype(dtype) < values)
+                keys, held = keys if self.floats else np.where(keys == 0, -1, keys), True  # −0.0 reaches 0 too
+            if not held or (np.diff(keys.astype(np.int64)) <= 0).any():
+                raise ClausewrightError(
+                    f"{format} cannot tell apart the levels of feature {self.label(feature)}, from {values[0]:g} to "
+                    f"{values[-1]:g}; keep {self.format}, or scale the feature and train again"
+                )
+            converted.append(tuple(map(int, keys)))
+        return Readings(format, tuple(converted), self.names)
+
+    def label(self, feature: int) -> str:
+        """For a message."""
+        return repr(self.names[feature]) if self.names else str(feature)
 
     def describe(self) -> str:
         return f"{self.features:,} readings, each {self.format}"
@@ -95,14 +125,23 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
             return None
         if (missing := np.isnan(table)).any():
             row, feature = np.argwhere(missing)[0].tolist()
-            name = repr(self.names[feature]) if self.names else feature
-            raise ClausewrightError(f"feature {name} of row {row} is NaN; fill it in, or leave the row out")
+            raise ClausewrightError(
+                f"feature {self.label(feature)} of row {row} is NaN; fill it in, or leave the row out"
+            )
         if self.dtype.kind == "i":  # neither step changes which levels a reading reaches
             table = np.floor(table, dtype=np.float64).clip(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
         filled = np.zeros((len(table), self.image_shape[0] * self.image_shape[1]), self.dtype)
         with np.errstate(over="ignore"):
             filled[:, : self.features] = table
         return filled.view(np.uint8).reshape(-1, *self.input_shape)
+
+    def holds_nan(self, inputs: ArrayLike) -> NDArray[np.bool_]:
+        """For each of a model's inputs. Only a device's bytes can, and then the answer is "unsure"."""
+        raw = self.as_input(inputs) if self.floats else None
+        if raw is None:
+            return np.zeros(np.shape(inputs)[:1], np.bool_)
+        rows = np.ascontiguousarray(raw).view(self.dtype).reshape(-1, self.image_shape[0] * self.image_shape[1])
+        return np.isnan(rows[:, : self.features]).any(1)
 
     def images(self, readings: ArrayLike) -> Images:
         raw = self.as_input(readings)
@@ -132,4 +171,6 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
             edges = np.array([-limit, *levels, limit])
             count = np.minimum(counts[:, feature], len(levels)).astype(np.int64)
             keys[:, feature] = np.where((np.arange(len(images)) + feature) % 2, edges[count + 1] - 1, edges[count])
+        if self.floats:
+            keys = keys.clip(~_INFINITY, _INFINITY)
         return self._values(keys).astype(self.dtype).view(np.uint8).reshape(-1, *self.input_shape)

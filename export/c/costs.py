@@ -63,7 +63,8 @@ def _capture(plan: Plan) -> Iterator[Work]:
         length = 200 + pixel * min(camera.block, capture.most_unrolled)
         yield Work(length, 40 * camera.frame_height + camera.height * camera.width * block, 32)
     elif capture:
-        yield Work(60, 28 * plan.arrays["image"].length + 8 * sum(map(len, capture.readings.levels)), 16)
+        nan = 8 * capture.readings.floats
+        yield Work(60 + nan, (28 + nan) * plan.arrays["image"].length + 8 * sum(map(len, capture.readings.levels)), 16)
 
 
 def _views(plan: Plan) -> Iterator[Work]:

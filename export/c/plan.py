@@ -1,5 +1,7 @@
 """All that a model's C is made of, as data. Its text and its cost both follow from this."""
 
+import json
+import zlib
 from dataclasses import dataclass
 from math import prod
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.capture import Camera
+from clausewright.capture import Camera, Readings
 from clausewright.views import StreamingView
 
 from .capture import CameraInput, ReadingsInput
@@ -41,6 +43,18 @@ class Plan:
         source = model.capture
         capture = CameraInput(source) if isinstance(source, Camera) else ReadingsInput(source) if source else None
         return Plan(model, capture, sheets, Views.of(sheets, model.image_shape), machines, Table(_bias(model)))
+
+    @property
+    def interface(self) -> int:
+        """A checksum of what a caller passes and is answered, and of nothing that training learns."""
+        model, source = self.model, self.model.capture
+        layout = (
+            (source.format, source.features, source.names)
+            if isinstance(source, Readings)
+            else (source.format if source else model.preparation.channel_order, model.input_shape)
+        )
+        fed = [(view.name, sorted(view.options.items()), shape) for view, shape in model.host_views.items()]
+        return zlib.crc32(json.dumps([layout, fed, model.class_names], default=int).encode())
 
     @property
     def sum_type(self) -> Integer:

@@ -6,6 +6,7 @@ from clausewright import Composite
 from clausewright.arrays import describe_shape
 from clausewright.capture import Camera, Capture
 
+from ..capture import float_readings
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..coverage import Coverage
 from ..design import PACKET_FILE, VERILOG_FILE, Design
@@ -118,7 +119,12 @@ def describe_raw_beat(capture: Capture) -> str:
 
 def describe_unsure(model: Composite, ports: Ports) -> str:
     margin = f"the loaded model's margin ({model.margin:,} in this one)" if ports.loads_model else f"{model.margin:,}"
-    return f'The class is {model.unsure}, for "unsure", if the greatest sum leads the next by less than {margin}.'
+    causes = [f"the greatest sum leads the next by less than {margin}"] * (model.margin > 0)
+    causes += ["a reading is NaN"] * bool(float_readings(model.capture))
+    ties = "" if model.margin else " A tie goes to the lowest class."
+    return (
+        f'The class is {model.unsure}, for "unsure", if {" or if ".join(causes) or "a loaded margin is missed"}.{ties}'
+    )
 
 
 def _interface_rows(ports: Ports, capture: Capture | None, packet_bytes: int) -> list[str]:

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from clausewright import Composite
-from clausewright.arrays import Images
 
 from ..beats import Beats
 from ..feed import Feed
@@ -34,15 +33,13 @@ def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, fol
     for batch in feed.beats(ports.inputs):
         for stream, beats in zip(ports.inputs, batch, strict=True):
             append(stream.name, beats)
-    append(RESULTS, _result_beats(model, ports, feed.images))
+    append(RESULTS, _result_beats(ports, feed))
     if ports.loads_model:
         append(MODEL, np.frombuffer(packet, np.uint8)[:, None])
 
 
-def _result_beats(model: Composite, ports: Ports, images: Images) -> Beats:
-    sums = model.class_sums(images)
-    best_so_far = np.column_stack(
-        [*(sums[:, :count].argmax(1) for count in range(1, ports.classes)), model.decide(sums)]
-    )
+def _result_beats(ports: Ports, feed: Feed) -> Beats:
+    sums, answers = feed.expected()
+    best_so_far = np.column_stack([*(sums[:, :count].argmax(1) for count in range(1, ports.classes)), answers])
     words = np.column_stack([sums.ravel(), best_so_far.ravel()])
     return words.astype(f"<i{result_word_bits(ports) // 8}").view(np.uint8)

@@ -4,12 +4,12 @@ from functools import lru_cache
 
 from clausewright.capture import Camera, Capture
 
-from .block import captured
+from .block import captured, give_results
 from .camera import CameraStage
-from .readings import ReadingsStage
+from .readings import ReadingsStage, float_readings, guard_cost
 from .stage import Stage
 
-__all__ = ["Stage", "captured", "stage_for"]
+__all__ = ["Stage", "captured", "float_readings", "give_results", "guard_cost", "stage_for"]
 
 
 @lru_cache(maxsize=8)

@@ -5,6 +5,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..pipeline import advance, transfer, wire
+from ..ports import PIXELS, RESULTS
+from .readings import NanGuard, float_readings
 from .stage import Stage, counter
 
 
@@ -47,3 +49,19 @@ def captured(
     wiring.connect(m, wiring.flipped(port), block.i)
     m.d.comb += block.open.eq(enabled)
     return block.o
+
+
+def give_results(
+    m: Module, core: wiring.Component, results: stream.Interface, stage: Stage | None, classes: int, depth: int
+) -> Value | int:
+    """Joins `results` to the port of `core`, through a `NanGuard` if it needs one. Gives whether it may take input."""
+    port, readings = getattr(core, RESULTS), float_readings(stage.capture if stage else None)
+    if readings is None:
+        wiring.connect(m, results, wiring.flipped(port))
+        return 1
+    m.submodules.nan_guard = guard = NanGuard(readings, depth, classes, results.payload.shape(), port.payload.shape())
+    wiring.connect(m, results, guard.i)
+    wiring.connect(m, guard.o, wiring.flipped(port))
+    source = getattr(core, PIXELS)
+    m.d.comb += [guard.reading.eq(source.payload), guard.taken.eq(source.valid & source.ready)]
+    return guard.room

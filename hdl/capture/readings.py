@@ -1,25 +1,30 @@
-"""Counts the levels that each reading reaches, a level a clock."""
+"""Counts the levels that each reading reaches, a level a clock, and makes the answer "unsure" after a NaN."""
+
+from math import prod
 
 import numpy as np
 from amaranth import Cat, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
 
-from clausewright.capture import Readings
+from clausewright.capture import Capture, Readings
 from clausewright.errors import require
 
 from ..cost import Chip, Cost, rom_cost
-from ..pipeline import delayed, registered, wire
+from ..pipeline import delayed, registered, transfer, wire
 from .stage import Flow, Stage, counter
 
 MAX_LEVELS = 1 << 19  # far more than any of our chips holds
 _STAGES = 3  # from the fetch of a level to its comparison's result
+_GUARD_LUTS = {"ice40": (20, 3.0, 2.5), "ecp5": (20, 2.0, 2.5)}  # in all, a row in flight, and a bit of the counter
 
 
 class ReadingsStage(Stage):
     """Every reading gets as many levels as the feature with most. The spare ones are never reached."""
 
     def __init__(self, readings: Readings) -> None:
-        self.capture, self._floats, self._bits = readings, readings.dtype.kind == "f", 8 * readings.dtype.itemsize
+        self.capture, self._floats, self._bits = readings, readings.floats, 8 * readings.dtype.itemsize
         self.beat_clocks = max(1, *map(len, readings.levels))
         require(
             self.period <= MAX_LEVELS,
@@ -67,3 +72,48 @@ class ReadingsStage(Stage):
         # Clocks with no step come only between readings, so what they add is never seen.
         m.d.sync += count.eq(Mux(delayed(m, first, _STAGES), 0, count) + reached)
         return Flow(first, count, delayed(m, step & last, _STAGES + 1))
+
+
+def float_readings(capture: Capture | None) -> Readings | None:
+    """The capture, if a core that takes it needs a `NanGuard`."""
+    return capture if isinstance(capture, Readings) and capture.floats else None
+
+
+def guard_cost(readings: Readings, depth: int, chip: Chip) -> Cost:
+    fixed, each_row, each_bit = _GUARD_LUTS[chip.family]
+    return Cost(round(fixed + each_row * depth + each_bit * (prod(readings.image_shape) - 1).bit_length()))
+
+
+class NanGuard(wiring.Component):
+    """Passes results on, with `classes` as the answer to each row of readings that held a NaN.
+
+    It sees each `reading` that the core has `taken`, and queues a flag for each row until its last result leaves.
+    With `depth` rows in flight it has no `room`, and the core must take nothing.
+    """
+
+    def __init__(self, readings: Readings, depth: int, classes: int, given: data.Layout, result: data.Layout) -> None:
+        self._readings, self._depth, self._classes = readings, depth, classes
+        watching = {"reading": In(32), "taken": In(1), "room": Out(1, init=1)}
+        super().__init__({**watching, "i": In(stream.Signature(given)), "o": Out(stream.Signature(result))})
+
+    def elaborate(self, platform: object) -> Module:
+        m, i, o, depth = Module(), self.i, self.o, self._depth
+        beats, features = prod(self._readings.image_shape), self._readings.features
+        beat, last = counter(m, "beat", self.taken, beats)
+        nan = self.reading[23:31].all() & self.reading[:23].any()
+        if features < beats:  # what only fills up the row may be anything
+            nan &= beat < features
+        seen, flags, rows = Signal(), Signal(depth), Signal(range(depth + 1))
+        push, pop = wire(m, "push", self.taken & last), wire(m, "pop", transfer(m, "give", o) & o.payload.last)
+        with m.If(self.taken):
+            m.d.sync += seen.eq((seen | nan) & ~last)
+        with m.If(push):
+            m.d.sync += flags.eq(Cat(seen | nan, flags[:-1]))
+        with m.If(push != pop):
+            m.d.sync += [rows.eq(rows + Mux(push, 1, -1)), self.room.eq(pop | (rows != depth - 1))]
+
+        oldest = Cat(0, flags).bit_select(rows, 1)
+        m.d.comb += [i.ready.eq(o.ready), o.valid.eq(i.valid)]
+        m.d.comb += [o.payload.sum.eq(i.payload.sum), o.payload.last.eq(i.payload.last)]
+        m.d.comb += o.payload.best.eq(Mux(i.payload.last & oldest, self._classes, i.payload.best))
+        return m

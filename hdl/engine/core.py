@@ -3,12 +3,13 @@
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
 
-from ..capture import Stage, captured
+from ..capture import Stage, captured, give_results
 from ..pipeline import delayed
 from ..ports import Ports
 from ..winner import Winner
 from .clause_unit import ClauseUnit, vote_latency
 from .dimensions import Dimensions
+from .estimate import ROWS_IN_FLIGHT
 from .intake import Intake
 from .loader import Loader
 from .readout import Readout
@@ -33,9 +34,9 @@ class EngineCore(wiring.Component):
         m.submodules.readout = readout = Readout(engine)
         m.submodules.winner = winner = Winner(engine.classes, engine.sum_bits, engine.unsure)
         wiring.connect(m, wiring.flipped(self.model), loader.model)
-        wiring.connect(m, captured(m, self.pixels, self._capture, enabled=loader.loaded), intake.pixels)
+        room = give_results(m, self, winner.o, self._capture, engine.classes, ROWS_IN_FLIGHT)
+        wiring.connect(m, captured(m, self.pixels, self._capture, enabled=room & loader.loaded), intake.pixels)
         wiring.connect(m, readout.o, winner.i)
-        wiring.connect(m, winner.o, wiring.flipped(self.results))
         m.d.comb += [self.verdict.eq(loader.verdict), self.loaded.eq(loader.loaded), self.model_id.eq(loader.model_id)]
 
         write = Mux(loader.writing, loader.write.as_value(), intake.write.as_value())

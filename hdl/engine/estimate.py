@@ -4,7 +4,7 @@ from amaranth.utils import ceil_log2, exact_log2
 
 from clausewright import Composite
 
-from ..capture import stage_for
+from ..capture import float_readings, guard_cost, stage_for
 from ..cost import Chip, Cost, block_rams, priced
 from ..winner import margin_cost
 from .dimensions import Dimensions
@@ -14,6 +14,7 @@ from .plane_store import plane_depth
 from .program import CHUNK
 from .store import SPRAM_BITS, SPRAM_DEPTH
 
+ROWS_IN_FLIGHT = 4  # of readings: one leaves as results, one runs, and two wait in the capture
 _BLOCK_RAM_DEPTHS = {"ice40": (256, 2048), "ecp5": (1024, 16384)}
 
 PART_LUTS = {
@@ -44,7 +45,8 @@ def estimate(engine: Dimensions, chip: Chip) -> Cost:
 
 def capture_cost(model: Composite, chip: Chip) -> Cost:
     """`estimate` leaves it out."""
-    return stage_for(model.capture).cost(chip) if model.capture else Cost()
+    cost, floats = stage_for(model.capture).cost(chip) if model.capture else Cost(), float_readings(model.capture)
+    return cost + guard_cost(floats, ROWS_IN_FLIGHT, chip) if floats else cost
 
 
 def fixed_block_rams(engine: Dimensions, chip: Chip) -> int:

@@ -5,7 +5,7 @@ from typing import ClassVar
 from clausewright import Composite
 from clausewright.errors import require
 
-from ..capture import stage_for
+from ..capture import float_readings, stage_for
 from ..cost import Chip, Cost
 from ..ports import Ports, input_streams
 from .core import EngineCore
@@ -26,7 +26,8 @@ class Engine(Dimensions, frozen=True, tag_field="core", tag="engine"):
     def ports(self, model: Composite) -> Ports:
         clocks = self.timing(model)
         figures = self.classes, self.sum_bits, clocks.cycles_per_image, clocks.latency
-        return Ports(input_streams(model), *figures, loads_model=True, unsure=self.unsure)
+        unsure = bool(self.unsure or float_readings(model.capture))
+        return Ports(input_streams(model), *figures, loads_model=True, unsure=unsure)
 
     def timing(self, model: Composite) -> Timing:
         check_views(model, self)

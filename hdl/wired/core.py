@@ -6,10 +6,10 @@ from amaranth.lib import wiring
 
 from clausewright import Composite
 
-from ..capture import captured
+from ..capture import captured, give_results
 from ..circuit.datapath import Datapath
 from ..pipeline import concatenate, wire
-from ..ports import PIXELS, RESULTS
+from ..ports import PIXELS
 from ..winner import Winner, slack_for
 from .clause_bank import build_bank
 from .clause_tree import guard_sizes
@@ -37,11 +37,11 @@ class WiredCore(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan, ports = Module(), self._plan, self.ports
         m.submodules.voter = voter = Voter(plan.schedule, plan.bias, ports.sum_bits)
-        m.submodules.winner = winner = Winner(ports.classes, ports.sum_bits, ports.unsure)
-        if ports.unsure:
+        m.submodules.winner = winner = Winner(ports.classes, ports.sum_bits, plan.margin > 0)
+        if plan.margin:
             m.d.comb += winner.slack.eq(slack_for(plan.margin, ports.sum_bits))
         wiring.connect(m, voter.o, winner.i)
-        wiring.connect(m, winner.o, wiring.flipped(getattr(self, RESULTS)))
+        room = give_results(m, self, winner.o, plan.capture, ports.classes, plan.rows_in_flight)
 
         pacers = [Pacer(front) for front in plan.fronts]
         granted = wire(m, "granted", voter.free & Cat(pacer.asking for pacer in pacers).all())
@@ -50,7 +50,9 @@ class WiredCore(wiring.Component):
         for front, pacer in zip(plan.fronts, pacers, strict=True):
             m.submodules[f"{front.source.name}_pacer"] = pacer
             stage = plan.capture if front.source.name == PIXELS else None
-            wiring.connect(m, captured(m, getattr(self, front.source.name), stage, rest=plan.rest), pacer.i)
+            wiring.connect(
+                m, captured(m, getattr(self, front.source.name), stage, rest=plan.rest, enabled=room), pacer.i
+            )
             m.submodules[f"{front.source.name}_views"] = views = Module()
             datapath = Datapath(views, front.delays, pacer.tick, pacer.source)
             for index, window in front.windows.items():

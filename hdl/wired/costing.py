@@ -5,6 +5,7 @@ from collections import Counter
 from clausewright import Composite
 from clausewright.export.words import signed_width
 
+from ..capture import guard_cost
 from ..circuit.parts import circuit_memories, circuit_parts
 from ..cost import Chip, Cost, priced, ram_cost, rom_cost
 from ..winner import margin_cost
@@ -33,8 +34,10 @@ def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
     logic = priced(parts(plan), PART_LUTS, chip)
     weights, *buffers = _memories(plan)
     core = sum((ram_cost(chip, *shape) for shape in buffers), logic + rom_cost(chip, *weights))
-    if plan.ports.unsure:
+    if plan.margin:
         core += margin_cost(chip, plan.ports.sum_bits)
+    if plan.floats:
+        core += guard_cost(plan.floats, plan.rows_in_flight, chip)
     return core + plan.capture.cost(chip) if plan.capture else core
 
 

@@ -6,7 +6,7 @@ from clausewright import Composite
 from clausewright.export.words import signed_width
 from clausewright.views import HostView
 
-from ..capture import Stage, stage_for
+from ..capture import Stage, float_readings, stage_for
 from ..ports import PIXELS, Ports, input_streams
 from ..winner import Winner
 from .front import QUEUE_CLOCKS, Front
@@ -35,13 +35,16 @@ class WiredPlan:
         self.capture = stage_for(model.capture) if model.capture and inputs[0].name == PIXELS else None
         spare = max(period, min(self.capture.period, _AMPLE_VOTING_CLOCKS)) if self.capture else period
         self.schedule, self.bias = plan_votes(model, min(spare - Voter.idle_clocks, MAX_VECTOR_BITS)), model.bias
-        self.margin, unsure = model.margin, model.margin > 0
+        self.margin, self.floats = model.margin, float_readings(model.capture) if self.capture else None
         self.rest = 0
         """The clocks that the capture must leave between frames."""
         cycles, asking = max(period, self.schedule.steps + Voter.idle_clocks), max(f.latency for f in self.fronts)
         if self.capture:
             cycles, asking = self._fit_capture(self.capture, cycles, asking)
-        latency = asking + Voter.latency(self.schedule) + Winner.latency(unsure)
+        latency = asking + Voter.latency(self.schedule) + Winner.latency(self.margin > 0)
+        self.rows_in_flight = -(-latency // cycles) + 2
+        """So many that the guard against NaN never slows the core."""
+        unsure = bool(self.margin or self.floats)
         self.ports = Ports(inputs, model.classes, signed_width(model.sum_bounds), cycles, latency, unsure=unsure)
 
     def _fit_capture(self, stage: Stage, cycles: int, asking: int) -> tuple[int, int]:

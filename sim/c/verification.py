@@ -15,7 +15,7 @@ from clausewright.hdl.coverage import coverage
 from clausewright.hdl.feed import Feed
 from clausewright.parallel import Progress, no_progress
 
-from ..verification import Comparison, find_mismatches
+from ..verification import Comparison, find_mismatches, without_probes
 from .bench import Bench, bench_for
 from .firmware import COMPILER, EMULATOR, emulate, link, require_tool
 from .host import host_compiler, run_on_host
@@ -63,7 +63,8 @@ def verify_c(
     check in place of a fresh export; `name` is its prefix. `sanitize` adds the address and undefined-behaviour checks.
     """
     started, device = time.perf_counter(), _device(board, flash, ram, sanitize)
-    feed, measured = Feed(model, images), {}
+    feed, measured = Feed(model, images, try_nan=True), {}
+    progress = without_probes(progress, feed)
     require(len(feed), "there are no images, and no images would prove nothing; give 1 or more")
     exported = None if design is None else _find_header(Path(design), name)
     name = exported.stem if exported else name
@@ -78,11 +79,12 @@ def verify_c(
             answers, counts = emulate(bench, device.name, sizes, len(feed), progress)
             measured = {"flash": sizes.flash, "ram": sizes.ram, "most_instructions": int(counts.max())}
             measured["instructions_per_image"] = round(counts.mean())
-    mismatches, first = find_mismatches(model, feed.images, answers.class_sums, answers.classes)
+    mismatches, first = find_mismatches(feed, answers.class_sums, answers.classes)
     covered = coverage(model, feed.images)
     return CVerification(
         passed=not mismatches and not faults,
-        images=len(feed),
+        images=len(feed) - feed.nan_inputs,
+        nan_inputs=feed.nan_inputs,
         mismatches=mismatches,
         first_mismatches=first,
         design_faults=faults,
