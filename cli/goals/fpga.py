@@ -12,6 +12,7 @@ from clausewright.arrays import Bytes
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.hdl import boards
+from clausewright.hdl.boards.building import build_files
 from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
 from clausewright.hdl.request import Request
@@ -33,6 +34,10 @@ class FpgaGoal(Goal):
     link: str = "uart"
     baud: int | None = None
     max_luts: int | None = None
+
+    @property
+    def files(self) -> list[str]:
+        return build_files(self.board)
 
     def fits(self, model: Composite) -> bool:
         options = self._options(model)

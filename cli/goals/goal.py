@@ -80,6 +80,11 @@ class Goal(ABC):
         ]
         return Report(cost.fields | {"selection": to_builtins(selection.shares)}, lines)
 
+    @property
+    @abstractmethod
+    def files(self) -> list[str]:
+        """The names that `build` may write."""
+
     @abstractmethod
     def fits(self, model: Composite) -> bool: ...
 

@@ -19,6 +19,10 @@ from .goal import Goal, Made
 class MicrocontrollerGoal(Goal):
     device: Microcontroller
 
+    @property
+    def files(self) -> list[str]:
+        return ["model.c", "model.h", "report.json", "report.txt"]
+
     def fits(self, model: Composite) -> bool:
         return self.device.fits(model, self.min_rate)
 
