@@ -16,7 +16,8 @@ from clausewright import ClausewrightError
 from .engine.ram import without_blank_contents
 from .ports import Ports
 
-MODULE = "clausewright_core"
+DEFAULT_NAME = "clausewright"
+MODULE = f"{DEFAULT_NAME}_core"
 
 # Macros, block comments and attributes, and "translate_off", which some tools obey anywhere in a comment.
 _DIRECTIVE = re.compile(r"[`*]|_(?=off|on)", re.IGNORECASE)
@@ -39,8 +40,8 @@ _WAIVERS = {
 class VerilogCore(wiring.Component):
     """Stands for the module in an exported Verilog file."""
 
-    def __init__(self, ports: Ports) -> None:
-        self.ports = ports
+    def __init__(self, ports: Ports, module: str = MODULE) -> None:
+        self.ports, self._module = ports, module
         super().__init__(ports.signature)
 
     def elaborate(self, platform: object) -> Instance:
@@ -48,7 +49,7 @@ class VerilogCore(wiring.Component):
             ("i" if member.flow == In else "o", "__".join(path), Value.cast(value))
             for path, member, value in self.signature.flatten(self)
         ]
-        return Instance(MODULE, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *pins)
+        return Instance(self._module, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *pins)
 
 
 @contextmanager

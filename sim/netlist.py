@@ -19,22 +19,22 @@ _SPRAM = "SB_SPRAM256KA"  # the simulator is given the text of this one's model
 _POWER_LOSS = re.compile(r"^\talways @\(negedge POWEROFF\).*?^\tend\n|, posedge off", re.DOTALL | re.MULTILINE)
 
 
-def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> None:
+def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog, module: str = MODULE) -> None:
     """Makes `NETLIST_FILE` of `source`, both in `folder`. It has the same module, and needs no other file."""
     models = f"+/{chip.family}/cells_sim.v"
-    synthesis = [f"read_verilog {source}", *_synthesis(chip), f"write_rtlil {_GATES_FILE}"]
+    synthesis = [f"read_verilog {source}", *_synthesis(chip, module), f"write_rtlil {_GATES_FILE}"]
     run_tool("yosys", ["-q", "-p", "; ".join(synthesis)], folder, watchdog)
     script = [
         f"read_rtlil {_GATES_FILE}",
         # Synthesis leaves the cells as empty boxes. Their models take the boxes' place.
-        f"design -stash gates; design -copy-from gates {MODULE} ={_SPRAM}",
+        f"design -stash gates; design -copy-from gates {module} ={_SPRAM}",
         f"read_verilog -defer {models}; write_file {_MODELS_FILE} {models}",
-        f"hierarchy -top {MODULE}; proc; flatten -wb",
+        f"hierarchy -top {module}; proc; flatten -wb",
         # A model picks a LUT's output from its table. With the table folded in, it is far quicker to simulate.
         "opt_expr -keepdc; simplemap t:$mux; opt_expr -keepdc -mux_bool; opt_merge -keepdc; opt_expr -keepdc",
-        f"hierarchy -top {MODULE} -purge_lib; splitnets; opt_clean -purge; rename -hide; opt_clean",
+        f"hierarchy -top {module} -purge_lib; splitnets; opt_clean -purge; rename -hide; opt_clean",
         "setundef -zero t:$memwr*",  # a masked bit is never written, but Verilator fails on its address of X
-        f"tee -q -o {_CELLS_FILE} stat -json {MODULE}",
+        f"tee -q -o {_CELLS_FILE} stat -json {module}",
         f"write_verilog -noattr {NETLIST_FILE}",
     ]
     (folder / _SCRIPT_FILE).write_text("\n".join(script) + "\n")
@@ -52,9 +52,9 @@ def write_netlist(source: str, chip: Chip, folder: Path, watchdog: Watchdog) -> 
     )
 
 
-def _synthesis(chip: Chip) -> list[str]:
+def _synthesis(chip: Chip, module: str) -> list[str]:
     """That of `build`. But Yosys has no model of the ECP5's block RAM, so there the memories stay as they are."""
-    first, *rest = synthesis_commands(chip, MODULE)
+    first, *rest = synthesis_commands(chip, module)
     parts = ("-run :map_ram", "-run map_gates:check") if chip.family == "ecp5" else ("-run :check",)
     return [*(first.replace("-run :check", part) for part in parts), *rest]
 

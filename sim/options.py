@@ -16,6 +16,8 @@ class Options(CoreOptions):
     simulator: str = "auto"
     design: PathLike | None = None
     """A folder that `write_verilog` wrote. Without one, the model is exported afresh."""
+    name: str | None = None
+    """As for `write_verilog`. It picks one of several designs in a folder."""
     netlist: bool = False
     """Simulates the gates that Yosys makes of the core, for the board's chip or else an iCE40."""
     port: str | None = None
@@ -31,6 +33,7 @@ class Options(CoreOptions):
             "a board runs the design that it was flashed with",
             "simulator",
             "design",
+            "name",
             "netlist",
             *_CHOICE_OF_CORE,
         )

@@ -13,7 +13,7 @@ from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.hdl import Ports
 from clausewright.hdl.cost import UP5K
-from clausewright.hdl.design import PACKET_FILE, VERILOG_FILE, Design, read_design
+from clausewright.hdl.design import Design, Names, read_design
 from clausewright.hdl.feed import Feed
 from clausewright.hdl.ports import input_streams
 from clausewright.hdl.shapes import packet_for
@@ -93,6 +93,7 @@ def _run_amaranth(model: Composite, feed: Feed, options: Options, watchdog: Watc
         options.design is None and not options.netlist,
         f"Amaranth's simulator cannot run {verilog}; install a C++ compiler (apt install g++), Icarus or Verilator",
     )
+    require(options.name is None, "Amaranth's simulator runs no Verilog, so a name has no effect; leave it out")
     target = options.target(model)
     packet, core = packet_for(model, target.shape), target.core(model)
     outcome = run_in_amaranth(core, Tapes(core.ports, feed, packet), Job(core.ports, len(feed)), watchdog, report)
@@ -103,32 +104,35 @@ def _run_verilog(model: Composite, feed: Feed, options: Options, watchdog: Watch
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
         if options.design is None:
-            design = write_core(model, options.target(model), folder, portable=not options.netlist)
+            design = write_core(model, options.target(model), folder, Names(options.name), portable=not options.netlist)
         else:
-            design = _copy_design(model, Path(options.design), folder)
-        ports, source, netlist = design.ports, VERILOG_FILE, None
-        packet = (folder / PACKET_FILE).read_bytes() if ports.loads_model else None
-        require(packet != b"", f"{PACKET_FILE} in {options.design} is empty; export the model again")
+            design = _copy_design(model, Path(options.design), options.name, folder)
+        ports, names = design.ports, design.names
+        source, netlist = names.core_file, None
+        packet = (folder / names.packet_file).read_bytes() if ports.loads_model else None
+        require(packet != b"", f"{names.packet_file} in {options.design} is empty; export the model again")
         tapes = Tapes(ports, feed, packet, folder)
         if options.netlist:
             chip = design.chip or UP5K
-            write_netlist(source, chip, folder, watchdog)
+            write_netlist(source, chip, folder, watchdog, names.core)
             source, netlist = NETLIST_FILE, chip.name
         cycles = (len(feed) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")
         work = Workload.of(folder / source, cycles)
         simulator = choose_simulator(options.simulator, work)
         assert simulator
-        outcome = run_in_verilog(simulator, folder, source, tapes, Job(ports, len(feed)), work, watchdog, report)
+        outcome = run_in_verilog(
+            simulator, folder, source, names.core, tapes, Job(ports, len(feed)), work, watchdog, report
+        )
     return _Run(outcome, ports, design.target, simulator.name, netlist)
 
 
-def _copy_design(model: Composite, exported: Path, folder: Path) -> Design:
-    design = read_design(exported)
-    inputs = design.ports.inputs
+def _copy_design(model: Composite, exported: Path, name: str | None, folder: Path) -> Design:
+    design = read_design(exported, name)
+    inputs, names = design.ports.inputs, design.names
     require(
         inputs and (inputs, design.ports.classes) == (input_streams(model, inputs[0].width), model.classes),
         f"the design in {exported} has other inputs or classes than the model; export the model again",
     )
-    for name in (VERILOG_FILE, PACKET_FILE) if design.ports.loads_model else (VERILOG_FILE,):
-        shutil.copyfile(exported / name, folder / name)
+    for file in (names.core_file, names.packet_file) if design.ports.loads_model else (names.core_file,):
+        shutil.copyfile(exported / file, folder / file)
     return design

@@ -128,7 +128,7 @@ def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progr
     """
     started, chosen = time.perf_counter(), Options(**options)
     feed = Feed(model, images, try_nan=True)
-    faults = () if chosen.design is None else design_faults(model, chosen.design)
+    faults = () if chosen.design is None else design_faults(model, chosen.design, chosen.name)
     answers = run_hardware(model, feed, chosen, without_probes(progress, feed))
     mismatches, first_mismatches = find_mismatches(feed, answers.class_sums, answers.classes)
     covered, target = coverage(model, feed.images), answers.target

@@ -18,16 +18,17 @@ def run_in_verilog(
     simulator: VerilogSimulator,
     folder: Path,
     source: str,
+    module: str,
     tapes: Tapes,
     job: Job,
     work: Workload,
     watchdog: Watchdog,
     on_heartbeat: Heartbeat,
 ) -> Outcome:
-    """`folder` holds the core's Verilog, `source`, and the `tapes`. It is filled with the build."""
+    """`folder` holds the Verilog `source` of the core `module`, and the `tapes`. It is filled with the build."""
     cycle_seconds = simulator.cycle_seconds(work)
     heartbeat = math.ceil(_HEARTBEAT_SECONDS / cycle_seconds)
-    bench = Bench(VerilogCore(job.ports), tapes, job.images, heartbeat)
+    bench = Bench(VerilogCore(job.ports, module), tapes, job.images, heartbeat)
     (folder / "bench.v").write_text(to_verilog(bench, BENCH_MODULE) + packaged(simulator.tape))
     command = simulator.build(folder, ["bench.v", source], list(bench.signature.members), work, watchdog)
     return simulator.run(command, folder, job, watchdog, patience(2 * heartbeat * cycle_seconds), on_heartbeat)

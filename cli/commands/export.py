@@ -34,7 +34,7 @@ def export(console: Console, model_path: Path, target: str | None, output: Path,
         options_for("masks", options, ())
         return export_masks(Composite.load(model_path), output)
     if target != "verilog":
-        options = options_for("C", options, {"board", *ONLY_FOR_C})
+        options = options_for("C", options, {"board", "name", *ONLY_FOR_C})
         return export_c(Composite.load(model_path), output, target, **options)
     check_image_count(options["images"])
     options, model = verilog_options(options), Composite.load(model_path)

@@ -44,7 +44,7 @@ def verify(console: Console, model_path: Path, data: Path, images: int, target: 
     """
     check_image_count(images)
     if (target or default_target(options["board"])) == "c":
-        check, options = verify_c, options_for("C", options, {"board", "design", "timeout", *ONLY_FOR_C})
+        check, options = verify_c, options_for("C", options, {"board", "design", "name", "timeout", *ONLY_FOR_C})
     else:
         check, options = verify_verilog, verilog_options(options)
     if "port" in options:

@@ -5,7 +5,9 @@ import click
 from .common import together
 
 baud_option = click.option("--baud", type=int, help="The rate of the board's UART.  [default: 3000000]")
-name_option = click.option("--name", help="For C: the files' name, and every identifier's prefix.  [default: model]")
+name_option = click.option(
+    "--name", help="The prefix of every file and identifier.  [default: model; in Verilog, clausewright]"
+)
 max_luts_option = click.option("--max-luts", type=int, help="Use at most so many, and leave room for your own logic.")
 memory_options = together(
     click.option("--flash", help="A microcontroller's flash, such as 1M.  [default: 256K]"),

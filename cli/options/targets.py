@@ -9,7 +9,7 @@ from clausewright.errors import require
 from .boards import max_luts_option, memory_options, name_option
 from .common import options_for, together
 
-ONLY_FOR_C = {"flash", "ram", "name", "sanitize"}
+ONLY_FOR_C = {"flash", "ram", "sanitize"}
 
 simulator_option = click.option(
     "--simulator",

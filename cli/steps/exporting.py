@@ -22,10 +22,11 @@ def export_masks(model: Composite, folder: Path) -> Report:
 def export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
     from clausewright.hdl import read_design, write_verilog
     from clausewright.hdl.bundle import absent_views
+    from clausewright.hdl.verilog import DEFAULT_NAME
 
     with _garbage_left():
         files = write_verilog(model, folder, **options)
-    design, fed = read_design(folder), [view.name for view in model.host_views]
+    design, fed = read_design(folder, options.get("name", DEFAULT_NAME)), [view.name for view in model.host_views]
     core, width, cycles = design.shape.kind, design.shape.width, design.ports.cycles_per_image
     lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
     if fed:

@@ -7,6 +7,7 @@ from typing import Any
 from clausewright import Composite
 from clausewright.atomic import PathLike, atomic_files
 from clausewright.errors import require
+from clausewright.export.names import check_name
 
 from ..fingerprint import fingerprint
 from .plan import Plan
@@ -40,10 +41,7 @@ def c_files(model: Composite, name: str = DEFAULT_NAME) -> dict[str, str]:
 
 
 def template_values(model: Composite, name: str) -> dict[str, Any]:
-    require(
-        re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", name),
-        f"the name is {name!r}; use a letter, and then up to 39 letters, digits and underscores",
-    )
+    check_name(name)
     require(not _TAKEN.fullmatch(name.lower()), f"{name}.h would hide a standard header; use another name")
     return {"plan": Plan.of(model), "model": model, "name": name, "NAME": name.upper(), "id": fingerprint(model)}
 

@@ -8,8 +8,6 @@ from ..pipeline import successor, transfer, wire
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports
 from ..verilog import VerilogCore
 
-AXI_MODULE = "clausewright_axis"
-AXI_FILE = f"{AXI_MODULE}.v"
 STATUS_BITS = {"loaded": 1, "verdict": 3, "model_id": 32}
 """An engine's outputs, which pass straight through."""
 
@@ -66,8 +64,8 @@ class Framer(wiring.Component):
 class AxiTop(wiring.Component):
     """It adds no clock of latency."""
 
-    def __init__(self, ports: Ports) -> None:
-        self._ports = ports
+    def __init__(self, ports: Ports, core: str) -> None:
+        self._ports, self._core = ports, core
         members = {"aclk": In(1), "aresetn": In(1)}
         for name, bits in tdata_bits(ports).items():
             along, against = (Out, In) if name == RESULTS else (In, Out)
@@ -83,7 +81,7 @@ class AxiTop(wiring.Component):
         m.domains.sync = domain = ClockDomain()
         domain.clk = self.aclk
         m.d.comb += domain.rst.eq(~self.aresetn)
-        m.submodules.core = core = VerilogCore(self._ports)
+        m.submodules.core = core = VerilogCore(self._ports, self._core)
 
         framers = []
         for each in self._ports.inputs:

@@ -3,7 +3,7 @@
 // It prints PASS, or FAIL and the reason; after FAIL the simulator's exit status is not 0.
 
 // Sends a file of vectors, in frames of FRAME beats, and idles on about one clock in four.
-module clausewright_tb_source #(parameter FILE = "", parameter BITS = 8, parameter BEATS = 1, parameter FRAME = 1) (
+module {{bench}}_source #(parameter FILE = "", parameter BITS = 8, parameter BEATS = 1, parameter FRAME = 1) (
   input aclk, input aresetn, input idle,
   output reg [BITS-1:0] tdata = 0, output reg tlast = 0, output reg tvalid = 0, input tready
 );
@@ -20,7 +20,7 @@ module clausewright_tb_source #(parameter FILE = "", parameter BITS = 8, paramet
   end
 endmodule
 
-module clausewright_tb;
+module {{bench}};
   localparam IMAGES = {{images}}, CLASSES = {{classes}}, RESULT_BITS = {{result_bits}};
   localparam PATIENCE = {{patience}};  // clocks that may pass with no beat on any stream
   localparam AFTERMATH = 64;  // clocks for which it looks for a result too many
@@ -41,7 +41,7 @@ module clausewright_tb;
   wire m_axis_tready = !(noise[0] && noise[9]);
   wire moving = {{moving}};
 
-  clausewright_axis top(
+  {{top}} top(
 {{connections}}
   );
 

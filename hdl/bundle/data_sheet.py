@@ -9,15 +9,12 @@ from clausewright.capture import Camera, Capture
 from ..capture import float_readings
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..coverage import Coverage
-from ..design import PACKET_FILE, VERILOG_FILE, Design
+from ..design import Design, Names
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
 from ..request import aimed_mhz
 from ..verilog import quoted
-from .axi import AXI_FILE, AXI_MODULE, interface, result_word_bits, tdata_bits
-from .bench import BENCH_COMMAND
-from .vectors import VECTOR_FILES
-
-DATA_SHEET_FILE = "clausewright_data_sheet.md"
+from .axi import interface, result_word_bits, tdata_bits
+from .bench import bench_command
 
 _PAGE = """\
 # {module}
@@ -72,21 +69,21 @@ identifies the model. `verdict` (3 bits) says what became of the last one sent:
 
 
 def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) -> str:
-    ports = design.ports
+    ports, names = design.ports, design.names
     verdicts = ", ".join(f"{each.value} {each.name.lower().replace('_', ' ')}" for each in Verdict.__members__.values())
     raw = ports.inputs[0].name == PIXELS
     chips = (UP5K, ECP5_25F, ECP5_85F) if design.chip is None else (design.chip,)
     return _PAGE.format(
-        module=AXI_MODULE,
+        module=names.axi,
         shape=describe_shape(model.image_shape),
         capture=_CAPTURE.format(raw=model.capture.describe()) if model.capture and raw else "",
         classes=ports.classes,
         kind=design.shape.kind,
         clauses=model.clause_count,
-        axi_file=AXI_FILE,
-        core_file=VERILOG_FILE,
+        axi_file=names.axi_file,
+        core_file=names.core_file,
         fingerprint=design.model_fingerprint,
-        interfaces="\n".join(_interface_rows(ports, model.capture, packet_bytes)),
+        interfaces="\n".join(_interface_rows(ports, model.capture, names.packet_file, packet_bytes)),
         ties=describe_unsure(model, ports) if ports.unsure else "A tie goes to the lowest class.",
         loading=_LOADING.format(verdicts=verdicts) if ports.loads_model else "",
         cycles=ports.cycles_per_image,
@@ -97,10 +94,11 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
     )
 
 
-def bench_section(images: int, origin: str, covered: Coverage) -> str:
+def bench_section(names: Names, images: int, origin: str, covered: Coverage) -> str:
     return (
-        f"    {BENCH_COMMAND}\n\n"
-        f"It prints PASS, or FAIL with a status that is not 0. Each line of `{VECTOR_FILES}` is one beat's `tdata`.\n"
+        f"    {bench_command(names)}\n\n"
+        f"It prints PASS, or FAIL with a status that is not 0. "
+        f"Each line of `{names.vector_files}` is one beat's `tdata`.\n"
         f"Their {origin} images, {images:,} in all, turn {covered.toggled:,} of the {covered.clauses:,} clauses both "
         "on and off."
     )
@@ -127,10 +125,10 @@ def describe_unsure(model: Composite, ports: Ports) -> str:
     )
 
 
-def _interface_rows(ports: Ports, capture: Capture | None, packet_bytes: int) -> list[str]:
+def _interface_rows(ports: Ports, capture: Capture | None, packet_file: str, packet_bytes: int) -> list[str]:
     word = result_word_bits(ports)
     rows = {each.name: (each.beats, _describe_beat(each, capture)) for each in ports.inputs}
-    rows[MODEL] = (packet_bytes, f"a byte of `{PACKET_FILE}`")
+    rows[MODEL] = (packet_bytes, f"a byte of `{packet_file}`")
     rows[RESULTS] = (
         ports.classes,
         f"for each class in order: [{word - 1}:0] its signed sum, and [{2 * word - 1}:{word}] the best class so far. "

@@ -7,27 +7,22 @@ import numpy as np
 from clausewright import Composite
 
 from ..beats import Beats
+from ..design import Names
 from ..feed import Feed
 from ..ports import MODEL, RESULTS, Ports
 from .axi import result_word_bits
 
-VECTOR_FILES = "clausewright_vectors_*.hex"
-
 _FEWEST_IMAGES, MOST_DEFAULT_IMAGES = 2, 20
 _CLOCKS = 200_000  # some tens of seconds in Icarus
-
-
-def vector_file(stream_name: str) -> str:
-    return VECTOR_FILES.replace("*", stream_name)
 
 
 def default_image_count(ports: Ports) -> int:
     return min(MOST_DEFAULT_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
 
 
-def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, folder: Path) -> None:
+def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, folder: Path, names: Names) -> None:
     def append(name: str, beats: Beats) -> None:
-        with (folder / vector_file(name)).open("ab") as file:
+        with (folder / names.vector_file(name)).open("ab") as file:
             file.write(beats[:, ::-1].tobytes().hex("\n", beats.shape[1]).encode() + b"\n")
 
     for batch in feed.beats(ports.inputs):

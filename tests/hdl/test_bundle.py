@@ -12,6 +12,7 @@ from clausewright.hdl import read_design, write_verilog
 from clausewright.hdl.bundle.synthetic import synthetic_images
 from clausewright.hdl.coverage import coverage
 from clausewright.hdl.tools import run_tool
+from clausewright.sim import verify
 from support.captures import model_taking, random_camera, random_readings
 from support.exports import streaming_case
 from support.hardware import need, run_exported_bench, small_case, with_changed_weight, with_first_specialist
@@ -58,6 +59,39 @@ def simulated(folder, standard, *arguments):
 @pytest.mark.parametrize("core", ["wired", "engine"])
 def test_the_bench_passes_as_verilog_and_as_systemverilog(core, capture, standard, exports):
     assert simulated(exports[core + capture], standard, "clausewright_tb.v", *DESIGN_FILES).startswith("PASS")
+
+
+@pytest.mark.parametrize("standard", [2005, 2012])
+def test_named_cores_fit_one_design(standard, tmp_path):
+    # A keyword is a good name, as it is only ever a prefix.
+    cores = {None: "wired", "logic": "engine", "module": "engine"}
+    for number, (name, core) in enumerate(cores.items()):
+        model = with_changed_weight(MODEL, slice(None), number + 1)
+        files = write_verilog(model, tmp_path, name=name, core=core, images=2)
+        assert all(file.name.startswith(f"{name or 'clausewright'}_") for file in files)
+        assert not name or not any(b"clausewright_" in file.read_bytes() for file in files)
+    sources = sorted(path.name for path in tmp_path.glob("*.v"))
+    assert len(sources) == 9
+    for name in cores:
+        assert simulated(tmp_path, standard, "-s", f"{name or 'clausewright'}_tb", *sources).startswith("PASS")
+
+
+def test_verify_follows_the_name(tmp_path):
+    need("icarus")
+    write_verilog(MODEL, tmp_path, name="eye", images=1)
+    assert verify(MODEL, IMAGES, design=tmp_path, simulator="icarus").passed
+    write_verilog(with_changed_weight(MODEL, slice(None), -1), tmp_path, name="ear", images=1)
+    with pytest.raises(ClausewrightError, match="holds the designs ear, eye; give the name of one"):
+        verify(MODEL, IMAGES, design=tmp_path)
+    assert verify(MODEL, IMAGES, design=tmp_path, name="eye", simulator="icarus", netlist=True).passed
+    assert not verify(MODEL, IMAGES, design=tmp_path, name="ear", simulator="icarus").passed
+
+
+@pytest.mark.parametrize("name", ["", "2nd", "my core", "a-b", "../a", "é", "a\n", "a" * 41])
+def test_a_name_must_be_an_identifier(name, tmp_path):
+    with pytest.raises(ClausewrightError, match="use a letter"):
+        write_verilog(MODEL, tmp_path, name=name)
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_bench_fails_on_the_core_of_another_model(copy, tmp_path):

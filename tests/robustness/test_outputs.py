@@ -275,6 +275,12 @@ def test_a_build_is_refused_before_synthesis_and_names_only_what_it_writes():
     assert error.startswith(f"Error: {Path('out/board.v')}, {Path('out/board.pcf')} would be replaced")
 
 
+def test_verilog_is_refused_before_it_is_generated(monkeypatch):
+    monkeypatch.delattr("clausewright.hdl.writing.write_core")
+    mine("out/eye_axis.v")
+    refused("export m --name eye -o out", "eye_axis.v would be replaced")
+
+
 def test_a_stale_file_goes_only_if_it_is_ours_and_untouched():
     write_masks(model_of(0, specialists=2), "out")
     mine("out/include_7.hex", "out/weights_1.hex")

@@ -81,7 +81,7 @@ def test_a_cell_that_has_no_model_is_refused(tmp_path, monkeypatch):
               always @(posedge clk) begin words[place] <= in; out <= words[~place]; end
             endmodule"""
     )
-    monkeypatch.setattr(netlist, "_synthesis", lambda chip: synthesis_commands(chip, MODULE))
+    monkeypatch.setattr(netlist, "_synthesis", synthesis_commands)
     with pytest.raises(ClausewrightError, match=r"no model of the ECP5 25F's cell .*DP16KD"):
         netlist.write_netlist("ram.v", ECP5_25F, tmp_path, Watchdog(None))
 
