@@ -318,12 +318,18 @@ def _guessed_label(
         are_whole = all(re.fullmatch(r"-?\d+(\.0*(e\+00)?)?", value) for value in distinct)
         return are_whole and 2 <= len(distinct) <= min(_MOST_GUESSED_CLASSES, len(values) // 2)
 
+    def holds_text(column: int) -> bool:
+        """As against readings that are written oddly, such as `(0.5)` or `12 V`."""
+        distinct = set(sheet.sample[column])
+        are_readings = 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in distinct) > len(sheet.sample[column]) >= 10
+        return not sheet.holds_numbers(column) and not are_readings
+
     def candidates(*allowed: str) -> list[int]:
         """The only column left, else text, else `y` where it is no axis, else an end that has few values."""
         columns = [column for column in free if reasons.get(column) in (None, *allowed)]
         return (
             (columns if is_rest and len(columns) == 1 else [])
-            or [column for column in columns if not sheet.holds_numbers(column)]
+            or list(filter(holds_text, columns))
             or [column for column in columns if keys[column] == "y" and "z" not in keys]
             or list(filter(has_few_values, {*columns[:1], *columns[-1:]}))
         )

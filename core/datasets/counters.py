@@ -13,9 +13,11 @@ from .stored import Array
 _LEAST_ROWS = 10  # fewer may be evenly spaced by chance
 _MOST_RESTARTS, _MOST_STRAYS, _MOST_REPEATS = 1 / 7, 0.02, 0.05  # as shares of the rows
 _UNIX_TIMES = 1.2e9, 2.2e9  # seconds, from 2008 to 2039
+_DATES = 1970_01_01, 2099_12_31
 _CLOCK_NAME = re.compile(
     r"\b(millis|micros|timestamp|uptime|epoch|ticks?|elapsed|clock)\b"
     r"|^(t|ts|time|ms|sec|secs|seconds|seq|sequence|counter|frame|sample|idx)( (s|sec|ms|us|ns|no|number|index|id))?$"
+    r"|^(year|month|week|day|weekday|hour|minute|second)$"
 )
 _READING_NAME = re.compile(
     r"\b(temp(erature)?|[vi]?batt?(ery)?|volt(age|s)?|m?v|charge|soc|current|humidity|pressure|level|weight|mass|age"
@@ -34,11 +36,14 @@ def is_counter(values: Array, name: str = "") -> bool:
     if (steps == 1).all():
         return True
     is_clock = bool(_CLOCK_NAME.search(words))
-    if _READING_NAME.search(words) and not is_clock:
-        return False
     if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0):
         steps = -steps
-    if _are_unix_times(values) or (_only_advance(steps) and (is_clock or _are_ticks(steps))):
+    is_whole = np.array_equal(values, values.round())
+    if _READING_NAME.search(words) and not is_clock:  # no sensor gains the same whole number in every row
+        return is_whole and bool(steps.all()) and _only_advance(steps) and _are_ticks(steps)
+    if _are_unix_times(values) or (is_whole and _are_dates(values)):
+        return True
+    if _only_advance(steps) and (is_clock or _are_ticks(steps)):
         return True
     # The rows may have been shuffled since they were numbered.
     return len(np.unique(top := values[:1000])) == len(top) and _are_even(np.diff(np.sort(values)))
@@ -47,6 +52,14 @@ def is_counter(values: Array, name: str = "") -> bool:
 def _are_unix_times(values: Array) -> bool:
     low, high = values.min(), values.max()
     return any(_UNIX_TIMES[0] * unit <= low and high <= _UNIX_TIMES[1] * unit for unit in (1, 1e3, 1e6, 1e9))
+
+
+def _are_dates(values: Array) -> bool:
+    """Such as 20240131."""
+    if not _DATES[0] <= values.min() <= values.max() <= _DATES[1]:
+        return False
+    months, days = values // 100 % 100, values % 100
+    return bool(((months >= 1) & (months <= 12) & (days >= 1) & (days <= 31)).all())
 
 
 def _only_advance(steps: Array) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -140,12 +141,13 @@ def _by_spelling(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _spelling_key(name: str) -> str:
-    """Case does not matter in a word. It does in a letter or a symbol, such as `A` and `a`, or `Co` and `CO`."""
+    """Case, width and a full stop do not matter in a word. They do in a letter or symbol, as in `A`, `a` or `Co`."""
 
     def folded(word: re.Match[str]) -> str:
-        return word[0].casefold() if len(word[0]) > 2 or word[0].lower() in _SHORT_WORDS else word[0]
+        is_word = len(word[1]) > 2 or word[1].lower() in _SHORT_WORDS
+        return unicodedata.normalize("NFKC", word[1]).casefold() if is_word else word[0]
 
-    return re.sub(r"[^\W\d_]+", folded, " ".join(composed(name).split()))
+    return re.sub(r"([^\W\d_]+)(\.$)?", folded, " ".join(composed(name).split()))
 
 
 def ranks_in_class(labels: Integers, keys: NDArray[Any]) -> Integers:

@@ -39,6 +39,10 @@ class Options:
     console: "Console | None" = None
 
     def __post_init__(self) -> None:
+        for name in COLUMN_OPTIONS:  # a caller may give a number, or one name in place of a list
+            if (given := getattr(self, name)) is not None:
+                names = tuple(map(str, [given] if isinstance(given, str | int) else given))
+                object.__setattr__(self, name, names if name.endswith("s") else str(given))
         if self.size is not None:
             require(len(self.size) == 2, f"the size is {self.size}; give (height, width)")
             check_image_shape((*self.size, 1))

@@ -66,6 +66,8 @@ class Sheet:
         self.width = self._usual_width(self._delimiter)
         while len(top) > 1 and _filled(top[0][1]) <= 1 < _filled(top[-1][1]) and not self._is_index_header(top[0][1]):
             del top[0]
+        if len(top) > 2 and _is_above_header(top[0][1], top[1][1]):
+            del top[0]
         self.names: tuple[str, ...] = ()
         first = [cell.strip().removeprefix("# ") for cell in top[0][1]]  # np.savetxt starts its header so
         if _is_header(first, [cells for _, cells in top[1:]]):
@@ -188,6 +190,13 @@ def _is_number(cell: str) -> bool:
 
 def _are_numbers(cells: Sequence[str]) -> bool:
     return 2 * sum(map(_is_number, cells)) > len(cells)
+
+
+def _is_above_header(cells: list[str], below: list[str]) -> bool:
+    """As a row is that names groups of columns."""
+    if any(_is_number(cell) or is_image_path(cell) for cell in (*cells, *below)):
+        return False
+    return set(map(name_key, cells)).isdisjoint(LABEL_NAMES) and not set(map(name_key, below)).isdisjoint(LABEL_NAMES)
 
 
 def _is_header(cells: list[str], below: list[list[str]]) -> bool:
