@@ -14,12 +14,14 @@ from pathlib import Path
 import numpy as np
 from cost_model import CALIBRATION, PACKERS, made_up, packed, print_fit
 
-from clausewright.capture import Camera, Capture
+from clausewright.capture import Camera, Capture, Readings
 from clausewright.capture.quantiles import fit_readings
 from clausewright.hdl.capture import stage_for
 from clausewright.hdl.capture.block import CaptureBlock
+from clausewright.hdl.capture.readings import NanGuard, guard_cost
 from clausewright.hdl.capture.stage import PART_LUTS
 from clausewright.hdl.cost import Chip
+from clausewright.hdl.ports import result_layout
 from clausewright.hdl.shapes import CORES, shape_for
 
 TOLERANCE = 0.2
@@ -32,7 +34,7 @@ def calibration() -> Iterator[Capture]:
     yield Camera.of("320x240:rgb888", (48, 48), "grey")
     rng = np.random.default_rng(0)
     yield fit_readings(rng.normal(size=(500, 30)))
-    yield fit_readings(rng.integers(-2000, 2000, (500, 120)).astype(np.int16))
+    yield fit_readings(rng.integers(-2000, 2000, (500, 120)), format="int16")
 
 
 def held_out() -> Iterator[Capture]:
@@ -42,6 +44,19 @@ def held_out() -> Iterator[Capture]:
     yield Camera.of("160x120:bgr888")
     yield Camera.of("176x144:rgb565be", (31, 29), resize="stretch")
     yield fit_readings(np.random.default_rng(1).normal(size=(500, 13)), levels=16)
+
+
+def print_nan_guards(chip: Chip, folder: Path) -> float:
+    """What the guard against NaN takes by itself. Gives the greatest error."""
+    errors = []
+    for features, depth in (3, 3), (30, 4), (561, 8):
+        readings = Readings("float32", ((),) * features)
+        guard = NanGuard(readings, depth, 4, result_layout(4, 12), result_layout(5, 12))
+        ours, real = guard_cost(readings, depth, chip).luts, packed(guard, chip, folder).luts
+        errors.append(ours / real - 1)
+        design = f"{chip.name} | the NaN guard, {features} readings, {depth} rows in flight"
+        print(f"| {design} | {ours} | {real} | {errors[-1]:+.1%} | | |", flush=True)
+    return max(map(abs, errors))
 
 
 def print_margins(chip: Chip, folder: Path) -> None:
@@ -74,6 +89,7 @@ def main() -> None:
         if arguments.fit:
             print_fit(PART_LUTS, chip, samples)
         else:
+            worst = max(worst, print_nan_guards(chip, arguments.folder))
             print_margins(chip, arguments.folder)
     sys.exit(worst > TOLERANCE)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from clausewright import Composite, Readings
 from clausewright.arrays import Bytes, Images, Integers
 from clausewright.parallel import batches
+from clausewright.views import StreamingView
 
 from .beats import Beats, input_beats
 from .capture import float_readings
@@ -30,8 +31,10 @@ class Feed:
         self._model, self.given = model, model.check_images(inputs) if raw is None else raw
         if isinstance(model.capture, Readings):  # they are small, and an image would not show a NaN
             self.given = model.device_input(self.given)
-        self.nan_inputs = 0
-        if try_nan and len(self) and (readings := float_readings(model.capture)):
+        # With only host views a device is fed no readings, and the host refuses a NaN.
+        is_fed = any(isinstance(each.view, StreamingView) for each in model.specialists)
+        self._floats, self.nan_inputs = float_readings(model.capture) if is_fed else None, 0
+        if try_nan and len(self) and (readings := self._floats):
             probes = np.repeat(self.given[:1], len(_NANS), 0)
             probes.reshape(len(_NANS), -1).view("<u4")[[0, 1], [0, readings.features - 1]] = _NANS
             self.given, self.nan_inputs = np.concatenate([probes, self.given]), len(_NANS)
@@ -45,18 +48,21 @@ class Feed:
         model = self._model
         if model.capture is None:
             return self.given
-        return np.concatenate([np.zeros((0, *model.image_shape), np.uint8), *map(model.check_images, self._batches())])
+        return np.concatenate([np.zeros((0, *model.image_shape), np.uint8), *map(self._images_of, self._batches())])
 
     def expected(self) -> tuple[Integers, Integers]:
         """The class sums and the answers that a device must give."""
-        model, readings = self._model, float_readings(self._model.capture)
-        sums = model.class_sums(self.images)
-        return sums, np.where(readings.holds_nan(self.given) if readings else False, model.unsure, model.decide(sums))
+        model, sums = self._model, self._model.class_sums(self.images)
+        has_nan = self._floats.nans(self.given).any(1) if self._floats else False
+        return sums, np.where(has_nan, model.unsure, model.decide(sums))
 
     def beats(self, streams: Sequence[InputStream]) -> Iterator[list[Beats]]:
         """Batch after batch, the beats of each stream."""
         for raw in self._batches():
-            yield [input_beats(each, self._model.check_images(raw) if each.host_view else raw) for each in streams]
+            yield [input_beats(each, self._images_of(raw) if each.host_view else raw) for each in streams]
+
+    def _images_of(self, raw: Bytes) -> Images:
+        return self._floats.count_levels(raw) if self._floats else self._model.check_images(raw)
 
     def _batches(self) -> Iterator[Bytes]:
         size = min(_BATCH_IMAGES, max(1, _BATCH_BYTES // prod(self._model.input_shape)))

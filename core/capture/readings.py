@@ -135,20 +135,27 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
             filled[:, : self.features] = table
         return filled.view(np.uint8).reshape(-1, *self.input_shape)
 
-    def holds_nan(self, inputs: ArrayLike) -> NDArray[np.bool_]:
-        """For each of a model's inputs. Only a device's bytes can, and then the answer is "unsure"."""
-        raw = self.as_input(inputs) if self.floats else None
-        if raw is None:
-            return np.zeros(np.shape(inputs)[:1], np.bool_)
-        rows = np.ascontiguousarray(raw).view(self.dtype).reshape(-1, self.image_shape[0] * self.image_shape[1])
-        return np.isnan(rows[:, : self.features]).any(1)
+    def nans(self, raw: Bytes) -> NDArray[np.bool_]:
+        """Which readings of a device's bytes are NaN: (rows, features). It answers such a row with "unsure"."""
+        return np.isnan(self._rows(raw)[:, : self.features])
+
+    def _rows(self, raw: Bytes) -> NDArray[Any]:
+        return np.ascontiguousarray(raw).view(self.dtype).reshape(-1, self.image_shape[0] * self.image_shape[1])
 
     def images(self, readings: ArrayLike) -> Images:
+        """A NaN is refused in a device's bytes too, since no image could show it."""
         raw = self.as_input(readings)
         if raw is None:
             raise ClausewrightError(f"the table is shaped {np.shape(readings)}; give rows of {self.features:,} numbers")
-        size = self.image_shape[0] * self.image_shape[1]
-        keys = order_keys(np.ascontiguousarray(raw).view(self.dtype).reshape(-1, size))
+        if self.floats and (missing := self.nans(raw).any(0)).any():
+            raise ClausewrightError(
+                f"feature {self.label(int(missing.argmax()))} of a row is NaN; fill it in, or leave the row out"
+            )
+        return self.count_levels(raw)
+
+    def count_levels(self, raw: Bytes) -> Images:
+        """As a device does. A NaN is above every level, or below if its sign bit is set."""
+        keys = order_keys(self._rows(raw))
         counts = np.zeros(keys.shape, np.uint8)
         for rows in batches(len(keys), max(1, _COMPARISONS // max(1, self._below.size))):
             (keys[rows] > self._below).sum(0, dtype=np.uint8, out=counts[rows])

@@ -87,7 +87,11 @@ class ImageMaker:
         if self.camera and (frames := self.frames(source)) is not None:
             return self.camera.images(frames)[..., :: -1 if self.camera.colours == "bgr" else 1]
         assert isinstance(source, Picture)
-        return pictures.pixels_of(pictures.resized(source, self._size, self._resize))[None]
+        resize = self._resize
+        if self.camera and (part := self.camera.shown_part((source.height, source.width), resize)):
+            left, top, width, height = part
+            source, resize = source.crop((left, top, left + width, top + height)), "stretch"
+        return pictures.pixels_of(pictures.resized(source, self._size, resize))[None]
 
     def decode(self, file: File, content: bytes) -> Picture | Bytes:
         if self.camera and file.suffix in FRAME_SUFFIXES:

@@ -11,6 +11,7 @@ from ..brightness import check_brightness
 from ..capture import Camera, Readings
 from ..capture.quantiles import fit_readings
 from ..errors import require
+from ..field_of_view import check_distortion
 from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to_grey
 from ..limits import MAX_FEATURES
 from ..preparation import Preparation
@@ -151,6 +152,8 @@ class Preparer:
         grey = self._options.grey
         self.shape = self.shape or (*size, source[2] if grey is None else 1 if grey else 3)
         check_image_shape(self.shape)
+        if self.camera and isinstance(self._options.camera, str) and self._options.crop is None:
+            check_distortion(self.preparation.resize, self.camera.input_shape[:2], source[:2])
         if source != self.shape and not self._is_frame(source):
             self.preparation = replace(self.preparation, resized_from=source)
             self._options.say(

@@ -56,12 +56,13 @@ def workspace_bytes(plan: Plan) -> int:
 
 def _capture(plan: Plan) -> Iterator[Work]:
     if isinstance(capture := plan.capture, CameraInput):
-        camera = capture.camera
+        camera, down, across = capture.camera, capture.camera.down, capture.camera.across
         pixel = sum(2 + 2 * camera.pixel_format.pixel_bytes * (total.of != "own") for total in capture.totals)
-        pixel += 2 * camera.pixel_format.pixel_bytes + 3 * (camera.block > capture.most_unrolled)
-        block = camera.block * (camera.block * pixel + 24) + 70
-        length = 200 + pixel * min(camera.block, capture.most_unrolled)
-        yield Work(length, 40 * camera.frame_height + camera.height * camera.width * block, 32)
+        pixel += 2 * camera.pixel_format.pixel_bytes + 3 * (across.block > capture.most_unrolled)
+        skipping, row = 6 * across.is_spread, 40 + 30 * down.is_spread
+        block = down.block * (across.block * pixel + 24 + skipping) + 70
+        length = 160 + row + skipping + pixel * min(across.block, capture.most_unrolled)
+        yield Work(length, row * camera.frame_height + camera.height * camera.width * block, 32)
     elif capture:
         nan = 8 * capture.readings.floats
         yield Work(60 + nan, (28 + nan) * plan.arrays["image"].length + 8 * sum(map(len, capture.readings.levels)), 16)

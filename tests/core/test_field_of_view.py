@@ -44,12 +44,27 @@ def test_an_added_camera_shows_what_training_saw(tmp_path, frame, resize, size):
     assert_shows(with_camera(model, f"{frame}:rgb888"), image)
 
 
-@pytest.mark.parametrize("options", [{}, {"resize": "stretch"}])
+@pytest.mark.parametrize("options", [{}, {"resize": "stretch"}, {"crop": (10, 20, 101, 50)}])
 @pytest.mark.parametrize("width", [160, 640])
 def test_training_with_a_camera_sees_what_its_frames_show(tmp_path, options, width):
     model, image = trained_on(tmp_path, scene(width, width * 3 // 4), camera="160x120:rgb888", **options)
     assert_shows(model, image)
     assert_shows(with_camera(model, "320x240:rgb888"), image)
+
+
+@pytest.mark.parametrize("size", [(101, 50), (303, 150), (32, 32)])
+def test_a_picture_that_is_not_of_a_frames_proportions_stands_for_the_crop(tmp_path, size):
+    _, image = trained_on(tmp_path, scene(*size), camera="160x120:rgb888", crop=(10, 20, 101, 50))
+    assert np.abs(image - scene(32, 32)).max() <= 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"resize": "stretch"}, "use --crop 20,0,120,120"), ({"resize": "pad", "size": (24, 32)}, "black bars")],
+)
+def test_training_refuses_pictures_that_it_would_distort_otherwise_than_frames(tmp_path, options, message):
+    with pytest.raises(ClausewrightError, match=message):
+        trained_on(tmp_path, scene(200, 200), camera="160x120:rgb888", **options)
 
 
 def test_a_crop_is_used_whole_and_outlasts_a_change_of_camera(tmp_path):

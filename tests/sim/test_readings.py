@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clausewright import Composite
+from clausewright import ClausewrightError, Composite
 from clausewright.capture.quantiles import fit_readings
 from clausewright.export.c import c_files, write_c
 from clausewright.hdl import Wired, write_verilog
@@ -49,6 +49,14 @@ def with_nans(model):
     return raw, answers.tolist()
 
 
+def test_python_refuses_a_nan_in_rows_and_in_a_devices_bytes():
+    model = model_of(names=NAMES)
+    for given in [[np.nan, 0, 0]], with_nans(model)[0]:
+        for method in model.predict, model.class_sums:
+            with pytest.raises(ClausewrightError, match=r"feature 'heat' of .* is NaN"):
+                method(given)
+
+
 @pytest.mark.parametrize("margin", [0, 2])
 @pytest.mark.parametrize("core", ["wired", "engine"])
 @pytest.mark.parametrize(("features", "levels", "classes"), [(1, 1, 2), (1, 1, 30), (3, 2, 4), (37, 1, 3)])
@@ -58,7 +66,7 @@ def test_a_core_is_unsure_of_a_nan_at_its_full_rate(core, features, levels, clas
     got = run_hardware(model, Feed(model, raw), Options(core=shape, simulator="amaranth"), lambda _: None)
     ports = shape.ports(model)
     assert (got.classes.tolist(), got.cycles_per_image, got.latency) == (answers, ports.cycles_per_image, ports.latency)
-    np.testing.assert_array_equal(got.class_sums, model.class_sums(raw))
+    np.testing.assert_array_equal(got.class_sums, model.class_sums(model.capture.count_levels(raw)))
 
 
 @pytest.mark.parametrize("core", ["wired", "engine"])
