@@ -92,5 +92,7 @@ def made_up_bytes(model):
 def test_a_capture_and_a_margin_give_their_sums_and_answers(released, name):
     model, expected = Composite.load(released / f"{name}.safetensors"), np.loadtxt(released / f"{name}.txt")
     inputs = made_up_bytes(model)
+    if name == "readings":  # some of these bytes are NaN, which `predict` refuses
+        inputs = model.capture.count_levels(inputs)
     np.testing.assert_array_equal(np.column_stack([model.class_sums(inputs), model.predict(inputs)]), expected)
     assert model.unsure in expected[:, -1] and model.held_out_from == "a digest" and model.preparation.resize == "pad"
