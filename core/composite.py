@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,10 +18,12 @@ from .images import check_image_shape, interpret_images
 from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
 from .parallel import Progress, no_progress, thread_count, thread_map
 from .preparation import Preparation
+from .provenance import Provenance
 from .specialist import Specialist
 from .views import HostView, StreamingView
 
 if TYPE_CHECKING:
+    from .datasets import Dataset, Split
     from .inference import Evaluator
 
 
@@ -44,7 +46,9 @@ class Composite:
     """The answer is `unsure` unless the greatest class sum leads the next by at least this."""
     preparation: Preparation = field(default_factory=Preparation)
     held_out_from: str | None = None
-    """The digest of the unsplit data set of which training held out a test split, if it did."""
+    """All that a file of version 3 records of its data: the digest of a set from which a test split was held out."""
+    provenance: Provenance | None = None
+    """What it has learned, and what was held out. An imported model has none."""
 
     def __post_init__(self) -> None:
         if not self.bias:
@@ -121,6 +125,20 @@ class Composite:
         for specialist in self.specialists:
             bounds += np.array(specialist.sum_bounds(self.classes)).astype(object) * specialist.multiplier
         return bounds[0].min(), bounds[1].max()
+
+    def provenance_for(self, dataset: "Dataset") -> Provenance:
+        """The model's record, completed from `dataset` if that is the one which a file of version 3 names."""
+        from .datasets.dataset import ungrouped_test
+
+        record, whole = self.provenance or Provenance(self.preparation, is_complete=False), dataset.train
+        if not (self.held_out_from and whole and whole.digest() == self.held_out_from):
+            return record
+        held = ungrouped_test(whole.with_keys())
+        return replace(record, is_complete=True).with_images("learned", whole[~held]).with_images("test", whole[held])
+
+    def unseen(self, split: "Split") -> "Split":
+        """`split` without the images that the model learned or was tuned on, and those that are related to them."""
+        return split.where(self.provenance.unseen(split)) if self.provenance else split
 
     def check_images(self, images: ArrayLike, threads: int | None = 1) -> Images:
         """The images that the views see, from such images or from the input of the model's `capture`."""

@@ -1,16 +1,23 @@
 """How well a composite does, and what each specialist adds to it."""
 
-from dataclasses import dataclass
+import csv
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .arrays import Images, Integers
+from .arrays import Bits, Images, Integers
+from .atomic import PathLike, atomic_file
 from .composite import Composite
 from .datasets import Split
 from .errors import require
 from .parallel import Progress, no_progress
 
 _MEAN_IMAGES = 1024
+_Z = 1.96  # for 95%
+
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -18,9 +25,9 @@ class SpecialistScore:
     name: str
     clauses: int
     accuracy: float
-    """Its own, alone."""
+    """Its own, alone, with no margin."""
     worth: float
-    """The composite's accuracy, minus its accuracy without this specialist."""
+    """The composite's accuracy with no margin, minus that without this specialist."""
 
 
 @dataclass(frozen=True)
@@ -28,58 +35,193 @@ class ClassScore:
     name: str
     images: int
     accuracy: float
+    interval: Interval
 
 
 @dataclass(frozen=True)
 class Evaluation:
     accuracy: float
-    """Of the best class for every image, whatever the model's margin."""
+    """An unsure answer counts as wrong."""
+    accuracy_interval: Interval
+    """With 95% confidence, over the groups."""
+    baseline_accuracy: float
+    """Of always guessing the commonest class."""
     images: int
+    groups: int
+    """Of related images."""
+    measured_on: str
+    """Such as "held-out images"."""
+    left_out: int
+    """The images that the model learned or was tuned on, and their repeats."""
     clauses: int
     specialists: tuple[SpecialistScore, ...]
     per_class: tuple[ClassScore, ...]
     """For the classes that have images."""
     balanced_accuracy: float
     """The mean of theirs."""
+    balanced_accuracy_interval: Interval
+    best_class_accuracy: float
+    """As it would be with no margin."""
     coverage: float
     """The share of the images on which the model is not unsure."""
     sure_accuracy: float | None
     """Among those, if there are any."""
+    sure_accuracy_interval: Interval | None
+    scored: Split = field(repr=False, compare=False)
+    """Labelled by the model's classes."""
+    answers: Integers = field(repr=False, compare=False)
+    """For each of `scored`, a class or -1 for unsure."""
+
+    def describe(self) -> str:
+        groups = f" in {self.groups:,} group{'s' * (self.groups != 1)}" * (self.groups < self.images)
+        return (
+            f"Accuracy {self.accuracy:.2%} on {self.images:,} {self.measured_on}{groups} "
+            f"(95% interval {describe_interval(self.accuracy_interval)}); "
+            f"always guessing scores {self.baseline_accuracy:.1%}."
+        )
+
+    def write_mistakes(self, path: PathLike) -> None:
+        """A CSV file with each wrong or unsure answer. An image that came from no file goes by its index."""
+        split, names = self.scored, (*self.scored.class_names, "(unsure)")
+        with (
+            atomic_file(path) as temporary,
+            temporary.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,
+        ):
+            writer = csv.writer(file)
+            writer.writerow(["source", "label", "answer"])
+            for index in np.flatnonzero(self.answers != split.labels):
+                assert split.sources is not None
+                writer.writerow(
+                    map(_as_text, (split.sources[index], names[split.labels[index]], names[self.answers[index]]))
+                )
+
+
+def _as_text(value: object) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = str(value)
+    return "'" * text.startswith(("=", "+", "-", "@", "\t", "\r")) + text
+
+
+def describe_interval(interval: Interval) -> str:
+    return f"{interval[0]:.1%} to {interval[1]:.1%}"
+
+
+def confidence_interval(right: Bits, groups: Integers, weights: NDArray[np.float64] | None = None) -> Interval:
+    """Wilson's 95% interval of a weighted share, for as many independent images as would vary as these groups do."""
+    weights = np.ones(len(right)) if weights is None else weights
+    members = np.unique(groups, return_inverse=True)[1]
+    sizes, hits = np.bincount(members, weights), np.bincount(members, weights * right)
+    share, count = float(hits.sum() / sizes.sum()), float(weights.sum() ** 2 / (weights**2).sum())
+    if len(sizes) < len(right):
+        # A few groups may agree by luck, so add one that is all right and one that is all wrong.
+        usual = (sizes**2).sum() / sizes.sum()
+        sizes, hits = np.append(sizes, [usual, usual]), np.append(hits, [usual, 0])
+        mean = hits.sum() / sizes.sum()
+        variance = ((hits - mean * sizes) ** 2).sum() / sizes.sum() ** 2
+        count = min(count, float(mean * (1 - mean) / variance) * (1 - 2 / len(sizes)))
+    return wilson_interval(share, count)
+
+
+def wilson_interval(share: float, count: float) -> Interval:
+    centre = share + _Z**2 / (2 * count)
+    reach = _Z * math.sqrt(max(0, share * (1 - share)) / count + (_Z / count) ** 2 / 4)
+    low, high = ((centre + sign * reach) / (1 + _Z**2 / count) for sign in (-1, 1))
+    return max(0.0, min(low, share)), min(1.0, max(high, share))
 
 
 def evaluate(
-    model: Composite, split: Split, *, threads: int | None = None, progress: Progress = no_progress
+    model: Composite,
+    split: Split,
+    *,
+    include_learned: bool = False,
+    threads: int | None = None,
+    progress: Progress = no_progress,
 ) -> Evaluation:
-    """Scores `model` on labelled images, whose classes are matched to the model's by name."""
+    """Scores `model` on labelled images, whose classes are matched to the model's by name.
+
+    It leaves out those that the model has learned or was tuned on, unless `include_learned`.
+    """
     require(len(split), "there are no images to evaluate on")
-    images, labels = model.check_images(split.images), split.with_classes(model.class_names).labels
-    count, done = len(labels), 0
-    right, sure = np.zeros((2, count), np.bool_)
+    model.check_images(split.images[:1])
+    if split.sources is None:
+        split = replace(split, sources=np.arange(len(split))).known_as(split)
+    scored, measured_on = _to_score(model, split.with_keys().with_classes(model.class_names), include_learned)
+    progress(len(split) - len(scored))
+    images, labels, count, done = scored.images, scored.labels, len(scored), 0
+    best, answers = np.zeros((2, count), np.int64)
     alone, without = np.zeros((2, len(model.specialists)), np.int64)
     means = _mean_sums(model, images, threads)
     for sums in model.batch_sums(images, threads=threads, progress=progress):
         batch, total = slice(done, done + sums.shape[1]), model.vote(sums)
         truth, done = labels[batch], batch.stop
-        right[batch], sure[batch] = total.argmax(1) == truth, model.decide(total) != model.unsure
+        best[batch], answers[batch] = total.argmax(1), model.decide(total)
         own = model.multipliers[:, None, None] * sums - means
         # Alone, a specialist has its share of what the biases leave over.
         alone += ((own + (means.sum(0) + model.bias) // len(own)).argmax(2) == truth).sum(1)
         without += ((total - own).argmax(2) == truth).sum(1)
-    together = int(right.sum())
+    together, right, sure = int((best == labels).sum()), answers == labels, answers != model.unsure
     scores = (
         SpecialistScore(specialist.name, len(specialist.clauses), own / count, (together - rest) / count)
         for specialist, own, rest in zip(model.specialists, alone.tolist(), without.tolist(), strict=True)
     )
+    groups, sizes = scored.related, np.bincount(labels)
+    by_class = np.split(np.argsort(labels, kind="stable"), sizes.cumsum()[:-1])
     per_class = tuple(
-        ClassScore(name, size, hits / size)
-        for name, size, hits in zip(
-            model.class_names, np.bincount(labels).tolist(), np.bincount(labels, right).tolist(), strict=False
-        )
-        if size
+        ClassScore(name, len(own), float(right[own].mean()), confidence_interval(right[own], groups[own]))
+        for name, own in zip(model.class_names, by_class, strict=False)
+        if len(own)
     )
-    balanced = sum(score.accuracy for score in per_class) / len(per_class)
-    answers = float(sure.mean()), float(right[sure].mean()) if sure.any() else None
-    return Evaluation(together / count, count, model.clause_count, tuple(scores), per_class, balanced, *answers)
+    return Evaluation(
+        accuracy=float(right.mean()),
+        accuracy_interval=confidence_interval(right, groups),
+        baseline_accuracy=int(sizes.max()) / count,
+        images=count,
+        groups=len(np.unique(groups)),
+        measured_on=measured_on,
+        left_out=len(split) - count,
+        clauses=model.clause_count,
+        specialists=tuple(scores),
+        per_class=per_class,
+        balanced_accuracy=sum(score.accuracy for score in per_class) / len(per_class),
+        balanced_accuracy_interval=confidence_interval(right, groups, 1 / sizes[labels]),
+        best_class_accuracy=together / count,
+        coverage=float(sure.mean()),
+        sure_accuracy=float(right[sure].mean()) if sure.any() else None,
+        sure_accuracy_interval=confidence_interval(right[sure], groups[sure]) if sure.any() else None,
+        scored=scored,
+        answers=np.where(sure, answers, -1),
+    )
+
+
+def _to_score(model: Composite, split: Split, include_learned: bool) -> tuple[Split, str]:
+    """The images, and what they are to the model."""
+    record, noun = model.provenance, split.noun
+    if record is None:
+        return split, noun
+    unseen = record.unseen(split)
+    if include_learned and not unseen.all():
+        return split, f"{noun}, of which the model has seen {(~unseen).sum():,},"
+    if unseen.any():
+        scored = split.where(unseen)
+        held = record.has("test", scored)
+        kind = "held-out " if held.all() else "held-out and new " if held.any() else "new "
+        return scored, kind * record.is_complete + noun
+    # Comparing models is what a validation split is for. But a margin was fitted to these very answers.
+    validation = ~record.touches("learned", split)
+    require(
+        validation.any() and not model.margin,
+        f"the model has learned or was tuned on all {len(split):,} of these {noun}, or on their repeats, so they "
+        "cannot test it; give others, or --include-learned to score them all the same",
+    )
+    return split.where(validation), f"validation {noun}"
+
+
+def plain_accuracy(model: Composite, split: Split, balanced: bool, threads: int | None, progress: Progress) -> float:
+    """For a learning curve: of the best class, on all of `split`, whose classes must be the model's."""
+    right = model.class_sums(split.images, threads=threads, progress=progress).argmax(1) == split.labels
+    sizes, hits = np.bincount(split.labels).tolist(), np.bincount(split.labels, right).tolist()
+    shares = [hit / size for hit, size in zip(hits, sizes, strict=True) if size]
+    return sum(shares) / len(shares) if balanced else int(right.sum()) / len(right)
 
 
 def _mean_sums(model: Composite, images: Images, threads: int | None) -> Integers:

@@ -10,6 +10,7 @@ from .arrays import Integers
 from .composite import Composite, leads
 from .datasets import Split
 from .errors import ClausewrightError, require
+from .provenance import Provenance
 
 
 class CoveragePoint(msgspec.Struct, frozen=True):
@@ -54,9 +55,17 @@ def fit_margin(
     threads: int | None = None,
 ) -> Composite:
     """`model` with the least margin whose answers on `validation` have that `accuracy`, or with the greatest that
-    still answers that share of it. The model must not have learned from these images.
+    still answers that share of it. Images that it learned are left out, and the others can no longer test it.
     """
     check_goal(accuracy, coverage)
+    record = model.provenance or Provenance(model.preparation, is_complete=False)
+    learned = record.touches("learned", validation.with_keys())
+    require(
+        not learned.all() or not len(validation),
+        f"the model has learned all of these {validation.noun}, and is too sure of them; give others",
+    )
+    validation = validation.where(~learned)
+    model = replace(model, provenance=record.with_images("validation", validation))
     curve = coverage_curve(model, validation, threads=threads)
     if coverage is not None:
         return replace(model, margin=max(point.margin for point in curve if point.coverage >= coverage))

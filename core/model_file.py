@@ -10,8 +10,11 @@ from .atomic import PathLike
 from .clauses import Clauses
 from .composite import Composite
 from .container import Arrays, FileFormat
+from .datasets.duplicates import HASH_BYTES
+from .errors import require
 from .geometry import Geometry
 from .preparation import Preparation
+from .provenance import USES, Keys, Provenance, Use
 from .specialist import Specialist
 from .views import View
 
@@ -25,6 +28,12 @@ class _SpecialistHeader(msgspec.Struct, forbid_unknown_fields=True):
     settings: dict[str, Any]
 
 
+class _ProvenanceHeader(msgspec.Struct, forbid_unknown_fields=True):
+    is_complete: bool
+    preparation: Preparation | None
+    """If it is not the model's."""
+
+
 class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
     image_shape: Shape
     class_names: tuple[str, ...]
@@ -34,9 +43,11 @@ class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
     margin: int = 0
     preparation: Preparation = Preparation()
     held_out_from: str | None = None
+    # Files before version 4 lack this.
+    provenance: _ProvenanceHeader | None = None
 
 
-MODEL_FORMAT = FileFormat("model", 3, _ModelHeader)
+MODEL_FORMAT = FileFormat("model", 4, _ModelHeader)
 _TYPES: dict[str, Any] = {"starts": np.int64, "literals": np.int32, "boxes": np.int16, "weights": np.int32}
 
 
@@ -53,6 +64,11 @@ def save_composite(model: Composite, path: PathLike) -> None:
     header = _ModelHeader(
         model.image_shape, model.class_names, model.bias, headers, model.margin, model.preparation, model.held_out_from
     )
+    if record := model.provenance:
+        preparation = None if record.preparation == model.preparation else record.preparation
+        header.provenance = _ProvenanceHeader(record.is_complete, preparation)
+        for use in USES:
+            arrays[use] = getattr(record, use).astype("<u8")[:, None].view(np.uint8)[:, :HASH_BYTES]
     MODEL_FORMAT.write(path, header, arrays)
 
 
@@ -69,7 +85,17 @@ def load_composite(path: PathLike) -> Composite:
             header.margin,
             header.preparation,
             header.held_out_from,
+            _provenance(header.provenance, header.preparation, arrays) if header.provenance else None,
         )
+
+
+def _provenance(header: _ProvenanceHeader, preparation: Preparation, arrays: Arrays) -> Provenance:
+    def keys(use: Use) -> Keys:
+        stored = arrays[use]
+        require(stored.dtype == np.uint8 and stored.shape[1:] == (HASH_BYTES,), f"its array {use!r} holds no hashes")
+        return np.sort(np.pad(stored, ((0, 0), (0, 8 - HASH_BYTES))).view("<u8").ravel())
+
+    return Provenance(header.preparation or preparation, header.is_complete, *map(keys, USES))
 
 
 def _arrays(specialist: Specialist) -> Arrays:

@@ -15,7 +15,12 @@ ChannelOrder = Literal["rgb", "bgr"]
 PixelRange = tuple[int, int]
 """The lowest and the highest value."""
 
-_PROVENANCE = ("group_pattern", "class_level", "layout")  # how the data was read, with no bearing on any image
+_PROVENANCE = (
+    "group_pattern",
+    "class_level",
+    "layout",
+    "independent",
+)  # how the data was read, with no bearing on any image
 
 
 class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,6 +43,8 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The level of folders that named the classes, from 1, if the user chose it."""
     layout: TableLayout | UnsetType = UNSET
     """Of the training table, unless it had only a column called `label` and those that were learned from."""
+    independent: bool | UnsetType = UNSET
+    """If set, images that look alike and rows that follow each other were not taken to be related."""
 
     def __post_init__(self) -> None:
         require(self.resize in ("crop", "stretch", "pad"), f"resize is {self.resize!r}; use crop, stretch or pad")

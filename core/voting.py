@@ -3,10 +3,12 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from .arrays import Shape, describe_shape
 from .composite import Composite
 from .errors import require
+from .provenance import Provenance
 from .specialist import Specialist
 
 _LEAST_MULTIPLIER = 64  # so rounding moves a specialist's say by under 1%
@@ -67,5 +69,9 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
     for name in sorted(unwanted):
         require(name in named, f"there is no specialist called {name!r}; use one of {', '.join(named)}")
     joined = team(first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted])
+    joined = replace(joined, preparation=first.preparation)
+    if any(model.provenance for model in models):
+        records = (model.provenance or Provenance(first.preparation, is_complete=False) for model in models)
+        return replace(joined, provenance=reduce(Provenance.joined, records))
     unseen_by_all = all(model.held_out_from == first.held_out_from for model in models)
-    return replace(joined, preparation=first.preparation, held_out_from=first.held_out_from if unseen_by_all else None)
+    return replace(joined, held_out_from=first.held_out_from if unseen_by_all else None)

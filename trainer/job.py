@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from clausewright import ClausewrightError, Composite, Dataset, Geometry, Specialist, Split, evaluate
+from clausewright import ClausewrightError, Composite, Dataset, Geometry, Specialist, Split
 from clausewright.arrays import Images, Integers, Shape, Words
 from clausewright.errors import naming, require
+from clausewright.evaluation import plain_accuracy
 from clausewright.limits import MAX_CLASSES, MAX_CLAUSES
 from clausewright.parallel import Progress, batches
 from clausewright.views import View
@@ -77,9 +78,13 @@ def spread_sample(split: Split, count: int) -> Split:
     return split if len(split) <= count else split[spread_indices(split.labels, count)]
 
 
-def training_split(data: Dataset | Split) -> Split:
+def as_dataset(data: Dataset | Split) -> Dataset:
     require(isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays")
-    split = data if isinstance(data, Split) else data.train
+    return Dataset(data, None) if isinstance(data, Split) else data
+
+
+def training_split(data: Dataset | Split) -> Split:
+    split = as_dataset(data).train
     if split is None:
         raise ClausewrightError("this data set has only a test split; add training images")
     return split
@@ -193,8 +198,7 @@ class Job:
 
         def accuracy(split: Split) -> float:
             # Reporting no progress still lets the pool stop the job.
-            scores = evaluate(model, split, threads=worker.threads, progress=lambda _: progress(0))
-            return scores.balanced_accuracy if self.balanced else scores.accuracy
+            return plain_accuracy(model, split, self.balanced, worker.threads, lambda _: progress(0))
 
         return [accuracy(split) if split else None for split in (data.train_sample, data.held_out)]
 

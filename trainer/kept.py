@@ -45,4 +45,7 @@ class KeptMachines(Checkpoints):
             replace(new, sum_range=max(old.sum_range or 0, new.sum_range or 0))
             for old, new in zip(before, after, strict=True)
         ]
-        self.vote = replace(self.vote, specialists=team(batch.image_shape, batch.class_names, ranged).specialists)
+        specialists, record = team(batch.image_shape, batch.class_names, ranged).specialists, self.vote.provenance
+        self.vote = replace(
+            self.vote, specialists=specialists, provenance=record and record.with_images("learned", batch)
+        )

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
@@ -18,13 +19,14 @@ from clausewright import ClausewrightError, Dataset, Split
 from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.evaluation import Interval, wilson_interval
 from clausewright.limits import check_counts
 from clausewright.parallel import Progress
 
-from .balance import Priors
+from .balance import Priors, image_weights
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
 from .devices import local_worker
-from .job import Checkpoint, Job, JobData, spread_sample, training_split
+from .job import Checkpoint, Job, JobData, as_dataset, spread_sample, training_split
 from .pools import Pool, open_pool
 from .randomness import derive_seed
 from .recipe import Recipe, RecipeLike
@@ -34,6 +36,7 @@ from .settling import settle_recipe
 from .studies import open_storage, open_study
 
 ROUND = 8
+_VALIDATION = 0.1
 _TRAIN_SAMPLE = 64  # a trial is judged on the validation split alone
 
 
@@ -43,6 +46,8 @@ class TunedSpecialist:
     study: str
     accuracy: float
     """The best trial's, on the validation split. If the classes are uneven, it is the mean of theirs."""
+    interval: Interval
+    """With 95% confidence, each group counted as one image. Choosing the best of many trials flatters it."""
     settings: dict[str, object]
     trials: int
     pruned: int
@@ -53,6 +58,8 @@ class Tuning:
     recipe: Recipe
     specialists: tuple[TunedSpecialist, ...]
     validation_images: int
+    baseline_accuracy: float
+    """Of always guessing, by the same measure."""
     storage: Path
     seconds: float
 
@@ -65,7 +72,7 @@ def tune(
     trials: int = 50,
     epochs: int = 5,
     clauses_per_class: int | None = None,
-    validation: float = 0.1,
+    validation: float | None = None,
     priors: Priors | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -77,17 +84,26 @@ def tune(
 
     The default recipe is `thermometer`, or `table` for a table.
 
-    Trials train for `epochs` and are scored on a `validation` fraction of the training split; the test split is
-    never used. The studies are kept beside `output`: the same call resumes them, and more `trials` extend them.
+    Trials train for `epochs` and are scored on the validation split, or else on a `validation` fraction of the
+    training split. The test split is never used. The studies are kept beside `output`: the same call resumes them,
+    and more `trials` extend them.
     """
     started, console, path = time.perf_counter(), Console(quiet), Path(output)
     require(trials >= 1, f"trials is {trials}; use 1 or more")
     check_counts(trials=trials)
-    train, held_out = training_split(data).hold_out(validation, derive_seed(seed, "validation"))
+    train, held_out = _splits(as_dataset(data), validation, seed)
     if recipe is None and not train.is_table:
         recipe = "thermometer"
     base = recipe_for(recipe, train).with_priors(priors).adjusted(clauses_per_class=clauses_per_class)
-    base = settle_recipe(base, train, None, local_worker("cpu" if ray else device, threads), seed, console)
+    base = settle_recipe(
+        base,
+        train,
+        as_dataset(data).validation and held_out,
+        None,
+        local_worker("cpu" if ray else device, threads),
+        seed,
+        console,
+    )
     spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
     database = path.parent / f"{path.name.removesuffix('.toml')}.study.db"
     images = data_digest(train) + data_digest(held_out)
@@ -100,14 +116,27 @@ def tune(
         checkpoints = stack.enter_context(open_checkpoints(path, train))
         storage = stack.enter_context(open_storage(database))
         console.say(f"Tuning on {pool.description}, with {len(held_out):,} images held out for validation.")
+        weights = image_weights(held_out.labels) if spaces[0].start.balanced else np.ones(len(held_out))
+        count = float(weights.sum() ** 2 / (np.bincount(held_out.related, weights) ** 2).sum())
+        baseline = float(np.bincount(held_out.labels, weights).max() / weights.sum())
         tuned = []
         for space in spaces:
             name = f"{space.start.recipe.name}-{job_digest(space.start, f'{images}/{epochs}')}"
-            tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials))
+            tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials, count))
         pairs = zip(base.specialists, tuned, strict=True)
         best = replace(base, specialists=tuple(each.changed(**result.settings) for each, result in pairs))
         best.save(path)
-    return Tuning(best, tuple(tuned), len(held_out), database, time.perf_counter() - started)
+    return Tuning(best, tuple(tuned), len(held_out), baseline, database, time.perf_counter() - started)
+
+
+def _splits(data: Dataset, fraction: float | None, seed: int) -> tuple[Split, Split]:
+    train, given = training_split(data), data.validation
+    if not given:
+        return train.hold_out(_VALIDATION if fraction is None else fraction, derive_seed(seed, "validation"))
+    require(fraction is None, "--validation does not apply, since the data has a validation split; leave it out")
+    given = given.where(~given.repeats(train))
+    require(given, f"all the validation {train.noun} repeat training ones; give others")
+    return train, given
 
 
 class _Search:
@@ -126,7 +155,8 @@ class _Search:
         self._checkpoints, self._console, self._lock = checkpoints, console, threading.Lock()
         self._study = open_study(storage, name, space, optuna.pruners.MedianPruner(n_startup_trials=ROUND // 2))
 
-    def run(self, trials: int) -> TunedSpecialist:
+    def run(self, trials: int, count: float) -> TunedSpecialist:
+        """`count` is the number of independent images that the validation split is worth."""
         study, start = self._study, self._space.start
         if not study.trials:
             study.enqueue_trial(self._space.first_trial)
@@ -143,7 +173,10 @@ class _Search:
                 told = end
                 self._console.say(f"{start.recipe.name}: {told} trials, the best at {study.best_value:.2%}.")
         best, pruned = study.best_trial, len(study.get_trials(states=[TrialState.PRUNED]))
-        return TunedSpecialist(start.recipe.name, study.study_name, study.best_value, best.params, told, pruned)
+        interval = wilson_interval(study.best_value, count)
+        return TunedSpecialist(
+            start.recipe.name, study.study_name, study.best_value, interval, best.params, told, pruned
+        )
 
     def _propose(self, number: int) -> tuple[optuna.Trial, Job]:
         """Trial `number`: a new one, or the one that an interrupted run left open."""

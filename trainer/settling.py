@@ -18,14 +18,13 @@ from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
 from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation
-from .balance import Priors, announce_balancing, balanced_sample, needs_balancing
+from .balance import Priors, announce_balancing, needs_balancing
 from .compression.bank import Bank, see
 from .compression.compressor import draw_epoch
 from .compression.growth import seeds
 from .compression.refit import Fit, refit
-from .compression.validation import Validation
+from .compression.validation import Validation, trial_splits
 from .devices import Worker
-from .job import spread_sample
 from .randomness import derive_seed
 from .recipe import Recipe, checked
 from .varying import vary
@@ -44,7 +43,13 @@ kinds must lower it by more than luck would.
 
 
 def settle_recipe(
-    recipe: Recipe, train: Split, mirror: bool | None, worker: Worker, seed: int, console: Console
+    recipe: Recipe,
+    train: Split,
+    validation: Split | None,
+    mirror: bool | None,
+    worker: Worker,
+    seed: int,
+    console: Console,
 ) -> Recipe:
     """`recipe` with nothing left to decide. `mirror`, if given, replaces the mirroring of every augmentation."""
     for specialist in recipe.specialists:
@@ -62,7 +67,7 @@ def settle_recipe(
         if setting == "none" and not mirror:
             return setting
         window = first.make_view().fitted(train.images), first.geometry(train.image_shape)
-        return settle(with_mirror(setting, mirror), train, window, worker, seed, console, priors)
+        return settle(with_mirror(setting, mirror), train, validation, window, worker, seed, console, priors)
 
     specialists = tuple(each.changed(augment=settled(each.augment, each.priors)) for each in recipe.specialists)
     recipe, compress = replace(recipe, specialists=specialists), recipe.compress
@@ -77,13 +82,17 @@ def with_mirror(setting: AugmentationLike, mirror: bool | None) -> Augmentation:
 def settle(
     wanted: Augmentation,
     train: Split,
+    given: Split | None,
     window: tuple[View, Geometry],
     worker: Worker,
     seed: int,
     console: Console,
     priors: Priors = "equal",
 ) -> Augmentation:
-    """Adds the undecided kinds one by one, and keeps those that do not raise the loss on validation images."""
+    """Adds the undecided kinds one by one, and keeps those that do not raise the loss on validation images.
+
+    Those are the `given` ones, or else are held out of `train`.
+    """
     chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
     if chosen != UNCHANGED:
         _check_not_a_table(train, f"augmentation asks for {chosen.describe().removeprefix('no mirroring, ')}")
@@ -96,12 +105,12 @@ def settle(
         "warp": 0.1,
     }
     balanced = needs_balancing(train.labels, priors)
-    sample = (balanced_sample if balanced else spread_sample)(train, _IMAGES)
-    if np.bincount(sample.labels).max() < 2:
-        console.say(f"Augmentation: {chosen.describe()}, as there are too few images to validate on.")
+    learned = min(0.5, max(_LEARNED_IMAGES, _LEARNED_A_CLASS * len(train.class_names)) / min(len(train), _IMAGES))
+    parts = trial_splits(train, given, _IMAGES, balanced, 1 - learned, derive_seed(seed, "augmentation"))
+    if parts is None:
+        console.say(f"Augmentation: {chosen.describe()}, as there are too few unrelated images to validate on.")
         return chosen
-    learned = min(0.5, max(_LEARNED_IMAGES, _LEARNED_A_CLASS * len(train.class_names)) / len(sample))
-    trial = _Trial(*sample.hold_out(1 - learned, derive_seed(seed, "augmentation")), window, worker, balanced, seed)
+    trial = _Trial(*parts, window, worker, balanced, seed)
     validation, losses = trial.validation, trial.losses(chosen)
     for kind in wanted.undecided:
         more = structs.replace(chosen, **{kind: amounts[kind]})

@@ -20,7 +20,7 @@ from .compression.sizes import SizePoint, write_sizes
 from .curves import write_curves
 from .devices import local_worker
 from .follower import Follower
-from .job import EpochReport, Job, JobData, check_classes, spread_sample, training_split
+from .job import EpochReport, Job, JobData, as_dataset, check_classes, spread_sample, training_split
 from .kept import KeptMachines
 from .memory import check_can_compress
 from .pools import open_pool
@@ -62,7 +62,7 @@ def train(
     kept: KeptMachines | None = None,
     quiet: bool = False,
 ) -> Training:
-    """Trains on `data`'s training split. Its test split is used only to report curves.
+    """Trains on `data`'s training split. A validation split chooses the augmentation. A test split only reports.
 
     `clauses` is a total to compress to, and `mirror` says whether augmentation may mirror the images. `priors`
     replaces the recipe's.
@@ -73,7 +73,7 @@ def train(
     `kept` takes the automata instead, for the estimators to go on from. Only the last epoch is then measured.
     """
     started, console = time.perf_counter(), Console(quiet)
-    split, test = training_split(data), data.test if isinstance(data, Dataset) else None
+    data, split = as_dataset(data), training_split(data)
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
     require(output is None or kept is None, "checkpoints go either beside output or into kept; give only one")
     check_classes(split)
@@ -84,6 +84,8 @@ def train(
     planned = [Job.plan(specialist, split, seed) for specialist in chosen.specialists]
     # A cluster's GPUs need not be on this host.
     worker = local_worker("auto" if ray and device == "cuda" else device, threads)
+    unseen = data.without_repeats(data.provenance)
+    test, validation = unseen.test, unseen.validation
     samples = spread_sample(split, curve_images), spread_sample(test, curve_images) if test else None
     shared = JobData(split, *samples, curves=kept is None)
 
@@ -99,7 +101,7 @@ def train(
         # A job on a cluster needs its checkpoints even when nothing is to be kept.
         place = path or (ray and Path(stack.enter_context(tempfile.TemporaryDirectory())) / "model")
         checkpoints = stack.enter_context(open_checkpoints(place, split)) if place else None
-        chosen = settle_recipe(chosen, split, mirror, worker, seed, console)
+        chosen = settle_recipe(chosen, split, validation, mirror, worker, seed, console)
         specialists = chosen.specialists
         planned = [replace(job, recipe=specialist) for job, specialist in zip(planned, specialists, strict=True)]
         done = {job.recipe.name: checkpoints.epochs_done(job) if checkpoints else 0 for job in planned}
@@ -114,12 +116,11 @@ def train(
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
-        held_out_from = data.held_out_from if isinstance(data, Dataset) else None
-        model = replace(model, preparation=split.preparation, held_out_from=held_out_from)
+        model = replace(model, preparation=split.preparation, provenance=data.provenance)
         if kept:
             kept.vote = model
         sizes: tuple[SizePoint, ...] = ()
-        run = chosen.compress and Run(model, split, test, chosen.compress, worker, seed, checkpoints, console)
+        run = chosen.compress and Run(model, unseen, chosen.compress, worker, seed, checkpoints, console)
         if run:
             model, sizes = run.finish(tail=False)
         if path and checkpoints:

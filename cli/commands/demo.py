@@ -33,7 +33,7 @@ def demo(console: Console, output: Path | None, device: str, simulator: str) -> 
     assert digits.test
     saved = output / "digits.safetensors" if output else None
     training = train(digits, "demo", output=saved, device=device, quiet=console.quiet)
-    scores = evaluation_report(evaluate(training.model, digits.test), "test digits")
+    scores = evaluation_report(training.model, evaluate(training.model, digits.test))
     kept = "Add -o FOLDER to keep the model, its masks and its Verilog."
     if output:
         export_masks(training.model, output / "masks")

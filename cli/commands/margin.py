@@ -8,7 +8,7 @@ import click
 
 from clausewright import Composite, Dataset, load_dataset
 from clausewright.console import Console
-from clausewright.errors import require
+from clausewright.errors import naming, require
 from clausewright.margins import check_goal, fit_margin
 
 from ..command import Report, check_output, command
@@ -30,8 +30,8 @@ def margin(
 ) -> Report:
     """Let a model say "unsure" when no class leads by a margin.
 
-    The margin is fitted on DATA's validation split, or on all of a DATA that is not split. The model must not have
-    learned from those images.
+    The margin is fitted on DATA's validation split, or on all of a DATA that is new to the model and not split.
+    Otherwise it takes half of the test split, and the other half reports.
     """
     check_output(output, data, beside=["coverage"])
     given = [each for each in (value, *goal.values()) if each is not None]
@@ -40,17 +40,28 @@ def margin(
         check_goal(**goal)
     model = replace(Composite.load(model_path), margin=value or 0)
     dataset = load_dataset(data, like=model, console=console)
-    if not dataset.validation and not (dataset.train and dataset.test):
-        only = dataset.train or dataset.test
-        dataset = Dataset(only, None, only)
     if value is None:
-        require(
-            dataset.validation,
-            f"{data} has no validation split, and the model has probably learned its training images; "
-            "give other labelled images, or let `train` or `fit` hold some out with --sure-accuracy",
-        )
+        dataset = _with_validation(model, dataset, console)
         assert dataset.validation
         model = fit_margin(model, dataset.validation, threads=threads, **goal)
-    scores, curves = score_report(model, dataset, threads, console), coverage_report(model, dataset, output, threads)
+    elif not (dataset.test or dataset.validation):
+        dataset = Dataset(None, dataset.train)
+    scores = score_report(model, dataset, threads, console, sure_accuracy=goal["accuracy"], coverage=goal["coverage"])
+    curves = coverage_report(model, dataset, output, threads)
     model.save(output)
     return Report(scores.fields | curves.fields | {"model": output}, [*scores.lines, *curves.lines, f"Saved {output}."])
+
+
+def _with_validation(model: Composite, dataset: Dataset, console: Console) -> Dataset:
+    if dataset.validation:
+        return dataset
+    if not dataset.test:
+        return Dataset(dataset.train, None, dataset.train)
+    with naming("there is no validation split, and the test split cannot be halved for one"):
+        require(unseen := model.unseen(dataset.test), "the model has seen all of it; give other labelled data")
+        test, validation = unseen.hold_out(0.5)
+    console.say(
+        f"The data has no validation split, so {len(validation):,} of its {len(unseen):,} test {test.noun} choose "
+        "the margin, and will no longer test this model."
+    )
+    return Dataset(dataset.train, test, validation)

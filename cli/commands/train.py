@@ -71,7 +71,7 @@ def train(
             model = fit_margin(model, dataset.validation, accuracy=sure_accuracy, threads=options["threads"])
         model.save(output)
         unsure = coverage_report(model, dataset, output, options["threads"])
-    scores = score_report(model, dataset, options["threads"], console)
+    scores = score_report(model, dataset, options["threads"], console, sure_accuracy=sure_accuracy)
     fields = {
         "model": output,
         "curves": curves,

@@ -8,6 +8,7 @@ import click
 
 from clausewright import load_dataset
 from clausewright.console import Console
+from clausewright.evaluation import describe_interval
 
 from ..command import Report, check_output, command
 from ..options.common import PATH, data_argument
@@ -23,7 +24,11 @@ from ..text import table
 @click.option("--recipe", help="A TOML file or a built-in name.  [default: thermometer; for a table, table]")
 @click.option("--trials", default=50, help="For each specialist.")
 @click.option("--epochs", default=5, help="For each trial.")
-@click.option("--validation", default=0.1, help="The fraction of training images on which trials are scored.")
+@click.option(
+    "--validation",
+    type=float,
+    help="The share to score trials on, if DATA has no validation split.  [default: 0.1]",
+)
 @priors_option
 @job_options
 @hold_out_option
@@ -50,6 +55,7 @@ def tune(
                 for key, value in result.settings.items()
             ),
             f"{result.accuracy:.2%}",
+            describe_interval(result.interval),
             str(result.trials),
             str(result.pruned),
         )
@@ -60,10 +66,13 @@ def tune(
         "storage": tuning.storage,
         "images": tuning.validation_images,
         "accuracy": max(result.accuracy for result in tuning.specialists),
+        "baseline_accuracy": tuning.baseline_accuracy,
         "specialists": [asdict(result) for result in tuning.specialists],
     }
-    header = "Specialist", "Best settings", "Validation", "Trials", "Pruned"
-    return Report(
-        fields,
-        [*table(header, rows, text_columns=2), "", f"Saved {output}, and the study in {tuning.storage}."],
+    header = "Specialist", "Best settings", "Validation", "95% interval", "Trials", "Pruned"
+    measured = (
+        f"These were measured on {tuning.validation_images:,} validation images, where always guessing scores "
+        f"{tuning.baseline_accuracy:.1%}. The settings were chosen on them too, so expect less on new ones."
     )
+    saved = f"Saved {output}, and the study in {tuning.storage}."
+    return Report(fields, [*table(header, rows, text_columns=2), "", measured, saved])

@@ -45,6 +45,10 @@ _OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--group-pattern",
         {"metavar": "REGEX", "help": "Files whose names give the same match are never split up."},
     ),
+    "independent": (
+        "--independent",
+        {"is_flag": True, "help": "Pictures that look alike, or rows that follow each other, may be split up."},
+    ),
 }
 
 

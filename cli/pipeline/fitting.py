@@ -72,7 +72,7 @@ def fit(
     check_image_count(images)
     if sure_accuracy is not None:
         check_goal(sure_accuracy, None)
-    dataset = _read(data, folder, console, options)
+    dataset = with_test(_read(data, folder, console, options), console, seed)
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     split = training_split(dataset)
     check_classes(split)
@@ -85,7 +85,7 @@ def fit(
         pool, work = stages.pool(), kept.path_for("build").with_name("build")
         inputs = _inputs_to_verify(data, (dataset.test or split)[:images], pool)
         model, sizes, checked, made = _design(stages, pool, goal, sure_accuracy, inputs, work, folder)
-        report = write_reports(model, sizes, dataset, checked, made, work, threads, console)
+        report = write_reports(model, sizes, dataset, checked, made, work, sure_accuracy, threads, console)
         return publish(report, work, folder)
 
 
@@ -93,13 +93,13 @@ def _read(data: PathLike | Dataset, folder: Path, console: Console, options: dic
     require(not folder.is_file(), f"{folder} is a file; name a folder to write in")
     if isinstance(data, Dataset):
         require(not options, f"{', '.join(options)} is for reading files, and this data has been read; leave it out")
-        return with_test(data, console)
+        return data
     require(
         not folder.resolve().is_relative_to(Path(data).resolve()) or not Path(data).exists(),
         f"{folder} is inside the data, where its pictures would be taken for a class; choose another output",
     )
     options["console"] = console
-    return with_test(load_dataset(data, **options), console)
+    return load_dataset(data, **options)
 
 
 def _inputs_to_verify(data: PathLike | Dataset, shown: Split, model: Composite) -> Bytes:

@@ -27,13 +27,14 @@ def write_reports(
     checked: Report,
     made: Made,
     work: Path,
+    sure_accuracy: float | None,
     threads: int | None,
     console: Console,
 ) -> Report:
     model.save(work / MODEL_FILE)
     write_sizes(sizes, work / MODEL_FILE)
-    scores = score_report(model, dataset, threads, console)
-    unsure = coverage_report(model, dataset, work / MODEL_FILE, threads) if dataset.validation else Report({}, [])
+    scores = score_report(model, dataset, threads, console, sure_accuracy=sure_accuracy)
+    unsure = coverage_report(model, dataset, work / MODEL_FILE, threads) if sure_accuracy else Report({}, [])
     hardware = msgspec.structs.replace(made.hardware, facts=(*made.hardware.facts, ("Verified", checked.lines[0])))
     explain_model(console, model, work / PAGE_FILE, dataset.test, sizes=sizes, hardware=hardware, threads=threads)
     verdict = {key: checked.fields[key] for key in ("passed", "mismatches")} | {"verification": checked.fields}

@@ -72,7 +72,8 @@ class Stages:
         """Besides the images and their labels."""
         assert self.dataset.train
         split, tables = self.dataset.train, [each.table() for each in self.recipe.specialists]
-        return tables, self.mirror, self.seed, split.class_names, split.preparation, self.dataset.held_out_from
+        identity = tables, self.mirror, self.seed, split.class_names, split.preparation, self.dataset.held_out_from
+        return (*identity, self.dataset.validation.digest()) if self.dataset.validation else identity
 
     @property
     def _running(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ def coverage_report(model: Composite, dataset: Dataset, output: Path, threads: i
     """Writes the curves beside `output`, the model's file."""
     from clausewright.trainer.curve_files import write_curve_files
 
+    dataset = dataset.without_repeats(model.provenance) if model.provenance else dataset
     splits = {"validation": dataset.validation, "test": dataset.test}
     curves = {name: coverage_curve(model, split, threads=threads) for name, split in splits.items() if split}
     rows = [(name, p.margin, p.coverage, p.accuracy) for name, curve in curves.items() for p in curve]

@@ -7,6 +7,7 @@ from msgspec import to_builtins
 
 from clausewright import Composite
 from clausewright.arrays import describe_shape
+from clausewright.provenance import USES
 from clausewright.views import HostView
 
 from ..command import Report, printable
@@ -37,7 +38,7 @@ def model_report(model: Composite) -> Report:
         shapes = describe_shape(clauses.geometry.shape), describe_shape(window)
         sizes = f"{len(clauses):,}", f"{literals:.1f}", str(specialist.multiplier)
         rows.append((specialist.name, view.name + " (host)" * on_host, *shapes, *sizes))
-    low, high = model.sum_bounds
+    (low, high), record = model.sum_bounds, model.provenance
     names = ", ".join(map(printable, model.class_names[:_LISTED_CLASSES])) + ", …" * (model.classes > _LISTED_CLASSES)
     fields = {
         "image_shape": model.image_shape,
@@ -46,6 +47,8 @@ def model_report(model: Composite) -> Report:
         "sum_bounds": model.sum_bounds,
         "margin": model.margin,
         "preparation": to_builtins(model.preparation),
+        "priors": model.specialists[0].settings.get("priors", "equal"),
+        "provenance": record and {use: len(getattr(record, use)) for use in USES} | {"is_complete": record.is_complete},
         "specialists": specialists,
     }
     order = f", {model.preparation.channel_order.upper()}" * (model.image_shape[2] == 3)
@@ -59,6 +62,8 @@ def model_report(model: Composite) -> Report:
         f"Classes: {model.classes} ({names})",
         f"Clauses: {model.clause_count:,}, with class sums from {low:,} to {high:,}",
         *([f"Margin:  {model.margin:,}; with a smaller lead, it is unsure"] if model.margin else []),
+        *(["Priors:  as in its training data"] if fields["priors"] == "data" else []),
+        *([f"Data:    {record.describe()}"] if record else []),
         "",
         *table(header, rows, text_columns=2),
     ]

@@ -7,10 +7,13 @@ from clausewright import Dataset
 from clausewright.console import Console
 
 
-def with_test(dataset: Dataset, console: Console) -> Dataset:
-    divided = dataset.with_test()
-    if divided.test and not dataset.test:
-        console.say(f"The data has no test split, so {len(divided.test):,} of its images are held out as one.")
+def with_test(dataset: Dataset, console: Console, seed: int = 0) -> Dataset:
+    divided = dataset.with_test(seed)
+    if divided.test and dataset.train and not dataset.test:
+        whole, noun = dataset.train, dataset.train.noun
+        if (groups := len(set(whole.related.tolist()))) < len(whole):
+            console.say(f"The {len(whole):,} {noun} form {groups:,} groups of related ones, which are never split up.")
+        console.say(f"The data has no test split, so {len(divided.test):,} of its {noun} are held out as one.")
     return divided
 
 

@@ -36,6 +36,7 @@ class Options:
     keep_columns: Sequence[str] | None = None
     group_column: str | None = None
     group_pattern: str | None = None
+    independent: bool | None = None
     console: "Console | None" = None
 
     def __post_init__(self) -> None:

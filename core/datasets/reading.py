@@ -65,7 +65,10 @@ def read_splits(stored: StoredDataset, roles: Collection[Role], options: Options
                 assert counts is not None
                 own, sources = own.repeat(counts), np.array(image_names(content, counts), object)
                 groups = _groups(content, counts, groups, matches.get(role))
-            splits[role] = Split(images, own, names, preparer.preparation, table, sources, groups)
+            preparation = preparer.preparation
+            if options.independent:
+                preparation = structs.replace(preparation, independent=True)
+            splits[role] = Split(images, own, names, preparation, table, sources, groups)
     return splits
 
 

@@ -7,20 +7,21 @@ from pathlib import Path
 
 from msgspec import structs
 
-from clausewright import Composite, Dataset, Split
+from clausewright import Composite, Dataset, Readings, Split
 from clausewright.atomic import PathLike, atomic_file
 from clausewright.console import Console
+from clausewright.errors import require
 
 from ..augmentation import Augmentation, AugmentationLike
 from ..balance import Priors, announce_balancing
 from ..checkpoints import open_checkpoints
 from ..devices import local_worker
-from ..job import check_classes, training_split
+from ..job import as_dataset, check_classes, training_split
 from ..memory import check_can_compress
 from ..recipe import checked
 from ..recipe_choice import recipe_for
 from ..settling import settle, with_mirror
-from .running import Run
+from .running import Run, priors_of
 from .selection import Selection
 from .settings import CompressionRecipe
 from .sizes import SizePoint, write_sizes
@@ -53,7 +54,7 @@ def compress(
     twins: bool = False,
     augment: AugmentationLike | dict[str, object] = "auto",
     mirror: bool | None = None,
-    priors: Priors = "equal",
+    priors: Priors | None = None,
     tail: bool = True,
     announce: bool = True,
     seed: int = 0,
@@ -63,6 +64,7 @@ def compress(
 ) -> Compression:
     """Refits, prunes, refines and rounds `model` to at most `clauses`, on `data`'s training split.
 
+    It never learns what was held out of `model`, and keeps the model's `priors` unless others are given.
     The test split is used only for the curve, which with `tail` goes on below that size. With `output`,
     the model is saved there, the curve beside it, and the same call resumes after any interruption. The model does
     not depend on `device` or `threads`.
@@ -71,12 +73,11 @@ def compress(
     does not say that uneven classes get an equal say.
     """
     started, console = time.perf_counter(), Console(quiet)
+    priors = priors or priors_of(model)
     settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
     recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors})
-    train, test = training_split(data), data.test if isinstance(data, Dataset) else None
-    model.check_images(train.images[:1])
-    train = replace(train, preparation=model.preparation)
-    train, test = train.with_classes(model.class_names), test and test.with_classes(model.class_names)
+    model, data = _with_data(model, as_dataset(data))
+    train = training_split(data)
     check_classes(train)
     worker = local_worker(device, threads)
     if target and recipe.clauses is None:
@@ -90,9 +91,11 @@ def compress(
         window = first.view, first.clauses.geometry
         if announce:
             announce_balancing(train, recipe.priors, console)
-        augmentation = settle(with_mirror(recipe.augment, mirror), train, window, worker, seed, console, recipe.priors)
+        augmentation = settle(
+            with_mirror(recipe.augment, mirror), train, data.validation, window, worker, seed, console, recipe.priors
+        )
         recipe = structs.replace(recipe, augment=augmentation)
-        run = Run(model, train, test, recipe, worker, seed, checkpoints, console, target)
+        run = Run(model, data, recipe, worker, seed, checkpoints, console, target)
         compressed, sizes = run.finish(tail)
         if output is not None:
             with atomic_file(output) as unfinished:
@@ -100,6 +103,26 @@ def compress(
                 write_sizes(sizes, unfinished)
             run.discard_checkpoint()
     return Compression(compressed, sizes, augmentation, worker.device, time.perf_counter() - started, run.selection)
+
+
+def _with_data(model: Composite, data: Dataset) -> tuple[Composite, Dataset]:
+    """The model with a record that includes `data`, and the data as that model may use it."""
+
+    def adapted(split: Split | None) -> Split | None:
+        if split is None:
+            return None
+        if split.table is not None and isinstance(model.capture, Readings) and split.preparation != model.preparation:
+            split = split.with_readings(model.capture)
+        model.check_images(split.images[:1])
+        return replace(split, preparation=model.preparation).known_as(split).with_classes(model.class_names)
+
+    training_split(data)
+    record, data = model.provenance_for(data), data.divided_as(model)
+    require(data.train, "all of this data was held out to test the model; give its training data too")
+    data = Dataset(adapted(data.train), adapted(data.test), adapted(data.validation), data.held_out_from)
+    if not all(record.knows(split).all() for split in (data.train, data.test, data.validation) if split):
+        record = record.joined(replace(data.provenance, preparation=record.preparation))
+    return replace(model, provenance=record, held_out_from=None), data.without_repeats(record)
 
 
 def _useful_clauses(train: Split) -> int:

@@ -55,6 +55,7 @@ class Compressor:
     augmentation: Augmentation
     feed: Feed
     threads: int
+    validation: Split | None = None
 
     @cached_property
     def balanced(self) -> bool:

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from clausewright import Composite, Split
+from clausewright import Composite, Dataset, Specialist
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.parallel import no_progress
 
 from ..augmentation import as_augmentation
+from ..balance import Priors
 from ..checkpoints import Checkpoints
 from ..devices import Worker
-from ..job import CHECKPOINT_SECONDS, spread_sample
+from ..job import CHECKPOINT_SECONDS, spread_sample, training_split
 from . import checkpoint
 from .bank import Bank, clause_count
 from .compressor import Compressor, epoch_length
@@ -28,12 +29,21 @@ from .target import Target
 _TRAIN_IMAGES, _TEST_IMAGES = 2048, 10_000
 
 
+def priors_of(model: Composite) -> Priors:
+    return "data" if model.specialists[0].settings.get("priors") == "data" else "equal"
+
+
+def _with_priors(specialist: Specialist, priors: Priors) -> Specialist:
+    """Recorded as a recipe's are, so that the next compression keeps them."""
+    settings = {key: value for key, value in specialist.settings.items() if key != "priors"}
+    return replace(specialist, settings=settings | ({} if priors == "equal" else {"priors": priors}))
+
+
 class Run:
     def __init__(
         self,
         model: Composite,
-        train: Split,
-        test: Split | None,
+        data: Dataset,
         recipe: CompressionRecipe,
         worker: Worker,
         seed: int,
@@ -41,7 +51,8 @@ class Run:
         console: Console,
         target: Target | None = None,
     ) -> None:
-        banks = [Bank.of(specialist, model.classes) for specialist in model.specialists]
+        train, test = training_split(data), data.test
+        banks = [Bank.of(_with_priors(each, recipe.priors), model.classes) for each in model.specialists]
         self._banks = without_silent(simplified(banks, model.image_shape[2])[0])
         require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
         self._seed, self._worker, self._console = seed, worker, console
@@ -52,7 +63,9 @@ class Run:
         self._scored = spread_sample(train, _TRAIN_IMAGES), test and spread_sample(test, _TEST_IMAGES)
         feed = worker.feed(train.images)
         recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
-        self._compressor = Compressor(model, train, recipe, as_augmentation(recipe.augment), feed, worker.threads)
+        self._compressor = Compressor(
+            model, train, recipe, as_augmentation(recipe.augment), feed, worker.threads, data.validation
+        )
         self._fitter = target and Fitter(
             target, self._banks, self._compressor, worker, seed, self._selection_path, console
         )

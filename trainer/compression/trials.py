@@ -2,30 +2,30 @@
 
 from dataclasses import replace
 
-import numpy as np
 from msgspec import structs
 
 from clausewright.parallel import no_progress
 
-from ..balance import balanced_sample
 from ..devices import Worker
 from ..job import spread_sample
+from ..randomness import derive_seed
 from .bank import Banks, clause_count
 from .compressor import Compressor
 from .narrowing import Planes, narrowed
 from .refit import Fit
 from .schedule import Step, plan_ranking, plan_trial
-from .validation import Validation
+from .validation import Validation, trial_splits
 
 _IMAGES = 24_576
-_HELD_OUT = 3  # one image in so many
+_HELD_OUT = 1 / 3
 
 
 class Trials:
     def __init__(self, compressor: Compressor, banks: Banks, worker: Worker, seed: int) -> None:
-        sample = (balanced_sample if compressor.balanced else spread_sample)(compressor.train, _IMAGES)
-        held = np.argsort(np.argsort(sample.labels, kind="stable")) % _HELD_OUT == 1
-        learned, held_out = sample[~held], sample[held]
+        train, given, balanced = compressor.train, compressor.validation, compressor.balanced
+        parts = trial_splits(train, given, _IMAGES, balanced, _HELD_OUT, derive_seed(seed, "trials"))
+        # With nothing to hold out, the training loss is all that there is to go by.
+        learned, held_out = parts or (spread_sample(train, _IMAGES),) * 2
         # A part of even data may be uneven by chance.
         recipe = structs.replace(compressor.recipe, priors="equal" if compressor.balanced else "data")
         self._compressor = replace(compressor, train=learned, recipe=recipe, feed=worker.feed(learned.images))

@@ -2,14 +2,31 @@
 
 import numpy as np
 
-from clausewright import Split
+from clausewright import ClausewrightError, Split
 from clausewright.arrays import Floats
 
 from ..augmentation import UNCHANGED
-from ..balance import image_weights
+from ..balance import balanced_sample, image_weights
+from ..job import spread_sample
 from .bank import all_weights
 from .feed import Feed
 from .refit import ONE, Fit, calibrate, sums_of
+
+
+def trial_splits(
+    train: Split, given: Split | None, count: int, balanced: bool, fraction: float, seed: int
+) -> tuple[Split, Split] | None:
+    """Up to `count` images to learn from and to validate on, in that order, or None if all are related.
+
+    The second are the `given` ones, or else a `fraction` of the training images.
+    """
+    sample = balanced_sample if balanced else spread_sample
+    if given:
+        return sample(train, round(count * (1 - fraction))), sample(given, round(count * fraction))
+    try:
+        return sample(train.with_related(), count).hold_out(fraction, seed)
+    except ClausewrightError:
+        return None
 
 
 class Validation:

@@ -52,7 +52,9 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         calibration = self._scored(model, split)
         if self.calibration == "held-out":
             with suppress(ClausewrightError):  # the rows are too few to hold any out, or to learn without them
-                kept, held_out = spread_sample(split, round(MOST_ROWS / _HELD_OUT_SHARE)).hold_out(_HELD_OUT_SHARE)
+                kept, held_out = spread_sample(split.with_related(), round(MOST_ROWS / _HELD_OUT_SHARE)).hold_out(
+                    _HELD_OUT_SHARE
+                )
                 trial = self._train(kept, self._recipe(kept).with_priors(self.priors), seed, KeptMachines())
                 factor = spread(calibration.sums) / spread(self._scored(trial, kept).sums)
                 calibration = self._scored(trial, held_out).scaled(factor)
@@ -73,7 +75,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             f"classes is not the same as at first ({listed(self.classes_)}); leave it out, or call fit",
         )
         (rows, labels), before = later_rows(self, X, y=y), self._machines.vote
-        batch = self._split(before.check_images(unflattened(rows, self.image_shape_)), labels, before.preparation)
+        images = before.check_images(unflattened(rows, self.image_shape_))
+        batch = self._split(images, labels, before.preparation, None if self.image_shape_ else rows)
         calibration = self._scored(before, batch)  # the rows are held out until they are learned
         if self.model_ is before:
             calibration = self._calibration.joined(calibration)
@@ -118,12 +121,14 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         if self.image_shape_:
             return self._split(interpret_images(unflattened(rows, self.image_shape_)), labels, Preparation())
         readings = readings_for(self, rows, DEFAULT_LEVELS if self.levels is None else self.levels)
-        return self._split(readings.images(rows), labels, Preparation(capture=readings))
+        return self._split(readings.images(rows), labels, Preparation(capture=readings), rows)
 
-    def _split(self, images: Images, labels: NDArray[Any], preparation: Preparation) -> Split:
+    def _split(
+        self, images: Images, labels: NDArray[Any], preparation: Preparation, table: NDArray[Any] | None = None
+    ) -> Split:
         strays = np.unique(labels[~np.isin(labels, self.classes_)])
         require(not len(strays), f"y holds {listed(strays)}, but the classes are {listed(self.classes_)}")
-        return Split(images, np.searchsorted(self.classes_, labels), as_class_names(self.classes_), preparation)
+        return Split(images, np.searchsorted(self.classes_, labels), as_class_names(self.classes_), preparation, table)
 
     def _train(self, split: Split, recipe: Recipe, seed: int, machines: KeptMachines) -> Composite:
         options: dict[str, Any] = {"device": self.device, "threads": self._threads(), "curve_images": 1, "quiet": True}
