@@ -30,7 +30,7 @@ class Console:
     @contextmanager
     def bar(self, task: str, images: int) -> Iterator[Progress]:
         """A progress bar that any thread may advance. A log file gets a line of it only now and then."""
-        lock, style = threading.Lock(), _ON_TERMINAL if sys.stderr.isatty() else _IN_LOG
+        lock = threading.Lock()
         with tqdm(
             desc=task,
             total=images,
@@ -38,7 +38,7 @@ class Console:
             unit_scale=images >= 10_000,
             disable=self.quiet,
             miniters=0,
-            **style,
+            **_style(),
         ) as bar:
 
             def advance(done: int) -> None:
@@ -46,3 +46,19 @@ class Console:
                     bar.update(done)
 
             yield advance
+
+    def download_bar(self, file: str) -> "tqdm[Any]":
+        """A bar of bytes, for Pooch to advance."""
+        return _DownloadBar(desc=file, unit="B", unit_scale=True, disable=self.quiet, **_style())
+
+
+class _DownloadBar(tqdm):  # type: ignore[type-arg]
+    def __bool__(self) -> bool:
+        return True  # Pooch asks this before it gives the total, which tqdm's own method needs
+
+    def reset(self, total: float | None = None) -> None:
+        self.n = 0  # Pooch resets it at the end, and tqdm's own method would then write 0% to a log
+
+
+def _style() -> dict[str, Any]:
+    return _ON_TERMINAL if sys.stderr.isatty() else _IN_LOG

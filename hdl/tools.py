@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from platformdirs import user_cache_dir
+
+from clausewright.caches import cache_variable
 from clausewright.errors import require
 
 from .watchdog import Watchdog
@@ -50,4 +53,5 @@ def run_tool(
     may take, unless `watchdog` has a timeout.
     """
     command = [*tool_command(tool, packaged=packaged), *arguments]
-    return (watchdog or Watchdog(None)).run(command, folder, patience, on_line=on_line, name=tool)
+    environment = os.environ | cache_variable("YOWASP_CACHE_DIR", user_cache_dir("YoWASP", appauthor=False))
+    return (watchdog or Watchdog(None)).run(command, folder, patience, environment, on_line=on_line, name=tool)

@@ -2,7 +2,9 @@
 
 import gc
 import json
+import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +14,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
 from clausewright import ClausewrightError
+from clausewright.caches import cache_variable
 
 from .engine.ram import without_blank_contents
 from .ports import Ports
@@ -54,12 +57,19 @@ class VerilogCore(wiring.Component):
 
 @contextmanager
 def writing_verilog() -> Iterator[None]:
-    """Reports in one line a failure of the Yosys that Amaranth runs."""
+    """Gives the Yosys that Amaranth runs the cache folder that it needs, and reports its failure in one line."""
+    moved = cache_variable("HOME", "~") if sys.platform == "darwin" else cache_variable("XDG_CACHE_HOME", "~/.cache")
+    earlier = {name: os.environ[name] for name in moved if name in os.environ}
+    os.environ.update(moved)  # Amaranth takes no environment
     try:
         yield
     except verilog.YosysError as error:
         words = _TRACEBACK.sub("", str(error)).split() or ["it was stopped"]
         raise ClausewrightError(f"Yosys could not write the Verilog: {' '.join(words)}") from error
+    finally:
+        for name in moved:
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
 
 
 def to_verilog(component: wiring.Component, module: str) -> str:

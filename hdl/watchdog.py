@@ -1,14 +1,18 @@
 """Runs an outside program so that it can neither hang us nor outlive us."""
 
 import os
-import selectors
 import signal
 import subprocess
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+import psutil
 
 from clausewright import ClausewrightError
 from clausewright.errors import require
@@ -17,6 +21,7 @@ HEARTBEAT = b"clausewright-heartbeat "
 """Starts a line by which a simulation shows that it is alive. The number of finished images follows."""
 
 _POLL_SECONDS = 0.2
+_CLOSING_SECONDS = 5.0
 _KEPT_LINES = 200
 
 
@@ -63,25 +68,24 @@ class Watchdog:
             )
         except OSError as error:
             raise ClausewrightError(f"cannot start {name}: {error.strerror}; reinstall it") from error
-        with process:
-            try:
-                alive = time.monotonic()
-                for line in _lines(process):
-                    if line.startswith(HEARTBEAT):
-                        on_heartbeat(int(line.removeprefix(HEARTBEAT)))
-                        alive = time.monotonic()
-                    elif line.strip():
-                        log.append(line.decode(errors="replace").strip())
-                        on_line(log[-1])
-                    self.check(name)
-                    if self._timeout is None and time.monotonic() - alive > patience:
-                        raise ClausewrightError(
-                            f"{name} made no progress for {patience:.0f} s and was stopped; "
-                            "if it is only slow, give a timeout"
-                        )
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+        try:
+            alive = time.monotonic()
+            for line in _lines(process):
+                if line.startswith(HEARTBEAT):
+                    on_heartbeat(int(line.removeprefix(HEARTBEAT)))
+                    alive = time.monotonic()
+                elif line.strip():
+                    log.append(line.decode(errors="replace").strip())
+                    on_line(log[-1])
+                self.check(name)
+                if self._timeout is None and time.monotonic() - alive > patience:
+                    raise ClausewrightError(
+                        f"{name} made no progress for {patience:.0f} s and was stopped; "
+                        "if it is only slow, give a timeout"
+                    )
+        finally:
+            _kill_all(process)
+            process.wait()
         if status := process.returncode:
             ending = f"was killed by signal {-status}" if status < 0 else f"failed with status {status}"
             raise ClausewrightError(f"{name} {ending}: {likely_cause(list(log))}")
@@ -94,23 +98,43 @@ def likely_cause(log: Sequence[str]) -> str:
     return (errors[0] if errors else log[-1] if log else "it printed nothing")[:300]
 
 
+def _kill_all(process: "subprocess.Popen[bytes]") -> None:
+    """With all that it has started."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+    elif process.poll() is None:  # Windows has no groups to kill, so a child is found only through a living parent
+        children = []
+        with suppress(psutil.Error):
+            children = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
+        for child in children:
+            with suppress(psutil.Error):
+                child.kill()
+        psutil.wait_procs(children, _CLOSING_SECONDS)  # until they have gone, their folder cannot be deleted
+
+
 def _lines(process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
     """Its output until it ends, with an empty line now and then while it is silent."""
-    assert process.stdout is not None
-    pending = b""
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdout, selectors.EVENT_READ)
-        while True:
-            ended = process.poll() is not None
-            if not selector.select(_POLL_SECONDS):
-                if ended:  # a child that it left behind holds the pipe open
-                    break
-            elif chunk := os.read(process.stdout.fileno(), 1 << 16):
-                *lines, pending = (pending + chunk).split(b"\n")
-                yield from lines
-            else:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(_POLL_SECONDS)
-                    break
+    lines = SimpleQueue[bytes]()
+
+    def read() -> None:
+        assert process.stdout is not None
+        with process.stdout as pipe:
+            for line in pipe:
+                lines.put(line)
+        process.wait()
+        lines.put(b"")  # ends the wait below at once
+
+    # Windows cannot wait on a pipe for a limited time, so a thread waits on it.
+    reader = Thread(target=read, daemon=True)
+    reader.start()
+    while process.poll() is None:
+        try:
+            yield lines.get(timeout=_POLL_SECONDS)
+        except Empty:
             yield b""
-    yield pending
+    _kill_all(process)  # a child that it left behind would hold the pipe open
+    reader.join(_CLOSING_SECONDS)
+    for _ in range(lines.qsize()):
+        yield lines.get()

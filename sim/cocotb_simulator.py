@@ -1,14 +1,15 @@
 """What the simulators that run under cocotb share.
 
 cocotb's own runner is passed over: it cannot stop a simulator, prints, and acts differently under pytest.
+Some hosts have no cocotb, so it is imported only once a simulator has been chosen.
 """
 
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
-from cocotb_tools import config
 from find_libpython import find_libpython
 
 from clausewright.errors import require
@@ -23,6 +24,8 @@ OUTCOME_FILE = "outcome.json"
 
 class CocotbSimulator(VerilogSimulator):
     def obstacle(self) -> str | None:
+        if os.name == "posix" and find_spec("cocotb_tools") is None:
+            return "it needs cocotb, which has no wheel for Python 3.15 or for Linux on ARM; use the simulator cxxrtl"
         if os.name == "posix" and libpython() is None:
             return "cocotb needs a Python with a shared libpython; install one, or set LIBPYTHON_LOC"
         return super().obstacle()
@@ -44,6 +47,8 @@ def libpython() -> str | None:
 
 def _environment() -> dict[str, str]:
     """Ours, without the settings of any other cocotb project."""
+    from cocotb_tools import config
+
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("COCOTB_", "GPI_", "PYGPI_"))}
     return inherited | {
         "GPI_USERS": f"{libpython()};{config.pygpi_entry_point()}",

@@ -3,8 +3,6 @@
 import shutil
 from pathlib import Path
 
-from cocotb_tools import config
-
 from clausewright.hdl.watchdog import Watchdog
 
 from .cocotb_simulator import CocotbSimulator
@@ -29,6 +27,8 @@ class Icarus(CocotbSimulator):
     def build(
         self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
     ) -> list[str]:
+        from cocotb_tools import config
+
         (folder / "clock.v").write_text(packaged("icarus_clock.v"))
         # As SystemVerilog, a block of the bench that has seen only initial values would not have run yet.
         command = ["iverilog", "-g2005", "-s", BENCH_MODULE, "-s", "clausewright_clock", "-o", "bench.vvp"]

@@ -6,8 +6,6 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from cocotb_tools import config
-
 from clausewright import ClausewrightError
 from clausewright.errors import require
 from clausewright.hdl.watchdog import Watchdog
@@ -58,6 +56,8 @@ class Verilator(CocotbSimulator):
     def build(
         self, folder: Path, sources: list[str], ports: list[str], work: Workload, watchdog: Watchdog
     ) -> list[str]:
+        from cocotb_tools import config
+
         wait = patience(self.build_seconds(work))
         # Make cannot take a path with a space, so it is given only names inside the folder.
         (folder / "cocotb").symlink_to(config.libs_dir)
@@ -94,6 +94,8 @@ def _level(work: Workload) -> _Level:
 
 def _write_units(folder: Path) -> None:
     """Joins all the C++ in two files: the design's logic, and the rest, which is not worth optimising."""
+    from cocotb_tools import config
+
     listing = folder / "Vtop_classes.mk"
     require(listing.is_file(), f"verilator ended without writing a simulator; {_INSTALL}")
     names = re.findall(r"^\s+((?:Vtop|verilated)\w*) \\$", listing.read_text(), re.MULTILINE)

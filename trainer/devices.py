@@ -1,5 +1,6 @@
 """Which kernel runs, and where."""
 
+import os
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from clausewright import Composite
 from clausewright.arrays import Images, Words
+from clausewright.caches import cache_variable
 from clausewright.errors import require
 from clausewright.parallel import thread_count
 
@@ -68,24 +70,29 @@ class Gpu:
 
 
 def find_gpus() -> tuple[list[Gpu], str]:
-    """This host's GPUs, and why there are none if so."""
+    """This host's GPUs that we can compile for, and why there are none if so."""
+    os.environ.update(cache_variable("CUPY_CACHE_DIR", "~/.cupy/kernel_cache"))  # importing CuPy makes it
     try:
         import cupy
     except ImportError:
         return [], "CuPy is not installed (the cuda12 or cuda13 extra) or cannot be loaded"
     runtime = cupy.cuda.runtime
     try:
+        cards = [runtime.getDeviceProperties(index) for index in range(runtime.getDeviceCount())]
+        if not cards:
+            return [], "CUDA finds no GPU"
+        oldest = min(cupy.cuda.nvrtc.getSupportedArchs())
         gpus = [
-            Gpu(
-                index,
-                runtime.getDeviceProperties(index)["name"].decode(),
-                cupy.cuda.Device(index).mem_info[0],
-            )
-            for index in range(runtime.getDeviceCount())
+            Gpu(index, card["name"].decode(), cupy.cuda.Device(index).mem_info[0])
+            for index, card in enumerate(cards)
+            if 10 * card["major"] + card["minor"] >= oldest
         ]
     except runtime.CUDARuntimeError as error:
         return [], f"CUDA finds no GPU ({str(error).partition(':')[0]})"
-    return gpus, "" if gpus else "CUDA finds no GPU"
+    except (RuntimeError, ImportError):
+        return [], "CUDA's compiler, NVRTC, cannot be loaded (the cuda12 or cuda13 extra has it)"
+    too_old = f"this CUDA is too new for the {cards[0]['name'].decode()} (the cuda12 extra takes cards from Maxwell on)"
+    return gpus, "" if gpus else too_old
 
 
 def local_worker(device: str, threads: int | None) -> Worker:

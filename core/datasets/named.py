@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ..caches import writable_cache
 from ..errors import ClausewrightError
 from .labels import ClassNames
 from .options import Options
@@ -76,18 +77,27 @@ def fetch(name: str, options: Options) -> Path:
     """The folder with the set's files. One that is missing, or fails its checksum, is downloaded."""
     import pooch  # type: ignore[import-untyped]  # slow to import, and only this needs it
 
+    from ..console import Console
+
     source, mirror = SOURCES[name], os.environ.get("CLAUSEWRIGHT_DATA_URL")
-    folder = Path(os.environ.get("CLAUSEWRIGHT_DATA_DIR") or pooch.os_cache("clausewright")).expanduser() / name
+    chosen = os.environ.get("CLAUSEWRIGHT_DATA_DIR")
+    folder = (Path(chosen).expanduser() if chosen else pooch.os_cache("clausewright")) / name
+    if not chosen and not all(os.access(folder / file, os.R_OK) for file in source.checksums):
+        folder = writable_cache(folder.parent) / name
     pooch.get_logger().setLevel("WARNING")
     for file, checksum in source.checksums.items():
         url = f"{mirror.rstrip('/')}/{name}/{file}" if mirror else source.url + file
-        if not (folder / file).exists():
+        missing = not (folder / file).exists()
+        if missing:
             options.say(f"Downloading {url} to {folder}.")
+        console = options.console if missing and options.console else Console(quiet=True)
         try:
-            pooch.retrieve(url, checksum, file, folder)
+            with console.download_bar(file) as bar:
+                pooch.retrieve(url, checksum, file, folder, progressbar=bar)
         except (OSError, ValueError) as error:
             cause = "it fails its checksum" if "does not match" in str(error) else type(error).__name__
             raise ClausewrightError(
-                f"cannot download {url} ({cause}); try again, or put that file in {folder}"
+                f"cannot download {url} ({cause}); try again, put that file in {folder}, "
+                "or name a mirror in CLAUSEWRIGHT_DATA_URL"
             ) from error
     return folder

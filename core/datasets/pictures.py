@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -139,7 +140,10 @@ def resized(picture: Picture, size: Size, resize: Resize) -> Picture:
 def _formats(content: bytes) -> tuple[str, ...]:
     if content[4:8] != b"ftyp":  # the container of HEIF and AVIF
         return _FORMATS
-    from pi_heif import register_heif_opener  # type: ignore[import-untyped]
+    if sys.version_info < (3, 15):
+        from pi_heif import register_heif_opener  # type: ignore[import-untyped]
+    else:  # pi-heif, which only decodes, has no wheel; this is the same library with its encoder
+        from pillow_heif import register_heif_opener
 
     register_heif_opener()
     return "AVIF", "HEIF"

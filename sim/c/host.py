@@ -10,13 +10,14 @@ from clausewright.parallel import Progress
 
 from .bench import PROGRAM, STRICT, Answers, Bench
 
+_USUAL_COMPILER = "gcc" if os.name == "nt" else "cc"
 _SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
 
 
 def host_compiler() -> list[str]:
     """`CC` may hold options too."""
     with naming("CC"):
-        program, *options = shlex.split(os.environ.get("CC", "")) or ["cc"]
+        program, *options = shlex.split(os.environ.get("CC", "").replace(os.sep, "/")) or [_USUAL_COMPILER]
     found = shutil.which(program)
     require(found, f"there is no C compiler called {program!r}; install one, such as gcc, or name it in CC")
     return [str(Path(found or "").absolute()), *options]

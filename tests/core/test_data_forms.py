@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import os
 import pickle
 import tarfile
@@ -16,6 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clausewright import load_dataset, load_split
+from clausewright.console import Console
 from clausewright.datasets import archives, load_inputs, named
 from clausewright.trainer import train
 from support.data_files import Notes, assert_refused, csv_bytes, encoded, idx_bytes, model_for, npy_bytes, write
@@ -264,6 +266,12 @@ def test_a_set_by_name_is_downloaded_once_and_checked(tmp_path, monkeypatch):
             for name in ("cifar10", "CIFAR-10"):
                 assert_is_the_sample(load_dataset(name))
             assert requests == ["/cifar10/cifar-10-binary.tar.gz"]
+            # With no cache folder that can be written, and with a bar, which a log gets only after some time.
+            monkeypatch.delenv("CLAUSEWRIGHT_DATA_DIR")
+            monkeypatch.setattr("pooch.os_cache", lambda name: file / name)
+            monkeypatch.setattr("clausewright.console._IN_LOG", {"file": (log := io.StringIO()), "mininterval": 0})
+            assert_is_the_sample(load_dataset("cifar10", console=Console()))
+            assert f"{file.name}: 100%" in log.getvalue()
             write(tmp_path / "cifar10", {"a/1.png": DOT})
             assert (len(load_split("cifar10")), len(load_split("digits"))) == (1, 359)
         finally:

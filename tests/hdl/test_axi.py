@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from cocotb_tools.runner import get_runner
 
 from clausewright.hdl import host_views, read_design, write_verilog
 from clausewright.hdl.engine import model_id
@@ -15,6 +14,8 @@ from support.hardware import need, small_case, with_changed_weight
 def exchange(folder, frames, results, status=()):
     """What comes back for `frames`, a list of bytes for each interface. Results are (sums, best classes)."""
     need("icarus")
+    from cocotb_tools.runner import get_runner
+
     job = {
         "frames": {name: [frame.hex() for frame in each] for name, each in frames.items()},
         "results": results,
