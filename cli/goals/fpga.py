@@ -1,6 +1,7 @@
 """An FPGA board as a goal."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,9 @@ class FpgaGoal(Goal):
         )
         boards.estimate(least, self.board, baud=self.baud, **self._options(least))
         simulator = choose_simulator("auto", Workload(5000, 10**8))
-        if simulator is None or simulator.name == "icarus":
+        if os.name == "nt":
+            console.say("Windows has only Amaranth's simulator, so verifying may take hours. In WSL it is quick.")
+        elif simulator is None or simulator.name == "icarus":
             console.say("With no C++ compiler, verifying may take hours. Install one now (apt install g++).")
 
     def verify(self, model: Composite, inputs: Bytes, console: Console) -> Report:

@@ -1,5 +1,6 @@
 """Checks the Verilog or the C against the model."""
 
+import os
 from dataclasses import asdict
 from typing import Any
 
@@ -28,10 +29,8 @@ def verify_verilog(console: Console, model: Composite, images: Images, **options
             f"at full rate, {'as' if predicted == result.cycles_per_image else f'and NOT the {predicted:,}'} predicted."
         )
     if port is None and not result.verilog_simulated:
-        lines.append(
-            "The Verilog itself was not simulated, only the Amaranth design; for that, install Icarus, "
-            "or use --simulator cxxrtl with a C++ compiler."
-        )
+        remedy = "run it in WSL" if os.name == "nt" else "use --simulator cxxrtl, which needs a C++ compiler"
+        lines.append(f"The Verilog itself was not simulated, only the Amaranth design; for that, {remedy}.")
     return Report(asdict(result), lines, failed=not result.passed)
 
 
