@@ -14,7 +14,7 @@ from clausewright.errors import require
 from ..command import Report, check_output, command
 from ..options.boards import memory_options
 from ..options.common import PATH, model_argument, threads_option
-from ..steps.explaining import explain_model
+from ..steps.explaining import data_name, explain_model
 from ..steps.hardware_rows import built_rows, estimated_rows
 
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ def explain(
     model = Composite.load(model_path)
     options = {
         "image": None if image is None else _chosen_image(console, model, image),
+        "data_name": data and data_name(data),
         "sizes": _sizes(console, model, model_path, sizes),
         "hardware": _hardware(model, report, board, flash, ram),
     }

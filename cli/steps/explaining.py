@@ -12,6 +12,11 @@ from clausewright.parallel import no_progress
 from ..command import Report
 
 
+def data_name(path: Path) -> str:
+    """For a page that may be shared, so without the folders above it."""
+    return path.resolve().name
+
+
 def explain_model(console: Console, model: Composite, output: Path, data: Split | None, **options: Any) -> Report:
     """`write_explanation` with these `options`, a progress bar and a report."""
     from clausewright.export.explain.page import PASSES, write_explanation
@@ -23,4 +28,6 @@ def explain_model(console: Console, model: Composite, output: Path, data: Split 
     ]
     if data is None:
         lines.append("With DATA, it would also show real patches, worked examples and scores.")
+    elif not page.images:
+        lines.append("It gives no accuracy, because the model learned or was tuned on all of this data.")
     return Report(asdict(page) | {"page": output}, lines)

@@ -39,6 +39,7 @@ def decision(model: Composite, sights: list[Sight], example: Example, cards: Car
     rows, totals, fired, heat = _follow(model, sights, example.image, np.array(classes))
     account = {
         "item": example.item,
+        "source": example.source,
         "label": example.label,
         "answer": answer,
         "lead": str(sums[0, classes[0]] - sums[0, classes[1]]),

@@ -18,13 +18,17 @@ class Example(NamedTuple):
     """The readings that gave the image, if they are known."""
     item: int | None = None
     label: int | None = None
+    source: str | None = None
+    """The file or the line that it came from, if that is known."""
 
 
 def example_at(data: Split | None, item: int) -> Example:
     if data is None:
         raise ClausewrightError(f"image {item} is an index, but there is no data; give DATA, or a picture file")
     require(0 <= item < len(data), f"there is no image {item} in the data; use 0 to {len(data) - 1}")
-    return Example(data.images[item], None if data.table is None else data.table[item], item, int(data.labels[item]))
+    row = None if data.table is None else data.table[item]
+    source = None if data.sources is None else str(data.sources[item])
+    return Example(data.images[item], row, item, int(data.labels[item]), source)
 
 
 def example_of(model: Composite, given: ArrayLike) -> Example:
@@ -35,10 +39,9 @@ def example_of(model: Composite, given: ArrayLike) -> Example:
     return Example(image)
 
 
-def typical_items(model: Composite, sums: Integers, labels: Integers) -> list[int]:
+def typical_items(model: Composite, answers: Integers, labels: Integers) -> list[int]:
     """The first few images that are right, wrong and unsure, each of another class where there is one."""
-    answers, items = model.decide(sums), []
-    unsure = answers == model.unsure
+    unsure, items = answers == model.unsure, []
     for among, count in ((answers == labels, _RIGHT), ((answers != labels) & ~unsure, _WRONG), (unsure, _UNSURE)):
         found = np.flatnonzero(among)
         firsts = np.sort(found[np.unique(labels[found], return_index=True)[1]])

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clausewright import Composite, Readings, Specialist, Split
+from clausewright import Composite, Readings, Specialist, Split, evaluate
+from clausewright.arrays import Integers
 from clausewright.atomic import PathLike, atomic_file
 from clausewright.errors import require
 from clausewright.parallel import Progress, no_progress
@@ -33,6 +34,7 @@ class Explained:
     clauses_drawn: int
     bytes: int
     images: int
+    """Those that were scored."""
     accuracy: float | None
 
 
@@ -45,33 +47,48 @@ def write_explanation(
     sizes: Sequence[Size] = (),
     hardware: Hardware | None = None,
     title: str = "A logic classifier",
+    data_name: str | None = None,
     threads: int | None = None,
     progress: Progress = no_progress,
 ) -> Explained:
-    """Writes the page. `data` gives the patches and the scores, so the model should not have learned from it.
+    """Writes the page. `data` gives the patches, and its images that the model did not learn give the scores.
 
     `image` is the one whose answer is explained: an index into `data`, or one image, frame or row of readings.
     Without it, a few are chosen from `data`.
     """
     if data is not None:
         require(len(data), "there are no images to explain the model with; give some, or none at all")
-        data = replace(data.with_classes(model.class_names), images=model.check_images(data.images))
-    examples = []
+        data = data.with_keys().with_classes(model.class_names)
+        data = replace(data, images=model.check_images(data.images)).known_as(data)
+    examples, album = [], Album(model)
     if image is not None:
         examples = [example_at(data, int(image)) if isinstance(image, int | np.integer) else example_of(model, image)]
     sample = scored = None
+    unseen: Integers = np.arange(0)
     if data is not None:
         sums = model.class_sums(data.images, threads=threads, progress=progress)
-        sample, scored = Sample.of(model, data), scores(model, data, sums, threads, progress)
-        examples = examples or [example_at(data, item) for item in typical_items(model, sums, data.labels)]
-    sights, album = [sight_of(model, specialist) for specialist in model.specialists], Album(model)
+        sample = Sample.of(model, data)
+        unseen = np.flatnonzero(model.provenance.unseen(data)) if model.provenance else np.arange(len(data))
+        if len(unseen):
+            result = evaluate(model, data, threads=threads, progress=progress)
+            scored = scores(model, data, unseen, sums[unseen], result, album)
+        offered = unseen if len(unseen) else np.arange(len(data))
+        typical = offered[typical_items(model, model.decide(sums[offered]), data.labels[offered])]
+        examples = examples or [example_at(data, item) for item in typical.tolist()]
+    sights = [sight_of(model, specialist) for specialist in model.specialists]
     cards = Cards(model, sights, sample, album)
-    decisions = [decision(model, sights, example, cards, album) for example in examples]
+    decisions = [
+        decision(model, sights, example, cards, album)
+        | {"learned": example.item is not None and example.item not in unseen}
+        for example in examples
+    ]
     telling = [[list(map(cards.number, side)) for side in sides] for sides in most_telling(model, sample)]
     made = cards.make()
     page = render(
         {
             "title": title,
+            "dataName": data_name,
+            "images": 0 if data is None else len(data),
             "fingerprint": fingerprint(model)[:16],
             "classes": model.class_names,
             "imageSize": model.image_shape[:2],

@@ -1,4 +1,4 @@
-"""Images as PNG data addresses, each stored once and within a budget."""
+"""Images as data addresses, each stored once and within a budget."""
 
 import base64
 from collections.abc import Hashable
@@ -34,6 +34,14 @@ class Album:
             self.pictures.append(png(self._displayed(image)))
         return self._places[key]
 
+    def thumbnail(self, image: Bytes) -> str:
+        """Outside the album's budget. It is a JPEG where that is the shorter, as no patch is cut from it."""
+        import cv2
+
+        pixels = self._displayed(image)
+        options = cv2.IMWRITE_JPEG_QUALITY, 85, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+        return min(png(pixels), _address("jpeg", cv2.imencode(".jpg", pixels, options)[1]), key=len)
+
     def _displayed(self, image: Bytes) -> Bytes:
         colours = image[..., :1] if image.shape[2] < 3 else image[..., :3] if self._bgr else image[..., 2::-1]
         return shrunk(colours * np.uint8(self._gain), _MAX_SIDE)
@@ -53,5 +61,8 @@ def png(image: Bytes) -> str:
     """Of grey, or of blue, green, red and perhaps alpha."""
     import cv2
 
-    encoded = cv2.imencode(".png", image, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1]
-    return f"data:image/png;base64,{base64.b64encode(encoded.tobytes()).decode()}"
+    return _address("png", cv2.imencode(".png", image, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1])
+
+
+def _address(kind: str, encoded: NDArray[Any]) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"

@@ -52,7 +52,8 @@ def explain(tmp_path, *arguments):
 def test_a_page_with_everything(folder, tmp_path):
     model, data = case("unsure")
     result, page = explain(tmp_path, folder / "model.safetensors", folder / "data.npz", "--report", folder)
-    assert result["accuracy"] == (model.class_sums(data.images).argmax(1) == data.labels).mean()
+    assert result["accuracy"] == (model.decide(model.class_sums(data.images)) == data.labels).mean()
+    assert page["dataName"] == "data.npz"
     assert result["bytes"] == (tmp_path / "page.html").stat().st_size and result["images"] == len(data)
     small, own = page["sizes"]
     assert own == {"clauses": 30, "cost": 1234, "train": 0.75, "test": None, "isOwn": True}

@@ -1,5 +1,6 @@
 """What the explanation says is true of the model."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +8,13 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from clausewright import Clauses, Composite, Geometry, Preparation, Specialist, Split, make_view
-from clausewright.export.explain import pictures, write_explanation
+from clausewright.export.explain import pictures, scores, write_explanation
 from clausewright.export.explain.heat import cell_heat, pixel_heat
 from clausewright.export.explain.matching import matches, votes_of
 from clausewright.export.explain.sight import sight_of
 from clausewright.trainer.compression.mirroring import _mirrored
 from clausewright.views import StreamingView
-from support.explanations import CASES, HOSTILE, case, decoded, page_data
+from support.explanations import CASES, HOSTILE, case, decoded, having_learned, page_data
 from support.models import composite_of, plain_fired, random_specialist
 from support.patches import patch_literals
 from support.photographs import photo_crops
@@ -66,14 +67,31 @@ def test_places_rates_and_patches_are_the_definitions(tmp_path, name):
 @pytest.mark.parametrize("name", CASES)
 def test_scores(tmp_path, name):
     model, data = case(name)
-    page, sums = explained(tmp_path, model, data), model.class_sums(data.images)
-    scores, matrix = page["scores"], np.zeros((model.classes,) * 2, int)
-    for truth, guess, count in scores["confusion"]:
-        matrix[truth, guess] = count
-    assert np.array_equal(matrix, confusion_matrix(data.labels, sums.argmax(1), labels=range(model.classes)))
-    assert [row[:2] for row in scores["classes"]] == np.column_stack([matrix.sum(1), matrix.diagonal()]).tolist()
-    assert scores["coverage"] == (model.decide(sums) != model.unsure).mean()
+    page, answers = explained(tmp_path, model, data), model.decide(model.class_sums(data.images))
+    scores, matrix = page["scores"], np.zeros((model.classes + 1,) * 2, int)
+    for cell in scores["confusion"]:
+        matrix[cell["truth"], cell["answer"]] = cell["count"]
+        members = np.flatnonzero((data.labels == cell["truth"]) & (answers == cell["answer"]))
+        shown = {each["item"]: each["source"] for each in cell["shown"]}
+        assert shown.items() <= {item: data.sources[item] for item in members}.items()
+        assert len(shown) == min(len(members), 12 if cell["truth"] == cell["answer"] else 60)
+    assert np.array_equal(matrix, confusion_matrix(data.labels, answers, labels=range(model.classes + 1)))
+    assert scores["classes"] == np.column_stack([matrix.sum(1), matrix.diagonal()])[:-1].tolist()
+    assert scores["accuracy"] == matrix.trace() / len(data) and scores["coverage"] == (answers != model.unsure).mean()
     assert {decision["answer"] == decision["label"] for decision in page["decisions"]} == {True, False}
+
+
+def test_a_learned_image_is_no_test(tmp_path):
+    model, data = case("hostile")
+    model = having_learned(model, data[:30])
+    new = model.unseen(data)
+    page = explained(tmp_path, model, data)
+    assert 0 < len(new) <= 40 and (page["scores"]["images"], page["scores"]["leftOut"]) == (len(new), 70 - len(new))
+    assert page["scores"]["accuracy"] == (model.predict(new.images) == new.labels).mean()
+    assert sum(cell["count"] for cell in page["scores"]["confusion"]) == len(new)
+    for each in [*page["decisions"], *(each for cell in page["scores"]["confusion"] for each in cell["shown"])]:
+        assert each["item"] >= 30 and each["source"] == data.sources[each["item"]] and not each.get("learned")
+    assert explained(tmp_path, model, data, image=29)["decisions"][0]["learned"]
 
 
 def test_a_mistake_is_compared_with_the_true_class(tmp_path):
@@ -211,9 +229,12 @@ def test_a_cell_reads_no_pixel_outside_its_reach(name, options):
 def test_the_page_is_repeatable_and_bounded(tmp_path, monkeypatch):
     model, data = case("hundred")
     monkeypatch.setattr(pictures, "_BUDGET", 20 * data.images[0].size)
+    monkeypatch.setattr(scores, "_BUDGET", 20_000)
     first, second = (write_explanation(model, tmp_path / name, data, threads=n) for name, n in (("a", 1), ("b", 2)))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() and first == second
     assert 100 < first.clauses_drawn <= 480 and len(page_data(tmp_path / "a")["pictures"]) == 20
+    shown = [each for cell in page_data(tmp_path / "a")["scores"]["confusion"] for each in cell["shown"]]
+    assert 15_000 < len(json.dumps(shown, separators=",:")) <= 20_000
 
 
 def test_a_model_that_never_fires(tmp_path):

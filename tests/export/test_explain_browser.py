@@ -7,10 +7,12 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from msgspec import structs
 
+from clausewright import evaluate
 from clausewright.clauses import decode_literals
 from clausewright.export.explain import Budget, Hardware, Resource, write_explanation
-from support.explanations import CASES, HOSTILE, case, page_data
+from support.explanations import CASES, HOSTILE, case, decoded, having_learned, page_data
 from support.tools import need_tools
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -107,7 +109,7 @@ def test_names_stay_text_and_a_chosen_clause_stays_chosen(tab, tmp_path):
     with opened(tab, path) as page:
         assert page.locator(".classes button").all_text_contents() == list(HOSTILE)
         assert page.inner_text("h1") == HOSTILE[0] and page.locator("script").count() == 2
-        assert not page.locator("img:not([src^='data:image/png'])").count()
+        assert not page.locator("img:not([src^='data:image/'])").count()
         page.locator(".ledger .clause").nth(3).click()
         page.locator(".ledger .clause").nth(5).hover()
         page.locator(".stage .frame").first.hover()
@@ -174,6 +176,84 @@ def test_charts_work_by_touch_and_with_no_board_sizes_are_clauses(browser, tmp_p
         first = "(line) => (({ x, y }) => [x, y])(line.points[0].matrixTransform(line.getScreenCTM()))"
         page.touchscreen.tap(*coverage.locator("polyline").evaluate(first))
         assert "With a margin of 0 it answers 100.0%" in covered.inner_text()
+
+
+def opened_cell(page):
+    return page.inner_text(".opened h3"), page.locator(".opened .source").all_text_contents()
+
+
+def cell_sources(model, data, truth, answer):
+    answers = model.decide(model.class_sums(data.images))
+    return data.sources[(data.labels == truth) & (answers == answer)].tolist()
+
+
+def test_the_top_gives_the_data_the_accuracy_and_the_board(tab, tmp_path):
+    model, data = case("unsure")
+    result, path = evaluate(model, data), tmp_path / "page.html"
+    for hardware, verdict in (
+        (HARDWARE, "The model fits, as built."),
+        (structs.replace(HARDWARE, resources=(Resource("LUTs", 9, 8),)), "The model does not fit"),
+        (structs.replace(HARDWARE, resources=(), refusal="Too big.", estimated=True), "does not fit, by estimate."),
+    ):
+        write_explanation(model, path, data, hardware=hardware, data_name=HOSTILE[0])
+        with opened(tab, path) as page:
+            source, score, board = page.locator(".tile").all_text_contents()
+        assert HOSTILE[0] in source and HOSTILE[1] in board and verdict in board
+    low, high = result.accuracy_interval
+    assert f"{(model.decide(model.class_sums(data.images)) == data.labels).mean():.2%}" in score
+    assert f"95% interval {low:.1%} to {high:.1%}" in score and result.measured_on in score
+    assert "no full record" in score
+    assert f"commonest class scores {np.bincount(data.labels).max() / len(data):.1%}" in score
+
+
+def test_learned_images_alone_give_no_accuracy(tab, tmp_path):
+    model, data = case("unsure")
+    assert write_explanation(having_learned(model, data), tmp_path / "page.html", data).accuracy is None
+    with opened(tab, tmp_path / "page.html") as page:
+        assert "none is a test" in page.inner_text(".tile.score") and "%" not in page.inner_text(".tiles")
+        assert "no test" in page.inner_text(".verdict") and not page.locator(".confusion, .chart").count()
+
+
+def test_a_cell_opens_its_pictures_by_keyboard(tab, tmp_path):
+    model, data, path = written(tmp_path, "hostile")
+    mistakes = 0
+    with opened(tab, path) as page:
+        page.locator(".count button").first.focus()
+        for cell in page_data(path)["scores"]["confusion"]:
+            page.keyboard.press("Enter")
+            (title, names), truth, answer = opened_cell(page), cell["truth"], cell["answer"]
+            if truth != answer:
+                mistakes += 1
+                assert title == f"{HOSTILE[truth]} taken for {HOSTILE[answer]}"
+                assert names == cell_sources(model, data, truth, answer)
+            picture = decoded(page.locator(".opened img").first.get_attribute("src")).astype(int)
+            nearest = np.abs(data.images - picture).sum((1, 2, 3)).argmin()  # it may be a JPEG
+            assert data.sources[nearest] == names[0]
+            page.keyboard.press("Tab")
+    assert mistakes > 3
+
+
+@pytest.mark.parametrize("name", ["unsure", "table", "hundred"])
+def test_a_cell_opens_by_touch_and_comes_into_view(browser, tmp_path, name):
+    from playwright.sync_api import expect
+
+    model, data, path = written(tmp_path, name)
+    cells = page_data(path)["scores"]["confusion"]
+    index = max(index for index, cell in enumerate(cells) if cell["truth"] != cell["answer"])
+    truth, answer = cells[index]["truth"], cells[index]["answer"]
+    with browser.new_context(has_touch=True, is_mobile=True, viewport={"width": 360, "height": 700}) as phone:
+        (page := phone.new_page()).goto(path.as_uri())
+        targets = page.locator(".count button, .matrix rect:not(.ring)")
+        targets.first.tap(force=True)
+        assert opened_cell(page)[1] != cell_sources(model, data, truth, answer)
+        targets.nth(index).tap(force=True)
+        title, names = opened_cell(page)
+        assert names == cell_sources(model, data, truth, answer) and ("unsure" in title) == (name == "unsure")
+        expect(page.locator(".opened .source").first).to_be_in_viewport()
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        if name == "hundred":  # its cells are no buttons, so a list serves the keyboard
+            page.locator("select").press("Home")
+            assert opened_cell(page)[1][0] == cell_sources(model, data, cells[0]["truth"], cells[0]["answer"])[0]
 
 
 def test_the_patches_on_the_screen_match_their_clause(tab, tmp_path):

@@ -11,6 +11,7 @@ import numpy as np
 
 from clausewright import Composite, Preparation, Readings, Split, make_view
 from clausewright.capture.readings import order_keys
+from clausewright.provenance import Provenance
 from support.models import random_specialist
 from support.photographs import photo_crops
 
@@ -30,7 +31,8 @@ def labelled(model, images):
     """Mostly by the model's own best guess, so that it is sometimes right and sometimes wrong."""
     labels = model.class_sums(images).argmax(1)
     labels[::3] = np.arange(len(labels[::3])) % model.classes
-    return model, Split(images, labels, model.class_names)
+    sources = np.array([f"{HOSTILE[item % len(HOSTILE)]}/{item}.png" for item in range(len(images))], object)
+    return model, Split(images, labels, model.class_names, sources=sources)
 
 
 def pictures_case(names, *specialists, count=70, bias=(), **options):
@@ -83,6 +85,10 @@ CASES = tuple(_CASES)
 @cache
 def case(name):
     return _CASES[name]()
+
+
+def having_learned(model, split):
+    return replace(model, provenance=Provenance(model.preparation).with_images("learned", split))
 
 
 def page_data(path):

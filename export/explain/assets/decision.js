@@ -1,10 +1,7 @@
 // How the answer for one image comes about.
 
-const isUnsure = (decision) => decision.answer === data.classes.length;
-const answerName = (decision) => (isUnsure(decision) ? html("i", {}, "unsure") : className(decision.answer));
-
 function outcome(decision) {
-  if (isUnsure(decision)) return "unsure";
+  if (decision.answer === UNSURE) return "unsure";
   return decision.label === null ? "given" : decision.label === decision.answer ? "right" : "wrong";
 }
 
@@ -19,7 +16,7 @@ function verdict(decision) {
   return html(
     `div.verdict.${outcome(decision)}`,
     {},
-    html("p.answer", {}, "The answer is ", html("strong", {}, answerName(decision))),
+    html("p.answer", {}, "The answer is ", html("strong", {}, answerName(decision.answer))),
     html(
       "p",
       {},
@@ -30,6 +27,8 @@ function verdict(decision) {
       rule,
       ".",
     ),
+    decision.source !== null && note(html("bdi.source", {}, decision.source)),
+    decision.learned && note(`The model learned or was tuned on this ${ITEM}, or one like it, so it is no test.`),
   );
 }
 
@@ -137,7 +136,7 @@ function decisionSection() {
       "span",
       {},
       html("small", {}, decision.item === null ? `Your ${ITEM}` : `No. ${decision.item}`),
-      html(`span.${outcome(decision)}`, {}, marks[outcome(decision)], " ", answerName(decision)),
+      html(`span.${outcome(decision)}`, {}, marks[outcome(decision)], " ", answerName(decision.answer)),
     ),
   ]);
   const [choices, content] = chooser("examples", labels, (index) => decisionView(data.decisions[index]));

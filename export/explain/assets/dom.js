@@ -3,6 +3,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const isTable = data.features !== null;
 const hasMargin = data.margin !== "0";
+const UNSURE = data.classes.length;
 const ITEM = isTable ? "row" : "image";
 
 function filled(element, attributes, children) {
@@ -36,6 +37,7 @@ const side = (number) => (number > 0 ? "for" : number < 0 ? "against" : "neither
 const wash = (colour, share) => `color-mix(in srgb, var(--${colour}) ${Math.round(100 * share)}%, transparent)`;
 const largest = (numbers) => Math.max(...numbers.map((number) => Math.abs(Number(number)))) || 1;
 const className = (label) => html("bdi.name", { title: data.classes[label] }, data.classes[label]);
+const answerName = (answer) => (answer === UNSURE ? html("i", {}, "unsure") : className(answer));
 const note = (...words) => html("p.note", {}, words);
 const heads = (...titles) => html("thead", {}, html("tr", {}, titles.map((title) => html("th", {}, title))));
 const panel = (title, ...content) => html("div.panel", {}, html("h3", {}, title), content);
@@ -55,7 +57,7 @@ const pointIn = (element, event) =>
 
 function nearest(things, distance) {
   const distances = things.map(distance);
-  return distances.indexOf(distances.reduce((least, each) => Math.min(least, each)));
+  return distances.indexOf(distances.reduce((least, each) => Math.min(least, each), Infinity));
 }
 
 // Buttons of which one is pressed. `show` gives the content for an index, which is kept with what was chosen in it.

@@ -2,16 +2,65 @@
 
 const CLAUSES = data.specialists.reduce((sum, specialist) => sum + specialist.clauses, 0);
 
+const tile = (kind, title, figure, ...lines) =>
+  html(`div.tile.${kind}`, {}, html("h5", {}, title), html("b", {}, figure), lines.map((line) => line && html("p", {}, line)));
+
+const intervalWords = ([low, high]) => `95% interval ${percent(low)} to ${percent(high)}`;
+
+function dataTile() {
+  const shape = isTable ? counted(data.features, "feature") : `${WIDTH}×${HEIGHT} pixels`;
+  return tile(
+    "data",
+    "Data",
+    html("bdi", {}, data.dataName ?? (data.images ? counted(data.images, ITEM) : "None given")),
+    `The model sorts ${ITEM}s of ${shape} into ${whole(data.classes.length)} classes, with ${counted(CLAUSES, "clause")}.`,
+  );
+}
+
+function unscoredTile() {
+  const reason = data.images
+    ? `The model learned or was tuned on all of these ${ITEM}s, so none is a test. Score it on another recording.`
+    : `It takes labelled ${ITEM}s that the model has not learned.`;
+  return tile("score.unsure", "Accuracy", "Not measured", reason);
+}
+
+function accuracyTile({ scores }) {
+  if (!scores) return unscoredTile();
+  const { accuracy, balanced, baseline, images, groups, leftOut, sureAccuracy } = scores;
+  const among = groups < images ? `, in ${counted(groups, "independent group")}` : "";
+  return tile(
+    "score",
+    "Accuracy",
+    [percent(accuracy, 2), " ", html("small", {}, intervalWords(scores.interval))],
+    `Measured on ${whole(images)} ${scores.measuredOn}${among}. Always guessing the commonest class scores ${percent(baseline)}.`,
+    leftOut > 0 && `The score leaves out ${counted(leftOut, ITEM)} that the model learned or was tuned on, repeats included.`,
+    !scores.isRecorded && "The model has no full record of what it learned, so this holds only if these are new to it.",
+    percent(balanced, 2) !== percent(accuracy, 2) &&
+      `Balanced accuracy, the mean over classes, is ${percent(balanced)} (${intervalWords(scores.balancedInterval)}).`,
+    hasMargin && [
+      `“Unsure” counts as wrong. It answers ${percent(scores.coverage)} of the ${ITEM}s`,
+      sureAccuracy === null ? "." : `, and ${percent(sureAccuracy)} of those answers are right.`,
+    ],
+  );
+}
+
+function boardTile({ hardware }) {
+  if (!hardware) return tile("board", "Board", "None chosen", "Give explain a --board to see whether the model fits.");
+  const { title, resources, refusal, estimated } = hardware;
+  const fits = !refusal && resources.every(({ used, room }) => used <= room);
+  const fullest = resources[nearest(resources, ({ used, room }) => -used / room)];
+  const verdict = fits ? "✓ The model fits" : "✗ The model does not fit";
+  return tile(
+    fits ? "board.right" : "board.wrong",
+    "Board",
+    html("bdi", {}, title),
+    [html("strong", {}, verdict), estimated ? ", by estimate." : ", as built."],
+    fullest && `${fullest.name}: ${whole(fullest.used)} of ${whole(fullest.room)}.`,
+    refusal && html("a", { href: "#hardware" }, "See what would fit."),
+  );
+}
+
 function masthead(sections) {
-  const { scores } = data;
-  const figures = [
-    scores && [percent(scores.accuracy, 2), `right, on ${counted(scores.images, ITEM)}`],
-    scores && hasMargin && scores.sureAccuracy !== null &&
-      [percent(scores.sureAccuracy, 2), `right, on the ${percent(scores.coverage)} it is sure of`],
-    [whole(CLAUSES), CLAUSES === 1 ? "clause" : "clauses"],
-    [whole(data.classes.length), "classes"],
-    isTable ? [whole(data.features), "features a row"] : [`${WIDTH}×${HEIGHT}`, "pixels an image"],
-  ];
   const firing = isTable
     ? "It fires when a few readings are all above or below their levels."
     : "It slides a window over the image, and fires if all of its conditions hold at one place.";
@@ -28,14 +77,10 @@ function masthead(sections) {
     "header.masthead",
     {},
     html("nav", {}, html("b", {}, "Clausewright"), sections.map(([id, title]) => html("a", { href: `#${id}` }, title))),
-    html(
-      "div.headline",
-      {},
-      html("h1", {}, data.title),
-      html("div.figures", {}, figures.map((each) => each && html("p", {}, html("b", {}, each[0]), each[1]))),
-    ),
+    html("h1", {}, data.title),
+    html("div.tiles", {}, dataTile(), accuracyTile(data), boardTile(data)),
     html("ol.steps", {}, steps.map(([first, rest]) => html("li", {}, html("b", {}, first), rest))),
-    !scores && html(
+    !data.images && html(
       "p.hint",
       {},
       "This page was made without data. Give the explain command a DATA, and it adds real matches beside each clause, ",
@@ -88,7 +133,7 @@ function clausesSection() {
 function scoresSection() {
   const { scores } = data;
   const panels = [
-    scores && confusionPanel(scores),
+    scores && confusionPanels(scores),
     scores && coveragePanel(scores),
     specialistsPanel(scores),
     data.sizes.length > 0 && sizePanel(),
