@@ -36,6 +36,7 @@ from ..command import Report
 from ..goals import GOAL_OPTIONS, goal_for
 from ..goals.goal import Goal, Made, ShortfallError
 from ..options.targets import check_image_count
+from ..steps.explaining import data_name
 from ..steps.learning import with_test, with_validation
 from .outputs import MODEL_FILE, publish, write_reports
 from .stages import Stages
@@ -85,7 +86,8 @@ def fit(
         pool, work = stages.pool(), kept.path_for("build").with_name("build")
         inputs = _inputs_to_verify(data, (dataset.test or split)[:images], pool)
         model, sizes, checked, made = _design(stages, pool, goal, sure_accuracy, inputs, work, folder)
-        report = write_reports(model, sizes, dataset, checked, made, work, sure_accuracy, threads, console)
+        name = None if isinstance(data, Dataset) else data_name(Path(data))
+        report = write_reports(model, sizes, dataset, name, checked, made, work, sure_accuracy, threads, console)
         return publish(report, work, folder)
 
 

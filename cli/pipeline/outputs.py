@@ -24,6 +24,7 @@ def write_reports(
     model: Composite,
     sizes: list[SizePoint],
     dataset: Dataset,
+    data_name: str | None,
     checked: Report,
     made: Made,
     work: Path,
@@ -36,7 +37,10 @@ def write_reports(
     scores = score_report(model, dataset, threads, console, sure_accuracy=sure_accuracy)
     unsure = coverage_report(model, dataset, work / MODEL_FILE, threads) if sure_accuracy else Report({}, [])
     hardware = msgspec.structs.replace(made.hardware, facts=(*made.hardware.facts, ("Verified", checked.lines[0])))
-    explain_model(console, model, work / PAGE_FILE, dataset.test, sizes=sizes, hardware=hardware, threads=threads)
+    shown = dataset.test or dataset.train  # learned images give the page its patches, but no scores
+    explain_model(
+        console, model, work / PAGE_FILE, shown, data_name=data_name, sizes=sizes, hardware=hardware, threads=threads
+    )
     verdict = {key: checked.fields[key] for key in ("passed", "mismatches")} | {"verification": checked.fields}
     fields = (
         made.report.fields | scores.fields | verdict | {"margin": model.margin, "sizes": msgspec.to_builtins(sizes)}

@@ -17,6 +17,7 @@ from clausewright.cli.pipeline import stages
 from clausewright.export import fingerprint
 from clausewright.hdl import boards
 from support.commands import run, run_json
+from support.explanations import page_data
 
 RECIPE = """
 augment = "none"
@@ -89,6 +90,18 @@ def test_pictures_become_a_verified_bitstream(pictures, tmp_path):
     assert run("predict", tmp_path / "model.safetensors", pictures / "seven" / "0.png").stdout.endswith("\tseven\n")
     again = run_json("evaluate", tmp_path / "model.safetensors", pictures)
     assert (again["images"], again["accuracy"]) == (60, report["accuracy"])
+
+
+def test_the_page_names_the_data_and_scores_only_what_was_held_out(pictures, tmp_path, tools):
+    report, _ = fit(pictures, tmp_path / "out", "--clauses", 12)
+    page = page_data(tmp_path / "out" / "report.html")
+    assert page["dataName"] == "my pictures" and page["scores"]["measuredOn"] == "held-out images"
+    assert (page["scores"]["images"], page["scores"]["accuracy"]) == (report["images"], report["accuracy"])
+    for cell in page["scores"]["confusion"]:
+        assert {(pictures / each["source"]).parent.name for each in cell["shown"]} == {page["classes"][cell["truth"]]}
+    fit(pictures, tmp_path / "one", "--clauses", 12, "--group-pattern", "(png)")
+    page = page_data(tmp_path / "one" / "report.html")
+    assert page["scores"] is None and {decision["learned"] for decision in page["decisions"]} == {True}
 
 
 def test_a_column_that_is_left_out_of_pixels_stays_out(pictures, tmp_path):
