@@ -93,7 +93,7 @@ def _provenance(header: _ProvenanceHeader, preparation: Preparation, arrays: Arr
     def keys(use: Use) -> Keys:
         stored = arrays[use]
         require(stored.dtype == np.uint8 and stored.shape[1:] == (HASH_BYTES,), f"its array {use!r} holds no hashes")
-        return np.sort(np.pad(stored, ((0, 0), (0, 8 - HASH_BYTES))).view("<u8").ravel())
+        return np.pad(stored, ((0, 0), (0, 8 - HASH_BYTES))).view("<u8").ravel()
 
     return Provenance(header.preparation or preparation, header.is_complete, *map(keys, USES))
 

@@ -23,7 +23,7 @@ def _no_keys() -> Keys:
 
 @dataclass(frozen=True, eq=False)
 class Provenance:
-    """Rising hashes of images or rows. Each has only the first of the uses that it was put to."""
+    """Hashes of images or rows, in their order. Each has only the first of the uses that it was put to."""
 
     preparation: Preparation
     """That of the hashed images. A model's own changes if it is given a camera."""
@@ -39,10 +39,17 @@ class Provenance:
         return counts if self.is_complete else f"{counts}, and others of which it has no record"
 
     def has(self, use: Use, split: "Split") -> Bits:
-        keys: Keys = getattr(self, use)
-        if not len(keys):
-            return np.zeros(len(split), np.bool_)
-        return (keys[np.searchsorted(keys, split.keys).clip(max=len(keys) - 1)] == split.keys).any(1)
+        return np.isin(split.keys, getattr(self, use)).any(1)  # type: ignore[return-value]
+
+    def in_order(self, split: "Split") -> "Split":
+        """As they were first learned, with new images last, so that renaming files changes no result."""
+        from .datasets.labels import ranks_in_class
+
+        keys, by_key = split.keys[:, 0], np.argsort(self.learned, kind="stable")
+        first, last = (np.searchsorted(self.learned[by_key], keys, side) for side in ("left", "right"))
+        copy = ranks_in_class(first, np.arange(len(split)))
+        places = np.append(by_key, len(by_key))[np.where(first < last, np.minimum(first + copy, last - 1), -1)]
+        return split if (np.diff(places) >= 0).all() else split.with_related()[np.argsort(places, kind="stable")]
 
     def touches(self, use: Use, split: "Split") -> Bits:
         """The images that had this use, and the unknown ones that are related to them."""
@@ -71,7 +78,10 @@ class Provenance:
         return self.preparation.without_provenance() == preparation.without_provenance()
 
     def _with(self, more: dict[Use, Keys]) -> "Provenance":
-        learned, validation, test = (np.union1d(getattr(self, use), more.get(use, _no_keys())) for use in USES)
-        validation = np.setdiff1d(validation, learned, assume_unique=True)
-        test = np.setdiff1d(test, np.concatenate([learned, validation]), assume_unique=True)
-        return replace(self, learned=learned, validation=validation, test=test)
+        lists, earlier = {}, _no_keys()
+        for use in USES:
+            own, new = getattr(self, use), more.get(use, _no_keys())
+            keys = np.concatenate([own, new[~np.isin(new, own)]])
+            lists[use] = keys[~np.isin(keys, earlier)]
+            earlier = np.concatenate([earlier, keys])
+        return Provenance(self.preparation, self.is_complete, *lists.values())

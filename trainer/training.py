@@ -76,6 +76,7 @@ def train(
     data, split = as_dataset(data), training_split(data)
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
     require(output is None or kept is None, "checkpoints go either beside output or into kept; give only one")
+    require(output is not None or not keep_checkpoints, "keep_checkpoints has no effect without an output; give one")
     check_classes(split)
     chosen = recipe_for(recipe, split).with_priors(priors)
     chosen = chosen.adjusted(epochs=epochs, clauses_per_class=clauses_per_class)

@@ -9,12 +9,18 @@ from msgspec import to_builtins
 
 from clausewright import Composite, load_dataset
 from clausewright.console import Console
-from clausewright.errors import require
 
 from ..command import Report, check_output, command
 from ..goals import GOAL_OPTIONS, goal_for
 from ..options.boards import goal_options
-from ..options.common import data_argument, device_option, model_argument, model_output_option, threads_option
+from ..options.common import (
+    data_argument,
+    device_option,
+    model_argument,
+    model_output_option,
+    refuse_options,
+    threads_option,
+)
 from ..options.learning import mirror_option, priors_option, seed_option
 from ..steps.learning import resumable
 from ..steps.scoring import score_report
@@ -61,12 +67,15 @@ def compress(
 
     check_output(output, data, beside=["sizes"])
     settings = {name: value for name, value in options.items() if value is not None}
-    for name, value in settings.items():
-        option = "no-" * (value is False) + name.replace("_", "-")
-        require(not exact, f"--exact changes no class sum, so it cannot take --{option}")
+    if exact:
+        refuse_options("has no effect with --exact, which changes no class sum", *options, "seed", "device")
+    elif options["mirror"] is False or (options["augment"] == "none" and not options["mirror"]):
+        refuse_options("needs mirroring, which is off", "twins")
     goal = goal_for(**{name: settings.pop(name) for name in GOAL_OPTIONS if name in settings})
     model = Composite.load(model_path)
     dataset = load_dataset(data, like=model, console=console)
+    if dataset.train and dataset.train.is_table:
+        refuse_options("needs mirroring, which is not for a table", "twins")
     if exact:
         simpler = trainer.simplify(model)
         scores = score_report(simpler, dataset, threads, console)

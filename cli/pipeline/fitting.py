@@ -38,7 +38,7 @@ from ..goals.goal import Goal, Made, ShortfallError
 from ..options.targets import check_image_count
 from ..steps.explaining import data_name
 from ..steps.learning import with_test, with_validation
-from .outputs import MODEL_FILE, publish, write_reports
+from .outputs import MODEL_FILE, check_folder, publish, write_reports
 from .stages import Stages
 
 _ATTEMPTS = 5
@@ -71,6 +71,7 @@ def fit(
     assert goal
     goal = replace(goal, through_link=True, will_be_unsure=sure_accuracy is not None)
     check_image_count(images)
+    check_folder(folder, goal)
     if sure_accuracy is not None:
         check_goal(sure_accuracy, None)
     dataset = with_test(_read(data, folder, console, options), console, seed)

@@ -9,15 +9,23 @@ import msgspec
 from clausewright import Composite, Dataset
 from clausewright.atomic import atomic_files
 from clausewright.console import Console
+from clausewright.protection import MANIFEST, check_replaceable
 from clausewright.trainer.compression.sizes import SizePoint, write_sizes
+from clausewright.trainer.curve_files import curve_paths
 
 from ..command import Report
-from ..goals.goal import Made
+from ..goals.goal import Goal, Made
 from ..steps.coverage import coverage_report
 from ..steps.explaining import explain_model
 from ..steps.scoring import score_report
 
 MODEL_FILE, PAGE_FILE, SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
+
+
+def check_folder(folder: Path, goal: Goal) -> None:
+    """Refuses, before any training, to replace a file of the user's."""
+    curves = (path for kind in ("sizes", "coverage") for path in curve_paths(folder / MODEL_FILE, kind))
+    check_replaceable(*(folder / name for name in (MODEL_FILE, PAGE_FILE, SUMMARY_FILE, *goal.files)), *curves)
 
 
 def write_reports(
@@ -50,9 +58,10 @@ def write_reports(
 
 def publish(report: Report, work: Path, folder: Path) -> Report:
     """No file of an earlier run stays, where it could be taken for this one's."""
+    (work / MANIFEST).unlink()
     names = sorted(path.name for path in work.iterdir())
     fields = report.fields | {"model": folder / MODEL_FILE, "page": folder / PAGE_FILE, "files": names}
-    with atomic_files(folder, stale=list(map(glob.escape, _earlier_files(folder)))) as staging:
+    with atomic_files(folder, stale=list(map(glob.escape, _earlier_files(folder))), costly=True) as staging:
         for name in names:
             (work / name).replace(staging / name)
         (staging / SUMMARY_FILE).write_text(json.dumps(fields, indent=1, default=lambda path: path.name) + "\n")

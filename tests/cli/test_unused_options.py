@@ -37,7 +37,8 @@ UNUSED = {
     "explain MODEL -o o.html": ["--threads 1", *MEMORY],
     "train DATA -o o": ["--crop 0,0,4,4", "--label-column 1", "--ignore-column 1", "--table"],
     "compress MODEL DATA -o o": [*MEMORY, "--min-rate 5", "--core wired", "--clock 8"],
-    "compress MODEL DATA --exact -o o": ["--clauses 4", "--no-refine", "--mirror", "--board icebreaker"],
+    "compress MODEL DATA --exact -o o": ["--clauses 4", "--no-refine", "--mirror", "--seed 4", "--device cpu"],
+    "compress MODEL DATA --no-mirror -o o": ["--twins"],
     "fit DATA --board icebreaker -o o": [*MEMORY, "--clock 8"],
     "fit DATA --board cortex-m4 -o o": ["--core wired", "--link uart", "--baud 9600", "--max-luts 900"],
 }

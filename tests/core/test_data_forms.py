@@ -238,7 +238,7 @@ def test_a_model_finds_the_images_that_were_held_out_for_it(tmp_path):
     assert_array_equal(load_split(tmp_path / "train", like=model).images, dataset.test.images)
     assert_array_equal(load_split(tmp_path / "train", "train", like=model).images, dataset.train.images)
     assert_array_equal(load_inputs(tmp_path / "train", model, 2), dataset.test.images[:2])
-    assert load_dataset(tmp_path / "train", like=model).held_out_from == model.held_out_from
+    assert load_dataset(tmp_path / "train", like=model).held_out_from == dataset.held_out_from
     assert len(load_split(tmp_path / "test", like=model)) == 6
 
 

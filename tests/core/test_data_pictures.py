@@ -190,7 +190,7 @@ def test_frames_and_pictures_of_frames_go_through_the_camera(tmp_path, text, ord
         assert (dataset.train.preparation.capture, dataset.train.preparation.resized_from) == (camera, None)
         model = model_for(dataset.with_test())
         if name != "photos.npz":
-            assert_array_equal(load_inputs(path, model, 9), frames[dataset.train.test_mask()])
+            assert_array_equal(load_inputs(path, model, 9), frames[model.provenance.has("test", dataset.train)])
     inputs, names = read_inputs([tmp_path / "raw/0/all.RAW", tmp_path / "frames.npz"], model)
     assert_array_equal(inputs, np.concatenate([frames[:5], frames]))
     assert names[4].endswith("all.RAW[4]")

@@ -74,7 +74,8 @@ def test_levels_are_fitted_on_training_rows_only(tmp_path):
     table, labels = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 2
     file = sheet(tmp_path, csv_bytes([["a", "b", "c", "label"], *np.column_stack([table, labels]).tolist()]))
     whole = load_dataset(file)
-    dataset, held = whole.with_test(), whole.train.test_mask()
+    dataset = whole.with_test()
+    held = np.isin(whole.train.sources, dataset.test.sources)
     readings = fit_readings(table[~held], names="abc")
     assert (
         dataset.train.preparation.capture

@@ -39,10 +39,10 @@ def test_a_fitted_margin_is_the_best_for_its_goal(tmp_path):
     model, split = digits_model(), small_digits().test
     curve = coverage_curve(model, split)
     fit_margin(model, split, accuracy=0.98).save(tmp_path / "m")
-    scores = evaluate(Composite.load(tmp_path / "m"), split)
-    assert scores.sure_accuracy >= 0.98 > scores.accuracy
+    scores = evaluate(Composite.load(tmp_path / "m"), split, include_learned=True)
+    assert scores.sure_accuracy >= 0.98 > scores.best_class_accuracy
     assert scores.coverage == max(point.coverage for point in curve if point.accuracy >= 0.98)
-    wide = evaluate(fit_margin(model, split, coverage=0.5), split)
+    wide = evaluate(fit_margin(model, split, coverage=0.5), split, include_learned=True)
     assert wide.coverage == min(point.coverage for point in curve if point.coverage >= 0.5)
 
 
@@ -74,5 +74,6 @@ def test_each_class_has_its_accuracy():
 
 
 def test_images_count_as_held_out_only_if_no_combined_model_learned_them():
-    apart, whole = replace(digits_model(), held_out_from="a digest"), digits_model()
+    whole = replace(digits_model(), provenance=None)
+    apart = replace(whole, held_out_from="a digest")
     assert (combine(apart, apart).held_out_from, combine(apart, whole).held_out_from) == ("a digest", None)

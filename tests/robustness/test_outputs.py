@@ -275,6 +275,12 @@ def test_a_build_is_refused_before_synthesis_and_names_only_what_it_writes():
     assert error.startswith(f"Error: {Path('out/board.v')}, {Path('out/board.pcf')} would be replaced")
 
 
+@pytest.mark.parametrize(("board", "name"), [("cortex-m4", "model.c"), ("icebreaker", "board.pcf")])
+def test_fit_is_refused_before_it_trains(board, name):
+    mine(f"out/{name}")
+    refused(f"fit data.npz --board {board} -o out", f"{name} would be replaced")
+
+
 def test_verilog_is_refused_before_it_is_generated(monkeypatch):
     monkeypatch.delattr("clausewright.hdl.writing.write_core")
     mine("out/eye_axis.v")

@@ -51,6 +51,11 @@ def csv_bytes(rows):
     return "".join(",".join(map(str, row)) + "\n" for row in rows).encode()
 
 
+def write_csv(path, rows):
+    path.write_bytes(csv_bytes(rows))
+    return path
+
+
 def write(path, files):
     """`files`, bytes by name, as a folder or as the archive that `path` is named for."""
     if path.suffix in (".zip", ".npz"):
@@ -78,6 +83,4 @@ def model_for(dataset, levels=(2, 128)):
     model = composite_of(
         shape, random_specialist(np.random.default_rng(0), view, shape, (1, 1), classes=classes), classes=classes
     )
-    return replace(
-        model, class_names=split.class_names, preparation=split.preparation, held_out_from=dataset.held_out_from
-    )
+    return replace(model, class_names=split.class_names, preparation=split.preparation, provenance=dataset.provenance)

@@ -119,7 +119,9 @@ def _with_data(model: Composite, data: Dataset) -> tuple[Composite, Dataset]:
     training_split(data)
     record, data = model.provenance_for(data), data.divided_as(model)
     require(data.train, "all of this data was held out to test the model; give its training data too")
-    data = Dataset(adapted(data.train), adapted(data.test), adapted(data.validation), data.held_out_from)
+    data = Dataset(
+        adapted(record.in_order(training_split(data))), adapted(data.test), adapted(data.validation), data.held_out_from
+    )
     if not all(record.knows(split).all() for split in (data.train, data.test, data.validation) if split):
         record = record.joined(replace(data.provenance, preparation=record.preparation))
     return replace(model, provenance=record, held_out_from=None), data.without_repeats(record)
