@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from clausewright import Composite, Split
+from clausewright import Composite, Split, load_split
 from clausewright.trainer import balance, job, train, tune
 from clausewright.trainer.compression.fitter import SELECTION_FORMAT
 from clausewright.trainer.randomness import draws
+from support.data_files import write_csv
 
 RECIPE = {
     "clauses_per_class": 4,
@@ -40,7 +41,7 @@ def released(request, tmp_path):
     return Path(shutil.copytree(Path(__file__).parents[1] / "fixtures" / folder, tmp_path / "copy"))
 
 
-@pytest.mark.parametrize("released", ["version-1", "version-2"], indirect=True)
+@pytest.mark.parametrize("released", ["version-1", "version-2", "version-4"], indirect=True)
 def test_a_model_gives_its_class_sums(released):
     model = Composite.load(released / "model.safetensors")
     assert model.class_names == ("low", "middle", "high")
@@ -96,3 +97,14 @@ def test_a_capture_and_a_margin_give_their_sums_and_answers(released, name):
         inputs = model.capture.count_levels(inputs)
     np.testing.assert_array_equal(np.column_stack([model.class_sums(inputs), model.predict(inputs)]), expected)
     assert model.unsure in expected[:, -1] and model.held_out_from == "a digest" and model.preparation.resize == "pad"
+
+
+@pytest.mark.parametrize("released", ["version-4"], indirect=True)
+def test_a_model_knows_its_images_and_rows(released):
+    """This also pins the hashes."""
+    split, model = made_up_split(), Composite.load(released / "model.safetensors")
+    assert [model.provenance.has(use, split).sum() for use in ("learned", "validation", "test")] == [38, 10, 12]
+    rows = [[20 * i, x[0], x[1] % 3, i % 2, "ab"[int(x[0] > 127)]] for i, x in enumerate(split.images.reshape(60, -1))]
+    table = write_csv(released / "t.csv", [["millis", "a", "b", "label", "kind"], *rows])
+    held = load_split(table, like=Composite.load(released / "table.safetensors"))
+    assert [int(line[6:]) for line in held.sources] == [4, 5, 13, 15, 17, 22, 23, 34, 50, 55, 57, 61]
