@@ -27,7 +27,7 @@ function unscoredTile() {
 function accuracyTile({ scores }) {
   if (!scores) return unscoredTile();
   const { accuracy, balanced, baseline, images, groups, leftOut, sureAccuracy } = scores;
-  const among = groups < images ? `, in ${counted(groups, "independent group")}` : "";
+  const among = groups < images ? `, in ${counted(groups, "group")} of related ones` : "";
   return tile(
     "score",
     "Accuracy",
@@ -35,7 +35,7 @@ function accuracyTile({ scores }) {
     `Measured on ${whole(images)} ${scores.measuredOn}${among}. Always guessing the commonest class scores ${percent(baseline)}.`,
     leftOut > 0 && `The score leaves out ${counted(leftOut, ITEM)} that the model learned or was tuned on, repeats included.`,
     !scores.isRecorded && "The model has no full record of what it learned, so this holds only if these are new to it.",
-    percent(balanced, 2) !== percent(accuracy, 2) &&
+    percent(balanced) !== percent(accuracy) &&
       `Balanced accuracy, the mean over classes, is ${percent(balanced)} (${intervalWords(scores.balancedInterval)}).`,
     hasMargin && [
       `“Unsure” counts as wrong. It answers ${percent(scores.coverage)} of the ${ITEM}s`,
