@@ -4,11 +4,13 @@ import gc
 import json
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from amaranth import ClockSignal, Instance, ResetSignal, Value
+from amaranth._toolchain import yosys
 from amaranth.back import verilog
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
@@ -55,21 +57,31 @@ class VerilogCore(wiring.Component):
         return Instance(self._module, ("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *pins)
 
 
+class _BuiltinYosys(yosys._BuiltinYosys):
+    """Amaranth's own way to run it takes no environment, and on Windows sends CR LF, which Yosys refuses."""
+
+    @classmethod
+    def run(cls, args: list[str], stdin: str = "", *, ignore_warnings: bool = False, src_loc_at: int = 0) -> str:
+        # Wasmtime stops if it cannot make its cache folder.
+        name, usual = ("HOME", "~") if sys.platform == "darwin" else ("XDG_CACHE_HOME", "~/.cache")
+        command = [sys.executable, "-P", "-m", cls.YOSYS_PACKAGE, *args]
+        environment = os.environ | cache_variable(name, usual)
+        done = subprocess.run(command, input=stdin.encode(), capture_output=True, env=environment)
+        errors = done.stderr.decode(errors="replace")
+        return cls._process_result(done.returncode, done.stdout.decode(), errors, ignore_warnings, src_loc_at)
+
+
 @contextmanager
 def writing_verilog() -> Iterator[None]:
-    """Gives the Yosys that Amaranth runs the cache folder that it needs, and reports its failure in one line."""
-    moved = cache_variable("HOME", "~") if sys.platform == "darwin" else cache_variable("XDG_CACHE_HOME", "~/.cache")
-    earlier = {name: os.environ[name] for name in moved if name in os.environ}
-    os.environ.update(moved)  # Amaranth takes no environment
+    """Makes the Yosys that Amaranth runs work on every host, and reports its failure in one line."""
+    earlier, yosys._BuiltinYosys = yosys._BuiltinYosys, _BuiltinYosys
     try:
         yield
     except verilog.YosysError as error:
         words = _TRACEBACK.sub("", str(error)).split() or ["it was stopped"]
         raise ClausewrightError(f"Yosys could not write the Verilog: {' '.join(words)}") from error
     finally:
-        for name in moved:
-            os.environ.pop(name, None)
-        os.environ.update(earlier)
+        yosys._BuiltinYosys = earlier
 
 
 def to_verilog(component: wiring.Component, module: str) -> str:

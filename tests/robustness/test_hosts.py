@@ -42,13 +42,11 @@ def test_only_a_cache_that_cannot_be_written_is_moved(tmp_path, monkeypatch):
 def test_a_cpu_run_needs_no_home_and_leaves_no_cache(no_home, tmp_path):
     (tmp_path / "temporary").mkdir()
     script = python(
-        "import os",
         "from clausewright.hdl import write_verilog",
         "from support.hardware import small_case",
         "from clausewright.trainer.devices import local_worker",
         "local_worker('auto', 1)",
         f"assert write_verilog(small_case()[0], {str(tmp_path / 'design')!r})[0].is_file()",
-        "assert 'XDG_CACHE_HOME' not in os.environ",
     )
     subprocess.run(script, cwd=ROOT / "tests", env=os.environ | {"TMPDIR": str(tmp_path / "temporary")}, check=True)
     assert not list((tmp_path / "temporary").iterdir())
