@@ -107,9 +107,10 @@ def check_output(output: Path, data: Path | None = None, beside: Iterable[str] =
         require(not inside, f"{output} is an input; choose another output")
         # A list of pictures may name one anywhere.
         require(real.suffix.lower() not in IMAGE_SUFFIXES - {".bin"}, f"{output} is a picture; choose another output")
+    check_replaceable(output)
     curves: list[Path] = []
     if beside:
         from clausewright.trainer.curve_files import curve_paths
 
         curves += (path for kind in beside for path in curve_paths(output, kind))
-    check_replaceable(output, *curves)
+    check_replaceable(*curves)

@@ -72,7 +72,7 @@ def test_evaluate_and_info(files):
     model, data, _ = files
     expected = evaluate(Composite.load(model), small_digits().test)
     assert run_json("evaluate", model, data)["specialists"][1]["worth"] == expected.specialists[1].worth
-    assert f"Accuracy {expected.accuracy:.2%} on 100 images" in run("evaluate", model, data).stdout
+    assert f"Accuracy {expected.accuracy:.2%} on 100 held-out images" in run("evaluate", model, data).stdout
     report = run_json("info", model)
     assert report["clauses"] == 300 and [s["window"] for s in report["specialists"]] == [
         [4, 5],

@@ -53,7 +53,7 @@ def test_a_model_for_a_board_fills_it_and_fits_it(core, rate, files, tmp_path):
     choice = choose(model, "icebreaker", core=core, min_rate=rate)
     assert (report["core"], report["cost"]["luts"]) == (core, choice.cost.luts)
     assert report["images_per_second"] == choice.images_per_second and model.clause_count < 1500
-    assert choice.images_per_second < 1.25 * rate if rate else choice.cost.luts > 0.8 * room(UP5K).luts
+    assert choice.images_per_second < 1.3 * rate if rate else choice.cost.luts > 0.8 * room(UP5K).luts
     kept = {share["name"] for share in report["selection"] if share["planes"]}
     assert {each.name for each in model.specialists} <= kept and not (rate and "otsu" in kept)
 

@@ -204,8 +204,7 @@ def test_train_fits_a_margin_and_other_commands_change_it(pictures, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     trained = run("train", pictures, "-o", first, "--recipe", pictures.parent / "recipe.toml", "--sure-accuracy", 1)
     assert "48 training images are held out" in trained.stderr and (tmp_path / "first.coverage.png").is_file()
-    refusal = run_json("margin", first, pictures, "-o", second, "--accuracy", 0.9, status=1)
-    assert "has no validation split" in refusal["error"]
+    assert run_json("margin", first, pictures, "-o", second, "--accuracy", 0.9)["images"] == 60
 
     digits = load_digits().test
     unseen = np.isin(digits.labels, list(NAMES))

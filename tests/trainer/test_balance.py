@@ -99,7 +99,7 @@ def test_balanced_drawing_and_the_lead_each_help_a_compressed_model(monkeypatch)
 def test_compressing_for_a_target_finds_the_rare_class_that_the_model_ignored():
     split, model = threes_and_eights(600, 30), learned(VOTING | {"priors": "data"})
     target = Target("a small board", lambda model: model.clause_count <= 20)
-    small = compress(model, split, target=target, tail=False, **QUICK | {"augment": "auto"}).model
+    small = compress(model, split, target=target, tail=False, priors="equal", **QUICK | {"augment": "auto"}).model
     assert score(small) > score(model) + 0.1
 
 

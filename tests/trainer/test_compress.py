@@ -42,7 +42,9 @@ def test_the_curve_runs_past_the_model_on_both_sides_and_its_row_is_what_evaluat
     assert sizes == sorted(sizes, reverse=True) == [point.clauses for point in result.sizes]
     assert sizes[0] > 2 * model.clause_count and sizes[-1] < model.clause_count
     literals = sum(each.clauses.lengths.sum() for each in model.specialists)
-    scores = [evaluate(model, split).accuracy for split in (small_digits().train, small_digits().test)]
+    scores = [
+        evaluate(model, split, include_learned=True).accuracy for split in (small_digits().train, small_digits().test)
+    ]
     assert list(map(float, rows[sizes.index(model.clause_count)])) == [model.clause_count, literals, *scores]
 
 
@@ -91,7 +93,7 @@ def test_an_interruption_at_every_step_repeats_nothing_and_ends_the_same(unbroke
 
 def test_train_resumes_in_its_compression_and_learns_no_epoch_again(tmp_path, monkeypatch):
     recipe, output = STREAMING | {"compress": {"clauses": 40, "rounds": 1, "augment": "none"}}, tmp_path / "m"
-    expected = train(small_digits().train, recipe, threads=2).model
+    expected = train(small_digits(), recipe, threads=2).model
     interrupt_after_each_step(monkeypatch)
     result, interruptions = until_done(lambda: train(small_digits(), recipe, output=output, threads=1))
     assert interruptions and result.images_per_second == 0 and output.read_bytes() == model_bytes(expected, tmp_path)

@@ -57,7 +57,7 @@ def test_it_learns(case, tmp_path):
     train(split, recipe, threads=1).model.save(tmp_path / "m")
     model = Composite.load(tmp_path / "m")
     assert_within(model, 120, literals=5, bits=4)
-    assert evaluate(model, split).accuracy >= 0.9
+    assert evaluate(model, split, include_learned=True).accuracy >= 0.9
 
 
 def test_random_labels_give_a_model_that_is_right_by_chance_on_other_images():

@@ -18,7 +18,9 @@ MIRROR = Augmentation()
 
 def settled(wanted, split):
     view = make_view("edges").fitted(split.images)
-    return settle(wanted, split, (view, Geometry(*view.output_shape(split.image_shape), 3, 3)), Worker(1), 0, Console())
+    return settle(
+        wanted, split, None, (view, Geometry(*view.output_shape(split.image_shape), 3, 3)), Worker(1), 0, Console()
+    )
 
 
 def noisy(patterns, each=60, noise=50):
@@ -47,7 +49,7 @@ def test_digits_are_not_mirrored_and_the_choice_is_printed(capsys):
 def test_a_few_digits_are_not_mirrored_by_luck(count):
     recipe = load_recipe(small_recipe(augment={}, specialist=[{"view": "edges", "window": 3}]))
     for seed in range(5):
-        chosen = settle_recipe(recipe, load_digits().train[:count], None, Worker(1), seed, Console(quiet=True))
+        chosen = settle_recipe(recipe, load_digits().train[:count], None, None, Worker(1), seed, Console(quiet=True))
         assert chosen.specialists[0].augment.mirror is False
 
 
@@ -102,7 +104,7 @@ def test_with_one_image_a_class_nothing_is_chosen(capsys):
 def test_the_callers_word_on_mirroring_is_final_and_needs_no_trial(mirror, augment, monkeypatch):
     monkeypatch.setattr(settling, "_Trial", None)
     recipe = load_recipe(small_recipe(augment=augment, compress={}, specialist=[{"view": "edges", "window": 3}]))
-    chosen = settle_recipe(recipe, small_digits().train, mirror, Worker(1), 0, Console())
+    chosen = settle_recipe(recipe, small_digits().train, None, mirror, Worker(1), 0, Console())
     for each in (chosen.compress, *chosen.specialists):
         assert settling.as_augmentation(each.augment) == Augmentation(mirror=mirror, shift=int("shift" in augment))
 
@@ -116,7 +118,7 @@ def table():
 def test_a_table_is_never_varied(monkeypatch):
     monkeypatch.setattr(settling, "_Trial", None)
     recipe = load_recipe(small_recipe(augment="auto", compress={}, specialist=[{"view": "otsu", "window": "whole"}]))
-    chosen = settle_recipe(recipe, table(), None, Worker(1), 0, Console())
+    chosen = settle_recipe(recipe, table(), None, None, Worker(1), 0, Console())
     assert chosen.compress.augment == chosen.specialists[0].augment == UNCHANGED
 
 
@@ -132,9 +134,9 @@ def test_a_table_is_never_varied(monkeypatch):
 def test_asking_to_vary_a_table_is_an_error(settings, mirror, wish):
     recipe = load_recipe(small_recipe(**settings, specialist=[{"view": "otsu", "window": "whole"}]))
     with pytest.raises(ClausewrightError, match=f"{wish}.*the data is a table"):
-        settle_recipe(recipe, table(), mirror, Worker(1), 0, Console())
+        settle_recipe(recipe, table(), None, mirror, Worker(1), 0, Console())
 
 
 def test_no_mirroring_is_refused_for_a_recipe_that_trains_on_mirror_images():
     with pytest.raises(ClausewrightError, match="specialist 'mirrored' has mirror = true"):
-        settle_recipe(load_recipe(small_recipe()), small_digits().train, False, Worker(1), 0, Console())
+        settle_recipe(load_recipe(small_recipe()), small_digits().train, None, False, Worker(1), 0, Console())

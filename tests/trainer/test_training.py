@@ -2,6 +2,7 @@ import csv
 import threading
 import tracemalloc
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -42,7 +43,8 @@ def test_only_the_seed_changes_the_model(tmp_path):
 
     expected = trained(threads=1)
     assert trained(threads=3) == trained(threads=32) == trained(curve_images=5) == expected
-    assert trained(small_digits().train) == expected, "the test split must have no say"
+    alone = replace(train(small_digits().train, small_recipe()).model, provenance=small_digits().provenance)
+    assert model_bytes(alone, tmp_path) == expected, "the test split must have no say"
     assert trained(seed=1) != expected
 
 
@@ -79,11 +81,11 @@ def test_large_non_square_images_and_a_thousand_classes():
     bars = recipe | {
         "specialist": [{"view": "threshold", "window": [3, 2], "clauses_per_class": 40, "epochs": 30, "s": 2}]
     }
-    assert evaluate(train(split, bars).model, split).accuracy > 0.8
+    assert evaluate(train(split, bars).model, split, include_learned=True).accuracy > 0.8
 
     split = Split.from_arrays(np.tile(rng.integers(256, size=(1000, 6, 6)), (5, 1, 1)), np.tile(np.arange(1000), 5))
     flat = recipe | {"specialist": [{"view": "threshold", "window": "whole", "epochs": 50, "T": 50}]}
-    assert evaluate(train(split, flat).model, split).accuracy > 0.95
+    assert evaluate(train(split, flat).model, split, include_learned=True).accuracy > 0.95
 
 
 def test_curves_are_written_beside_the_model(tmp_path):
@@ -98,7 +100,10 @@ def test_curves_are_written_beside_the_model(tmp_path):
     assert [(row["specialist"], row["epoch"]) for row in rows] == [('\'=1+1,"$\\x$" 猫', str(n)) for n in range(1, 5)]
     saved = Composite.load(tmp_path / "new" / "m.safetensors")
     assert float(rows[-1]["test_accuracy"]) == evaluate(saved, small_digits().test).accuracy
-    assert float(rows[-1]["train_accuracy"]) == evaluate(training.model, small_digits().train).accuracy
+    assert (
+        float(rows[-1]["train_accuracy"])
+        == evaluate(training.model, small_digits().train, include_learned=True).accuracy
+    )
     assert (tmp_path / "new" / "m.curves.png").read_bytes().startswith(b"\x89PNG")
 
 
