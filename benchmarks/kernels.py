@@ -23,13 +23,11 @@ from clausewright.arrays import Bytes, Words
 from clausewright.parallel import no_progress
 from clausewright.simd import LINE, Vector, inlined, load, nonzero_lanes, splat
 from clausewright.trainer.augmentation import UNCHANGED
-from clausewright.trainer.cpu.learner import CpuLearner
-from clausewright.trainer.cpu.lists import GROUP
-from clausewright.trainer.cpu.matching import find_fired
-from clausewright.trainer.cpu.tile import stage
+from clausewright.trainer.cpu.feedback import GROUP
+from clausewright.trainer.cpu.learner import CpuLearner, blank_strings
+from clausewright.trainer.cpu.matching import find_fired, stage
 from clausewright.trainer.job import Job
 from clausewright.trainer.machine import Machine
-from clausewright.trainer.packing import blank_strings
 from clausewright.trainer.recipe import SpecialistRecipe
 
 THERMOMETER = SpecialistRecipe(name="each", view="thermometer", window=5, clauses_per_class=2000, T=3000, s=5)

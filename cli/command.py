@@ -110,7 +110,7 @@ def check_output(output: Path, data: Path | None = None, beside: Iterable[str] =
     check_replaceable(output)
     curves: list[Path] = []
     if beside:
-        from clausewright.trainer.curve_files import curve_paths
+        from clausewright.trainer.curves import curve_paths
 
         curves += (path for kind in beside for path in curve_paths(output, kind))
     check_replaceable(*curves)

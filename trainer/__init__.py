@@ -3,18 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .compression.compressing import Compression, compress
-from .compression.settings import CompressionRecipe
+from .compression.selection import Target
 from .compression.simplification import simplify
-from .compression.target import Target
+from .compressor import Compression, compress
 from .devices import on_device
-from .recipe import Recipe, SpecialistRecipe, built_in_recipes, load_recipe
-from .recipe_choice import default_recipe
+from .recipe import CompressionRecipe, Recipe, SpecialistRecipe, built_in_recipes, default_recipe, load_recipe
 from .training import Training, train
 
 if TYPE_CHECKING:
     from .estimators import CompositeClassifier, QuantileThermometer, TsetlinClassifier, ViewTransformer
-    from .search import Tuning, tune
+    from .tuning import Tuning, tune
 
 _LAZY = dict.fromkeys(("Tuning", "tune"), ".search") | dict.fromkeys(
     ("CompositeClassifier", "QuantileThermometer", "TsetlinClassifier", "ViewTransformer"), ".estimators"

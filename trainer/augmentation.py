@@ -1,13 +1,14 @@
 """How training images are varied, afresh in each epoch."""
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from clausewright.arrays import Integers, Shape
+from clausewright.arrays import Bytes, Images, Integers, Shape, Words
 from clausewright.errors import require
 from clausewright.limits import MAX_IMAGE_SIDE
+from clausewright.simd import inlined, kernel, load, load64, splat, store
 
 from .randomness import uniform
 
@@ -15,7 +16,7 @@ PLACE_BITS = 12
 GAIN_BITS = 8
 _WARPED_SHARE = 2 / 3  # the rest stay as sharp as the images that the model will meet
 
-Variations = Integers
+Transforms = Integers
 """A row for each varied image, in fixed point: the source image's index; the source row of the top left pixel, and
 its steps down and right; the same three for the source column; then the gain and the offset of each value.
 """
@@ -50,7 +51,7 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         chosen = [text for name, text in parts.items() if getattr(self, name)]
         return ", ".join(["mirroring" if self.mirror else "no mirroring", *chosen])
 
-    def draw(self, indices: Integers, shape: Shape, *seed: object) -> Variations:
+    def draw(self, indices: Integers, shape: Shape, *seed: object) -> Transforms:
         """A random variation of each of the images at `indices`."""
         random = uniform((11, len(indices)), *seed)
         zoom, turn, stretch, shear, down, right, gain, offset = 2 * random[:8] - 1
@@ -80,9 +81,120 @@ def as_augmentation(setting: AugmentationLike) -> Augmentation:
     return {"auto": AUTOMATIC, "none": UNCHANGED}[setting] if isinstance(setting, str) else setting
 
 
-def mirrored(variations: Variations, width: int) -> Variations:
+def mirrored(variations: Transforms, width: int) -> Transforms:
     """The mirror image of each."""
     flipped = variations.copy()
     flipped[:, [1, 4]] += (width - 1) * variations[:, [3, 6]]
     flipped[:, [3, 6]] *= -1
     return flipped
+
+
+# MERGED varying: Makes the images that `Variations` describe. The formulas take numbers or arrays, so every device shares them.
+_WHOLE = 1 << PLACE_BITS
+_BLEND_BITS = 8
+_BLOCK = 512  # pixels that are warped together
+_SPARE = 8  # bytes: a pixel is read and written as a whole word
+
+
+def locate(place: Any, side: int) -> tuple[Any, Any, Any]:
+    """The pixels before and after a place, and the second one's weight. Past its border, an image is reflected."""
+    last = (side - 1) << PLACE_BITS
+    inside = np.maximum(last - np.abs(last - np.abs(place)), 0)
+    before = inside >> PLACE_BITS
+    return before, np.minimum(before + 1, side - 1), (inside & (_WHOLE - 1)) >> (PLACE_BITS - _BLEND_BITS)
+
+
+def blend(top_left: Any, top_right: Any, bottom_left: Any, bottom_right: Any, down: Any, right: Any) -> Any:
+    top = (top_left << _BLEND_BITS) + (top_right - top_left) * right
+    bottom = (bottom_left << _BLEND_BITS) + (bottom_right - bottom_left) * right
+    return ((top << _BLEND_BITS) + (bottom - top) * down + (1 << (2 * _BLEND_BITS - 1))) >> (2 * _BLEND_BITS)
+
+
+def relight(value: Any, gain: Any, offset: Any) -> Any:
+    return np.minimum(np.maximum((value * gain + offset) >> GAIN_BITS, 0), 255)
+
+
+class _Work(NamedTuple):
+    height: int
+    width: int
+    channels: int
+    ys: Integers
+    xs: Integers
+    """Of each pixel."""
+    source: Bytes
+    places: Words
+    weights: Bytes
+    pairs: Integers
+    """For a block's pixels, the two source pixels above each, and the two below."""
+
+
+def transform_images(images: Images, variations: Transforms) -> Images:
+    _, height, width, channels = images.shape
+    size = height * width * channels
+    flat = np.ascontiguousarray(images).reshape(len(images), size).view()
+    flat.flags.writeable = False  # or the kernel would be compiled once more for images that are read-only
+    ys, xs = np.indices((height, width), np.int16).reshape(2, -1)
+    source, places = np.zeros(size + width * channels + _SPARE, np.uint8), np.empty(max(_BLOCK, width), np.uint32)
+    weights, pairs = np.empty((2, _BLOCK), np.uint8), np.empty((2, _BLOCK), np.int64)
+    varied = np.empty(len(variations) * size + _SPARE, np.uint8)
+    _vary(flat, variations, _Work(height, width, channels, ys, xs, source, places, weights, pairs), varied)
+    return varied[:-_SPARE].reshape(len(variations), height, width, channels)
+
+
+_locate, _blend, _relight = inlined(locate), inlined(blend), inlined(relight)
+
+
+@inlined
+def _move(variation: Integers, work: _Work, target: Bytes) -> None:
+    """Whole pixels need no blending, and every row takes the same columns."""
+    row_bytes = work.width * work.channels
+    for x in range(work.width):
+        work.places[x] = _locate(variation[4] + x * variation[6], work.width)[0] * work.channels
+    for y in range(work.height):
+        row = _locate(variation[1] + y * _WHOLE, work.height)[0] * row_bytes
+        for x in range(work.width):
+            store(target, y * row_bytes + x * work.channels, load(work.source, row + work.places[x], splat(0, 1)))
+
+
+@inlined
+def _warp(variation: Integers, first: int, work: _Work, target: Bytes) -> None:
+    """Makes a block of pixels. The loops that compute are apart from those that fetch, so that they vectorise.
+
+    The second of two neighbours has no weight where it is past the border, so it need not be kept inside.
+    """
+    _, top, down, drift, left, lean, right, _, _ = variation
+    ys, xs, places, channels = work.ys[first : first + _BLOCK], work.xs[first:], work.places, work.channels
+    downward, rightward, upper, lower = work.weights[0], work.weights[1], work.pairs[0], work.pairs[1]
+    height, width = np.int16(work.height), np.int16(work.width)  # so that 32-bit lanes are enough
+    for at in range(len(ys)):
+        above, _, downward[at] = _locate(np.int32(top + ys[at] * down + xs[at] * drift), height)
+        before, _, rightward[at] = _locate(np.int32(left + ys[at] * lean + xs[at] * right), width)
+        places[at] = (above * work.width + before) * channels
+    for at in range(len(ys)):
+        upper[at], lower[at] = load64(work.source, places[at]), load64(work.source, places[at] + work.width * channels)
+    for channel in range(channels):
+        near, far = 8 * channel, 8 * (channel + channels)
+        for at in range(len(ys)):
+            corners = upper[at] >> near & 255, upper[at] >> far & 255, lower[at] >> near & 255, lower[at] >> far & 255
+            value = np.uint8(_blend(*corners, np.int64(downward[at]), np.int64(rightward[at])))
+            places[at] = (places[at] if channel else 0) | np.int64(value) << near
+    for at in range(len(ys)):
+        store(target, (first + at) * channels, load(places, at, splat(0, 1)))
+
+
+@kernel
+def _vary(images: Bytes, variations: Transforms, work: _Work, varied: Bytes) -> None:
+    size = images.shape[1]
+    for index, variation in enumerate(variations):
+        image, top, down, drift, left, lean, right, gain, offset = variation
+        source, target = images[image], varied[index * size :]
+        for at in range(size):
+            work.source[at] = source[at]
+        if down == abs(right) == _WHOLE and drift == lean == (top | left) & (_WHOLE - 1) == 0:
+            _move(variation, work, target)
+        else:
+            for first in range(0, len(work.ys), _BLOCK):
+                _warp(variation, first, work, target)
+        for at in range(size):
+            # Numba's arithmetic is 64 bits wide. Cutting the product to 32 doubles the lanes.
+            target[at] = _relight(np.int32(target[at] * gain + offset), 1, 0)

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from clausewright import ClausewrightError, Split
 from clausewright.atomic import clear_leftovers
@@ -17,10 +18,13 @@ from clausewright.locking import locked
 from clausewright.protection import check_replaceable, remove_own
 
 from .augmentation import UNCHANGED, as_augmentation
-from .balance import needs_balancing
-from .compression.settings import CompressionRecipe
+from .class_imbalance import needs_balancing
+from .compression.refit import CompressionState
+from .compression.state import NO_LITERAL, Bank, Banks, clause_count
+from .curves import SizePoint
 from .job import Checkpoint, EpochReport, Job
 from .machine import SLICES
+from .recipe import CompressionRecipe
 
 
 class _Header(msgspec.Struct, forbid_unknown_fields=True):
@@ -137,3 +141,86 @@ def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
+
+
+# MERGED checkpoint: A compression part of the way through, on disk.
+_LARGEST = 2.0**40  # far above any real figure, and far below those that overflow
+
+
+class _CompressionHeader(msgspec.Struct, forbid_unknown_fields=True):
+    run: str
+    steps: int
+    error: float
+    unit: float
+    sizes: list[SizePoint]
+
+    def __post_init__(self) -> None:
+        require(
+            0 <= self.error <= _LARGEST
+            and (self.unit == 0 or 1 / _LARGEST <= self.unit <= _LARGEST)
+            and all(point.is_possible for point in self.sizes),
+            "it has a figure that cannot be",
+        )
+
+
+COMPRESSION_FORMAT = FileFormat("compression", 1, _CompressionHeader)
+
+
+def banks_digest(banks: Banks) -> str:
+    digest = hashlib.sha256(msgspec.json.encode([(bank.view, bank.geometry) for bank in banks], order="sorted"))
+    for bank in banks:
+        for array in (bank.lengths, bank.literals, bank.boxes, bank.weights):
+            digest.update(np.ascontiguousarray(array, "<i8").data)
+    return digest.hexdigest()
+
+
+def save_compression(path: Path, steps: int, fit: CompressionState, sizes: list[SizePoint]) -> None:
+    arrays = {f"{index}.{name}": array for index, bank in enumerate(fit.banks) for name, array in bank.rows().items()}
+    COMPRESSION_FORMAT.write(
+        path, _CompressionHeader(path.stem, steps, fit.error, fit.unit, sizes), {**arrays, "centre": fit.centre}
+    )
+
+
+def load_compression(path: Path, start: CompressionState, steps: int) -> tuple[int, CompressionState, list[SizePoint]]:
+    """How many of the `steps` are done, where they led from `start`, and the curve so far."""
+    with COMPRESSION_FORMAT.read(path) as (header, arrays):
+        banks = [
+            bank.with_rows({name: arrays[f"{index}.{name}"] for name in bank.rows()})
+            for index, bank in enumerate(start.banks)
+        ]
+        require(all(bank.literals.ndim == bank.boxes.ndim == 2 for bank in banks), "an array has the wrong shape")
+        pairs = [(arrays["centre"][None], start.centre[None], 1)]
+        for bank, first in zip(banks, start.banks, strict=True):
+            like = first.blank(0).with_width(bank.literals.shape[-1]).rows()
+            pairs += [(array, like[name], len(bank)) for name, array in bank.rows().items()]
+        require(
+            header.run == path.stem
+            and all(
+                found.dtype == like.dtype and found.shape == (rows, *like.shape[1:]) for found, like, rows in pairs
+            ),
+            "it belongs to another compression; delete it",
+        )
+        require(
+            1 <= header.steps <= steps and clause_count(banks) and _within(arrays["centre"], -_LARGEST, _LARGEST),
+            "it has a figure that cannot be",
+        )
+        for bank in banks:
+            _check_bank(bank)
+    return header.steps, CompressionState(banks, arrays["centre"], header.error, header.unit), header.sizes
+
+
+def _check_bank(bank: Bank) -> None:
+    """The kernels index with its rows unchecked."""
+    filled = bank.literals != NO_LITERAL
+    require(filled.shape[1] and not (filled[:, 1:] > filled[:, :-1]).any(), "a clause's literals have a gap")
+    require(
+        _within(bank.weights, -_LARGEST, _LARGEST) and _within(bank.variances, 0, _LARGEST),
+        "it has a weight that cannot be",
+    )
+    if len(bank):
+        bank.clauses()  # which checks the literals and the boxes
+
+
+def _within(values: NDArray[Any], least: float, most: float) -> bool:
+    """NaN is not."""
+    return bool(((least <= values) & (values <= most)).all())

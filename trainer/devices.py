@@ -15,7 +15,7 @@ from clausewright.parallel import thread_count
 from .machine import Learner, Machine
 
 if TYPE_CHECKING:
-    from .compression.feed import Feed
+    from .compression.backend import Backend
 
 DEVICES = ("auto", "cpu", "cuda")
 
@@ -43,21 +43,21 @@ class Worker:
 
         return GpuLearner(machine, images, self.threads, self.gpu)
 
-    def feed(self, images: Images) -> "Feed":
+    def feed(self, images: Images) -> "Backend":
         if self.gpu is None:
-            from .compression.feed import CpuFeed
+            from .compression.backend import CpuBackend
 
-            return CpuFeed(images, self.threads)
-        from .gpu.feed import GpuFeed
+            return CpuBackend(images, self.threads)
+        from .gpu.backend import GpuBackend
 
-        return GpuFeed(images, self.threads, self.gpu)
+        return GpuBackend(images, self.threads, self.gpu)
 
     def placed(self, model: Composite) -> Composite:
         """`model`, with its class sums computed on this worker's device."""
         parts = {field.name: getattr(model, field.name) for field in fields(Composite)}
         if self.gpu is None:
             return model if type(model) is Composite else Composite(**parts)
-        from .gpu.composite import GpuComposite
+        from .gpu.inference import GpuComposite
 
         return GpuComposite(**parts, gpu=self.gpu)
 

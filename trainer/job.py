@@ -15,12 +15,10 @@ from clausewright.limits import MAX_CLASSES, MAX_CLAUSES
 from clausewright.parallel import Progress, batches
 from clausewright.views import View
 
-from .augmentation import UNCHANGED, Variations, as_augmentation, mirrored
-from .balance import balanced_indices, needs_balancing
+from .augmentation import UNCHANGED, Transforms, as_augmentation, mirrored
+from .class_imbalance import balanced_indices, needs_balancing
 from .devices import Worker
-from .freezing import frozen_clauses
-from .layout import Layout
-from .machine import Learner, Machine
+from .machine import Layout, Learner, Machine, frozen_clauses
 from .randomness import Epoch, derive_seed
 from .recipe import SpecialistRecipe
 
@@ -187,7 +185,7 @@ class Job:
             epoch = machine.draw_epoch(number, np.tile(train.labels[drawn], len(copies)))
             yield number, epoch if varied else replace(epoch, images=(drawn + count * copies).ravel()[epoch.images])
 
-    def _variations(self, indices: Integers, seed: int, epoch: int) -> Variations:
+    def _variations(self, indices: Integers, seed: int, epoch: int) -> Transforms:
         shape = self.image_shape
         own = as_augmentation(self.recipe.augment).draw(indices, shape, seed, epoch, "variations")
         return np.concatenate([own, mirrored(own, shape[1])]) if self.recipe.mirror else own

@@ -13,11 +13,44 @@ from clausewright.simd import LINE
 from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
-from .compression.footprint import peak_bytes, sample_bytes
+from .compression.backend import MOST_IMAGES
+from .compression.refinement import BLOCK_BYTES, BYTES_PER_SLOT_BYTE, MOST_BYTES, batch_bytes
+from .compression.schedule import epoch_length
+from .compression.scoring import slot_bytes
 from .devices import Worker
-from .gpu.chunks import least_chunk_bytes
+from .gpu.program import least_chunk_bytes
 from .job import Job
 from .machine import SLICES
+
+# MERGED footprint: How much memory a compression will take.
+_BYTES_PER_WEIGHT = 64  # the refit's arrays, and the temporaries of rounding
+_BYTES_PER_CLAUSE = 2000  # the temporaries of simplifying
+_BYTES_PER_PLACE = 100  # and of doing so at first, when each row is as wide as its bank's longest clause
+_BYTES_PER_IMAGE = 400  # an epoch's variations
+_BATCHES_PER_THREAD = 8
+_BYTES_PER_BELIEF = 80
+
+
+def sample_bytes(geometries: Sequence[Geometry], clauses: int, train: Split) -> int:
+    """What refinement's sample takes, on either device."""
+    batch, images = batch_bytes(geometries, clauses), min(MOST_IMAGES, epoch_length(len(train)))
+    return (
+        max(batch, min(MOST_BYTES, batch * images // LINE_BITS)) + images * len(train.class_names) * _BYTES_PER_BELIEF
+    )
+
+
+def peak_bytes(banks: Sequence[tuple[Geometry, int, int]], target: int, train: Split, threads: int) -> int:
+    """An estimate from above, beyond the images, for banks of these geometries, sizes and longest clauses."""
+    geometries, classes = [geometry for geometry, _, _ in banks], len(train.class_names)
+    clauses = max(target, sum(count for _, count, _ in banks))
+    batch, slot = batch_bytes(geometries, clauses), max(map(slot_bytes, geometries))
+    sample = sample_bytes(geometries, clauses, train)
+    thread = batch + 2 * LINE_BITS * train.images[0].size + _BATCHES_PER_THREAD * LINE * clauses
+    thread += max(BLOCK_BYTES, BYTES_PER_SLOT_BYTE * slot) + LINE_BITS * slot
+    model = clauses * (classes * _BYTES_PER_WEIGHT + _BYTES_PER_CLAUSE)
+    places = sum(count * longest for _, count, longest in banks)
+    return max(2 * sample + threads * thread, places * _BYTES_PER_PLACE) + model + len(train) * _BYTES_PER_IMAGE
+
 
 _BYTES_PER_STEP = 192  # an epoch's variations, order, draws and sorting
 _BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
@@ -69,7 +102,7 @@ def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worke
     """Refuses a compression, of at most `clauses` on `views`, that would not fit on the worker's GPU if it has one."""
     if worker.gpu is None:
         return
-    from .gpu.viewer import free_bytes
+    from .gpu.inference import free_bytes
 
     classes = len(train.class_names)
     needed = train.images.nbytes + len(train) * _GPU_BYTES_PER_IMAGE + least_chunk_bytes(views, train.image_shape)

@@ -16,7 +16,7 @@ from .randomness import (
     Epoch,
     mix,
 )
-from .rule import Rule
+from .recipe import Rule
 
 
 def learn_epoch(

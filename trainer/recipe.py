@@ -1,5 +1,6 @@
 """A recipe lists the specialists to train. `docs/recipes.md` describes its TOML form."""
 
+import math
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -9,17 +10,81 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from clausewright import ClausewrightError, Geometry, make_view
+from clausewright import ClausewrightError, Geometry, Readings, Split, make_view
 from clausewright.arrays import Shape
 from clausewright.atomic import PathLike, atomic_file
 from clausewright.errors import naming, require
-from clausewright.limits import MAX_RECIPE_BYTES, MAX_SPECIALISTS, check_counts
+from clausewright.limits import MAX_CLAUSES, MAX_RECIPE_BYTES, MAX_SPECIALISTS, check_counts
 from clausewright.views import View
 
 from .augmentation import AugmentationLike
-from .balance import Priors
-from .compression.settings import CompressionRecipe
-from .rule import Rule
+from .class_imbalance import Priors
+
+# MERGED rule: The settings of the learning rule.
+MAX_T = 1 << 30
+MAX_S = 1000
+
+
+class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`docs/training.md` gives the rule in full."""
+
+    clauses_per_class: int
+    T: int
+    """The class sum at which a class stops learning from an example."""
+    s: float
+    """Specificity: an automaton forgets with probability 1/s."""
+    weighted: bool = True
+    boosted: bool = True
+    budget: int = 32
+    """A clause with more literals than this only forgets. 0 means no budget."""
+    drop: float = 0.0
+    """The fraction of clauses left out of each epoch."""
+
+    def __post_init__(self) -> None:
+        require(
+            self.clauses_per_class >= 2 and self.clauses_per_class % 2 == 0,
+            f"clauses_per_class is {self.clauses_per_class}; half vote for and half against, "
+            "so use an even number from 2",
+        )
+        require(1 <= self.T <= MAX_T, f"T is {self.T}; use 1 to {MAX_T:,}")
+        require(1 <= self.s <= MAX_S, f"s is {self.s}; use 1 to {MAX_S:,}")
+        require(self.budget >= 0, f"budget is {self.budget}; use a number of literals, or 0 for no budget")
+        require(0 <= self.drop < 1, f"drop is {self.drop}; use a fraction from 0 up to, but not, 1")
+
+    def most_literals(self, literals: int) -> int:
+        """The budget, for a window that has `literals` in all."""
+        return min(self.budget or literals, literals)
+
+
+# MERGED settings: What to compress a model to, and how hard to try.
+MAX_LITERALS = 64
+
+
+class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`docs/compression.md` gives the method."""
+
+    clauses: int | None = None
+    """The most in all. By default, as many as the model has."""
+    bits: int = 4
+    literals: int = 12
+    """The most in a clause."""
+    rounds: int = 16
+    refine: bool = True
+    twins: bool = False
+    """Whether half of the clauses are mirror images of the others, where mirroring is allowed."""
+    augment: AugmentationLike = "auto"
+    priors: Priors = "equal"
+
+    def __post_init__(self) -> None:
+        require(
+            self.clauses is None or 1 <= self.clauses <= MAX_CLAUSES,
+            f"clauses is {self.clauses}; use 1 to {MAX_CLAUSES:,}",
+        )
+        require(2 <= self.bits <= 8, f"bits is {self.bits}; use 2 to 8")
+        require(1 <= self.literals <= MAX_LITERALS, f"literals is {self.literals}; use 1 to {MAX_LITERALS}")
+        require(self.rounds >= 1, f"rounds is {self.rounds}; use 1 or more")
+        check_counts(rounds=self.rounds)
+
 
 _BUILT_IN = files(__package__) / "recipes"
 
@@ -197,3 +262,48 @@ def checked(kind: Any, settings: dict[str, Any]) -> Any:
         return msgspec.convert(settings, kind, from_attributes=True)
     except msgspec.ValidationError as error:
         raise ClausewrightError(str(error).replace("`$.", "`")) from error
+
+
+# MERGED sizing: Makes a recipe suit the size of a data set and of its images.
+_CLASSES = 10
+_FEWEST_CLAUSES = 10  # a class
+_MOST_STRETCH = 6
+
+
+def sized(recipe: Recipe, train: Split) -> Recipe:
+    """Clauses grow with the square root of the images, up to `sized_for`, and of the classes. Few images get more
+    epochs, and many get fewer.
+    """
+    if recipe.sized_for is None:
+        return recipe
+    share, classes = len(train) / recipe.sized_for, len(train.class_names) / _CLASSES
+    total = math.sqrt(min(share, 1) * classes)
+    stretch = min(_MOST_STRETCH, 1 / math.sqrt(share))
+
+    def adapt(specialist: SpecialistRecipe) -> SpecialistRecipe:
+        clauses = max(_FEWEST_CLAUSES, 2 * round(specialist.clauses_per_class * total / classes / 2))
+        window, (height, width, _) = specialist.window, specialist.view_shape(train.image_shape)
+        if window != "whole":
+            rows, columns = (window, window) if isinstance(window, int) else window
+            window = window if rows <= height and columns <= width else (min(rows, height), min(columns, width))
+        return specialist.resized(clauses).changed(window=window, epochs=math.ceil(specialist.epochs * stretch))
+
+    adapted = replace(recipe, specialists=tuple(map(adapt, recipe.specialists)), sized_for=None)
+    return adapted.with_compression_scaled(total)
+
+
+# MERGED recipe_choice: Chooses a recipe for the data, and makes it suit them. A table's "pixels" are counts of levels.
+def default_recipe(train: Split) -> Recipe:
+    return load_recipe("table" if train.is_table else "compact")
+
+
+def recipe_for(recipe: RecipeLike | None, train: Split) -> Recipe:
+    """`recipe`, or else the default, sized for `train`. On a table, a plain thermometer has a plane for each count."""
+    chosen = default_recipe(train) if recipe is None else load_recipe(recipe)
+    if isinstance(readings := train.preparation.capture, Readings):
+        most = max(map(len, readings.levels))
+        require(most, "every feature has one value in all of the training rows, so there is nothing to learn")
+        view = {"name": "thermometer", "levels": list(range(1, most + 1))}
+        specialists = (each.changed(view=view) if each.view == "thermometer" else each for each in chosen.specialists)
+        chosen = replace(chosen, specialists=tuple(specialists))
+    return sized(chosen, train)

@@ -1,32 +1,132 @@
 """Trains a recipe's specialists, and makes a composite of them by a vote or by compression."""
 
 import tempfile
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from clausewright import Composite, Dataset, Split
+from clausewright import Composite, Dataset, Specialist, Split
 from clausewright.atomic import PathLike, atomic_file
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.parallel import Progress, no_progress
+from clausewright.protection import OverwriteError
 from clausewright.voting import team
 
 from .augmentation import Augmentation, as_augmentation
-from .balance import Priors
-from .checkpoints import open_checkpoints
-from .compression.running import Run
-from .compression.sizes import SizePoint, write_sizes
-from .curves import write_curves
+from .auto_augment import settle_recipe
+from .checkpoints import Checkpoints, open_checkpoints
+from .class_imbalance import Priors
+from .compressor import Run
+from .curves import SizePoint, write_curves, write_sizes
 from .devices import local_worker
-from .follower import Follower
-from .job import EpochReport, Job, JobData, as_dataset, check_classes, spread_sample, training_split
-from .kept import KeptMachines
+from .executors import Executor, open_executor
+from .job import Checkpoint, EpochReport, Job, JobData, as_dataset, check_classes, spread_sample, training_split
 from .memory import check_can_compress
-from .pools import open_pool
-from .recipe import RecipeLike
-from .recipe_choice import recipe_for
-from .settling import settle_recipe
+from .recipe import RecipeLike, recipe_for
+
+# MERGED follower: Follows a run's jobs: saves their checkpoints, keeps their curves, and freezes each when it is done.
+_RANGE_IMAGES = 4096
+_PLOT_SECONDS = 60
+
+
+class JobMonitor:
+    def __init__(
+        self,
+        pool: Executor,
+        train: Split,
+        checkpoints: Checkpoints | None,
+        output: Path | None,
+        names: list[str],
+        threads: int | None,
+        console: Console,
+        progress: Progress,
+    ) -> None:
+        self._pool, self._checkpoints, self._output, self._threads = pool, checkpoints, output, threads
+        self._console, self._progress = console, progress
+        self._range_sample = spread_sample(train, _RANGE_IMAGES)
+        self._curves: dict[str, tuple[EpochReport, ...]] = dict.fromkeys(names, ())
+        self._plotting, self._plotted = threading.Lock(), time.monotonic()
+
+    def curve(self) -> tuple[EpochReport, ...]:
+        return tuple(report for curve in self._curves.values() for report in curve)
+
+    def specialist(self, job: Job) -> Specialist:
+        """Runs `job` to its end."""
+
+        def resume() -> Checkpoint | None:
+            return self._checkpoints.load(job) if self._checkpoints else None
+
+        with closing(self._pool.run(job, resume, self._progress)) as events:
+            for event in events:
+                if isinstance(event, Checkpoint):
+                    self._keep(job, event)
+                    if event.epochs == job.recipe.epochs:
+                        return self._finish(job, event)
+        raise AssertionError("a job ends with a checkpoint of its last epoch")
+
+    def _keep(self, job: Job, checkpoint: Checkpoint) -> None:
+        if self._checkpoints and checkpoint.epochs > self._checkpoints.epochs_done(job):
+            self._checkpoints.save(job, checkpoint)
+        self._curves[job.recipe.name] = checkpoint.curve
+        with self._plotting:
+            if self._output and time.monotonic() - self._plotted >= _PLOT_SECONDS:
+                with suppress(OverwriteError):  # the user has edited them, which is no reason to stop learning
+                    write_curves(self.curve(), self._output)
+                self._plotted = time.monotonic()
+
+    def _finish(self, job: Job, checkpoint: Checkpoint) -> Specialist:
+        specialist = job.freeze(checkpoint.automata, checkpoint.weights)
+        sample, last = self._range_sample, checkpoint.curve[-1]
+        alone = Composite(sample.image_shape, sample.class_names, (specialist,))
+        sums = alone.class_sums(sample.images, threads=self._threads, progress=lambda _: self._pool.stop_if_asked())
+        mean = ", as a mean over the classes" * job.balanced
+        if last.train_accuracy is not None:  # a longer run may have left its checkpoint at an epoch with no score
+            self._console.say(
+                f"{specialist.name}: {last.train_accuracy:.1%} of training images right at epoch {last.epoch}{mean}."
+            )
+        return replace(specialist, sum_range=int(sums.max() - sums.min()))
+
+
+# MERGED kept: Keeps a run's machines in memory, so that they can go on learning from other images.
+class KeptMachines(Checkpoints):
+    """`train` fills it."""
+
+    vote: Composite
+    """The machines as they stand, frozen and not compressed."""
+
+    def __init__(self) -> None:
+        self._saved: dict[str, tuple[Job, Checkpoint]] = {}
+
+    def epochs_done(self, job: Job) -> int:
+        return saved.epochs if (saved := self.load(job)) else 0
+
+    def load(self, job: Job) -> Checkpoint | None:
+        return self._saved[job.recipe.name][1] if job.recipe.name in self._saved else None
+
+    def save(self, job: Job, checkpoint: Checkpoint) -> None:
+        self._saved[job.recipe.name] = job, checkpoint
+
+    def learn(self, batch: Split, device: str, threads: int | None) -> None:
+        """One more epoch of every machine, on `batch`. The views and the augmentation stay as they were settled."""
+        before = self.vote.specialists
+        names = [specialist.name for specialist in before]
+        saved = (self._saved[name] for name in names)
+        jobs = [replace(job, recipe=job.recipe.changed(epochs=last.epochs + 1)) for job, last in saved]
+        with open_executor(JobData(batch, batch[:1], None), device, threads, None) as pool:
+            follower = JobMonitor(pool, batch, self, None, names, threads, Console(quiet=True), no_progress)
+            after = pool.map(follower.specialist, jobs)
+        # One batch may show only part of the range that sets a machine's say in the vote.
+        ranged = [
+            replace(new, sum_range=max(old.sum_range or 0, new.sum_range or 0))
+            for old, new in zip(before, after, strict=True)
+        ]
+        specialists, record = team(batch.image_shape, batch.class_names, ranged).specialists, self.vote.provenance
+        self.vote = replace(
+            self.vote, specialists=specialists, provenance=record and record.with_images("learned", batch)
+        )
 
 
 @dataclass(frozen=True)
@@ -91,7 +191,7 @@ def train(
     shared = JobData(split, *samples, curves=kept is None)
 
     with ExitStack() as stack:
-        pool = stack.enter_context(open_pool(shared, device, threads, ray))
+        pool = stack.enter_context(open_executor(shared, device, threads, ray))
         for job in planned:
             pool.check(job)
         if chosen.compress:
@@ -112,7 +212,7 @@ def train(
             console.say(f"Resuming: {sum(done.values())} of {sum(s.epochs for s in specialists)} epochs are done.")
 
         with console.bar("Training", sum(left.values())) as progress:
-            follower = Follower(pool, split, kept or checkpoints, path, list(done), threads, console, progress)
+            follower = JobMonitor(pool, split, kept or checkpoints, path, list(done), threads, console, progress)
             # The longest start first, so that the pool stays full to the end.
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in pool.map(follower.specialist, queue)}

@@ -14,8 +14,7 @@ from clausewright.trainer import Recipe, train
 from clausewright.trainer.augmentation import UNCHANGED
 from clausewright.trainer.devices import Worker
 from clausewright.trainer.job import Job
-from clausewright.trainer.layout import pack_words
-from clausewright.trainer.machine import SLICES, Machine
+from clausewright.trainer.machine import SLICES, Machine, pack_words
 
 
 class Ours:

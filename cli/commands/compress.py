@@ -27,7 +27,7 @@ from ..steps.scoring import score_report
 from ..text import table
 
 if TYPE_CHECKING:
-    from clausewright.trainer.compression.sizes import SizePoint
+    from clausewright.trainer.curves import SizePoint
 
 
 @command
@@ -63,7 +63,7 @@ def compress(
 ) -> Report:
     """Refit, prune, refine and quantise a model. The same command resumes an interrupted run."""
     from clausewright import trainer
-    from clausewright.trainer.compression.sizes import size_paths
+    from clausewright.trainer.curves import size_paths
 
     check_output(output, data, beside=["sizes"])
     settings = {name: value for name, value in options.items() if value is not None}

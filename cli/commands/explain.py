@@ -19,7 +19,7 @@ from ..steps.hardware_rows import built_rows, estimated_rows
 
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
-    from clausewright.trainer.compression.sizes import SizePoint
+    from clausewright.trainer.curves import SizePoint
 
 
 @command
@@ -65,7 +65,7 @@ def explain(
 
 def _sizes(console: Console, model: Composite, model_path: Path, given: Path | None) -> Sequence["SizePoint"]:
     """The `given` curve, or else the one that compression left beside the model, if it is still this model's."""
-    from clausewright.trainer.compression.sizes import read_sizes, size_paths
+    from clausewright.trainer.curves import read_sizes, size_paths
 
     if given:
         return read_sizes(model, given)

@@ -53,8 +53,7 @@ def train(
 ) -> Report:
     """Train a composite. The same command resumes an interrupted run."""
     from clausewright import trainer
-    from clausewright.trainer.compression.sizes import size_paths
-    from clausewright.trainer.curve_files import curve_paths
+    from clausewright.trainer.curves import curve_paths, size_paths
 
     check_output(output, data, beside=("curves", "sizes", "coverage"))
     if sure_accuracy is not None:

@@ -25,12 +25,11 @@ from clausewright.console import Console
 from clausewright.datasets import load_inputs
 from clausewright.errors import require
 from clausewright.margins import check_goal, fit_margin
-from clausewright.trainer.balance import Priors
 from clausewright.trainer.checkpoints import open_checkpoints
-from clausewright.trainer.compression.sizes import SizePoint
+from clausewright.trainer.class_imbalance import Priors
+from clausewright.trainer.curves import SizePoint
 from clausewright.trainer.job import check_classes, training_split
-from clausewright.trainer.recipe import RecipeLike
-from clausewright.trainer.recipe_choice import recipe_for
+from clausewright.trainer.recipe import RecipeLike, recipe_for
 
 from ..command import Report
 from ..goals import GOAL_OPTIONS, goal_for

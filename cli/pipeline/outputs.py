@@ -10,8 +10,7 @@ from clausewright import Composite, Dataset
 from clausewright.atomic import atomic_files
 from clausewright.console import Console
 from clausewright.protection import MANIFEST, check_replaceable
-from clausewright.trainer.compression.sizes import SizePoint, write_sizes
-from clausewright.trainer.curve_files import curve_paths
+from clausewright.trainer.curves import SizePoint, curve_paths, write_sizes
 
 from ..command import Report
 from ..goals.goal import Goal, Made

@@ -12,7 +12,7 @@ from clausewright.console import Console
 from clausewright.errors import naming
 from clausewright.trainer import Recipe, compress, train
 from clausewright.trainer.checkpoints import Checkpoints
-from clausewright.trainer.compression.sizes import SizePoint, read_sizes, size_paths
+from clausewright.trainer.curves import SizePoint, read_sizes, size_paths
 
 from ..goals.goal import Allowance, Goal
 

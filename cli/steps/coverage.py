@@ -16,7 +16,7 @@ _FEWEST_PLOTTED = 0.05  # of the images. Below that, accuracy is mostly chance
 
 def coverage_report(model: Composite, dataset: Dataset, output: Path, threads: int | None) -> Report:
     """Writes the curves beside `output`, the model's file."""
-    from clausewright.trainer.curve_files import write_curve_files
+    from clausewright.trainer.curves import write_curve_files
 
     dataset = dataset.without_repeats(model.provenance) if model.provenance else dataset
     splits = {"validation": dataset.validation, "test": dataset.test}
@@ -32,7 +32,7 @@ def coverage_report(model: Composite, dataset: Dataset, output: Path, threads: i
 def _plot(curves: dict[str, tuple[CoveragePoint, ...]], margin: int) -> "Figure":
     from matplotlib.ticker import PercentFormatter
 
-    from clausewright.trainer.curve_files import accuracy_figure
+    from clausewright.trainer.curves import accuracy_figure
 
     figure, (axes,) = accuracy_figure()
     for name, curve in curves.items():

@@ -11,7 +11,7 @@ from clausewright import ClausewrightError, Composite, Dataset, combine, evaluat
 from clausewright.datasets.dataset import ungrouped_test
 from clausewright.margins import fit_margin
 from clausewright.trainer import Target, TsetlinClassifier, compress, train, tune
-from clausewright.trainer.compression import validation
+from clausewright.trainer.compression import refit as validation
 from support.commands import run, run_json
 from support.data_files import encoded, write, write_csv
 from support.recordings import clips

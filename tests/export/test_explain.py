@@ -12,7 +12,7 @@ from clausewright.export.explain import pictures, scores, write_explanation
 from clausewright.export.explain.heat import cell_heat, pixel_heat
 from clausewright.export.explain.matching import matches, votes_of
 from clausewright.export.explain.sight import sight_of
-from clausewright.trainer.compression.mirroring import _mirrored
+from clausewright.trainer.compression.state import _mirrored
 from clausewright.views import StreamingView
 from support.explanations import CASES, HOSTILE, case, decoded, having_learned, page_data
 from support.models import composite_of, plain_fired, random_specialist

@@ -10,7 +10,8 @@ import tomli_w
 
 from clausewright import Split
 from clausewright.trainer import Target, compress, train, training, tune
-from clausewright.trainer.compression import compressing, running
+from clausewright.trainer import compressor as compressing
+from clausewright.trainer import compressor as running
 from support.fuzzing import damage_container, damaged_bytes, damaged_tree, deepened, fuzz, read_container
 
 RECIPE = {

@@ -147,8 +147,8 @@ def test_numpy_numba_and_the_page(seed):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="CuPy and the emulator need Linux")
 def test_cuda(monkeypatch):
-    from clausewright.trainer.gpu.launching import upload, using
-    from clausewright.trainer.gpu.stencils import Stencils
+    from clausewright.trainer.gpu.inference import Stencils
+    from clausewright.trainer.gpu.launch import upload, using
     from support.cuda.emulation import emulate
 
     launches = emulate(monkeypatch)

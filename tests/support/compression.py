@@ -8,10 +8,10 @@ import numpy as np
 from clausewright import Geometry, Split, make_view
 from clausewright.trainer import train
 from clausewright.trainer.augmentation import UNCHANGED
-from clausewright.trainer.compression.bank import NO_LITERAL, Bank
-from clausewright.trainer.compression.feed import CpuFeed
-from clausewright.trainer.compression.refit import Fit, refit
-from clausewright.trainer.compression.sample import draw_sample
+from clausewright.trainer.compression.backend import CpuBackend
+from clausewright.trainer.compression.refinement import draw_sample
+from clausewright.trainer.compression.refit import CompressionState, refit
+from clausewright.trainer.compression.state import NO_LITERAL, Bank
 from support.training import small_digits, small_recipe
 
 THRESHOLD = make_view("threshold")
@@ -94,17 +94,19 @@ def plain_epoch(split, length, seed=0):
 def refitted(fit, split, epochs=3, **options):
     """`fit` may be a bank, to start from no weights."""
     if isinstance(fit, Bank):
-        fit = Fit([replace(fit, weights=np.zeros_like(fit.weights))], np.zeros(len(split.class_names), np.int64))
+        fit = CompressionState(
+            [replace(fit, weights=np.zeros_like(fit.weights))], np.zeros(len(split.class_names), np.int64)
+        )
     paces = np.linspace(1, 0, epochs + 1).tolist()
     for epoch in range(epochs):
         variations, pair = plain_epoch(split, 16384, epoch), tuple(paces[epoch : epoch + 2])
-        fit, _ = refit(fit, CpuFeed(split.images, 1), variations, split.labels, pair, **options)
+        fit, _ = refit(fit, CpuBackend(split.images, 1), variations, split.labels, pair, **options)
     return fit
 
 
 def sample_of(fit, split, threads=1):
     """Every image once, and the banks' outputs on them."""
-    feed, misses = CpuFeed(split.images, threads), np.ones(len(split), np.float32)
+    feed, misses = CpuBackend(split.images, threads), np.ones(len(split), np.float32)
     return draw_sample(fit, split, plain_epoch(split, len(split)), misses, feed, "test")
 
 

@@ -6,9 +6,9 @@ from clausewright import Geometry
 from clausewright.inference import slice_planes
 from clausewright.parallel import no_progress
 from clausewright.trainer import oracle
+from clausewright.trainer.cpu.learner import pack_sliced
 from clausewright.trainer.machine import Machine
-from clausewright.trainer.packing import pack_sliced
-from clausewright.trainer.rule import Rule
+from clausewright.trainer.recipe import Rule
 
 
 def rule(clauses=6, T=8, s=3.0, **rest):

@@ -5,10 +5,11 @@ import pytest
 
 from clausewright import ClausewrightError, Split, evaluate, load_digits
 from clausewright.trainer import Target, compress, job, load_recipe, train, tune
-from clausewright.trainer.balance import balanced_indices, balanced_sample, needs_balancing
+from clausewright.trainer import class_imbalance as leads
 from clausewright.trainer.checkpoints import Checkpoints
-from clausewright.trainer.compression import compressor, leads
-from clausewright.trainer.compression.validation import Validation
+from clausewright.trainer.class_imbalance import balanced_indices, balanced_sample, needs_balancing
+from clausewright.trainer.compression import schedule as compressor
+from clausewright.trainer.compression.refit import Validation
 from clausewright.trainer.devices import Worker
 from support.compression import QUICK
 from support.training import model_bytes, small_digits

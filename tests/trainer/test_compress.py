@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, Dataset, Geometry, Split, evaluate, make_view
+from clausewright.trainer import checkpoints as checkpoint
 from clausewright.trainer import compress, job, memory, train
-from clausewright.trainer.compression import checkpoint, compressing, running
-from clausewright.trainer.compression.compressor import Compressor
+from clausewright.trainer import compressor as compressing
+from clausewright.trainer import compressor as running
+from clausewright.trainer.compression.schedule import StepRunner
 from support.compression import QUICK, assert_within, digits_model, random_bank
 from support.models import composite_of, random_images
 from support.training import model_bytes, small_digits, small_recipe
@@ -58,7 +60,7 @@ def test_neither_threads_nor_the_test_split_nor_the_order_of_class_names_has_a_s
 
 def interrupt_after_each_step(patch):
     """So each call takes one step, and leaves a checkpoint of it. The steps past the model have none."""
-    take, taken = Compressor.take, []
+    take, taken = StepRunner.take, []
 
     def interrupted(self, fit, step, progress, *seed):
         if "compress" in seed:
@@ -68,7 +70,7 @@ def interrupt_after_each_step(patch):
         return take(self, fit, step, progress, *seed)
 
     patch.setattr(running, "CHECKPOINT_SECONDS", 0)
-    patch.setattr(Compressor, "take", interrupted)
+    patch.setattr(StepRunner, "take", interrupted)
     return taken
 
 
@@ -236,7 +238,7 @@ def test_the_memory_estimate_is_above_the_real_peak(shape, window, clauses, long
     bank = replace(bank.with_width(longest), weights=rng.integers(-3, 4, (clauses, classes)))
     bank.literals[0] = np.arange(longest) * 2
     model = composite_of(shape, bank.frozen(), classes=classes)
-    split, take = Split.from_arrays(random_images(rng, 400, shape), np.arange(400) % classes), Compressor.take
+    split, take = Split.from_arrays(random_images(rng, 400, shape), np.arange(400) % classes), StepRunner.take
 
     def until_it_has_refined(self, fit, step, *rest):
         fit = take(self, fit, replace(step, size=min(step.size, 2000), sweeps=min(step.sweeps, 1)), *rest)
@@ -244,7 +246,7 @@ def test_the_memory_estimate_is_above_the_real_peak(shape, window, clauses, long
             raise Enough
         return fit
 
-    monkeypatch.setattr(Compressor, "take", until_it_has_refined)
+    monkeypatch.setattr(StepRunner, "take", until_it_has_refined)
     monkeypatch.setattr(memory, "check_room", lambda work, needed, *_: estimates.append(needed))
     tracemalloc.start()
     try:

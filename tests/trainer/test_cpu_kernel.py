@@ -6,12 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clausewright import Clauses, Geometry
-from clausewright.trainer.cpu import learner, teams
+from clausewright.trainer.cpu import learner
+from clausewright.trainer.cpu import learner as teams
 from clausewright.trainer.cpu.learner import CpuLearner
-from clausewright.trainer.cpu.tile import Tile
-from clausewright.trainer.freezing import frozen_clauses
-from clausewright.trainer.layout import Layout
-from clausewright.trainer.machine import Machine
+from clausewright.trainer.cpu.matching import Tile
+from clausewright.trainer.machine import Layout, Machine, frozen_clauses
 from support.learning import CASES, assert_matches_oracle, rule, set_states
 
 

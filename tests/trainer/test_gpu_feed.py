@@ -8,15 +8,15 @@ import pytest
 
 from clausewright import ClausewrightError, Split
 from clausewright.trainer.devices import Worker
-from clausewright.trainer.gpu.chunks import bytes_per_image, least_chunk_bytes
+from clausewright.trainer.gpu.program import bytes_per_image, least_chunk_bytes
 from clausewright.trainer.memory import check_gpu_can_refit
 from support.cuda.agreement import CHECKS, WARPED, assert_compressed_models_agree, fitted_view, random_images
 
 if sys.platform != "linux":
     pytest.skip("CuPy and the emulator need Linux", allow_module_level=True)
 
-from clausewright.trainer.gpu.launching import using
-from clausewright.trainer.gpu.viewer import Viewer
+from clausewright.trainer.gpu.inference import Viewer
+from clausewright.trainer.gpu.launch import using
 from support.cuda.emulation import emulate
 
 SECOND_GPU = Worker(2, gpu=1)

@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.gpu import program
-from clausewright.trainer.layout import Layout
-from clausewright.trainer.machine import Machine
+from clausewright.trainer.machine import Layout, Machine
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -24,7 +23,7 @@ if sys.platform != "linux":
 from cupy_backends.cuda.libs import nvrtc
 
 from clausewright.trainer.gpu import learner
-from clausewright.trainer.gpu.launching import BitKernel
+from clausewright.trainer.gpu.launch import BitKernel
 from support.cuda.emulation import emulate, kernel_names
 
 make_learner = partial(learner.GpuLearner, threads=1, gpu=1)

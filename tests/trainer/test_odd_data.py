@@ -5,7 +5,7 @@ import pytest
 
 from clausewright import ClausewrightError, Composite, Split, evaluate
 from clausewright.trainer import compress, train
-from clausewright.trainer.compression import compressor
+from clausewright.trainer.compression import schedule as compressor
 from support.compression import QUICK, assert_within, digits_model
 from support.models import random_images
 from support.training import small_digits

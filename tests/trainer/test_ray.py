@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, register_host_view
+from clausewright.trainer import executors as cluster_module
 from clausewright.trainer import train, tune
 from clausewright.trainer.checkpoints import Checkpoints
-from clausewright.trainer.pools import cluster as cluster_module
 from support.training import model_bytes, small_digits, small_recipe
 
 pytestmark = pytest.mark.xdist_group("ray")

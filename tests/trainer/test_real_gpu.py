@@ -5,7 +5,7 @@ import pytest
 from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.devices import Worker, find_gpus
-from clausewright.trainer.gpu import chunks
+from clausewright.trainer.gpu import program as chunks
 from support.cuda.agreement import CHECKS, assert_compressed_models_agree, refinement
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe

@@ -2,7 +2,7 @@ import pytest
 
 from clausewright import ClausewrightError
 from clausewright.trainer import built_in_recipes, load_recipe
-from clausewright.trainer.sizing import sized
+from clausewright.trainer.recipe import sized
 from support.training import small_digits, small_recipe
 
 CLEAN = 's = 5\n\n[[specialist]]\nview = "thermometer"\nwindow = 5\nclauses_per_class = 2000\nT = 3000\n'

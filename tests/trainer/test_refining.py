@@ -8,11 +8,9 @@ from numpy.testing import assert_array_equal
 
 from clausewright import Geometry, make_view
 from clausewright.inference import slice_planes
-from clausewright.trainer.compression.bank import with_weights
-from clausewright.trainer.compression.growth import grow, seeds
-from clausewright.trainer.compression.mirroring import with_twins
-from clausewright.trainer.compression.refinement import refine
-from clausewright.trainer.compression.shortening import shorten
+from clausewright.trainer.compression.pruning import shorten
+from clausewright.trainer.compression.refinement import grow, refine, seeds
+from clausewright.trainer.compression.state import with_twins, with_weights
 from clausewright.views.fitted_views import FITTED_VIEWS
 from support.compression import (
     THRESHOLD,

@@ -10,12 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from clausewright import Geometry, Split, load_digits
 from clausewright.parallel import no_progress
 from clausewright.trainer.augmentation import UNCHANGED
-from clausewright.trainer.compression.compressor import Compressor
-from clausewright.trainer.compression.feed import CpuFeed
+from clausewright.trainer.compression.backend import CpuBackend
+from clausewright.trainer.compression.quantisation import best_unit, rounded
 from clausewright.trainer.compression.refit import ONE, probabilities, spread
-from clausewright.trainer.compression.rounding import best_unit, rounded
-from clausewright.trainer.compression.schedule import plan
-from clausewright.trainer.compression.settings import CompressionRecipe
+from clausewright.trainer.compression.schedule import StepRunner, plan
+from clausewright.trainer.recipe import CompressionRecipe
 from support.compression import THRESHOLD, fit_loss, fit_sums, losses, outputs, random_bank, refitted, softmax
 from support.models import composite_of
 
@@ -81,7 +80,7 @@ def compressor_for(fit, split, bits):
     [bank] = fit.banks
     model = composite_of(split.image_shape, replace(bank, weights=bank.weights.astype(int)).frozen(), classes=7)
     recipe = CompressionRecipe(bits=bits, priors="data")  # these classes are uneven, and the floats have no lead
-    return Compressor(model, split, recipe, UNCHANGED, CpuFeed(split.images, 1), 1)
+    return StepRunner(model, split, recipe, UNCHANGED, CpuBackend(split.images, 1), 1)
 
 
 def test_a_model_frozen_to_eight_bits_answers_as_its_floats_do(split, fit):

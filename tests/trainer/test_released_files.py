@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from clausewright import Composite, Split, load_split
-from clausewright.trainer import balance, job, train, tune
-from clausewright.trainer.compression.fitter import SELECTION_FORMAT
+from clausewright.trainer import class_imbalance as balance
+from clausewright.trainer import job, train, tune
+from clausewright.trainer.compression.selection import SELECTION_FORMAT
 from clausewright.trainer.randomness import draws
 from support.data_files import write_csv
 

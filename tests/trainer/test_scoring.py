@@ -9,11 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from clausewright import Geometry
 from clausewright.inference import slice_planes
-from clausewright.trainer.compression import judge, proposals
-from clausewright.trainer.compression.judge import CpuJudge
-from clausewright.trainer.compression.patches import patch_layout
-from clausewright.trainer.compression.scoring import MOST_REPEATS
-from clausewright.trainer.compression.toggling import accept_changes
+from clausewright.trainer.compression import backend as judge
+from clausewright.trainer.compression import refinement as proposals
+from clausewright.trainer.compression.backend import CpuScorer
+from clausewright.trainer.compression.scoring import MOST_REPEATS, accept_changes, patch_layout
 from support.compression import losses, matches, outputs, packed, random_bank, softmax
 
 GEOMETRIES = {
@@ -38,7 +37,7 @@ def beliefs_of(sums, labels, importance):
 
 def judge_of(geometry, planes):
     sliced = [slice_planes(batch) for batch in np.split(planes, len(planes) // 512)]
-    return CpuJudge([sliced], [[patch_layout(geometry).strings(batch) for batch in sliced]], 1)
+    return CpuScorer([sliced], [[patch_layout(geometry).strings(batch) for batch in sliced]], 1)
 
 
 def firing_with_each_feature(geometry, planes, found):

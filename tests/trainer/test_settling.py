@@ -7,10 +7,11 @@ from clausewright import ClausewrightError, Geometry, Split, load_digits, make_v
 from clausewright.capture.quantiles import fit_readings
 from clausewright.console import Console
 from clausewright.preparation import Preparation
-from clausewright.trainer import load_recipe, settling
+from clausewright.trainer import auto_augment as settling
+from clausewright.trainer import load_recipe
 from clausewright.trainer.augmentation import AUTOMATIC, UNCHANGED, Augmentation
+from clausewright.trainer.auto_augment import settle, settle_recipe
 from clausewright.trainer.devices import Worker
-from clausewright.trainer.settling import settle, settle_recipe
 from support.training import small_digits, small_recipe
 
 MIRROR = Augmentation()

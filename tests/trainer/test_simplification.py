@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from clausewright import Geometry, make_view
 from clausewright.trainer import simplify
-from clausewright.trainer.compression.bank import Bank
+from clausewright.trainer.compression.state import Bank
 from clausewright.views import Clip, Compare, Fork, StreamingView
 from support.compression import bank_of, literal
 from support.declarations import harsh_images, random_view

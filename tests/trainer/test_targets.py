@@ -8,9 +8,9 @@ import pytest
 
 from clausewright import ClausewrightError, Geometry, evaluate, make_view
 from clausewright.trainer import Target, compress, train
-from clausewright.trainer.compression import running
-from clausewright.trainer.compression.compressor import Compressor
-from clausewright.trainer.compression.narrowing import narrowed, plane_ladder, widened
+from clausewright.trainer import compressor as running
+from clausewright.trainer.compression.pruning import narrowed, plane_ladder, widened
+from clausewright.trainer.compression.schedule import StepRunner
 from clausewright.trainer.compression.selection import NO_ROOM, OUTWEIGHED, Selector
 from support.compression import QUICK, assert_within, digits_model, outputs, random_bank
 from support.photographs import photo_crops
@@ -117,14 +117,14 @@ def test_it_prunes_on_if_only_the_finished_model_does_not_fit():
 
 
 def test_a_target_that_nothing_fits_is_refused_before_any_learning(tmp_path, monkeypatch):
-    monkeypatch.setattr(Compressor, "take", None)
+    monkeypatch.setattr(StepRunner, "take", None)
     with pytest.raises(ClausewrightError, match="no part of this model fits a room of 9, not even 10 clauses"):
         compress(pool(), small_digits(), target=priced(9)[0], output=tmp_path / "m", **SETTINGS)
     assert not any(tmp_path.iterdir())
 
 
 def test_it_resumes_to_the_same_model_without_choosing_again_but_not_for_another_target(tmp_path, monkeypatch):
-    target, take, output = priced(120, views={"blind": 200}, plane=10, literal=1)[0], Compressor.take, tmp_path / "m"
+    target, take, output = priced(120, views={"blind": 200}, plane=10, literal=1)[0], StepRunner.take, tmp_path / "m"
     expected = compress(pool(), small_digits(), target=target, **SETTINGS | {"threads": 3})
 
     def interrupted(self, fit, step, progress, *seed):
@@ -134,7 +134,7 @@ def test_it_resumes_to_the_same_model_without_choosing_again_but_not_for_another
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(running, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(Compressor, "take", interrupted)
+        patch.setattr(StepRunner, "take", interrupted)
         compress(pool(), small_digits(), target=target, output=output, **SETTINGS)
     monkeypatch.setattr(Selector, "select", lambda *_: pytest.fail("it chose again"))
     with pytest.raises(pytest.fail.Exception):

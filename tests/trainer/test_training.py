@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, Dataset, Split, combine, evaluate, load_digits
+from clausewright.trainer import executors as local
 from clausewright.trainer import job, load_recipe, memory, train
 from clausewright.trainer.devices import Gpu, Worker
-from clausewright.trainer.pools import local
 from support.public_data import cifar10_sheet
 from support.training import model_bytes, small_digits, small_recipe
 

@@ -3,7 +3,8 @@ import pytest
 from sqlalchemy import URL
 
 from clausewright import ClausewrightError, Dataset, evaluate
-from clausewright.trainer import job, load_recipe, search, train, tune
+from clausewright.trainer import job, load_recipe, train, tune
+from clausewright.trainer import tuning as search
 from clausewright.trainer.randomness import derive_seed
 from support.training import small_digits, small_recipe
 

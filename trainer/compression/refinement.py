@@ -1,24 +1,179 @@
 """Local search on the clauses' literals and boxes, against the refit's loss."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clausewright.arrays import Integers
+from clausewright import Geometry, Split
+from clausewright.arrays import Bytes, Floats, Integers
+from clausewright.clauses import decode_literals
+from clausewright.simd import LANES, LINE
+from clausewright.transposition import LINE_BITS
 from clausewright.views.plain import Array
 
-from ..randomness import shuffled
-from .bank import Bank, Banks, clause_count
-from .patches import slot_bytes
-from .proposals import propose, votes_of
-from .refit import spread
-from .sample import Sample
+from ..augmentation import Transforms
+from ..randomness import shuffled, uniform
+from .backend import MOST_IMAGES, Backend, LiteralScorer, Pricing
+from .refit import ONE, CompressionState, probabilities, spread
+from .scoring import slot_bytes
+from .state import NO_LITERAL, Bank, Banks, all_weights, clause_count, with_weights
+
+# MERGED sample: The images on which literals are judged: mostly hard ones, each weighted to stand for those left out.
+_FEWEST_IMAGES = 8192
+MOST_BYTES = 1 << 31
+_EASY_SHARE = 0.05  # even the easiest image has this much of the mean chance
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    feed: Backend
+    judge: LiteralScorer
+    beliefs: Array
+    """On the feed's device, as `toggling.py` describes. Refining keeps them up to date."""
+
+    def errors(self) -> tuple[Floats, Floats]:
+        """For each image, its targets less its probabilities, and its importance."""
+        rows = self.feed.get(self.beliefs).transpose(0, 2, 1).reshape(-1, self.beliefs.shape[1])
+        chances, targets = np.split(rows[:, :-1], 2, axis=1)
+        return targets - chances, rows[:, -1]
+
+
+def batch_bytes(geometries: Sequence[Geometry], clauses: int) -> int:
+    """What a batch of a sample takes: two copies of each view's planes, and the clauses' outputs."""
+    return LINE * (clauses + sum(each.height * each.width * (2 * each.planes + 7) for each in geometries))
+
+
+def draw_sample(
+    fit: CompressionState, train: Split, variations: Transforms, misses: Floats, feed: Backend, *seed: object
+) -> tuple[Sample, list[Array]]:
+    """A sample of an epoch's images, and each bank's outputs on it."""
+    banks, classes = fit.banks, len(train.class_names)
+    wanted = min(max(_FEWEST_IMAGES, int(2 * misses.sum())), len(misses), MOST_IMAGES) // LINE_BITS
+    fitting = max(1, MOST_BYTES // batch_bytes([bank.geometry for bank in banks], clause_count(banks)))
+    chosen, importance = _choose(misses, min(wanted, fitting) * LINE_BITS, *seed)
+    variations = variations[chosen]
+    with feed.current():
+        judge, weights = feed.judge(banks, variations), feed.put((all_weights(banks) * ONE).astype(np.int32))
+        fired = [judge.outputs(index, bank) for index, bank in enumerate(banks)]
+        sums = judge.map(lambda batch: feed.class_sums(np.concatenate(batch), weights), zip(*fired, strict=True))
+        targets = train.labels[variations[:, 0], None] == np.arange(classes)
+        chances = _balanced(feed.get(np.concatenate(list(sums))), fit, targets, importance[:, None])
+        rows = np.column_stack([chances, targets, importance * len(train)]).reshape(-1, LANES, 2 * classes + 1)
+        return Sample(feed, judge, feed.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))), fired
+
+
+def _choose(misses: Floats, count: int, *seed: object) -> tuple[np.ndarray, np.ndarray]:
+    """Priority sampling: `count` images in random order, and importances that add up to 1."""
+    hardness = misses.astype(np.float64) + _EASY_SHARE * misses.mean() + 1e-9
+    priorities = hardness / (1 - uniform(misses.shape, *seed, "priority"))
+    ranked = np.argsort(-priorities, kind="stable")
+    chosen = ranked[:count][shuffled(count, *seed, "order")]
+    importance = np.maximum(1, priorities[ranked[count:]].max(initial=0) / hardness[chosen])
+    return chosen, importance / importance.sum()
+
+
+def _balanced(sums: np.ndarray, fit: CompressionState, targets: np.ndarray, importance: np.ndarray) -> np.ndarray:
+    """The probabilities with the best biases for this sample, so that no clause gains by acting as one."""
+    bias = fit.centre - (sums * importance).sum(0)
+    for _ in range(5):
+        # No class is ruled out, so that every logarithm is finite.
+        chances = (probabilities(sums + bias.astype(np.int64)) + 0.25) / ONE
+        chances /= chances.sum(1, keepdims=True)
+        curvature = (importance * chances * (1 - chances)).sum(0) + 1 / len(sums)
+        bias -= ONE * np.clip(0.8 * (importance * (chances - targets)).sum(0) / curvature, -1, 1)
+    return chances
+
+
+# MERGED proposals: Proposes a better version of each of some clauses: loosen it a little, then tighten it in the best way.
+_OPEN_BOX, _KEEP_ALL = 0.2, 0.25  # shares of the moves; the rest drop a literal
+_PHASES = 4096
+_NEVER = 1 << 30
+_LARGEST_VOTE = 8
+
+
+def votes_of(bank: Bank) -> Floats:
+    """As `toggling.py` describes."""
+    weights = np.clip(bank.weights - bank.weights.mean(1, keepdims=True), -_LARGEST_VOTE, _LARGEST_VOTE)
+    exact = weights.astype(np.float64)  # 32-bit exponentials differ between CPUs
+    return np.stack([exact, np.exp(exact), np.exp(-exact)], axis=1).astype(np.float32)
+
+
+def propose(
+    bank: Bank,
+    fired: Array,
+    judge: LiteralScorer,
+    index: int,
+    beliefs: Array,
+    detail: float,
+    loosen: bool,
+    *seed: object,
+) -> Bank:
+    """`bank` is on the view of bank `index`, and its rows are as wide as a clause may be long.
+
+    A clause's cost on an image counts `detail` times for each length of its weights.
+    """
+    stems = _loosened(bank, *seed) if loosen else bank
+    costs, unchanged = _score(stems, fired, judge, index, beliefs, detail, *seed)
+    return _tightened(stems, costs, unchanged)
+
+
+def _loosened(bank: Bank, *seed: object) -> Bank:
+    move, which = uniform((2, len(bank)), *seed, "move")
+    literals, boxes, lengths = bank.literals.copy(), bank.boxes.copy(), bank.lengths
+    opens = (move < _OPEN_BOX) & (bank.geometry.position_features > 0)
+    keeps = (move < _OPEN_BOX + _KEEP_ALL) & (lengths < literals.shape[1])
+    rows = np.flatnonzero(opens)
+    side = (4 * which[rows]).astype(np.int64)
+    boxes[rows, side] = bank.whole_box[side]
+    rows = np.flatnonzero(~opens & ~keeps)
+    literals[rows, (which * lengths).astype(np.int64)[rows]] = literals[rows, lengths[rows] - 1]
+    literals[rows, lengths[rows] - 1] = NO_LITERAL
+    return replace(bank, literals=literals, boxes=boxes)
+
+
+def _score(
+    bank: Bank, fired: Array, judge: LiteralScorer, index: int, beliefs: Array, detail: float, *seed: object
+) -> tuple[Integers, Integers]:
+    pricing = Pricing(
+        votes_of(bank),
+        (detail / (spread(bank.weights) + 1e-4)).astype(np.float32),
+        (_PHASES * uniform((len(bank),), *seed, "phase")).astype(np.int64),
+        ((np.floor(1024 * uniform((_PHASES + LINE_BITS,), *seed, "dither")) + 0.5) / 1024).astype(np.float32),
+    )
+    return judge.costs(index, bank, pricing, fired, beliefs)
+
+
+def _tightened(stems: Bank, costs: Integers, unchanged: Integers) -> Bank:
+    geometry, lengths = stems.geometry, stems.lengths
+    pixels = geometry.pixel_features
+    costs[lengths == stems.literals.shape[1], :, :pixels] = _NEVER
+    costs[lengths == 0, :, pixels:] = _NEVER
+    best = costs.reshape(len(costs), -1).argmin(1)
+    negated, feature = np.divmod(best, costs.shape[2])
+    better = (costs[np.arange(len(costs)), negated, feature] < unchanged) | (lengths == 0)
+
+    literals, boxes = stems.literals.copy(), stems.boxes.copy()
+    rows = np.flatnonzero(better & (feature < pixels))
+    literals[rows, lengths[rows]] = 2 * feature[rows] + negated[rows]
+    rows = np.flatnonzero(better & (feature >= pixels))
+    threshold = feature[rows] - pixels
+    across = threshold >= geometry.patch_rows - 1
+    side, edge = 2 * across + negated[rows], threshold - across * (geometry.patch_rows - 1) + 1
+    boxes[rows, side] = np.where(
+        negated[rows], np.minimum(boxes[rows, side], edge), np.maximum(boxes[rows, side], edge)
+    )
+    return replace(stems, literals=literals, boxes=boxes)
+
 
 _HURDLE = 0.06
 _COUNTED = 70_000  # about so many repeats stand for a whole sample's errors
 _MOST_DETAIL = 4.0
 _WAVE = 16
-_FEWEST, _MOST = 32, 384  # clauses in a block: more would leave the cache, and fewer would read a batch for little
+_FEWEST_CLAUSES, _MOST_CLAUSES = (
+    32,
+    384,
+)  # clauses in a block: more would leave the cache, and fewer would read a batch for little
 BLOCK_BYTES = 64 << 20
 BYTES_PER_SLOT_BYTE = 100  # counters, counts and costs
 
@@ -63,10 +218,77 @@ def _refined(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *se
 def _blocks(banks: Banks, *seed: object) -> list[tuple[int, Integers]]:
     """Each clause once, in a random order, as (bank, rows)."""
     blocks = []
-    wanted = int(np.clip(clause_count(banks) // _WAVE, _FEWEST, _MOST))
+    wanted = int(np.clip(clause_count(banks) // _WAVE, _FEWEST_CLAUSES, _MOST_CLAUSES))
     for index, bank in enumerate(banks):
         if len(bank):
             size = max(1, min(wanted, BLOCK_BYTES // (BYTES_PER_SLOT_BYTE * slot_bytes(bank.geometry))))
             parts = np.array_split(shuffled(len(bank), *seed, index), -(-len(bank) // size))
             blocks += [(index, rows) for rows in parts]
     return [blocks[number] for number in shuffled(len(blocks), *seed, "blocks")]
+
+
+# MERGED growth: Makes new clauses where the loss is.
+_SEED_LITERALS, _TRIED = 3, 12
+_STEPS = 3
+_TRIAL_SPREAD, _FIRST_SPREAD = 0.1, 0.01
+
+
+def seeds(like: Bank, sliced: list[Bytes], images: Integers, *seed: object) -> Bank:
+    """For each of `images`, a clause with no weights that matches a random patch of it, by a few rare literals."""
+    geometry, count = like.geometry, len(images)
+    sizes = np.array([geometry.patch_rows, geometry.patch_columns])
+    corner, before, after = (uniform((3, count, 2), *seed, "box") * sizes).astype(np.int64)
+    boxes = np.stack([np.maximum(corner - before, 0), np.minimum(corner + 1 + after, sizes)], axis=2)
+    features = (uniform((count, _TRIED), *seed, "literals") * geometry.pixel_features).astype(np.int32)
+    row, column, plane, _ = decode_literals(geometry, 2 * features)
+    bits = np.zeros_like(features)
+    for batch, planes in enumerate(sliced):
+        own = images // LINE_BITS == batch
+        y, x, image = corner[own, :1] + row[own], corner[own, 1:] + column[own], images[own, None] % LINE_BITS
+        bits[own] = planes[y, plane[own], x, image // 8] >> (image % 8) & 1
+    density = np.bitwise_count(sliced[0]).mean((0, 2, 3))[plane] / 8
+    rarest = np.where(bits, density, 1 - density).argsort(1, kind="stable")[
+        :, : min(_SEED_LITERALS, like.literals.shape[1])
+    ]
+    literals = np.take_along_axis(2 * features + 1 - bits, rarest, 1)
+    return replace(like.blank(count), literals=literals, boxes=boxes.reshape(count, 4).astype(np.int16)).with_width(
+        like.literals.shape[1]
+    )
+
+
+def grow(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
+    """`banks` with `count` more clauses, shared out as the present ones are.
+
+    Each starts from an image that the model gets wrong. It then takes its weights from the errors on the images
+    where it fires, and the literal that best suits those weights, by turns.
+    """
+    with sample.feed.current():
+        young = _young(banks, sample, count, *seed)
+    return [bank.joined(new) for bank, new in zip(banks, young, strict=True)]
+
+
+def _young(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
+    feed, judge = sample.feed, sample.judge
+    errors, importance = sample.errors()
+    weighted = (errors - (errors * importance[:, None]).sum(0) / importance.sum()) * importance[:, None]
+    images = _draw(np.abs(weighted).sum(1), count, *seed, "images")
+    homes = _draw(np.array([len(bank) for bank in banks]), count, *seed, "banks")
+    young = [seeds(bank, judge.sliced(k), images[homes == k], *seed, k) for k, bank in enumerate(banks)]
+    fired = [judge.outputs(index, bank) for index, bank in enumerate(young)]
+    whole = feed.put(np.rint(weighted * (2**20 / (np.abs(weighted).max() + 1e-9))).astype(np.int32))
+    for step in range(_STEPS):
+        young = [replace(bank, weights=_directions(feed, own, whole)) for bank, own in zip(young, fired, strict=True)]
+        young = refine(young, fired, replace(sample, beliefs=sample.beliefs.copy()), False, *seed, step)
+    return with_weights(young, all_weights(young) * np.float32(_FIRST_SPREAD / _TRIAL_SPREAD))
+
+
+def _draw(chances: np.ndarray, count: int, *seed: object) -> Integers:
+    bounds = np.cumsum(chances + 1e-9, dtype=np.float64)
+    return np.searchsorted(bounds, uniform((count,), *seed) * bounds[-1])
+
+
+def _directions(feed: Backend, fired: Array, errors: Array) -> Floats:
+    parts = errors.reshape(len(fired), LINE_BITS, -1)
+    by_batch = np.stack([feed.clause_sums(*pair) for pair in zip(fired, parts, strict=True)])
+    sums = feed.get(by_batch).sum(0, dtype=np.float64)
+    return (_TRIAL_SPREAD * sums / (np.sqrt(np.square(sums).sum(1, keepdims=True)) + 1)).astype(np.float32)

@@ -9,14 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from clausewright import ClausewrightError, Split
 from clausewright.arrays import Bits, Floats, Integers
 from clausewright.parallel import Progress, no_progress
 from clausewright.transposition import LINE_BITS
 from clausewright.views.plain import Array
 
-from ..augmentation import Variations
-from .bank import Bank, Banks, all_weights, by_bank, with_weights
-from .feed import Feed
+from ..augmentation import UNCHANGED, Transforms
+from ..class_imbalance import balanced_sample, image_weights
+from ..job import spread_sample
+from .backend import Backend
+from .state import Bank, Banks, all_weights, by_bank, with_weights
 
 ONE = 1 << 16
 """1 as a weight, a class sum or a probability."""
@@ -33,7 +36,7 @@ _LASSO = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class CompressionState:
     """Banks whose weights are floats in natural logarithms, and what the last epoch showed."""
 
     banks: list[Bank]
@@ -61,16 +64,16 @@ def spread(weights: Floats) -> Floats:
 
 
 def refit(
-    fit: Fit,
-    feed: Feed,
-    variations: Variations,
+    fit: CompressionState,
+    feed: Backend,
+    variations: Transforms,
     labels: Integers,
     paces: tuple[float, float],
     *,
     sparsity: float = 0.0,
     fixed: Bits | None = None,
     progress: Progress = no_progress,
-) -> tuple[Fit, Floats]:
+) -> tuple[CompressionState, Floats]:
     """One epoch of gradient descent with momentum, whose pace runs from the first of `paces` to the second.
 
     `sparsity` is a group lasso, which hands a clause's say to others that can do its job. The weights of `fixed`
@@ -136,7 +139,7 @@ def _variances(firings: Integers, images: int) -> Floats:
     return share * (1 - share)
 
 
-def sums_of(banks: Banks, weights: Integers, feed: Feed, variations: Variations) -> Integers:
+def sums_of(banks: Banks, weights: Integers, feed: Backend, variations: Transforms) -> Integers:
     """The class sums of any number of images, with no bias."""
     whole = np.resize(variations, (-(-len(variations) // LINE_BITS) * LINE_BITS, variations.shape[1]))
     with feed.current():
@@ -153,3 +156,40 @@ def calibrate(sums: np.ndarray, labels: Integers, weights: Floats | None = None)
     losses = np.array([np.log(np.exp(gaps * scale).sum(1)) - own * scale for scale in scales])
     best = np.average(losses, 1, weights).argmin()
     return float(scales[best]), losses[best].astype(np.float32)
+
+
+# MERGED validation: Scores a fit on images that it did not learn from.
+def trial_splits(
+    train: Split, given: Split | None, count: int, balanced: bool, fraction: float, seed: int
+) -> tuple[Split, Split] | None:
+    """Up to `count` images to learn from and to validate on, in that order, or None if all are related.
+
+    The second are the `given` ones, or else a `fraction` of the training images.
+    """
+    sample = balanced_sample if balanced else spread_sample
+    if given:
+        return sample(train, round(count * (1 - fraction))), sample(given, round(count * fraction))
+    try:
+        return sample(train.with_related(), count).hold_out(fraction, seed)
+    except ClausewrightError:
+        return None
+
+
+class Validation:
+    def __init__(self, held_out: Split, feed: Backend, balanced: bool) -> None:
+        """`feed` holds the same images. If `balanced`, every class counts the same."""
+        self.labels, self._feed = held_out.labels, feed
+        self._plain = UNCHANGED.draw(np.arange(len(held_out)), held_out.image_shape)
+        self._weights = image_weights(self.labels) if balanced else None
+
+    def losses(self, fit: CompressionState) -> Floats:
+        sums = sums_of(fit.banks, all_weights(fit.banks) * ONE, self._feed, self._plain)
+        return calibrate(sums - np.average(sums, 0, self._weights) + fit.centre, self.labels, self._weights)[1]
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self._weights))
+
+    def standard_error(self, values: Floats) -> float:
+        """Of their mean."""
+        weights = np.ones_like(values) if self._weights is None else self._weights
+        return float(np.linalg.norm(weights * (values - self.mean(values))) / weights.sum())

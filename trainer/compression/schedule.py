@@ -1,13 +1,41 @@
 """The epochs of a compression, in order."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from .settings import CompressionRecipe
+from clausewright import Composite, Split
+from clausewright.arrays import Bits, Floats, Integers
+from clausewright.parallel import Progress
+from clausewright.transposition import LINE_BITS
+from clausewright.views import StreamingView
+
+from ..augmentation import UNCHANGED, Augmentation, Transforms, transform_images
+from ..class_imbalance import balanced_indices, margins, needs_balancing, rare_leads, swings
+from ..job import spread_indices
+from ..randomness import shuffled
+from ..recipe import CompressionRecipe
+from .backend import Backend
+from .pruning import shorten
+from .quantisation import best_unit, rounded
+from .refinement import draw_sample, grow, refine
+from .refit import ONE, CompressionState, calibrate, refit, spread, sums_of
+from .simplification import frozen, simplified, without_silent
+from .state import (
+    Bank,
+    Banks,
+    all_variances,
+    all_weights,
+    by_bank,
+    clause_count,
+    encode_views,
+    with_twins,
+    with_weights,
+)
 
 _STEEPEST = 1.5  # the most by which one round divides the clauses
 _ALWAYS_REFINED = 30_000
@@ -29,7 +57,7 @@ class Sizing(Enum):
 
 
 @dataclass(frozen=True)
-class Step:
+class ScheduleStep:
     """Prunes to `size`, refits for an epoch, refines `sweeps` times, and grows to `size`."""
 
     size: int
@@ -44,7 +72,7 @@ class Step:
     sizing: Sizing = Sizing.PLANNED
 
 
-def plan(start: int, target: int, recipe: CompressionRecipe) -> list[Step]:
+def plan(start: int, target: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
     """From `start` clauses to a finished model of `target`."""
     held = recipe.rounds // 4
     changing = max(recipe.rounds - held, math.ceil(abs(math.log(start / target, _STEEPEST))))
@@ -59,43 +87,169 @@ def plan(start: int, target: int, recipe: CompressionRecipe) -> list[Step]:
         sparse, grow = start > target, sweeps > 0 and size <= target
         on_curve = _CURVE_RATIO * target <= size <= shown / _CURVE_RATIO
         shown = size if on_curve else shown
-        steps.append(Step(size, _ROUND_PACES, sparse, sweeps, near, grow, on_curve=on_curve, sizing=sizing))
+        steps.append(ScheduleStep(size, _ROUND_PACES, sparse, sweeps, near, grow, on_curve=on_curve, sizing=sizing))
     settling = np.linspace(1, 0, 4 + recipe.rounds // 4).tolist()
     steps += [
-        Step(target, paces, sizing=Sizing.HELD if number else Sizing.MEASURED)
+        ScheduleStep(target, paces, sizing=Sizing.HELD if number else Sizing.MEASURED)
         for number, paces in enumerate(pairwise(settling))
     ]
-    return steps + [Step(target, _FIXING_PACES, fixed_share=share, sizing=Sizing.HELD) for share in _FIXED_SHARES]
+    return steps + [
+        ScheduleStep(target, _FIXING_PACES, fixed_share=share, sizing=Sizing.HELD) for share in _FIXED_SHARES
+    ]
 
 
-def plan_ranking(size: int, on_curve: bool = False) -> list[Step]:
+def plan_ranking(size: int, on_curve: bool = False) -> list[ScheduleStep]:
     """The first refit, which shows what each clause is worth."""
-    return [Step(size, (0.1, 1.0)), Step(size, _ROUND_PACES, on_curve=on_curve)]
+    return [ScheduleStep(size, (0.1, 1.0)), ScheduleStep(size, _ROUND_PACES, on_curve=on_curve)]
 
 
-def plan_trial(size: int, recipe: CompressionRecipe) -> list[Step]:
+def plan_trial(size: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
     """From refitted clauses to a rough model of `size`."""
-    steps = [Step(times * size, _ROUND_PACES, sparse=True) for times in _TRIAL_MULTIPLES]
-    return [*steps, Step(size, _ROUND_PACES, True, int(recipe.refine), True, recipe.refine), preview(size)]
+    steps = [ScheduleStep(times * size, _ROUND_PACES, sparse=True) for times in _TRIAL_MULTIPLES]
+    return [*steps, ScheduleStep(size, _ROUND_PACES, True, int(recipe.refine), True, recipe.refine), preview(size)]
 
 
-def trim(size: int) -> Step:
+def trim(size: int) -> ScheduleStep:
     """Takes a few clauses from a finished model."""
-    return Step(size, _FIXING_PACES, fixed_share=_FIXED_SHARES[-1])
+    return ScheduleStep(size, _FIXING_PACES, fixed_share=_FIXED_SHARES[-1])
 
 
-def preview(size: int) -> Step:
+def preview(size: int) -> ScheduleStep:
     """A side step that calms the weights, so that a point on the curve is nearer to what a finished model gives."""
-    return Step(size, (0.5, 0.0))
+    return ScheduleStep(size, (0.5, 0.0))
 
 
-def plan_tail(start: int, classes: int, recipe: CompressionRecipe) -> list[Step]:
+def plan_tail(start: int, classes: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
     """On from the finished model, quickly, to show what smaller ones would give."""
     count = max(0, math.floor(math.log(start / (2 * classes), _STEEPEST)))
     sizes = [round(start / _STEEPEST**step) for step in range(1, count + 1)]
-    return [Step(size, _ROUND_PACES, True, _sweeps(size) * recipe.refine, on_curve=True) for size in sizes]
+    return [ScheduleStep(size, _ROUND_PACES, True, _sweeps(size) * recipe.refine, on_curve=True) for size in sizes]
 
 
 def _sweeps(size: int) -> int:
     """For a small model, an epoch's views cost more than refining does."""
     return int(np.clip(_FEW_CLAUSES // size, 1, 4))
+
+
+# MERGED compressor: Takes a model through the steps of `schedule.py`.
+_SHORTEST_EPOCH = 8192
+_PLAIN_IMAGES = 4096
+_SPARSE_SIZE = 16_000  # past this, the full lasso would silence more clauses than pruning is to remove
+
+
+def epoch_length(images: int) -> int:
+    """Whole batches, and enough of them to learn from. Few images are each varied several times."""
+    return -(-max(images, _SHORTEST_EPOCH) // LINE_BITS) * LINE_BITS
+
+
+def draw_transforms(train: Split, augmentation: Augmentation, balanced: bool, *seed: object) -> Transforms:
+    order = shuffled(epoch_length(len(train)), *seed, "order")
+    images = balanced_indices(train.labels, len(order), *seed) if balanced else shuffled(len(train), *seed, "images")
+    return augmentation.draw(images[order % len(images)], train.image_shape, *seed)
+
+
+@dataclass(frozen=True, eq=False)
+class StepRunner:
+    model: Composite
+    train: Split
+    recipe: CompressionRecipe
+    augmentation: Augmentation
+    feed: Backend
+    threads: int
+    validation: Split | None = None
+
+    @cached_property
+    def balanced(self) -> bool:
+        return needs_balancing(self.train.labels, self.recipe.priors)
+
+    @property
+    def copies(self) -> int:
+        """How many of the finished model's clauses each learned one gives."""
+        streaming = all(isinstance(specialist.view, StreamingView) for specialist in self.model.specialists)
+        return 2 if self.recipe.twins and self.augmentation.mirror and streaming and self.recipe.clauses != 1 else 1
+
+    @property
+    def most_learned(self) -> int:
+        """The recipe's size, less the twins."""
+        return max(1, (self.recipe.clauses or 0) // self.copies)
+
+    def start(self, banks: list[Bank]) -> CompressionState:
+        """A model that was refitted before starts from its weights, and one that votes from none."""
+        weights = all_weights(banks).astype(np.float64)
+        if all(specialist.owners is None for specialist in self.model.specialists):
+            weights *= 127 / np.abs(weights).max(initial=127)
+            sums, labels = self._plain_sums(banks, weights)
+            weights = (weights - weights.mean(1, keepdims=True)) * calibrate(sums - sums.mean(0), labels)[0]
+        else:
+            weights[:] = 0
+        return CompressionState(with_weights(banks, weights.astype(np.float32)), np.zeros(self.model.classes, np.int64))
+
+    def take(self, fit: CompressionState, step: ScheduleStep, progress: Progress, *seed: object) -> CompressionState:
+        variations = draw_transforms(self.train, self.augmentation, self.balanced, *seed)
+        fit, fixed = replace(fit, banks=pruned(fit.banks, step.size)), None
+        if step.shorten:
+            fit = replace(fit, banks=self._shortened(fit.banks, variations))
+        if step.fixed_share:
+            fit, fixed = self._partly_rounded(fit, step.fixed_share)
+        sparsity = step.sparse * min(1, _SPARSE_SIZE / step.size) / math.sqrt(len(self.train))
+        fit, misses = refit(
+            fit, self.feed, variations, self.train.labels, step.paces, sparsity=sparsity, fixed=fixed, progress=progress
+        )
+        if not step.sweeps:
+            return fit
+        sample, fired = draw_sample(fit, self.train, variations, misses, self.feed, *seed)
+        banks = fit.banks
+        for sweep in range(step.sweeps):
+            banks = refine(banks, fired, sample, True, *seed, sweep)
+        banks, _ = simplified(banks, self.train.image_shape[2])
+        if step.grow and clause_count(banks) < step.size:
+            banks = grow(banks, sample, step.size - clause_count(banks), *seed, "growth")
+        return replace(fit, banks=banks)
+
+    def freeze(self, fit: CompressionState) -> Composite:
+        """The integer model, whose biases give each class its mean sum on the plain training images, and any lead."""
+        unit = self._unit(fit)
+        steps = rounded(all_weights(fit.banks), unit, self.recipe.bits)
+        banks = without_silent(with_weights(fit.banks, steps))
+        banks = with_twins(banks) if self.copies == 2 else banks
+        sums, labels = self._plain_sums(banks, all_weights(banks))
+        bias = self.copies * fit.centre / ONE / unit - sums.mean(0)
+        if self.balanced:
+            counts = np.bincount(self.train.labels, minlength=self.model.classes)
+            bias += rare_leads(margins(sums + bias, labels), swings(all_weights(banks), all_variances(banks)), counts)
+        return frozen(self.model, banks, np.rint(bias - bias.mean()).astype(np.int64))
+
+    def _unit(self, fit: CompressionState) -> float:
+        return fit.unit or best_unit(all_weights(fit.banks), all_variances(fit.banks), self.recipe.bits)
+
+    def _partly_rounded(self, fit: CompressionState, share: float) -> tuple[CompressionState, Bits]:
+        """Rounds the largest rows, so that the others can make up for it."""
+        weights, unit = all_weights(fit.banks), self._unit(fit)
+        nearest = rounded(weights, unit, self.recipe.bits).astype(np.float32) * np.float32(unit)
+        fixed = spread(nearest - weights) < 1e-3 * unit
+        fixed[np.argsort(-np.where(fixed, np.inf, spread(weights)), kind="stable")[: int(share * len(fixed))]] = True
+        return replace(fit, banks=with_weights(fit.banks, np.where(fixed[:, None], nearest, weights)), unit=unit), fixed
+
+    def _plain_sums(self, banks: Banks, weights: np.ndarray) -> tuple[Integers, Integers]:
+        chosen = (balanced_indices if self.balanced else spread_indices)(self.train.labels, _PLAIN_IMAGES)
+        plain = UNCHANGED.draw(chosen, self.train.image_shape)
+        return sums_of(banks, weights, self.feed, plain), self.train.labels[chosen]
+
+    def _shortened(self, banks: list[Bank], variations: Transforms) -> list[Bank]:
+        most = self.recipe.literals
+        if all(bank.literals.shape[1] == most for bank in banks):
+            return banks
+        sliced = encode_views(banks, transform_images(self.train.images, variations[:LINE_BITS]))
+        short = [shorten(bank, planes, most, self.threads) for bank, planes in zip(banks, sliced, strict=True)]
+        return simplified(short, self.train.image_shape[2])[0]
+
+
+def worth(banks: Banks) -> Floats:
+    """How much each clause moves the class sums."""
+    return np.square(spread(all_weights(banks))) * all_variances(banks)
+
+
+def pruned(banks: Banks, size: int) -> list[Bank]:
+    """Keeps the clauses of most worth."""
+    kept = np.argsort(np.argsort(-worth(banks), kind="stable")) < size
+    return [bank[own] for bank, own in zip(banks, by_bank(banks, kept), strict=True)]

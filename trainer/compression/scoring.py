@@ -6,10 +6,13 @@ rounded at random to a small whole number, mostly 0, and the ORs and ANDs are ad
 counters. Most images thus cost nothing, and the rest two operations for 512 literals.
 """
 
+import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from clausewright import Geometry
 from clausewright.arrays import Bytes, Floats, Integers, Words
 from clausewright.simd import (
     LANES,
@@ -29,10 +32,91 @@ from clausewright.simd import (
     splat,
     store,
     trailing_zeros,
+    where,
 )
-from clausewright.transposition import LINE_BITS
+from clausewright.transposition import LINE_BITS, transposed
 
-from .toggling import firing_cost
+# MERGED toggling: What the loss does when one clause's output changes on some images.
+# MERGED toggling: `beliefs` is shaped (groups, 2 · classes + 1, 16), for 16 images a group: the model's probabilities, the targets, and
+# MERGED toggling: each image's importance. `votes` is (clauses, 3, classes): the weights w, then e^w and e^−w.
+ROOT_HALF_BITS = 0x3F3504F3
+ONE_BITS = 0x3F800000
+CUBE_TERM = 0.6766
+
+
+@inlined
+def _logarithm(x: Vector) -> Vector:
+    """Within 1e-4. With x = m · 2^e and m near 1, two terms of the series for atanh are enough."""
+    shifted = reinterpret(x) + (ONE_BITS - ROOT_HALF_BITS)
+    mantissa = reinterpret((shifted & 0x7FFFFF) + ROOT_HALF_BITS)
+    z = (mantissa - 1.0) / (mantissa + 1.0)
+    return convert((shifted >> 23) - 127) * math.log(2) + z * (z * z * CUBE_TERM + 2.0)
+
+
+@inlined
+def firing_cost(beliefs: Floats, group: int, votes: Floats, fired: int) -> Vector:
+    """For a group's images, the loss if the clause fires less the loss if not. `fired` says where it does now."""
+    classes, zero = votes.shape[1], splat(0.0, LANES)
+    at, partition, wanted = group * (2 * classes + 1) * LANES, zero, zero
+    for k in range(classes):
+        factor = where(fired, splat(votes[2, k], LANES), splat(votes[1, k], LANES))
+        partition += load(beliefs, at + k * LANES, zero) * factor
+        wanted += load(beliefs, at + (classes + k) * LANES, zero) * votes[0, k]
+    growth = _logarithm(partition)
+    return (where(fired, zero - growth, growth) - wanted) * load(beliefs, at + 2 * classes * LANES, zero)
+
+
+@inlined
+def _toggle_images(beliefs: Floats, group: int, votes: Floats, fired: int, changed: int) -> None:
+    classes, one = votes.shape[1], splat(1.0, LANES)
+    at, partition = group * (2 * classes + 1) * LANES, splat(0.0, LANES)
+    for k in range(classes):
+        factor = where(changed, where(fired, splat(votes[2, k], LANES), splat(votes[1, k], LANES)), one)
+        scaled = load(beliefs, at + k * LANES, one) * factor
+        store(beliefs, at + k * LANES, scaled)
+        partition += scaled
+    inverse = one / partition
+    for k in range(classes):
+        store(beliefs, at + k * LANES, load(beliefs, at + k * LANES, one) * inverse)
+
+
+@kernel
+def accept_changes(
+    beliefs: Floats,
+    votes: Floats,
+    clauses: Integers,
+    hurdles: Floats,
+    proposed: Integers,
+    fired: Integers,
+    lanes: Floats,
+    gains: Floats,
+) -> None:
+    """Tries each proposal in turn, and takes it if it lowers the loss by more than its hurdle.
+
+    Proposal i would give `clauses[i]` the outputs `proposed[:, i]`. Outputs are shaped (batches, clauses, 32 groups).
+    `beliefs` and `fired` follow each change, so two clauses cannot both be paid for mending the same error.
+    """
+    batches, _, groups = fired.shape
+    zero = splat(0.0, LANES)
+    for index, clause in enumerate(clauses):
+        own, total = votes[index], zero
+        for batch in range(batches):
+            for group in range(groups):
+                old, new = fired[batch, clause, group], proposed[batch, index, group]
+                cost = firing_cost(beliefs, batch * groups + group, own, old)
+                total += where(old ^ new, where(old, cost, zero - cost), zero)
+        store(lanes, 0, total)
+        gain = np.float32(0)
+        for lane in range(LANES):
+            gain += lanes[lane]
+        gains[index] = gain
+        if gain > hurdles[index]:
+            for batch in range(batches):
+                for group in range(groups):
+                    old, new = fired[batch, clause, group], proposed[batch, index, group]
+                    _toggle_images(beliefs, batch * groups + group, own, old, old ^ new)
+                    fired[batch, clause, group] = new
+
 
 PIECE = 32
 """Bytes of a patch that are read together."""
@@ -264,3 +348,48 @@ def make_scratch(patches: int, slot_bytes: int, dither: Floats) -> Scratch:
         slot_of=np.zeros(LINE_BITS, np.int64),
         rows=np.zeros((LINE_BITS + 1) * MOST_REPEATS, np.int32),
     )
+
+
+# MERGED patches: Where `scoring.py` finds a patch's features, and where it counts them.
+_PIECE_BITS = 8 * PIECE
+
+
+def _sizes(geometry: Geometry) -> tuple[int, int, int]:
+    """The bytes of a pixel, the pieces of a patch's row, and the pieces of its position."""
+    pixel_bytes = -(-geometry.planes // 8)
+    return pixel_bytes, -(-geometry.window_width * pixel_bytes // PIECE), -(-geometry.position_features // _PIECE_BITS)
+
+
+def slot_bytes(geometry: Geometry) -> int:
+    """For the OR and the AND of some patches."""
+    _, row_pieces, position_pieces = _sizes(geometry)
+    return 2 * PIECE * (geometry.window_height * row_pieces + position_pieces)
+
+
+class PatchLayout:
+    """An image is a string of its bits by (row, column, plane), where each pixel starts a byte."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        pixel_bytes, row_pieces, position_pieces = _sizes(geometry)
+        rows, columns = geometry.patch_rows, geometry.patch_columns
+        y, x, plane = np.ogrid[: geometry.height, : geometry.width, : 8 * pixel_bytes]
+        self.order = ((y * geometry.planes + np.minimum(plane, geometry.planes - 1)) * geometry.width + x).ravel()
+
+        row, column, plane = np.ogrid[: geometry.window_height, : geometry.window_width, : geometry.planes]
+        pieces = (row.reshape(-1, 1) * geometry.width * pixel_bytes + PIECE * np.arange(row_pieces)).ravel()
+        past = np.zeros((rows + columns, position_pieces * _PIECE_BITS), np.bool_)
+        past[:rows, : rows - 1] = np.tri(rows, rows - 1, -1)
+        past[rows:, rows - 1 : rows + columns - 2] = np.tri(columns, columns - 1, -1)
+        self.reading = Reading(pieces, pixel_bytes, *np.split(np.packbits(past, 1, "little"), [rows]))
+
+        pixels = (row * row_pieces * _PIECE_BITS + column * 8 * pixel_bytes + plane).ravel()
+        bits = np.concatenate([pixels, len(pieces) * _PIECE_BITS + np.arange(geometry.position_features)])
+        words = slot_bytes(geometry) // 4
+        self.counts = (bits & 31) * words + (bits >> 5) + np.array([[0], [words // 2]])
+        """Where `read_counters` puts the OR of each pixel and then position feature, and where their AND."""
+
+    def strings(self, sliced: Bytes) -> Bytes:
+        return transposed(sliced, self.order)
+
+
+patch_layout = lru_cache(maxsize=64)(PatchLayout)

@@ -14,7 +14,7 @@ from clausewright.views import StreamingView, View
 from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph
 
-from .bank import NO_LITERAL, Bank, Banks
+from .state import NO_LITERAL, Bank, Banks
 
 _LAST = np.iinfo(np.int64).max
 

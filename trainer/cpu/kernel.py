@@ -5,17 +5,78 @@ import numpy as np
 from clausewright.arrays import Bits, Integers, Words
 from clausewright.simd import LANES, inlined, kernel, prefetch
 
+from .. import randomness
 from ..machine import SLICES
-from ..randomness import CHANCE_BITS
-from .choices import coin_draw, decide, enqueue, patch_draw
-from .erasing import erase, settle
-from .feedback import feed
-from .lists import relist
-from .matching import find_fired
-from .meeting import meet
-from .patches import pick_patch, read_patch
-from .structures import Bank, Constants, Scratch, Tables
-from .tile import stage
+from ..randomness import CHANCE_BITS, CLAUSE_STRIDE, COIN_DRAW, COIN_WORDS, PATCH_DRAW, WEIGHT_DRAW
+from .barrier import meet
+from .feedback import ERASE, RECOGNISE, REJECT, erase, feed, relist, settle
+from .matching import find_fired, pick_patch, read_patch, stage
+from .structures import ClauseStore, Constants, Scratch, Tables
+
+# MERGED choices: Draws the random choices of a step: which weights move, and which clauses get which feedback.
+_mix = inlined(randomness.mix)
+
+
+@inlined
+def _key(step_key: int, clause: int) -> int:
+    return _mix(np.uint32(step_key ^ np.uint32(np.uint32(clause) * CLAUSE_STRIDE)))
+
+
+@inlined
+def _draw(key: int, purpose: np.uint32) -> int:
+    return _mix(np.uint32(key + purpose))
+
+
+@inlined
+def coin_draw(step_key: int, clause: int) -> int:
+    """A word of the pool, and five bits of rotation."""
+    return int(np.int64(_draw(_key(step_key, clause), COIN_DRAW))) & 32 * COIN_WORDS - 1
+
+
+@inlined
+def patch_draw(step_key: int, clause: int) -> int:
+    return _draw(_key(step_key, clause), PATCH_DRAW)
+
+
+@inlined
+def decide(
+    step_key: int,
+    direction: int,
+    limit: int,
+    first: int,
+    count: int,
+    active: Bits,
+    fired: Bits,
+    fixed: Constants,
+    bank: ClauseStore,
+    scratch: Scratch,
+) -> None:
+    """Moves the weights and chooses each clause's feedback. It has no branch, so that it vectorises."""
+    shift, chance = np.uint32(32 - CHANCE_BITS), np.uint32(limit)
+    weights, active = bank.weights[first:], active[first:]
+    listed, unlisted = bank.listed[first:], bank.unlisted[first:]
+    step, budget = np.int32(direction * fixed.weighted), np.int32(fixed.most_literals)
+    for slot in range(count):
+        key, fires, weight = _key(step_key, first + slot), fired[slot], weights[slot]
+        type_one, size = (weight > 0) == (direction > 0), np.int32(listed[slot] + unlisted[slot])
+        kind = (RECOGNISE if fires & (size <= budget) else ERASE) if type_one else REJECT
+        chosen = (np.uint32(key >> shift) < chance) & active[slot] & (type_one | fires)
+        scratch.actions[slot] = kind if chosen else 0
+        moves = fires & (np.uint32(_draw(key, WEIGHT_DRAW) >> shift) < chance) & (weight != -step)
+        weights[slot] = weight + step if moves else weight
+
+
+@inlined
+def enqueue(first: int, count: int, scratch: Scratch) -> tuple[int, int]:
+    """Fills `scratch.erased` and `scratch.raised`, so that no branch has to guess a clause's feedback."""
+    erased = raised = np.uint64(0)
+    for slot in range(count):
+        action = scratch.actions[slot]
+        scratch.erased[erased] = scratch.raised[raised] = first + slot
+        erased += np.uint64(action == ERASE)
+        raised += np.uint64(action & 1)  # RECOGNISE and REJECT
+    return int(np.int64(erased)), int(np.int64(raised))
+
 
 _PREFETCH_WORDS = 512
 
@@ -27,7 +88,7 @@ def _prefetch(array: Words, row: int, words: int) -> None:
 
 
 @inlined
-def _vote(first: int, count: int, active: Bits, bank: Bank, fired: Bits) -> int:
+def _vote(first: int, count: int, active: Bits, bank: ClauseStore, fired: Bits) -> int:
     total, weights, active = 0, bank.weights[first:], active[first:]
     for slot in range(count):
         fired[slot] &= active[slot]
@@ -37,7 +98,7 @@ def _vote(first: int, count: int, active: Bits, bank: Bank, fired: Bits) -> int:
 
 @inlined
 def _raise(
-    step_key: int, first: int, count: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
+    step_key: int, first: int, count: int, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch
 ) -> None:
     """Gives Type Ia or Type II feedback to the first `count` of `scratch.raised`."""
     queue, patches, patch_read = scratch.raised, scratch.draws, np.int64(-1)
@@ -57,7 +118,7 @@ def _raise(
 
 
 @kernel
-def walk(
+def walk_steps(
     share: Integers,
     meetings: Integers,
     members: int,
@@ -67,7 +128,7 @@ def walk(
     active: Bits,
     fixed: Constants,
     tables: Tables,
-    bank: Bank,
+    bank: ClauseStore,
     scratch: Scratch,
 ) -> int:
     """Takes `steps` with the clauses in `share`, rows of (first, count). Gives how many the `members` took together."""
@@ -97,7 +158,7 @@ def walk(
 
 
 @kernel
-def refresh(first: int, count: int, everything: bool, fixed: Constants, tables: Tables, bank: Bank) -> None:
+def refresh(first: int, count: int, everything: bool, fixed: Constants, tables: Tables, bank: ClauseStore) -> None:
     """Settles some clauses' debts. With `everything`, it also builds their lists."""
     for clause in range(first, first + count):
         settle(clause, fixed, tables, bank)

@@ -2,19 +2,31 @@
 
 import numpy as np
 
-from clausewright.arrays import Bits
-from clausewright.simd import Vector, inlined, load, nonzero_lanes, splat, store, trailing_zeros
+from clausewright.arrays import Bits, Bytes, Integers, Words
+from clausewright.simd import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    funnel_shift,
+    inlined,
+    load,
+    load64,
+    nonzero_lanes,
+    popcount,
+    splat,
+    store,
+    trailing_zeros,
+)
 
-from ..layout import CHUNK
-from .erasing import settle
-from .lists import GROUP
-from .structures import Bank, Constants, Scratch, Tables
+from ..machine import CHUNK, Layout, pack_words
+from .feedback import GROUP, settle
+from .structures import PIXELS_WORD, STEP_WORD, ClauseStore, Constants, Scratch, Tables
 
 BLOCK = 48  # clauses sifted together, whose partial matches stay in the first-level cache
 
 
 @inlined
-def _and_group(match: Vector, at: int, clause: int, first: int, bank: Bank, scratch: Scratch) -> Vector:
+def _and_group(match: Vector, at: int, clause: int, first: int, bank: ClauseStore, scratch: Scratch) -> Vector:
     """Narrows `match`, the patches from byte `at` of a span, by a group of the clause's listed literals."""
     for entry in range(GROUP):
         match &= load(scratch.tile, at + bank.offsets[np.uint64(clause), np.uint64(first + entry)], match)
@@ -22,7 +34,7 @@ def _and_group(match: Vector, at: int, clause: int, first: int, bank: Bank, scra
 
 
 @inlined
-def and_all(at: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch) -> Vector:
+def and_all(at: int, clause: int, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch) -> Vector:
     """The patches, from byte `at` of a span, on which every literal of the clause holds."""
     match = load(scratch.tile, fixed.patches + at, splat(0, CHUNK))
     if not bank.unlisted[clause]:
@@ -41,7 +53,15 @@ def and_all(at: int, clause: int, fixed: Constants, tables: Tables, bank: Bank, 
 
 @inlined
 def _sift(
-    match: Vector, at: int, base: int, slot: int, first: int, kept: int, fired: Bits, bank: Bank, scratch: Scratch
+    match: Vector,
+    at: int,
+    base: int,
+    slot: int,
+    first: int,
+    kept: int,
+    fired: Bits,
+    bank: ClauseStore,
+    scratch: Scratch,
 ) -> int:
     """Tries one more group of a clause's literals, and keeps it as survivor `kept` if it is still undecided."""
     match = _and_group(match, at, base + slot, first, bank, scratch)
@@ -54,7 +74,7 @@ def _sift(
 
 @inlined
 def _match_lists(
-    like: Vector, base: int, count: int, fired: Bits, fixed: Constants, bank: Bank, scratch: Scratch
+    like: Vector, base: int, count: int, fired: Bits, fixed: Constants, bank: ClauseStore, scratch: Scratch
 ) -> None:
     """`like` is a chunk, or as much as the span needs.
 
@@ -79,7 +99,7 @@ def _match_lists(
 
 @inlined
 def find_fired(
-    base: int, count: int, fired: Bits, fixed: Constants, tables: Tables, bank: Bank, scratch: Scratch
+    base: int, count: int, fired: Bits, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch
 ) -> None:
     """Sets `fired` for `count` clauses from `base` on. Those that fire then know their size."""
     if fixed.span_bytes <= 32:
@@ -98,3 +118,111 @@ def find_fired(
             fired[slot] = False
             for at in range(0, fixed.span_bytes, 4 * CHUNK):
                 fired[slot] |= nonzero_lanes(and_all(at, base + slot, fixed, tables, bank, scratch)) != 0
+
+
+# MERGED tile: The CPU's tile: copies of an image's planes, each followed by its negation, and then the layout's constant spans.
+# MERGED tile: A CPU loads from whole bytes, so the planes are copied for each shift that a literal needs. A load is faster still from
+# MERGED tile: the start of a cache line, so where many clauses repay it, each pixel literal gets a copy of its own.
+_MOST_COPY_WORDS = 48 << 10  # of those copies, so that they stay in the second-level cache
+
+
+class Tile:
+    def __init__(self, layout: Layout, clauses: int) -> None:
+        """`clauses` are matched against each image."""
+        geometry, bits = layout.geometry, layout.literal_offsets()
+        span_words = -(-layout.span_bits // (32 * LANES)) * LANES
+        own_copies = 2 * geometry.pixel_features <= min(clauses, _MOST_COPY_WORDS // span_words) and span_words > LANES
+        self.copy_words = span_words if own_copies else layout.string_words
+
+        negated, pixels = np.divmod(bits, 32 * layout.string_words)
+        starts = np.where(negated > 1, 0, pixels if own_copies else pixels & 7)
+        self.copies, copy = np.unique(starts, return_inverse=True)
+        self.patches = 8 * self.copy_words * len(self.copies)
+        copied = 4 * self.copy_words * (2 * copy + negated) + (pixels - starts) // 8
+        constant = self.patches + bits // 8 - 4 * layout.patches_word
+        self.offsets = np.where(negated > 1, constant, copied).astype(np.uint32)
+        self._constants = layout.blank_tile()[layout.patches_word :].view(np.uint8)
+
+    def blank(self) -> Bytes:
+        tile = aligned_zeros((self.patches + len(self._constants) + 4 * CHUNK,), np.uint8)
+        tile[self.patches :][: len(self._constants)] = self._constants
+        return tile
+
+
+@inlined
+def stage(images: Words, image: int, fixed: Constants, tables: Tables, scratch: Scratch) -> None:
+    """Puts an image's first string in the tile, and its second in `scratch.source`."""
+    first, words, vector = 2 * images.shape[2] * image, fixed.copy_words, splat(0, LANES)
+    for copy, start in enumerate(tables.copies):
+        for word in range(0, words, LANES):
+            at = first + (start >> 5) + word
+            bits = funnel_shift(load(images, at, vector), load(images, at + 1, vector), start)
+            store(scratch.tile, 4 * (2 * copy * words + word), bits)
+            store(scratch.tile, 4 * ((2 * copy + 1) * words + word), ~bits)
+    for word in range(0, images.shape[2], LANES):
+        store(scratch.source, PIXELS_WORD + word, load(images, first + images.shape[2] + word, vector))
+
+
+# MERGED patches: Picks the patch that a clause learns from, and reads its literals.
+_BITS = 32 * LANES
+_ROW, _COLUMN, _PIXEL = range(3)
+
+
+def plan_runs(layout: Layout) -> tuple[Integers, Words]:
+    """A patch's literals, as runs of `Scratch.source` that each lie within one vector of a slice.
+
+    A row holds the vector's word, the bit of the source that its first lane has for patch 0, what moves that bit for
+    other patches, and -1 for negations. Its mask is set where the run lies.
+    """
+    geometry = layout.geometry
+    rows = range(0, geometry.window_height * geometry.width * geometry.planes, geometry.width * geometry.planes)
+    features = [
+        (geometry.patch_rows - 1, 32 * STEP_WORD, _ROW),
+        (geometry.patch_columns - 1, 32 * STEP_WORD, _COLUMN),
+        *((geometry.window_width * geometry.planes, 32 * PIXELS_WORD + row, _PIXEL) for row in rows),
+    ]
+    runs, masks, bits = [], [], np.arange(_BITS)
+    for negated in range(2):
+        at = negated * 32 * layout.feature_words
+        for length, source, mover in features:
+            for first in range(at - at % _BITS, at + length, _BITS) if length else ():
+                runs.append((first // 32, source + first - at, mover, -negated))
+                masks.append(pack_words((bits >= at - first) & (bits < at + length - first), LANES))
+            at += length
+    return np.array(runs), np.array(masks)
+
+
+@inlined
+def read_patch(patch: int, fixed: Constants, tables: Tables, scratch: Scratch) -> None:
+    """Fills `scratch.truth`. It stores only whole vectors, as one that is loaded from smaller stores has to wait."""
+    vector, runs = splat(0, LANES), tables.runs
+    y, x = divmod(patch, fixed.width)
+    for run in range(len(runs)):
+        word, mover = runs[run, 0], runs[run, 2]
+        bit = runs[run, 1] + (patch * fixed.planes if mover == _PIXEL else -y if mover == _ROW else -x)
+        bits = funnel_shift(load(scratch.source, bit >> 5, vector), load(scratch.source, (bit >> 5) + 1, vector), bit)
+        mask = load(tables.run_masks, run * LANES, vector)
+        store(scratch.truth, word, load(scratch.truth, word, vector) & ~mask | (bits ^ runs[run, 3]) & mask)
+
+
+@inlined
+def pick_patch(draw: int, clause: int, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch) -> int:
+    """One of the patches that a firing clause matches, uniformly, as its bit in a span."""
+    if fixed.patch_rows == fixed.patch_columns == 1:
+        return 0
+    span, count = scratch.span, 0
+    for first in range(0, len(span), CHUNK):
+        store(span, first, and_all(4 * first, clause, fixed, tables, bank, scratch))
+        for word in range(0, CHUNK, 2):
+            count += popcount(load64(span, first + word))
+    rank = np.int64(draw) * count >> 32
+    # Counting, and not searching, leaves no branch to mispredict.
+    seen = before = chosen = 0
+    for word in range(0, (fixed.span_bytes + 3) // 4, 2):
+        seen += popcount(load64(span, word))
+        before, chosen = (seen, word + 2) if seen <= rank else (before, chosen)
+    bits, bit = load64(span, chosen), 0
+    for step in range(6):
+        trial = bit + (32 >> step)
+        bit = trial if popcount(bits & ((1 << trial) - 1)) <= rank - before else bit
+    return 32 * chosen + bit

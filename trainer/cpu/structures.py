@@ -43,7 +43,7 @@ class Tables(NamedTuple):
     """See `plan_runs`."""
 
 
-class Bank(NamedTuple):
+class ClauseStore(NamedTuple):
     """Every clause of the machine. Its list is always up to date, and its automata once it owes nothing."""
 
     automata: Words

@@ -13,12 +13,12 @@ from clausewright.arrays import Images, Words
 from clausewright.parallel import Progress, batches
 from clausewright.views import View
 
-from ..augmentation import Variations
+from ..augmentation import Transforms
 from ..machine import Machine
 from ..randomness import Epoch
 from . import program
-from .launching import BitKernel, resident_blocks, using
-from .viewer import Viewer
+from .inference import Viewer
+from .launch import BitKernel, resident_blocks, using
 
 _LAUNCH_SECONDS = 0.25  # well inside a display's watchdog, and quick enough for Ctrl-C
 _FIRST_LAUNCH_STEPS = 8
@@ -75,7 +75,7 @@ class GpuLearner:
             self._spilled_tiles = cupy.empty(spilled, np.uint32)
         _learners[gpu].add(self)
 
-    def look_at(self, view: View, images: Images, variations: Variations) -> None:
+    def look_at(self, view: View, images: Images, variations: Transforms) -> None:
         string_words = self._machine.layout.string_words
         with using(self._gpu) as stream:
             if self._viewer is None or self._viewer.images is not images:

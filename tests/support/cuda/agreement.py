@@ -8,12 +8,9 @@ import numpy as np
 from clausewright import Geometry, Split
 from clausewright.trainer import train
 from clausewright.trainer.augmentation import Augmentation, mirrored
-from clausewright.trainer.compression.bank import NO_LITERAL, Bank, all_variances, all_weights, clause_count
-from clausewright.trainer.compression.growth import grow
-from clausewright.trainer.compression.proposals import _score
-from clausewright.trainer.compression.refinement import refine
-from clausewright.trainer.compression.refit import ONE, Fit, refit, sums_of
-from clausewright.trainer.compression.sample import draw_sample
+from clausewright.trainer.compression.refinement import _score, draw_sample, grow, refine
+from clausewright.trainer.compression.refit import ONE, CompressionState, refit, sums_of
+from clausewright.trainer.compression.state import NO_LITERAL, Bank, all_variances, all_weights, clause_count
 from clausewright.trainer.devices import Worker, on_device
 from clausewright.trainer.machine import Machine
 from clausewright.views import BlockSum, Compare, Scale, Stencil, StreamingView, make_view
@@ -117,7 +114,9 @@ def outputs_and_products(worker, counts, classes):
 
 def refit_epoch(worker, paces=(1.0, 0.3), scale=1, **options):
     images, banks, variations = varied_task((40, 0, 7, 10), 5, 2048)
-    start = Fit([replace(bank, weights=scale * bank.weights) for bank in banks], np.arange(5) * 1000 - 2000)
+    start = CompressionState(
+        [replace(bank, weights=scale * bank.weights) for bank in banks], np.arange(5) * 1000 - 2000
+    )
 
     def results(feed):
         fit, misses = refit(start, feed, variations, np.arange(len(images)) % 5, paces, **options)
@@ -151,7 +150,7 @@ def refinement(worker, counts=(12, 0, 3, 5), classes=7, length=1024):
     """The beliefs show a difference in the last bit of any change that was taken."""
     images, banks, variations = varied_task(counts, classes, length)
     split, misses = Split.from_arrays(images, np.arange(50) % classes), np.linspace(0, 1, length, dtype=np.float32)
-    fit = Fit([replace(bank, weights=5 * bank.weights) for bank in banks], np.zeros(classes, np.int64))
+    fit = CompressionState([replace(bank, weights=5 * bank.weights) for bank in banks], np.zeros(classes, np.int64))
 
     def results(feed):
         sample, fired = draw_sample(fit, split, variations, misses, feed, "seed")

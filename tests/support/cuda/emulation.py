@@ -13,8 +13,15 @@ from weakref import WeakSet
 import numpy as np
 
 from clausewright.trainer import devices
-from clausewright.trainer.gpu import composite, feed, judge, launching, learner, stencils, varying, viewer
-from clausewright.trainer.pools import local
+from clausewright.trainer import executors as local
+from clausewright.trainer.gpu import backend as feed
+from clausewright.trainer.gpu import backend as judge
+from clausewright.trainer.gpu import inference as composite
+from clausewright.trainer.gpu import inference as stencils
+from clausewright.trainer.gpu import inference as varying
+from clausewright.trainer.gpu import inference as viewer
+from clausewright.trainer.gpu import launch as launching
+from clausewright.trainer.gpu import learner
 from support.tools import need_tools
 
 from .arrays import DeviceArray, current, unwrapped

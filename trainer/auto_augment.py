@@ -17,17 +17,15 @@ from clausewright.errors import require
 from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
-from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation
-from .balance import Priors, announce_balancing, needs_balancing
-from .compression.bank import Bank, see
-from .compression.compressor import draw_epoch
-from .compression.growth import seeds
-from .compression.refit import Fit, refit
-from .compression.validation import Validation, trial_splits
+from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation, transform_images
+from .class_imbalance import Priors, announce_balancing, needs_balancing
+from .compression.refinement import seeds
+from .compression.refit import CompressionState, Validation, refit, trial_splits
+from .compression.schedule import draw_transforms
+from .compression.state import Bank, encode_views
 from .devices import Worker
 from .randomness import derive_seed
 from .recipe import Recipe, checked
-from .varying import vary
 
 _IMAGES = 4096
 _LEARNED_IMAGES, _LEARNED_A_CLASS = 600, 20  # so few, as a real model has far more clauses for each image
@@ -148,13 +146,16 @@ class _Trial:
         self.validation = Validation(held_out, worker.feed(held_out.images), balanced)
         classes = len(train.class_names)
         empty = Bank.empty(*window, classes, _LITERALS)
-        sliced = see([empty], vary(train.images, draw_epoch(train, UNCHANGED, balanced, *self._seed)[:LINE_BITS]))
+        sliced = encode_views(
+            [empty],
+            transform_images(train.images, draw_transforms(train, UNCHANGED, balanced, *self._seed)[:LINE_BITS]),
+        )
         images = np.arange(max(_FEWEST_CLAUSES, _WEIGHTS // classes)) % LINE_BITS
-        self._start = Fit([seeds(empty, sliced, images, *self._seed)], np.zeros(classes, np.int64))
+        self._start = CompressionState([seeds(empty, sliced, images, *self._seed)], np.zeros(classes, np.int64))
 
     def losses(self, augmentation: Augmentation) -> Floats:
         fit, paces = self._start, np.linspace(2, 0, _EPOCHS + 1).tolist()
         for epoch in range(_EPOCHS):
-            variations = draw_epoch(self._train, augmentation, self._balanced, *self._seed, epoch)
+            variations = draw_transforms(self._train, augmentation, self._balanced, *self._seed, epoch)
             fit, _ = refit(fit, self._feed, variations, self._train.labels, (paces[epoch], paces[epoch + 1]))
         return self.validation.losses(fit)

@@ -2,17 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, assert_never
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from clausewright import Clauses, Geometry, Specialist
 from clausewright.arrays import Bits, Bytes, Floats, Images, Integers
+from clausewright.clauses import decode_literals
 from clausewright.inference import slice_views
 from clausewright.matching import Matcher
 from clausewright.simd import LINE
-from clausewright.views import View
+from clausewright.views import (
+    Absolute,
+    BlockSum,
+    Clip,
+    Compare,
+    Fork,
+    Minimum,
+    Mix,
+    Quantiles,
+    Scale,
+    Stencil,
+    StreamingView,
+    View,
+)
+from clausewright.views.operations import Operation, Operations
 
 NO_LITERAL = -1
 
@@ -118,7 +134,7 @@ def with_weights(banks: Banks, weights: NDArray[Any]) -> list[Bank]:
     return [replace(bank, weights=own) for bank, own in zip(banks, by_bank(banks, weights), strict=True)]
 
 
-def see(banks: Banks, images: Images) -> list[Bytes]:
+def encode_views(banks: Banks, images: Images) -> list[Bytes]:
     """Each bank's sliced planes, for a batch of 512 images."""
     views = list(dict.fromkeys(bank.view for bank in banks))
     sliced = slice_views(views, images)
@@ -134,3 +150,51 @@ class BankMatcher:
         pairs = zip(self._matchers, sliced, strict=True)
         outputs = [matcher.fired(planes) for matcher, planes in pairs if matcher]
         return np.concatenate([np.empty((0, LINE), np.uint8), *outputs])
+
+
+# MERGED mirroring: Gives each clause a twin that looks for its mirror image.
+# MERGED mirroring: The twins' sums on an image are the clauses' own on the mirrored image. Adding the two cancels much of the noise in
+# MERGED mirroring: each, for no more training.
+def with_twins(banks: Banks) -> list[Bank]:
+    """All of the banks' views are streaming ones."""
+    names, twins = {bank.name for bank in banks}, []
+    for bank in banks:
+        name = f"{bank.name}-mirrored"
+        while name in names:
+            name += "-again"
+        names.add(name)
+        twins.append(replace(_twin(bank), name=name))
+    return [*banks, *twins]
+
+
+def _twin(bank: Bank) -> Bank:
+    geometry, view = bank.geometry, bank.view
+    assert isinstance(view, StreamingView)
+    column = decode_literals(geometry, bank.literals).column
+    moved = bank.literals + 2 * geometry.planes * (geometry.window_width - 1 - 2 * column)
+    boxes = bank.boxes.copy()
+    boxes[:, 2:] = geometry.patch_columns - bank.boxes[:, :1:-1]
+    return replace(
+        bank,
+        view=StreamingView(view.name, _mirrored(view.operations)),
+        literals=np.where(bank.literals == NO_LITERAL, NO_LITERAL, moved),
+        boxes=boxes,
+    )
+
+
+def _mirrored(operations: Operations) -> Operations:
+    return tuple(map(_mirror_image, operations))
+
+
+def _mirror_image(operation: Operation) -> Operation:
+    match operation:
+        case Fork():
+            return Fork(tuple(map(_mirrored, operation.branches)))
+        case Stencil():
+            return structs.replace(operation, horizontal=operation.horizontal[::-1])
+        case BlockSum():  # where it drops columns, the twin's blocks are off by so many
+            return operation
+        case Mix() | Absolute() | Minimum() | Clip() | Scale() | Compare() | Quantiles():
+            return operation
+        case _:
+            assert_never(operation)

@@ -1,23 +1,35 @@
-"""Holds a sample's images on a device, and judges literals and changes on them."""
+"""Gives the refit its clause outputs, and their products, on a device."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clausewright.arrays import Bits, Bytes, Floats, Integers
+from clausewright import products
+from clausewright.arrays import Bits, Bytes, Floats, Images, Integers
 from clausewright.clauses import decode_literals
-from clausewright.parallel import Item, Result, thread_map
+from clausewright.parallel import Item, Result, batches, thread_map
 from clausewright.simd import LANES, aligned_zeros
 from clausewright.transposition import LINE_BITS
 from clausewright.views.plain import Array
 
-from .bank import Bank, BankMatcher
-from .patches import patch_layout, slot_bytes
-from .scoring import MOST_REPEATS, Stems, count_batch, make_scratch, read_counters
-from .toggling import accept_changes
+from ..augmentation import Transforms, transform_images
+from .scoring import (
+    MOST_REPEATS,
+    Stems,
+    accept_changes,
+    count_batch,
+    make_scratch,
+    patch_layout,
+    read_counters,
+    slot_bytes,
+)
+from .state import Bank, BankMatcher, Banks, encode_views
 
+# MERGED judge: Holds a sample's images on a device, and judges literals and changes on them.
 MOST_IMAGES = 32768
 _DIGITS = (MOST_IMAGES * MOST_REPEATS).bit_length()
 
@@ -31,7 +43,7 @@ class Pricing(NamedTuple):
     dither: Floats
 
 
-class Judge(Protocol):
+class LiteralScorer(Protocol):
     """It is used inside its feed's `current`, and every device gives the same bits.
 
     An `index` is that of the bank whose view some clauses are on. `toggling.py` describes beliefs and votes.
@@ -58,7 +70,7 @@ class Judge(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class CpuJudge:
+class CpuScorer:
     planes: list[list[Bytes]]
     strings: list[list[Bytes]]
     """Both by bank, then by batch."""
@@ -102,3 +114,64 @@ class CpuJudge:
         gains, halves = np.zeros(len(rows), np.float32), (proposed.view(np.uint16), fired.view(np.uint16))
         accept_changes(beliefs, votes, rows, hurdles, *halves, np.zeros(LANES, np.float32), gains)
         return gains > hurdles
+
+
+class Backend(Protocol):
+    """Some training images on a device. Every device gives the same integers."""
+
+    def current(self) -> AbstractContextManager[object]:
+        """The other methods, and all arithmetic on their arrays, run inside this."""
+
+    def put(self, array: NDArray[Any]) -> Array:
+        """A copy on the device."""
+
+    def get(self, array: Array) -> NDArray[Any]: ...
+
+    def outputs(self, banks: Banks, variations: Transforms) -> Iterator[Array]:
+        """(clauses, 64) bytes, with a bit for each image, for each 512 of `variations`. None are left over."""
+
+    def class_sums(self, fired: Array, weights: Array) -> Array:
+        """(512, classes), from (clauses, classes). All are 32-bit integers."""
+
+    def clause_sums(self, fired: Array, values: Array) -> Array:
+        """(clauses, columns), from (512, columns): the sums over the images on which each clause fires."""
+
+    def judge(self, banks: Banks, variations: Transforms) -> LiteralScorer:
+        """Keeps whole batches of `variations`, as each bank's view sees them."""
+
+
+class CpuBackend:
+    class_sums = staticmethod(products.class_sums)
+    clause_sums = staticmethod(products.clause_sums)
+
+    def __init__(self, images: Images, threads: int) -> None:
+        self._images, self._threads = images, threads
+
+    def current(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def put(self, array: NDArray[Any]) -> Array:
+        copy = aligned_zeros(array.shape, array.dtype)
+        copy[...] = array
+        return copy
+
+    def get(self, array: Array) -> NDArray[Any]:
+        return array
+
+    def outputs(self, banks: Banks, variations: Transforms) -> Iterator[Array]:
+        used = [bank for bank in banks if len(bank)] or banks[:1]
+        matcher = BankMatcher(used)
+
+        def fired(batch: slice) -> Bytes:
+            return matcher.fired(encode_views(used, transform_images(self._images, variations[batch])))
+
+        return thread_map(fired, batches(len(variations), LINE_BITS), self._threads)
+
+    def judge(self, banks: Banks, variations: Transforms) -> LiteralScorer:
+        def look(batch: slice) -> tuple[list[Bytes], list[Bytes]]:
+            sliced = encode_views(banks, transform_images(self._images, variations[batch]))
+            return sliced, [patch_layout(bank.geometry).strings(own) for bank, own in zip(banks, sliced, strict=True)]
+
+        by_batch = zip(*thread_map(look, batches(len(variations), LINE_BITS), self._threads), strict=True)
+        sliced, strings = ([list(own) for own in zip(*part, strict=True)] for part in by_batch)
+        return CpuScorer(sliced, strings, self._threads)

@@ -4,16 +4,21 @@ Trials are proposed in rounds, and a round is told its results only when all are
 one core or a cluster, and whether or not it was interrupted.
 """
 
+import sqlite3
 import threading
 import time
 import warnings
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import BaseTrial, FixedTrial, FrozenTrial, TrialState
+from sqlalchemy import URL
+from sqlalchemy.exc import SQLAlchemyError
 
 from clausewright import ClausewrightError, Dataset, Split
 from clausewright.atomic import PathLike
@@ -22,18 +27,145 @@ from clausewright.errors import require
 from clausewright.evaluation import Interval, wilson_interval
 from clausewright.limits import check_counts
 from clausewright.parallel import Progress
+from clausewright.protection import check_own, check_writable
 
-from .balance import Priors, image_weights
+from .auto_augment import settle_recipe
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
+from .class_imbalance import Priors, image_weights
 from .devices import local_worker
+from .executors import Executor, open_executor
 from .job import Checkpoint, Job, JobData, as_dataset, spread_sample, training_split
-from .pools import Pool, open_pool
 from .randomness import derive_seed
-from .recipe import Recipe, RecipeLike
-from .recipe_choice import recipe_for
-from .search_space import SearchSpace
-from .settling import settle_recipe
-from .studies import open_storage, open_study
+from .recipe import Recipe, RecipeLike, SpecialistRecipe, recipe_for
+
+# MERGED search_space: The settings that `tune` tries: the paper's, and the literal budget.
+_LARGEST_WINDOW = 32
+_T_PER_CLAUSE = 1.5  # the paper searches T up to 3,000 at 2,000 clauses
+_S = (1.0, 10.0)
+_BUDGETS = (4, 64)
+
+
+class SearchSpace:
+    """The paper's ranges, widened where need be to hold the specialist's own settings, which are tried first."""
+
+    def __init__(self, specialist: SpecialistRecipe, train: Split, seed: int) -> None:
+        self._image_shape = train.image_shape
+        self.first_trial: dict[str, Any] = {
+            "weighted": specialist.weighted,
+            "T": specialist.T,
+            "s": specialist.s,
+            "budget": specialist.budget or _BUDGETS[1],
+        }
+        # A flat machine stays flat, and a window that is not square keeps its shape.
+        if isinstance(specialist.window, int):
+            self._largest_window = min(
+                max(_LARGEST_WINDOW, specialist.window), *specialist.view_shape(train.image_shape)[:2]
+            )
+            self.first_trial["window"] = min(specialist.window, self._largest_window)
+        self.start = Job.plan(specialist.changed(**self.first_trial), train, seed)
+
+    def suggest(self, trial: BaseTrial) -> Job:
+        own = self.start.recipe
+        settings = {
+            "weighted": trial.suggest_categorical("weighted", [False, True]),
+            "T": trial.suggest_int("T", 1, max(own.T, round(_T_PER_CLAUSE * own.clauses_per_class))),
+            "s": trial.suggest_float("s", _S[0], max(own.s, _S[1])),
+            "budget": trial.suggest_int("budget", min(own.budget, _BUDGETS[0]), max(own.budget, _BUDGETS[1]), log=True),
+        }
+        if "window" in self.first_trial:
+            settings["window"] = trial.suggest_int("window", 1, self._largest_window)
+        recipe = own.changed(**settings)
+        return replace(self.start, recipe=recipe, geometry=recipe.geometry(self._image_shape))
+
+
+# MERGED studies: Opens the Optuna storage of a search, and checks what an earlier run left in it.
+STUDY_VERSION = 1
+_OUTCOMES = ("COMPLETE", "PRUNED", "FAIL")
+
+
+@contextmanager
+def open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
+    _check_is_study(database)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with _reading(f"cannot use the study {database}"):
+            storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(database)).render_as_string())
+        try:
+            yield storage
+        finally:
+            storage.engine.dispose()
+    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        raise ClausewrightError(f"cannot use the study {database}: {_cause(error)}") from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _check_is_study(database: Path) -> None:
+    """Optuna would add its tables to any database. A study is extended in place, so no checksum can vouch for it."""
+    check_writable(database)
+    if database.exists():
+        with _reading(f"cannot use the study {database}"), closing(sqlite3.connect(database)) as connection:
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if tables and "studies" not in tables:
+            check_own({database: []})
+
+
+def open_study(
+    storage: optuna.storages.RDBStorage, name: str, space: SearchSpace, pruner: optuna.pruners.BasePruner
+) -> optuna.Study:
+    with _reading(f"cannot use the study {name!r} in {storage.engine.url.database}"):
+        study = optuna.create_study(
+            storage=storage, study_name=name, direction="maximize", pruner=pruner, load_if_exists=True
+        )
+        version = study.user_attrs.get("format_version", STUDY_VERSION)
+        require(version <= STUDY_VERSION, "it has a newer format; upgrade Clausewright")
+        space.suggest(first := FixedTrial(space.first_trial))
+        trials = study.trials
+        finished = [trial.state.is_finished() for trial in trials]
+        require(
+            study.direction == optuna.study.StudyDirection.MAXIMIZE
+            and finished == sorted(finished, reverse=True)
+            and all(trial.number == n and _is_sound(trial, first, space) for n, trial in enumerate(trials)),
+            "it is damaged; delete it",
+        )
+        study.set_user_attr("format_version", version)
+    return study
+
+
+def _is_sound(trial: FrozenTrial, first: FixedTrial, space: SearchSpace) -> bool:
+    """A run may have stopped at any point of a trial. Optuna's own checks raise an error."""
+    optuna.trial.create_trial(
+        state=trial.state, value=trial.value, params=trial.params, distributions=trial.distributions
+    )
+    outcome, epochs, scores = trial.user_attrs.get("outcome"), space.start.recipe.epochs, trial.intermediate_values
+    return (
+        trial.distributions.items() <= first.distributions.items()
+        and trial.system_attrs.get("fixed_params", space.first_trial) == space.first_trial
+        and all(1 <= epoch <= epochs and 0 <= score <= 1 for epoch, score in scores.items())
+        and 0 <= (trial.value or 0) <= 1
+        and outcome in (None, *_OUTCOMES)
+        and (outcome != "COMPLETE" or epochs in scores)
+        and (
+            not trial.state.is_finished()
+            or (trial.state.name == outcome and trial.params.keys() == first.params.keys())
+        )
+    )
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """A database has no checksum, and Optuna meets a damaged row with any kind of exception."""
+    try:
+        yield
+    except Exception as error:
+        raise ClausewrightError(f"{what}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", None) or error
+    return " ".join(str(cause).split()) or type(error).__name__
+
 
 ROUND = 8
 _VALIDATION = 0.1
@@ -110,7 +242,7 @@ def tune(
 
     with ExitStack() as stack:
         shared = JobData(train, spread_sample(train, _TRAIN_SAMPLE), held_out)
-        pool = stack.enter_context(open_pool(shared, device, threads, ray))
+        pool = stack.enter_context(open_executor(shared, device, threads, ray))
         for space in spaces:
             pool.check(space.start)
         checkpoints = stack.enter_context(open_checkpoints(path, train))
@@ -147,7 +279,7 @@ class _Search:
         storage: optuna.storages.RDBStorage,
         name: str,
         space: SearchSpace,
-        pool: Pool,
+        pool: Executor,
         checkpoints: Checkpoints,
         console: Console,
     ) -> None:

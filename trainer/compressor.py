@@ -1,0 +1,234 @@
+"""`compress`: checks and settles what is asked, runs it, and saves the result."""
+
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from msgspec import structs
+
+from clausewright import Composite, Dataset, Readings, Specialist, Split
+from clausewright.atomic import PathLike, atomic_file
+from clausewright.console import Console
+from clausewright.errors import require
+from clausewright.parallel import no_progress
+
+from . import checkpoints as checkpoint
+from .augmentation import Augmentation, AugmentationLike, as_augmentation
+from .auto_augment import settle, with_mirror
+from .checkpoints import Checkpoints, open_checkpoints
+from .class_imbalance import Priors, announce_balancing
+from .compression.refit import CompressionState
+from .compression.schedule import StepRunner, epoch_length, plan, plan_tail, preview
+from .compression.selection import ResourceConstraint, Selection, Target
+from .compression.simplification import simplified, without_silent
+from .compression.state import Bank, clause_count
+from .curves import SizePoint, write_sizes
+from .devices import Worker, local_worker
+from .job import CHECKPOINT_SECONDS, as_dataset, check_classes, spread_sample, training_split
+from .memory import check_can_compress
+from .recipe import CompressionRecipe, checked, recipe_for
+
+# MERGED running: Takes a compression through its epochs, with its checkpoint and its curve. `train` and `compress` both end here.
+_TRAIN_IMAGES, _TEST_IMAGES = 2048, 10_000
+
+
+def priors_of(model: Composite) -> Priors:
+    return "data" if model.specialists[0].settings.get("priors") == "data" else "equal"
+
+
+def _with_priors(specialist: Specialist, priors: Priors) -> Specialist:
+    """Recorded as a recipe's are, so that the next compression keeps them."""
+    settings = {key: value for key, value in specialist.settings.items() if key != "priors"}
+    return replace(specialist, settings=settings | ({} if priors == "equal" else {"priors": priors}))
+
+
+class Run:
+    def __init__(
+        self,
+        model: Composite,
+        data: Dataset,
+        recipe: CompressionRecipe,
+        worker: Worker,
+        seed: int,
+        checkpoints: Checkpoints | None,
+        console: Console,
+        target: Target | None = None,
+    ) -> None:
+        train, test = training_split(data), data.test
+        banks = [Bank.of(_with_priors(each, recipe.priors), model.classes) for each in model.specialists]
+        self._banks = without_silent(simplified(banks, model.image_shape[2])[0])
+        require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
+        self._seed, self._worker, self._console = seed, worker, console
+        # With no target, a run has the name that it had in every release.
+        identity = checkpoint.banks_digest(self._banks), recipe, seed, *([target.name] if target else [])
+        self._path = checkpoints.path_for(*identity) if checkpoints else None
+        self._selection_path = checkpoints.path_for(*identity, "selection") if checkpoints else None
+        self._scored = spread_sample(train, _TRAIN_IMAGES), test and spread_sample(test, _TEST_IMAGES)
+        feed = worker.feed(train.images)
+        recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
+        self._compressor = StepRunner(
+            model, train, recipe, as_augmentation(recipe.augment), feed, worker.threads, data.validation
+        )
+        self._fitter = target and ResourceConstraint(
+            target, self._banks, self._compressor, worker, seed, self._selection_path, console
+        )
+        self.selection = self._fitter.selection if self._fitter else None
+
+    def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:
+        """With `tail`, the curve goes on below the model's size."""
+        compressor, fitter = self._compressor, self._fitter
+        banks = fitter.chosen_banks() if fitter else self._banks
+        start = clause_count(banks)
+        steps = plan(start, fitter.selection.size if fitter else compressor.most_learned, compressor.recipe)
+        more = plan_tail(steps[-1].size, compressor.model.classes, compressor.recipe) if tail else []
+        done, fit, sizes = 0, compressor.start(banks), list[SizePoint]()
+        twins = " and their twins" * (compressor.copies == 2)
+        self._console.say(f"Compressing {start:,} clauses to {steps[-1].size:,}{twins}, on {self._worker.device}.")
+        if compressor.recipe.twins and compressor.copies == 1:
+            self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
+        if self._path and self._path.exists():
+            done, fit, sizes = checkpoint.load(self._path, fit, len(steps))
+            self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")
+
+        images = (len(steps) + len(more) - done) * epoch_length(len(compressor.train))
+        with self._console.bar("Compressing", images) as progress:
+            saved = time.monotonic()
+            for number, step in enumerate(steps[done:], done + 1):
+                fit = compressor.take(
+                    fit, fitter.resized(step, fit) if fitter else step, progress, self._seed, "compress", number
+                )
+                if step.on_curve:
+                    sizes.append(self._preview(fit))
+                if self._path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
+                    checkpoint.save(self._path, number, fit, sizes)
+                    saved = time.monotonic()
+            model, fit = fitter.finished(fit) if fitter else (compressor.freeze(fit), fit)
+            fit = replace(fit, unit=0.0)
+            sizes.append(self._measure(model))
+            for number, step in enumerate(more):
+                if fitter and step.size >= clause_count(fit.banks):
+                    continue
+                fit = compressor.take(fit, step, progress, self._seed, "tail", number)
+                sizes.append(self._preview(fit))
+        return model, tuple(sorted(sizes, key=lambda point: -point.clauses))
+
+    def discard_checkpoint(self) -> None:
+        for path in filter(None, (self._path, self._selection_path)):
+            path.unlink(missing_ok=True)
+
+    def _preview(self, fit: CompressionState) -> SizePoint:
+        calm = self._compressor.take(fit, preview(clause_count(fit.banks)), no_progress, self._seed, "preview")
+        return self._measure(self._compressor.freeze(calm))
+
+    def _measure(self, model: Composite) -> SizePoint:
+        train, test = (
+            float((model.predict(split.images, threads=self._worker.threads) == split.labels).mean()) if split else None
+            for split in self._scored
+        )
+        return SizePoint(model.clause_count, model.literal_count, train or 0.0, test)
+
+
+@dataclass(frozen=True)
+class Compression:
+    model: Composite
+    sizes: tuple[SizePoint, ...]
+    """From the most clauses to the fewest."""
+    augmentation: Augmentation
+    device: str
+    seconds: float
+    selection: Selection | None = None
+    """What was kept for the target, if there was one."""
+
+
+def compress(
+    model: Composite,
+    data: Dataset | Split,
+    clauses: int | None = None,
+    *,
+    output: PathLike | None = None,
+    target: Target | None = None,
+    bits: int = 4,
+    literals: int = 12,
+    rounds: int = 16,
+    refine: bool = True,
+    twins: bool = False,
+    augment: AugmentationLike | dict[str, object] = "auto",
+    mirror: bool | None = None,
+    priors: Priors | None = None,
+    tail: bool = True,
+    announce: bool = True,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    quiet: bool = False,
+) -> Compression:
+    """Refits, prunes, refines and rounds `model` to at most `clauses`, on `data`'s training split.
+
+    It never learns what was held out of `model`, and keeps the model's `priors` unless others are given.
+    The test split is used only for the curve, which with `tail` goes on below that size. With `output`,
+    the model is saved there, the curve beside it, and the same call resumes after any interruption. The model does
+    not depend on `device` or `threads`.
+
+    With `target`, it keeps the views, planes and clauses that make the best model to fit it. Without `announce`, it
+    does not say that uneven classes get an equal say.
+    """
+    started, console = time.perf_counter(), Console(quiet)
+    priors = priors or priors_of(model)
+    settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
+    recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors})
+    model, data = _with_data(model, as_dataset(data))
+    train = training_split(data)
+    check_classes(train)
+    worker = local_worker(device, threads)
+    if target and recipe.clauses is None:
+        recipe = structs.replace(recipe, clauses=max(model.clause_count, _useful_clauses(train)))
+    parts = [specialist.clauses for specialist in model.specialists]
+    banks = [(part.geometry, len(part), int(part.lengths.max())) for part in parts]
+    check_can_compress([specialist.view for specialist in model.specialists], banks, recipe.clauses, train, worker)
+
+    with nullcontext() if output is None else open_checkpoints(Path(output), train) as checkpoints:
+        first = model.specialists[0]
+        window = first.view, first.clauses.geometry
+        if announce:
+            announce_balancing(train, recipe.priors, console)
+        augmentation = settle(
+            with_mirror(recipe.augment, mirror), train, data.validation, window, worker, seed, console, recipe.priors
+        )
+        recipe = structs.replace(recipe, augment=augmentation)
+        run = Run(model, data, recipe, worker, seed, checkpoints, console, target)
+        compressed, sizes = run.finish(tail)
+        if output is not None:
+            with atomic_file(output) as unfinished:
+                compressed.save(unfinished)
+                write_sizes(sizes, unfinished)
+            run.discard_checkpoint()
+    return Compression(compressed, sizes, augmentation, worker.device, time.perf_counter() - started, run.selection)
+
+
+def _with_data(model: Composite, data: Dataset) -> tuple[Composite, Dataset]:
+    """The model with a record that includes `data`, and the data as that model may use it."""
+
+    def adapted(split: Split | None) -> Split | None:
+        if split is None:
+            return None
+        if split.table is not None and isinstance(model.capture, Readings) and split.preparation != model.preparation:
+            split = split.with_readings(model.capture)
+        model.check_images(split.images[:1])
+        return replace(split, preparation=model.preparation).known_as(split).with_classes(model.class_names)
+
+    training_split(data)
+    record, data = model.provenance_for(data), data.divided_as(model)
+    require(data.train, "all of this data was held out to test the model; give its training data too")
+    data = Dataset(
+        adapted(record.in_order(training_split(data))), adapted(data.test), adapted(data.validation), data.held_out_from
+    )
+    if not all(record.knows(split).all() for split in (data.train, data.test, data.validation) if split):
+        record = record.joined(replace(data.provenance, preparation=record.preparation))
+    return replace(model, provenance=record, held_out_from=None), data.without_repeats(record)
+
+
+def _useful_clauses(train: Split) -> int:
+    """As many as `train` would give by default. Grown past that, a model gains little for what it costs."""
+    recipe = recipe_for(None, train).compress
+    return (recipe and recipe.clauses) or 0

@@ -1,0 +1,223 @@
+"""Applies the formulas of `trainer/augmentation.py` to whole arrays on the current GPU."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+
+import cupy
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clausewright import Composite, Specialist
+from clausewright.arrays import Bytes, Images, Integers
+from clausewright.clauses import Clauses, decode_literals
+from clausewright.inference import slice_views
+from clausewright.parallel import Progress, batches, no_progress, thread_count, thread_map
+from clausewright.simd import LINE
+from clausewright.transposition import LINE_BITS
+from clausewright.views import StreamingView, View
+from clausewright.views.graph import Map, Step
+from clausewright.views.plain import Array, compute_views
+
+from ..augmentation import Transforms, blend, locate, relight
+from ..augmentation import transform_images as vary_on_host
+from .launch import BitKernel, upload, using
+from .program import MAP_RUN, SHARE_CLAUSES, WORD_IMAGES, bytes_per_image, chunk_images
+
+
+def transform_on_gpu(images: Array, variations: Transforms) -> Array:
+    """Integers shaped (channels, height, width, variations), from `images` on the device."""
+    (_, height, width, channels), count = images.shape, len(variations)
+    image, top, down, drift, left, lean, right, gain, offset = upload(variations.T)
+    y, x = cupy.arange(height, dtype=np.int32).reshape(-1, 1, 1), cupy.arange(width, dtype=np.int32).reshape(-1, 1)
+    *rows, downward = locate(top + y * down + x * drift, height)
+    *columns, rightward = locate(left + y * lean + x * right, width)
+
+    source = images.take(image, axis=0).transpose(3, 1, 2, 0).astype(np.int32, order="C").reshape(channels, -1)
+    numbers = cupy.arange(count, dtype=np.int32)
+    rows, columns = [row * (width * count) for row in rows], [column * count + numbers for column in columns]
+    top_left, top_right, bottom_left, bottom_right = (
+        source.take(row + column, axis=1) for row in rows for column in columns
+    )
+    return relight(blend(top_left, top_right, bottom_left, bottom_right, downward, rightward), gain, offset)
+
+
+# MERGED stencils: Takes a view's step that reads one map in one launch, where whole arrays would need several for each term.
+class Stencils:
+    """A `Shortcut`. It is made and used with one GPU current, on whole words of images."""
+
+    def __init__(self) -> None:
+        self._fold_terms = BitKernel("fold_terms")
+        self._terms: dict[Step, Array] = {}
+
+    def __call__(self, step: Step, result: Map, source: Array) -> Array:
+        if step not in self._terms:
+            self._terms[step] = upload(
+                np.array([(term.weight, term.down, term.right) for term in step.terms], np.int32)
+            )
+        height, width, images = source.shape
+        values = cupy.empty(
+            (height // step.stride, width // step.stride, images), np.int32 if result.wide else np.int16
+        )
+        arrays = cupy.ascontiguousarray(source), self._terms[step], values
+        settings = len(step.terms), step.fold, step.start, step.stride, min(step.shift, 31)
+        self._fold_terms(values.size // MAP_RUN, arrays, *source.shape, step.sources[0].wide, result.wide, *settings)
+        return values
+
+
+# MERGED viewer: Turns variations of some images into the lines of bits that `bits.cu` reads.
+_HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
+
+
+def free_bytes(gpu: int | None = None) -> int:
+    """With what CuPy is keeping for reuse. By default, on the current GPU."""
+    with using(gpu):
+        return cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
+
+
+def _filled(images: int) -> int:
+    return -(-images // WORD_IMAGES) * WORD_IMAGES
+
+
+class Viewer:
+    """It is made and used with one GPU current."""
+
+    def __init__(self, images: Images, threads: int) -> None:
+        self.images, self._threads = images, threads
+        self._pack_eights, self._stencils = BitKernel("pack_eights"), Stencils()
+
+    @cached_property
+    def _uploaded(self) -> Array:
+        return upload(self.images)
+
+    def chunk_images(self, views: Sequence[View], more_bytes: int = 0) -> int:
+        """How many variations to give to `lines` at once, if the caller takes `more_bytes` for each."""
+        waiting = 0 if "_uploaded" in vars(self) else self.images.nbytes
+        return chunk_images(bytes_per_image(views, self.images.shape[1:]) + more_bytes, free_bytes() - waiting)
+
+    def lines(self, views: Sequence[View], variations: Transforms) -> dict[View, Array]:
+        """Bytes shaped (planes, height, width, bytes) for each view. Repeated images fill up a line's last word."""
+        whole = np.resize(variations, (_filled(len(variations)), variations.shape[1]))
+        return self._lines(
+            views,
+            len(whole),
+            lambda: transform_on_gpu(self._uploaded, whole),
+            lambda part: vary_on_host(self.images, whole[part]),
+        )
+
+    def plain_lines(self, views: Sequence[View]) -> dict[View, Array]:
+        """The `lines` of all the images, as they are."""
+        whole = np.arange(_filled(len(self.images))) % len(self.images)
+
+        def pixels() -> Array:
+            count, height, width, channels = self.images.shape
+            padded = cupy.zeros((channels, height, width, len(whole)), np.int16)
+            padded[..., :count] = self._uploaded.transpose(3, 1, 2, 0)
+            return padded
+
+        return self._lines(views, len(whole), pixels, lambda part: self.images[whole[part]])
+
+    def _lines(
+        self, views: Sequence[View], count: int, on_gpu: Callable[[], Array], on_host: Callable[[slice], Images]
+    ) -> dict[View, Array]:
+        streaming = [view for view in views if isinstance(view, StreamingView)]
+        lines: dict[View, Array] = {}
+        if streaming:
+            planes = compute_views([view.operations for view in streaming], on_gpu(), self._stencils)
+            lines.update(zip(streaming, map(self._packed, planes), strict=True))
+        # The device works through its queue meanwhile.
+        return lines | {view: upload(self._host_lines(view, count, on_host)) for view in views if view not in lines}
+
+    def _packed(self, planes: Array) -> Array:
+        packed = cupy.empty((*planes.shape[:3], planes.shape[3] // 8), np.uint8)
+        self._pack_eights(packed.size, (cupy.ascontiguousarray(planes), packed))
+        return packed
+
+    def _host_lines(self, view: View, count: int, images: Callable[[slice], Images]) -> Bytes:
+        height, width, planes = shape = view.output_shape(self.images.shape[1:])
+        lines = np.empty((planes, height, width, count // 8), np.uint8)
+
+        def fill(batch: slice) -> None:
+            sliced = slice_views([view], images(batch))[0]
+            own = lines[..., batch.start // 8 : batch.stop // 8]
+            own[...] = sliced.transpose(1, 0, 2, 3)[..., : own.shape[3]]
+
+        size = max(8, min(_HOST_BATCH_IMAGES, _HOST_BATCH_BITS // prod(shape)) // 8 * 8)
+        list(thread_map(fill, batches(count, size), self._threads))
+        return lines
+
+
+# MERGED matching: Finds on which images some clauses fire, on the current GPU.
+class GpuMatcher:
+    def __init__(self, match: BitKernel, clauses: Clauses) -> None:
+        geometry = clauses.geometry
+        row, column, plane, negated = decode_literals(geometry, clauses.literals)
+        literals = 2 * ((plane * geometry.height + row) * geometry.width + column) + negated
+        tables = clauses.starts.astype(np.int64), literals.astype(np.uint32), clauses.boxes.astype(np.int32)
+        self._match, self._count, self._tables = match, len(clauses), [upload(table) for table in tables]
+
+    def fill(self, lines: Array, fired: Array, first_word: int = 0, first_clause: int = 0) -> None:
+        """From a `Viewer`'s lines to part of `fired`, which is shaped (batches, clauses, 64)."""
+        width, words = lines.shape[2], lines.shape[3] // 4
+        sizes = self._count, words, width, first_word, first_clause, fired.shape[1]
+        self._match(self._count * 32 * -(-words // 32), (lines, *self._tables, fired), *sizes)
+
+
+# MERGED composite: A frozen model's class sums on a GPU.
+_MOST_WORK = 1 << 38  # clauses × patches × images in a chunk, so that a launch takes a fraction of a second
+
+
+class _Voter:
+    """One specialist, on the current GPU."""
+
+    def __init__(self, specialist: Specialist) -> None:
+        self._specialist, self._add_votes = specialist, BitKernel("add_votes")
+        self._matcher, count = GpuMatcher(BitKernel("match"), specialist.clauses), len(specialist.clauses)
+        tables = (
+            specialist.weights.reshape(count, -1),
+            np.zeros(count) if specialist.owners is None else specialist.owners,
+        )
+        self._weights, self._first_classes = (upload(table.astype(np.int32)) for table in tables)
+
+    def add(self, lines: Array, sums: Array) -> None:
+        (planes, height, width, _), (images, classes), (clauses, columns) = lines.shape, sums.shape, self._weights.shape
+        self._specialist.check_view_shape((height, width, planes))
+        fired = cupy.empty((-(-images // LINE_BITS), clauses, LINE), np.uint8)
+        self._matcher.fill(lines, fired)
+        arrays = fired, self._weights, self._first_classes, sums
+        self._add_votes(images * columns * -(-clauses // SHARE_CLAUSES), arrays, images, clauses, columns, classes)
+
+
+@dataclass(frozen=True, eq=False)
+class GpuComposite(Composite):
+    """Streaming views run on the GPU. Host views, and a capture, stay on the host's threads."""
+
+    gpu: int = field(kw_only=True)
+
+    def batch_sums(
+        self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
+    ) -> Iterator[Integers]:
+        pixels, threads = self.check_images(images), thread_count(threads)
+        views = list(dict.fromkeys(specialist.view for specialist in self.specialists))
+        with using(self.gpu):
+            voters = self._voters
+        for chunk in batches(len(pixels), self._chunk_images(bytes_per_image(views, self.image_shape))):
+            with using(self.gpu):  # and not across a `yield`, or the caller's own work would move to this GPU
+                lines = Viewer(pixels[chunk], threads).plain_lines(views)
+                sums = cupy.zeros((len(voters), chunk.stop - chunk.start, self.classes), np.int64)
+                for voter, specialist, own in zip(voters, self.specialists, sums, strict=True):
+                    voter.add(lines[specialist.view], own)
+                result = sums.get()
+            progress(result.shape[1])
+            yield result
+
+    @cached_property
+    def _voters(self) -> list[_Voter]:
+        return [_Voter(specialist) for specialist in self.specialists]
+
+    def _chunk_images(self, view_bytes: int) -> int:
+        clauses = [specialist.clauses for specialist in self.specialists]
+        own_bytes = max(map(len, clauses)) // 8 + 16 * len(clauses) * self.classes  # two chunks' sums exist at a time
+        work = max(len(each) * each.geometry.patch_rows * each.geometry.patch_columns for each in clauses)
+        return min(chunk_images(view_bytes + own_bytes, free_bytes(self.gpu)), max(LINE_BITS, _MOST_WORK // work))
