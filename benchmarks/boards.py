@@ -11,7 +11,7 @@ from pathlib import Path
 
 from clausewright import Composite, evaluate, load_split, with_camera
 from clausewright.hdl.boards import build
-from clausewright.hdl.feed import Feed
+from clausewright.hdl.stimulus import Stimulus
 from clausewright.sim import verify
 
 MODELS = Path(__file__).resolve().parents[1] / "models"
@@ -38,7 +38,7 @@ def row(data: Path, folder: Path, name: str, board: str, camera: str | None = No
     title, shown = f"`{name}`", test.images
     if camera:
         model, title = with_camera(model, camera), f"{title}, from {camera}"
-        test, folder = replace(test, images=Feed(model, test.images).images), folder / "camera"
+        test, folder = replace(test, images=Stimulus(model, test.images).images), folder / "camera"
     started = time.perf_counter()
     built = build(model, board, folder / f"{name}-{board}")
     seconds = time.perf_counter() - started

@@ -15,9 +15,9 @@ from clausewright.protection import check_replaceable
 
 from .bundle import write_bundle
 from .design import Design, Names, checksum
-from .feed import Feed
 from .header import core_header
 from .shapes import packet_for
+from .stimulus import Stimulus
 from .target import CoreOptions, Target
 from .verilog import design_file
 
@@ -38,7 +38,7 @@ def write_verilog(
     Every module's and file's name starts with `name`, so that several cores fit one design.
     """
     names = Names(name)
-    pixels = None if data is None else Feed(model, data).given
+    pixels = None if data is None else Stimulus(model, data).given
     require(images is None or images >= 1, f"images is {images}, and test vectors of none prove nothing; use 1 or more")
     require(pixels is None or len(pixels), "the data holds no images, and test vectors of none prove nothing")
     always = names.core_file, names.description_file, names.axi_file, names.data_sheet_file

@@ -5,18 +5,183 @@ back-pressure and full rate. An engine is sent its model after each reset. The r
 the bench's registers ignore it.
 """
 
-from amaranth import Cat, ClockDomain, Const, Module, Mux, Signal, Value
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from amaranth import Cat, ClockDomain, ClockSignal, Const, Elaboratable, Instance, Module, Mux, Signal, Value
 from amaranth.lib import wiring
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
 from clausewright.hdl import Ports
+from clausewright.hdl.beats import Beats
 from clausewright.hdl.pipeline import register, successor, transfer, wire
 from clausewright.hdl.ports import MODEL, RESULTS
+from clausewright.hdl.stimulus import Stimulus
 
-from .host import page_beats
-from .rehearsal import CLOCK_BITS, Rehearsal
-from .tapes import Tapes
+# MERGED rehearsal: The bench's first act: it times the core at full rate, and then resets it in the middle of its work.
+CLOCK_BITS = 40
+
+
+class Rehearsal(Elaboratable):
+    """`fed` and `answered` say that a beat of an image, or of its results, passes. `stuck` ends it early.
+
+    `latency` is that of the first image. `cycles_per_image` runs from the second image's first result to the
+    third's. Each stays 0 until it has been measured. From then on the bench is `holding` results back, for half an
+    image; `reset` is then high for one clock, as it is at the start, and `over` rises.
+    """
+
+    def __init__(self, ports: Ports) -> None:
+        self._ports = ports
+        self.fed, self.answered, self.stuck = Signal(), Signal(), Signal()
+        self.latency, self.cycles_per_image = register(CLOCK_BITS, "latency"), register(CLOCK_BITS, "period")
+        self.holding, self.reset, self.over = register(1, "holding"), register(1, "reset", 1), register(1, "over")
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        classes, hold = self._ports.classes, max(each.beats for each in self._ports.inputs) // 2 + 1
+        age, mark = register(CLOCK_BITS, "age"), register(CLOCK_BITS, "mark")
+        answers, held = register(range(2 * classes + 2), "answers"), register(range(hold + 3), "held")
+        m.d.sync += self.reset.eq(self.holding & (held == hold))
+        with m.If(self.holding):
+            m.d.sync += held.eq(held + 1)
+            with m.If(self.reset):
+                m.d.sync += [self.holding.eq(0), self.over.eq(1)]
+        with m.Elif(~self.over & ~self.reset):
+            with m.If(self.fed | (age != 0)):
+                m.d.sync += age.eq(age + 1)
+            with m.If(self.stuck):
+                m.d.sync += self.holding.eq(1)
+            with m.If(self.answered):
+                m.d.sync += answers.eq(answers + 1)
+                with m.If(answers == classes - 1):
+                    m.d.sync += self.latency.eq(age)
+                with m.If(answers == classes):
+                    m.d.sync += mark.eq(age)
+                with m.If(answers == 2 * classes):
+                    m.d.sync += [self.cycles_per_image.eq(age - mark), self.holding.eq(1)]
+        return m
+
+
+# MERGED tapes: What the bench plays into the core: in Verilog from files, and in Amaranth's simulator from memories.
+class StimulusPlayer:
+    """Every beat of each input stream. With a `folder`, they are written there for `tape.v` to read."""
+
+    def __init__(self, ports: Ports, feed: Stimulus, packet: bytes | None, folder: Path | None = None) -> None:
+        self._folder, self._words, self._bits = folder, defaultdict[str, list[int]](list), dict[str, int]()
+        self.lengths = Counter[str]()
+        """The number of beats on each stream."""
+        for batch in feed.beats(ports.inputs):
+            for stream, beats in zip(ports.inputs, batch, strict=True):
+                self._record(stream.name, beats)
+        if packet is not None:
+            last = np.arange(len(packet)) == len(packet) - 1
+            self._record(MODEL, np.column_stack([np.frombuffer(packet, np.uint8), last]))
+
+    def _record(self, name: str, beats: Beats) -> None:
+        self.lengths[name] += len(beats)
+        self._bits[name] = 8 * beats.shape[1]
+        if self._folder is None:
+            self._words[name] += (int.from_bytes(row.tobytes(), "little") for row in beats)
+        else:
+            with (self._folder / f"{name}.tape").open("ab") as tape:
+                tape.write(beats[:, ::-1].tobytes())  # $fread takes the highest byte first
+
+    def play(self, m: Module, name: str, position: Value, read: Value) -> Signal:
+        """The beat at `position` when `read` was last high. From read to read it must rise by one, or be 0."""
+        beat = Signal(self._bits[name], name=f"{name}_beat")
+        if self._folder is not None:
+            m.submodules[f"{name}_tape"] = Instance(
+                "clausewright_tape",
+                p_FILE=f"{name}.tape",
+                p_BITS=len(beat),
+                i_clk=ClockSignal(),
+                i_read=read,
+                i_first=position == 0,
+                o_beat=beat,
+            )
+        else:
+            words = self._words[name]
+            m.submodules[f"{name}_tape"] = memory = Memory(shape=len(beat), depth=len(words), init=words)
+            port = memory.read_port()
+            m.d.comb += [port.addr.eq(position), port.en.eq(read), beat.eq(port.data)]
+        return beat
+
+
+# MERGED host: The software beside the bench: it keeps the results, in every simulator.
+_PAGE_BITS = 2048  # the widest value that every Verilator hands to cocotb
+_PAGE_IMAGES = 16  # enough to make Python's share of the time small
+
+Read = Callable[[str], int | None]
+"""The value on one of the bench's ports, or None if any bit of it is X or Z."""
+
+
+class BenchJob(msgspec.Struct, frozen=True):
+    ports: Ports
+    images: int
+
+
+class BenchResult(msgspec.Struct):
+    beats: list[int] = []
+    fault: str | None = None
+    """How the core broke the rules of its streams, if it did."""
+    cycles_per_image: int | None = None
+    latency: int | None = None
+    verdict: int | None = None
+
+
+def page_beats(ports: Ports) -> int:
+    """How many results the bench holds for its host: a power of two."""
+    return 1 << min(_PAGE_BITS // ports.result.size, _PAGE_IMAGES * ports.classes).bit_length() - 1
+
+
+class Monitor:
+    def __init__(self, job: BenchJob, read: Read) -> None:
+        self._job, self._read = job, read
+        self._slots, self._slot_bits = page_beats(job.ports), job.ports.result.size
+        self.outcome = BenchResult()
+
+    @property
+    def images_done(self) -> int:
+        return min(self._job.images, len(self.outcome.beats) // self._job.ports.classes)
+
+    def serve(self) -> bool:
+        """Call it once the bench has settled after each change of `wake`, until it gives False."""
+        try:
+            self._known("unknown")  # it is 0, or X once any output has been
+            if self._known("unsteady"):
+                self.outcome.fault = "changed a result before it was taken"
+                return False
+            self._keep_results()
+            if not self._known("finished"):
+                return True
+        except _UnknownBitsError:
+            self.outcome.fault = "drove X or Z on an output"
+            return False
+        for port in ("cycles_per_image", "latency", "verdict"):
+            setattr(self.outcome, port, self._read(port) or None)
+        return False
+
+    def _keep_results(self) -> None:
+        beats, slots, bits = self.outcome.beats, self._slots, self._slot_bits
+        if new := self._known("received") - len(beats):
+            page = self._known("collected")
+            beats.extend(page >> slot * bits & (1 << bits) - 1 for slot in range(slots - new, slots))
+
+    def _known(self, port: str) -> int:
+        value = self._read(port)
+        if value is None:
+            raise _UnknownBitsError
+        return value
+
+
+class _UnknownBitsError(Exception):
+    pass
+
 
 # A spell lasts a little longer than an image, so that its edges fall all over the images.
 _SPELLS = 32
@@ -34,7 +199,7 @@ class Bench(wiring.Component):
     the `Host` is needed, and about every `heartbeat` clocks.
     """
 
-    def __init__(self, core: wiring.Component, tapes: Tapes, images: int, heartbeat: int) -> None:
+    def __init__(self, core: wiring.Component, tapes: StimulusPlayer, images: int, heartbeat: int) -> None:
         self._core, self._tapes, self._heartbeat_bit = core, tapes, ceil_log2(heartbeat)
         self._ports: Ports = core.ports
         self._expected, self._page_beats = images * self._ports.classes, page_beats(self._ports)

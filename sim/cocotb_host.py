@@ -8,10 +8,10 @@ import cocotb
 import msgspec
 from cocotb.triggers import ReadOnly
 
-from clausewright.hdl.watchdog import HEARTBEAT
+from clausewright.process import HEARTBEAT
 
-from .cocotb_simulator import JOB_FILE, OUTCOME_FILE
-from .host import Host, Job
+from .bench import BenchJob, Monitor
+from .simulators import JOB_FILE, OUTCOME_FILE
 
 
 @cocotb.test()
@@ -22,7 +22,7 @@ async def serve_bench(bench: Any) -> None:
         except ValueError:
             return None
 
-    host = Host(msgspec.msgpack.decode(Path(JOB_FILE).read_bytes(), type=Job), read)
+    host = Monitor(msgspec.msgpack.decode(Path(JOB_FILE).read_bytes(), type=BenchJob), read)
     await ReadOnly()  # for the initial values; the simulator makes the clock, so that no edge wakes Python
     while host.serve():
         # If the caller has been killed this fails, and that ends the simulation.

@@ -14,11 +14,11 @@ from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.hdl.boards.pll import SLOWEST_MHZ
 from clausewright.hdl.engine import Engine, model_id
-from clausewright.hdl.feed import Feed
 from clausewright.hdl.link.protocol import CLASS_BYTES, Command, Description, Status, model_record, wired_model_id
 from clausewright.hdl.link.uart import DEFAULT_BAUD
 from clausewright.hdl.ports import REFUSALS, Verdict, input_streams
 from clausewright.hdl.shapes import CoreShape
+from clausewright.hdl.stimulus import Stimulus
 from clausewright.hdl.wired import Wired
 from clausewright.parallel import Progress, no_progress
 
@@ -79,7 +79,7 @@ class BoardDriver:
         self, model: Composite, images: ArrayLike, *, progress: Progress = no_progress
     ) -> tuple[Integers, Integers]:
         """The board's class sums, (images, classes), and its answers. It must hold `model`."""
-        feed, state = Feed(model, images), self.describe()
+        feed, state = Stimulus(model, images), self.describe()
         self._check_holds(state, model)
         facts = state.description
         sums, classes = np.zeros((len(feed), model.classes), np.int64), np.zeros(len(feed), np.int64)
@@ -163,7 +163,7 @@ def run_on_board(
         return board.classify(model, images, progress=progress)
 
 
-def _bodies(model: Composite, feed: Feed) -> Iterator[bytes]:
+def _bodies(model: Composite, feed: Stimulus) -> Iterator[bytes]:
     streams = input_streams(model)
     for batch in feed.beats(streams):
         count = len(batch[0]) // streams[0].beats

@@ -9,7 +9,7 @@ from clausewright.hdl.boards.synthesis import synthesis_commands
 from clausewright.hdl.cost import Chip
 from clausewright.hdl.tools import run_tool
 from clausewright.hdl.verilog import MODULE
-from clausewright.hdl.watchdog import Watchdog
+from clausewright.process import Watchdog
 
 NETLIST_FILE = "netlist.v"
 

@@ -6,10 +6,10 @@ from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.hdl.ports import REFUSALS, Ports, Verdict
 
-from .host import Outcome
+from .bench import BenchResult
 
 
-def decode_results(outcome: Outcome, ports: Ports, images: int) -> tuple[Integers, Integers]:
+def decode_results(outcome: BenchResult, ports: Ports, images: int) -> tuple[Integers, Integers]:
     """Each image's class sums and class, from results that are all there and properly framed."""
     given, due = len(outcome.beats), images * ports.classes
     require(outcome.fault is None, f"the design {outcome.fault}, after {given:,} of {due:,} class sums")

@@ -14,24 +14,20 @@ from clausewright.errors import require
 from clausewright.hdl import Ports
 from clausewright.hdl.cost import UP5K
 from clausewright.hdl.design import Design, Names, read_design
-from clausewright.hdl.feed import Feed
 from clausewright.hdl.ports import input_streams
 from clausewright.hdl.shapes import packet_for
+from clausewright.hdl.stimulus import Stimulus
 from clausewright.hdl.target import Target
-from clausewright.hdl.watchdog import Watchdog
 from clausewright.hdl.writing import write_core
 from clausewright.parallel import Progress, no_progress
+from clausewright.process import Watchdog
 
-from .amaranth_run import run_in_amaranth
+from .bench import BenchJob, BenchResult, StimulusPlayer
 from .driver import run_on_board
-from .host import Job, Outcome
 from .netlist import NETLIST_FILE, write_netlist
 from .options import Options
 from .results import decode_results
-from .simulators import AMARANTH, choose_simulator
-from .tapes import Tapes
-from .verilog_run import run_in_verilog
-from .verilog_simulator import Heartbeat, Workload
+from .simulators import AMARANTH, Heartbeat, Workload, choose_simulator, run_in_amaranth, run_in_verilog
 
 BOARD = "board"
 """Stands for the simulator's name when a real board gave the answers."""
@@ -51,7 +47,7 @@ class Answers(NamedTuple):
 
 
 class _Run(NamedTuple):
-    outcome: Outcome
+    outcome: BenchResult
     ports: Ports
     target: Target
     simulator: str
@@ -60,10 +56,10 @@ class _Run(NamedTuple):
 
 def simulate(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Integers:
     """The class sums that the hardware gives: (images, classes). The options are those of `verify`."""
-    return run_hardware(model, Feed(model, images), Options(**options), progress).class_sums
+    return run_hardware(model, Stimulus(model, images), Options(**options), progress).class_sums
 
 
-def run_hardware(model: Composite, feed: Feed, options: Options, progress: Progress) -> Answers:
+def run_hardware(model: Composite, feed: Stimulus, options: Options, progress: Progress) -> Answers:
     watchdog, reported = Watchdog(options.timeout), 0
     require(len(feed), "there are no images, and a simulation of none would show nothing; give at least one")
     if options.port is not None:
@@ -87,7 +83,7 @@ def run_hardware(model: Composite, feed: Feed, options: Options, progress: Progr
     return Answers(sums, classes, simulator, target, netlist, *timing)
 
 
-def _run_amaranth(model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
+def _run_amaranth(model: Composite, feed: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
     verilog = "a netlist" if options.netlist else f"the Verilog in {options.design}"
     require(
         options.design is None and not options.netlist,
@@ -96,11 +92,13 @@ def _run_amaranth(model: Composite, feed: Feed, options: Options, watchdog: Watc
     require(options.name is None, "Amaranth's simulator runs no Verilog, so a name has no effect; leave it out")
     target = options.target(model)
     packet, core = packet_for(model, target.shape), target.core(model)
-    outcome = run_in_amaranth(core, Tapes(core.ports, feed, packet), Job(core.ports, len(feed)), watchdog, report)
+    outcome = run_in_amaranth(
+        core, StimulusPlayer(core.ports, feed, packet), BenchJob(core.ports, len(feed)), watchdog, report
+    )
     return _Run(outcome, core.ports, target, AMARANTH)
 
 
-def _run_verilog(model: Composite, feed: Feed, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
+def _run_verilog(model: Composite, feed: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
         if options.design is None:
@@ -111,7 +109,7 @@ def _run_verilog(model: Composite, feed: Feed, options: Options, watchdog: Watch
         source, netlist = names.core_file, None
         packet = (folder / names.packet_file).read_bytes() if ports.loads_model else None
         require(packet != b"", f"{names.packet_file} in {options.design} is empty; export the model again")
-        tapes = Tapes(ports, feed, packet, folder)
+        tapes = StimulusPlayer(ports, feed, packet, folder)
         if options.netlist:
             chip = design.chip or UP5K
             write_netlist(source, chip, folder, watchdog, names.core)
@@ -121,7 +119,7 @@ def _run_verilog(model: Composite, feed: Feed, options: Options, watchdog: Watch
         simulator = choose_simulator(options.simulator, work)
         assert simulator
         outcome = run_in_verilog(
-            simulator, folder, source, names.core, tapes, Job(ports, len(feed)), work, watchdog, report
+            simulator, folder, source, names.core, tapes, BenchJob(ports, len(feed)), work, watchdog, report
         )
     return _Run(outcome, ports, design.target, simulator.name, netlist)
 

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.hdl.coverage import coverage
 from clausewright.hdl.design import design_faults
-from clausewright.hdl.feed import Feed
+from clausewright.hdl.stimulus import Stimulus, coverage
 from clausewright.parallel import Progress, no_progress
 
 from .options import Options
@@ -90,7 +89,7 @@ class Verification(Comparison):
     """The clauses that fired on one image and not on another."""
 
 
-def find_mismatches(feed: Feed, class_sums: Integers, classes: Integers) -> tuple[int, tuple[Mismatch, ...]]:
+def find_mismatches(feed: Stimulus, class_sums: Integers, classes: Integers) -> tuple[int, tuple[Mismatch, ...]]:
     """On how many inputs a device's sums or answer are not the model's, and the first few of those."""
     sums, answers = feed.expected()
     wrong = np.flatnonzero((class_sums != sums).any(1) | (classes != answers)).tolist()
@@ -106,7 +105,7 @@ def find_mismatches(feed: Feed, class_sums: Integers, classes: Integers) -> tupl
     )
 
 
-def without_probes(progress: Progress, feed: Feed) -> Progress:
+def without_probes(progress: Progress, feed: Stimulus) -> Progress:
     """The caller's total is its own images."""
     owed = feed.nan_inputs
 
@@ -127,7 +126,7 @@ def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progr
     `ClausewrightError`.
     """
     started, chosen = time.perf_counter(), Options(**options)
-    feed = Feed(model, images, try_nan=True)
+    feed = Stimulus(model, images, try_nan=True)
     faults = () if chosen.design is None else design_faults(model, chosen.design, chosen.name)
     answers = run_hardware(model, feed, chosen, without_probes(progress, feed))
     mismatches, first_mismatches = find_mismatches(feed, answers.class_sums, answers.classes)

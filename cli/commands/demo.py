@@ -23,8 +23,7 @@ _DEMO_IMAGES = 50
 @simulator_option
 def demo(console: Console, output: Path | None, device: str, simulator: str) -> Report:
     """Train on handwritten digits, export Verilog, and verify it."""
-    from clausewright.sim.icarus import Icarus
-    from clausewright.sim.verilator import Verilator
+    from clausewright.sim.simulators import Icarus, Verilator
     from clausewright.trainer import train
 
     if simulator == "auto" and Icarus().obstacle() and Verilator().obstacle():

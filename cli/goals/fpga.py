@@ -45,8 +45,7 @@ class FpgaGoal(Goal):
         return options["min_rate"] != math.inf and fits(model, self.board, **options) is not None
 
     def check_possible(self, least: Composite, console: Console) -> None:
-        from clausewright.sim.simulators import choose_simulator
-        from clausewright.sim.verilog_simulator import Workload
+        from clausewright.sim.simulators import Workload, choose_simulator
 
         most = link_rate(least, self.board, self.link, self.baud)
         require(

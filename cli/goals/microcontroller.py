@@ -7,7 +7,7 @@ from pathlib import Path
 from clausewright import Composite
 from clausewright.arrays import Bytes
 from clausewright.console import Console
-from clausewright.export.c.microcontrollers import Microcontroller
+from clausewright.export.c.microcontrollers import Processor
 
 from ..command import Report
 from ..steps.hardware_rows import microcontroller_rows
@@ -17,7 +17,7 @@ from .goal import Goal, Made
 
 @dataclass(frozen=True)
 class MicrocontrollerGoal(Goal):
-    device: Microcontroller
+    device: Processor
 
     @property
     def files(self) -> list[str]:
@@ -27,7 +27,7 @@ class MicrocontrollerGoal(Goal):
         return self.device.fits(model, self.min_rate)
 
     def check_possible(self, least: Composite, console: Console) -> None:
-        from clausewright.sim.c.host import host_compiler
+        from clausewright.sim.c.verification import host_compiler
 
         self.device.check(self.device.footprint(least), self.min_rate)
         if missing := _missing_tools():
@@ -55,6 +55,6 @@ class MicrocontrollerGoal(Goal):
 
 
 def _missing_tools() -> str:
-    from clausewright.sim.c.firmware import COMPILER, EMULATOR
+    from clausewright.sim.c.verification import COMPILER, EMULATOR
 
     return " and ".join(tool for tool in (COMPILER, EMULATOR) if not shutil.which(tool))

@@ -11,7 +11,7 @@ from clausewright import ClausewrightError, Composite
 from clausewright.errors import naming, require
 
 if TYPE_CHECKING:
-    from clausewright.export.c.microcontrollers import Microcontroller
+    from clausewright.export.c.microcontrollers import Processor
     from clausewright.export.explain import Budget, Hardware
     from clausewright.hdl.boards.report import Plan
     from clausewright.hdl.request import Request
@@ -130,7 +130,7 @@ def fpga_rows(model: Composite, plan: "Plan", request: "Request | None") -> "Har
     return Hardware(title, source, shown, facts, budget, estimated=not isinstance(plan, Build))
 
 
-def _flash_budget(model: Composite, device: "Microcontroller", used: int) -> "Budget | None":
+def _flash_budget(model: Composite, device: "Processor", used: int) -> "Budget | None":
     remark = "RAM or speed may set a lower limit."
     return _budget(model, lambda each: device.footprint(each).flash, used, "bytes of flash", device.flash, remark)
 

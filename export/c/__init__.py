@@ -1,5 +1,5 @@
 """A model as one C99 file and a header. `docs/c.md` describes them."""
 
-from .writing import DEFAULT_NAME, c_files, write_arduino, write_c
+from .source import DEFAULT_NAME, c_files, write_arduino, write_c
 
 __all__ = ["DEFAULT_NAME", "c_files", "write_arduino", "write_c"]

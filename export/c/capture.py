@@ -8,8 +8,8 @@ import numpy as np
 from clausewright.capture import Camera, Readings
 from clausewright.capture.pixel_formats import Field
 
-from .expressions import exact_sum
-from .tables import Array, Integer, Table
+from .tables import CArray, CInteger, CTable
+from .views import exact_sum
 
 
 class Total(NamedTuple):
@@ -30,7 +30,7 @@ class CameraInput:
     most_unrolled: ClassVar = 8
 
     camera: Camera
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, CTable] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -42,10 +42,10 @@ class CameraInput:
         return self.camera.frame_width * self.camera.pixel_format.pixel_bytes
 
     @property
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[str, CArray]:
         fields = self.camera.colouring.fields
         most = max(each.mask for each in fields) * self.camera.area
-        return {"block_sums": Array(Integer.holding(0, most), self.camera.width * len(fields))}
+        return {"block_sums": CArray(CInteger.holding(0, most), self.camera.width * len(fields))}
 
     def room(self, colour: Field) -> int:
         """The bits that its sum along a block's row takes."""
@@ -80,7 +80,7 @@ class ReadingsInput:
     kind: ClassVar = "readings"
 
     readings: Readings
-    arrays: dict[str, Array] = field(default_factory=dict)
+    arrays: dict[str, CArray] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -95,10 +95,10 @@ class ReadingsInput:
         return 1 << 8 * self.readings.dtype.itemsize - 1
 
     @property
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, CTable]:
         """The levels are raised so that they compare as unsigned numbers."""
         levels = self.readings.levels
         return {
-            "level_counts": Table(list(map(len, levels))),
-            "levels": Table([level + self.sign for each in levels for level in each]),
+            "level_counts": CTable(list(map(len, levels))),
+            "levels": CTable([level + self.sign for each in levels for level in each]),
         }

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .capture import CameraInput
-from .flat import Flat
-from .plan import Machine, Plan
-from .sliding import Sliding
+from .clauses import FlatClauses, SlidingClauses
+from .plan import ClauseCode, CPlan
+from .source import utf8
 from .tables import WORD_BITS, aligned, ceiling
-from .text import utf8
 
 
 class Work(NamedTuple):
@@ -33,7 +32,7 @@ _FIRING = 0.5  # the share of the clauses that fire
 _SURVIVAL = 0.8  # the chance that some of a word's patches pass one more literal
 
 
-def estimate(plan: Plan, *, thumb2: bool) -> tuple[int, int, int]:
+def estimate(plan: CPlan, *, thumb2: bool) -> tuple[int, int, int]:
     """Flash and RAM in bytes, and instructions an image."""
     model, parts = plan.model, [*_capture(plan), *_views(plan), *_machines(plan)]
     parts.append(Work(40, 20 * model.classes))
@@ -48,13 +47,13 @@ def estimate(plan: Plan, *, thumb2: bool) -> tuple[int, int, int]:
     return int(flash), workspace_bytes(plan) + buffers + stack, int(instructions)
 
 
-def workspace_bytes(plan: Plan) -> int:
+def workspace_bytes(plan: CPlan) -> int:
     scratch = [sum(array.size for array in machine.scratch.values()) for machine in plan.machines.values()]
     rows = sum(stage.size for stage in plan.views.stages)
     return sum(array.size for array in plan.arrays.values()) + max([rows, *scratch])
 
 
-def _capture(plan: Plan) -> Iterator[Work]:
+def _capture(plan: CPlan) -> Iterator[Work]:
     if isinstance(capture := plan.capture, CameraInput):
         camera, down, across = capture.camera, capture.camera.down, capture.camera.across
         pixel = sum(2 + 2 * camera.pixel_format.pixel_bytes * (total.of != "own") for total in capture.totals)
@@ -68,7 +67,7 @@ def _capture(plan: Plan) -> Iterator[Work]:
         yield Work(60 + nan, (28 + nan) * plan.arrays["image"].length + 8 * sum(map(len, capture.readings.levels)), 16)
 
 
-def _views(plan: Plan) -> Iterator[Work]:
+def _views(plan: CPlan) -> Iterator[Work]:
     for body in plan.views.bodies:
         stage, values = body.stage, len(body.loads) + len(body.computed)
         pixel = 4 + 2 * len(body.loads) + 1.5 * len(stage.stored) + body.operations
@@ -84,13 +83,13 @@ def _views(plan: Plan) -> Iterator[Work]:
             yield Work(70, len(sheet.places) * (20 + sheet.plane_words * 16 + sheet.height * sheet.width * 12), 16)
 
 
-def _machines(plan: Plan) -> Iterator[Work]:
+def _machines(plan: CPlan) -> Iterator[Work]:
     for machine in plan.machines.values():
         yield _votes(machine, plan)
-        yield _flat(machine) if isinstance(machine, Flat) else _sliding(machine)
+        yield _flat(machine) if isinstance(machine, FlatClauses) else _sliding(machine)
 
 
-def _votes(machine: Machine, plan: Plan) -> Work:
+def _votes(machine: ClauseCode, plan: CPlan) -> Work:
     votes, classes = machine.votes, 1 if "owners" in machine.votes.tables else plan.model.classes
     one = (5 + 2 * (votes.multiplier > 1)) * (1 if plan.sum_type.size == 4 else 3)
     unrolled = classes <= votes.most_unrolled
@@ -98,7 +97,7 @@ def _votes(machine: Machine, plan: Plan) -> Work:
     return Work(each_vote if unrolled else 30 + one, _FIRING * len(machine.lengths) * each_vote, 48)
 
 
-def _flat(machine: Flat) -> Work:
+def _flat(machine: FlatClauses) -> Work:
     clauses, rounds = len(machine.lengths), machine.tables["round_clauses"].items
     passing = np.maximum(_SURVIVAL ** (machine.per_round * np.arange(len(rounds))), _FIRING / 2)
     test = 10 + machine.per_round * (3 if machine.in_bytes else 6)
@@ -107,7 +106,7 @@ def _flat(machine: Flat) -> Work:
     return Work(90 + 2 * test, copying + test * float(rounds @ passing) + looping, 56)
 
 
-def _sliding(machine: Sliding) -> Work:
+def _sliding(machine: SlidingClauses) -> Work:
     tiling, (top, bottom, left, right) = machine.tiling, machine.boxes.T
     words, window, narrow = tiling.words, tiling.geometry.window_width, machine.sheet.row_words == 1
     copy = 8 + 3 * tiling.lanes + window * (4 if narrow else 28)

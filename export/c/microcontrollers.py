@@ -9,12 +9,12 @@ from clausewright import ClausewrightError, Composite
 from clausewright.errors import require
 
 from .costs import estimate
-from .plan import Plan
+from .plan import CPlan
 
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 
 
-class Core(NamedTuple):
+class Cpu(NamedTuple):
     clock: float
     """The default, in MHz."""
     cycles_per_instruction: float
@@ -22,13 +22,13 @@ class Core(NamedTuple):
     thumb2: bool = True
 
 
-CORES = {
-    "cortex-m0": Core(48, 1.7, thumb2=False),
-    "cortex-m0plus": Core(48, 1.6, thumb2=False),
-    "cortex-m3": Core(72, 1.6),
-    "cortex-m4": Core(64, 1.6),
-    "cortex-m7": Core(216, 1.2),
-    "cortex-m33": Core(64, 1.5),
+CPUS = {
+    "cortex-m0": Cpu(48, 1.7, thumb2=False),
+    "cortex-m0plus": Cpu(48, 1.6, thumb2=False),
+    "cortex-m3": Cpu(72, 1.6),
+    "cortex-m4": Cpu(64, 1.6),
+    "cortex-m7": Cpu(216, 1.2),
+    "cortex-m33": Cpu(64, 1.5),
 }
 DEFAULT_FLASH, DEFAULT_RAM = "256K", "64K"
 
@@ -44,7 +44,7 @@ class Footprint(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Microcontroller:
+class Processor:
     name: str
     flash: int
     ram: int
@@ -56,11 +56,11 @@ class Microcontroller:
 
     def rate(self, instructions: float) -> float:
         """Images a second, if each takes so many instructions."""
-        return self.clock * 1e6 / (instructions * CORES[self.name].cycles_per_instruction)
+        return self.clock * 1e6 / (instructions * CPUS[self.name].cycles_per_instruction)
 
     def footprint(self, model: Composite) -> Footprint:
         """An estimate from above, which needs no compiler."""
-        flash, ram, instructions = estimate(Plan.of(model), thumb2=CORES[self.name].thumb2)
+        flash, ram, instructions = estimate(CPlan.of(model), thumb2=CPUS[self.name].thumb2)
         return Footprint(flash, ram, instructions, self.rate(instructions))
 
     def fits(self, model: Composite, min_rate: float | None = None) -> bool:
@@ -92,26 +92,26 @@ class Microcontroller:
 
 def is_microcontroller(name: object) -> bool:
     """Whether it is meant as one, so that a wrong core is told the right ones."""
-    return isinstance(name, Microcontroller) or (
+    return isinstance(name, Processor) or (
         isinstance(name, str) and name.lower().startswith("cortex") and ":" not in name
     )
 
 
 def find_microcontroller(
-    name: str | Microcontroller,
+    name: str | Processor,
     flash: str | int | None = None,
     ram: str | int | None = None,
     clock: float | None = None,
-) -> Microcontroller:
+) -> Processor:
     """Sizes are in bytes, or text such as "256K". The clock is in MHz."""
-    if isinstance(name, Microcontroller):
+    if isinstance(name, Processor):
         require((flash, ram, clock) == (None,) * 3, f"the {name} has its sizes and clock; leave the others out")
         return name
     core = name.lower().replace("+", "plus")
-    require(core in CORES, f"there is no microcontroller called {name!r}; use one of {', '.join(CORES)}")
+    require(core in CPUS, f"there is no microcontroller called {name!r}; use one of {', '.join(CPUS)}")
     require(clock is None or 0 < clock < math.inf, f"the clock is {clock}; use MHz, above 0")
     sizes = _size("flash", DEFAULT_FLASH if flash is None else flash), _size("RAM", DEFAULT_RAM if ram is None else ram)
-    return Microcontroller(core, *sizes, clock or CORES[core].clock)
+    return Processor(core, *sizes, clock or CPUS[core].clock)
 
 
 def describe_size(size: int) -> str:

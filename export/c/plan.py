@@ -13,36 +13,33 @@ from clausewright.capture import Camera, Readings
 from clausewright.views import StreamingView
 
 from .capture import CameraInput, ReadingsInput
-from .flat import Flat
-from .literals import clauses_to_test
-from .sheets import Sheets
-from .sliding import Sliding
-from .tables import Array, Integer, Table, ceiling
-from .views import Views
+from .clauses import FlatClauses, SlidingClauses, clauses_to_test
+from .tables import CArray, CInteger, CTable, ceiling
+from .views import PlaneBuffers, ViewCode
 
-Machine = Flat | Sliding
+ClauseCode = FlatClauses | SlidingClauses
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class CPlan:
     model: Composite
     capture: CameraInput | ReadingsInput | None
-    sheets: Sheets
-    views: Views
-    machines: dict[int, Machine]
+    sheets: PlaneBuffers
+    views: ViewCode
+    machines: dict[int, ClauseCode]
     """By the numbers of their specialists. One with no clause to test has none."""
-    bias: Table
+    bias: CTable
 
     @staticmethod
-    def of(model: Composite) -> "Plan":
-        sheets, machines = Sheets(model), dict[int, Machine]()
+    def of(model: Composite) -> "CPlan":
+        sheets, machines = PlaneBuffers(model), dict[int, ClauseCode]()
         for number, specialist in enumerate(model.specialists):
             if len(clauses := clauses_to_test(specialist)):
-                kind = Sliding if specialist.clauses.geometry.position_features else Flat
+                kind = SlidingClauses if specialist.clauses.geometry.position_features else FlatClauses
                 machines[number] = kind.of(specialist, clauses, sheets)
         source = model.capture
         capture = CameraInput(source) if isinstance(source, Camera) else ReadingsInput(source) if source else None
-        return Plan(model, capture, sheets, Views.of(sheets, model.image_shape), machines, Table(_bias(model)))
+        return CPlan(model, capture, sheets, ViewCode.of(sheets, model.image_shape), machines, CTable(_bias(model)))
 
     @property
     def interface(self) -> int:
@@ -57,10 +54,10 @@ class Plan:
         return zlib.crc32(json.dumps([layout, fed, model.class_names], default=int).encode())
 
     @property
-    def sum_type(self) -> Integer:
+    def sum_type(self) -> CInteger:
         """It holds any class sum, any vote, and any lead of one sum over another, plus one."""
         low, high = self.model.sum_bounds
-        return Integer(4 if max(-low, high, high - low + 1) < 2**31 else 8, signed=True)
+        return CInteger(4 if max(-low, high, high - low + 1) < 2**31 else 8, signed=True)
 
     @property
     def margin(self) -> int:
@@ -82,19 +79,19 @@ class Plan:
         return [height * width * ceiling(planes, 8) for height, width, planes in self.model.host_views.values()]
 
     @property
-    def arrays(self) -> dict[str, Array]:
+    def arrays(self) -> dict[str, CArray]:
         """Those of the workspace that outlast the views' rows and each machine's scratch, which share their room."""
-        arrays = {"sums": Array(self.sum_type, self.model.classes)}
+        arrays = {"sums": CArray(self.sum_type, self.model.classes)}
         if self.capture:
-            arrays |= {"image": Array(Integer(1, signed=False), prod(self.model.image_shape)), **self.capture.arrays}
+            arrays |= {"image": CArray(CInteger(1, signed=False), prod(self.model.image_shape)), **self.capture.arrays}
         return arrays | {f"sheet{sheet.number}": sheet.array for sheet in self.sheets.all}
 
     @property
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, CTable]:
         tables = {"bias": self.bias} | (self.capture.tables if self.capture else {})
         for sheet in self.sheets.all:
             if sheet.fed is not None:
-                tables[f"fed_planes_{sheet.number}"] = Table(np.array(list(sheet.places)))
+                tables[f"fed_planes_{sheet.number}"] = CTable(np.array(list(sheet.places)))
         for number, machine in self.machines.items():
             tables |= {f"{name}_{number}": table for name, table in (machine.tables | machine.votes.tables).items()}
         return tables

@@ -12,24 +12,24 @@ from ..words import signed_width
 WORD_BITS = 32
 
 
-class Integer(NamedTuple):
+class CInteger(NamedTuple):
     size: int
     signed: bool
 
     @staticmethod
-    def holding(low: int, high: int) -> "Integer":
+    def holding(low: int, high: int) -> "CInteger":
         bits = signed_width([low, high]) if low < 0 else high.bit_length()
-        return Integer(next(size for size in (1, 2, 4, 8) if bits <= 8 * size), low < 0)
+        return CInteger(next(size for size in (1, 2, 4, 8) if bits <= 8 * size), low < 0)
 
     def __str__(self) -> str:
         return f"{'' if self.signed else 'u'}int{8 * self.size}_t"
 
 
-WORD = Integer(WORD_BITS // 8, signed=False)
+WORD = CInteger(WORD_BITS // 8, signed=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class CTable:
     values: ArrayLike
 
     @cached_property
@@ -39,18 +39,18 @@ class Table:
         return flat if len(flat) else np.zeros(1, np.int64)
 
     @cached_property
-    def type(self) -> Integer:
-        return Integer.holding(int(self.items.min()), int(self.items.max()))
+    def type(self) -> CInteger:
+        return CInteger.holding(int(self.items.min()), int(self.items.max()))
 
     @property
     def size(self) -> int:
         return aligned(len(self.items) * self.type.size)
 
 
-class Array(NamedTuple):
+class CArray(NamedTuple):
     """One in the workspace."""
 
-    type: Integer
+    type: CInteger
     length: int
 
     @property

@@ -11,11 +11,11 @@ from clausewright.atomic import PathLike, atomic_files, work_folder
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
+from clausewright.process import Watchdog
 from clausewright.protection import check_replaceable
 
 from ..cost import Cost
 from ..link.pace import baud_for
-from ..watchdog import Watchdog
 from .board import Board
 from .catalogue import find_board
 from .design import BoardDesign

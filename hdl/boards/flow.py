@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 from clausewright import ClausewrightError
+from clausewright.process import Watchdog
 
 from ..tools import run_tool, tool_command
 from ..verilog import MODULE, VerilogCore, to_verilog, without_banner, writing_verilog
-from ..watchdog import Watchdog
 from .clocking import Clocking
 from .design import BoardDesign
 from .pll import Pll

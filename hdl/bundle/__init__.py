@@ -7,10 +7,9 @@ from clausewright import Composite
 from clausewright.arrays import Bytes
 from clausewright.views.registry import has_host_function
 
-from ..coverage import coverage
 from ..design import Design
-from ..feed import Feed
 from ..ports import host_views
+from ..stimulus import Stimulus, coverage
 from ..verilog import design_file
 from .axi import AxiTop
 from .bench import bench_verilog
@@ -35,7 +34,7 @@ def write_bundle(model: Composite, design: Design, data: Bytes | None, count: in
         bench = no_bench_section(absent)
     else:
         count = count or default_image_count(ports)
-        feed = Feed(model, synthetic_images(model, count) if data is None else data[:count])
+        feed = Stimulus(model, synthetic_images(model, count) if data is None else data[:count])
         write_vectors(model, ports, feed, packet, folder, names)
         (folder / names.bench_file).write_bytes(bench_verilog(ports, len(feed), len(packet), names).encode())
         bench = bench_section(names, len(feed), "synthetic" if data is None else "real", coverage(model, feed.images))

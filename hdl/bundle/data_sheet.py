@@ -8,10 +8,10 @@ from clausewright.capture import Camera, Capture
 
 from ..capture import float_readings
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
-from ..coverage import Coverage
 from ..design import Design, Names
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
 from ..request import aimed_mhz
+from ..stimulus import Coverage
 from ..verilog import quoted
 from .axi import interface, result_word_bits, tdata_bits
 from .bench import bench_command

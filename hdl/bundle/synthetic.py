@@ -6,7 +6,7 @@ from clausewright import Composite
 from clausewright.arrays import Images, Integers, Shape
 from clausewright.capture import Readings
 
-from ..coverage import firings
+from ..stimulus import firings
 
 _CANDIDATES = 512
 _CANDIDATE_PIXELS = 1 << 20  # fewer candidates, where they are large

@@ -8,8 +8,8 @@ from clausewright import Composite
 
 from ..beats import Beats
 from ..design import Names
-from ..feed import Feed
 from ..ports import MODEL, RESULTS, Ports
+from ..stimulus import Stimulus
 from .axi import result_word_bits
 
 _FEWEST_IMAGES, MOST_DEFAULT_IMAGES = 2, 20
@@ -20,7 +20,7 @@ def default_image_count(ports: Ports) -> int:
     return min(MOST_DEFAULT_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
 
 
-def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, folder: Path, names: Names) -> None:
+def write_vectors(model: Composite, ports: Ports, feed: Stimulus, packet: bytes, folder: Path, names: Names) -> None:
     def append(name: str, beats: Beats) -> None:
         with (folder / names.vector_file(name)).open("ab") as file:
             file.write(beats[:, ::-1].tobytes().hex("\n", beats.shape[1]).encode() + b"\n")
@@ -33,7 +33,7 @@ def write_vectors(model: Composite, ports: Ports, feed: Feed, packet: bytes, fol
         append(MODEL, np.frombuffer(packet, np.uint8)[:, None])
 
 
-def _result_beats(ports: Ports, feed: Feed) -> Beats:
+def _result_beats(ports: Ports, feed: Stimulus) -> Beats:
     sums, answers = feed.expected()
     best_so_far = np.column_stack([*(sums[:, :count].argmax(1) for count in range(1, ports.classes)), answers])
     words = np.column_stack([sums.ravel(), best_so_far.ravel()])

@@ -8,12 +8,11 @@ from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.c import DEFAULT_NAME, c_files
-from clausewright.export.c.microcontrollers import CORES, Microcontroller
-from clausewright.export.c.writing import write_files
+from clausewright.export.c.microcontrollers import CPUS, Processor
+from clausewright.export.c.source import write_files
 from clausewright.export.readable_json import readable_json
 
-from .bench import bench_for
-from .firmware import COMPILER, link
+from .verification import COMPILER, bench_for, link
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class CBuild:
 
 def measure_c(
     model: Composite,
-    board: Microcontroller,
+    board: Processor,
     *,
     name: str = DEFAULT_NAME,
     min_rate: float | None = None,
@@ -79,14 +78,14 @@ def measure_c(
         stack=stack,
         estimated_instructions=footprint.instructions,
         clock_mhz=board.clock,
-        cycles_per_instruction=CORES[board.name].cycles_per_instruction,
+        cycles_per_instruction=CPUS[board.name].cycles_per_instruction,
         images_per_second=footprint.images_per_second,
     )
 
 
 def build_c(
     model: Composite,
-    board: Microcontroller,
+    board: Processor,
     folder: PathLike,
     *,
     name: str = DEFAULT_NAME,

@@ -9,7 +9,7 @@ from clausewright import Clauses, Composite, Geometry, Specialist, make_view
 from clausewright.capture import PIXEL_FORMATS, Camera, Readings
 from clausewright.capture.readings import order_keys
 from clausewright.composite import leads
-from clausewright.export.c.plan import Plan
+from clausewright.export.c.plan import CPlan
 from clausewright.preparation import Preparation
 from clausewright.views import BlockSum, Compare, Mix, Scale, Stencil, StreamingView
 from support.c_tools import assert_c_matches
@@ -21,7 +21,7 @@ from support.models import composite_of, random_images, random_specialist
 @pytest.fixture(autouse=True)
 def quick_compiler(monkeypatch):
     monkeypatch.setattr(
-        "clausewright.sim.c.host.STRICT", ("-std=c99", "-O0", "-Wall", "-Wextra", "-Werror", "-pedantic")
+        "clausewright.sim.c.verification.STRICT", ("-std=c99", "-O0", "-Wall", "-Wextra", "-Werror", "-pedantic")
     )
 
 
@@ -100,7 +100,7 @@ def test_flat_clauses_of_many_rounds(side, in_bytes):
         "f", make_view("threshold"), Clauses.from_include(geometry, include), rng.integers(-8, 8, (700, 3))
     )
     model = composite_of(geometry.shape, flat)
-    assert Plan.of(model).machines[0].in_bytes == in_bytes
+    assert CPlan.of(model).machines[0].in_bytes == in_bytes
     assert check(model, images).clauses_fired > 350
 
 
@@ -127,7 +127,7 @@ def test_clauses_that_never_or_always_fire(view):
     boxes = np.array([[0, 0, 0, 0], [1, 2, 0, 3], [2, 1, 0, 3]])
     clauses = Clauses(Geometry(4, 4, 1, 2, 2), np.array([0, 0, 0, 1]), np.array([0]), boxes)
     model = composite_of((4, 4, 1), Specialist("s", view, clauses, np.array([5, 6, 7]), np.arange(3), multiplier=2))
-    assert not Plan.of(model).machines
+    assert not CPlan.of(model).machines
     check(model, random_images(np.random.default_rng(0), 2, (4, 4, 1)))
 
 
@@ -171,6 +171,6 @@ def test_only_what_clauses_read_is_computed_and_only_once():
     view, geometry = make_view("adaptive-mean", block=3), Geometry(8, 8, 3, 2, 2)
     clauses = Clauses(geometry, np.arange(3), np.array([2, 4]), np.array([[0, 7, 0, 7], [0, 0, 0, 0]]))
     twins = (Specialist(name, view, clauses, np.ones((2, 2), int)) for name in "ab")
-    plan = Plan.of(Composite((8, 8, 3), ("0", "1"), tuple(twins)))
+    plan = CPlan.of(Composite((8, 8, 3), ("0", "1"), tuple(twins)))
     assert [len(sheet.places) for sheet in plan.sheets.all] == [1]
     assert [(len(stage.stored), stage.rows) for stage in plan.views.stages] == [(1, 1), (1, 1)]

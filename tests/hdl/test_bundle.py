@@ -10,7 +10,7 @@ import pytest
 from clausewright import ClausewrightError, Composite
 from clausewright.hdl import read_design, write_verilog
 from clausewright.hdl.bundle.synthetic import synthetic_images
-from clausewright.hdl.coverage import coverage
+from clausewright.hdl.stimulus import coverage
 from clausewright.hdl.tools import run_tool
 from clausewright.sim import verify
 from support.captures import model_taking, random_camera, random_readings

@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from clausewright import ClausewrightError
+from clausewright import process as watchdog
 from clausewright.caches import cache_variable, writable_cache
-from clausewright.hdl import tools, watchdog
+from clausewright.hdl import tools
 from clausewright.trainer.devices import find_gpus, local_worker
 
 ROOT = Path(__file__).parents[2]
@@ -64,7 +65,7 @@ def test_verify_without_cocotb():
         "import sys",
         "sys.modules['cocotb'] = sys.modules['cocotb_tools'] = None",
         "from clausewright.sim import verify",
-        "from clausewright.sim.icarus import Icarus",
+        "from clausewright.sim.simulators import Icarus",
         "from support.hardware import small_case",
         "assert verify(*small_case(), simulator='amaranth').passed",
         "print(Icarus().obstacle())",

@@ -10,9 +10,10 @@ import pytest
 from clausewright import ClausewrightError, Composite, sim
 from clausewright.capture import Camera
 from clausewright.export.c import write_arduino, write_c
-from clausewright.export.c.microcontrollers import CORES, find_microcontroller
+from clausewright.export.c.microcontrollers import CPUS, find_microcontroller
 from clausewright.preparation import Preparation
-from clausewright.sim.c import build_c, firmware
+from clausewright.sim.c import build_c
+from clausewright.sim.c import verification as firmware
 from clausewright.views import Compare, Mix, Stencil, StreamingView
 from support.c_tools import CROSS, assert_c_matches
 from support.commands import assert_one_line_fault, run, run_json
@@ -47,7 +48,7 @@ def test_camera_frames_to_classes_on_a_cortex_m4():
     assert_estimated_from_above(model, result, 1.15)
 
 
-@pytest.mark.parametrize("core", CORES)
+@pytest.mark.parametrize("core", CPUS)
 def test_every_core(core):
     model, images = small_case()
     model = replace(model, bias=(2**40, 2**40, 2**40 + 9), margin=3)

@@ -13,7 +13,7 @@ from clausewright import ClausewrightError
 from clausewright.capture import Camera
 from clausewright.export import write_masks
 from clausewright.hdl import Wired, write_verilog
-from clausewright.hdl.feed import Feed
+from clausewright.hdl.stimulus import Stimulus
 from clausewright.sim import verify
 from clausewright.sim.driver import BoardDriver
 from clausewright.sim.verification import find_mismatches
@@ -89,7 +89,7 @@ def test_a_board_takes_raw_input_and_says_unsure(core):
     raw = raw[np.argsort(model.predict(raw))[[0, -1]]]
     board = SimulatedBoard(design_of(model, Wired())) if core == "wired" else booted(model, engine_for(model))
     with on_terminal(board) as port, BoardDriver(port, baud=BAUD) as driver:
-        assert find_mismatches(Feed(model, raw), *driver.classify(model, raw)) == (0, ())
+        assert find_mismatches(Stimulus(model, raw), *driver.classify(model, raw)) == (0, ())
         with pytest.raises(ClausewrightError, match="holds another model"):
             driver.classify(replace(model, margin=0), raw)
         assert driver.retries == 0

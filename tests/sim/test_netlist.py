@@ -12,7 +12,7 @@ from clausewright.hdl.boards.synthesis import synthesis_commands
 from clausewright.hdl.cost import ECP5_25F, UP5K
 from clausewright.hdl.tools import tool_command
 from clausewright.hdl.verilog import MODULE
-from clausewright.hdl.watchdog import Watchdog
+from clausewright.process import Watchdog
 from clausewright.sim import netlist, verify
 from support.exports import streaming_case
 from support.hardware import need, small_case

@@ -12,7 +12,7 @@ from clausewright import ClausewrightError, Composite
 from clausewright.capture.quantiles import fit_readings
 from clausewright.export.c import c_files, write_c
 from clausewright.hdl import Wired, write_verilog
-from clausewright.hdl.feed import Feed
+from clausewright.hdl.stimulus import Stimulus
 from clausewright.preparation import Preparation
 from clausewright.sim import verify
 from clausewright.sim.driver import BoardDriver
@@ -63,7 +63,7 @@ def test_python_refuses_a_nan_in_rows_and_in_a_devices_bytes():
 def test_a_core_is_unsure_of_a_nan_at_its_full_rate(core, features, levels, classes, margin):
     model = model_of(features, levels, classes=classes, margin=margin)
     shape, (raw, answers) = Wired() if core == "wired" else engine_for(model), with_nans(model)
-    got = run_hardware(model, Feed(model, raw), Options(core=shape, simulator="amaranth"), lambda _: None)
+    got = run_hardware(model, Stimulus(model, raw), Options(core=shape, simulator="amaranth"), lambda _: None)
     ports = shape.ports(model)
     assert (got.classes.tolist(), got.cycles_per_image, got.latency) == (answers, ports.cycles_per_image, ports.latency)
     np.testing.assert_array_equal(got.class_sums, model.class_sums(model.capture.count_levels(raw)))
@@ -95,7 +95,7 @@ def test_a_board_is_too(core):
 def test_the_c_is_too(options):
     model = model_of(37)
     raw, answers = with_nans(model)
-    assert Feed(model, raw).expected()[1].tolist() == answers
+    assert Stimulus(model, raw).expected()[1].tolist() == answers
     assert assert_c_matches(model, raw, **options).nan_inputs == 2
 
 

@@ -10,8 +10,7 @@ import pytest
 from clausewright import ClausewrightError, make_view
 from clausewright.hdl import write_verilog
 from clausewright.sim import simulate, verify
-from clausewright.sim.simulators import choose_simulator
-from clausewright.sim.verilog_simulator import Workload
+from clausewright.sim.simulators import Workload, choose_simulator
 from support.hardware import need, small_case
 from support.models import composite_of, plain_fired, random_specialist
 from support.public_data import cifar10_sheet, mnist_test_images, published_chip

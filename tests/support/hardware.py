@@ -7,9 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from clausewright import Clauses, make_view
-from clausewright.sim.cxxrtl import Cxxrtl
-from clausewright.sim.icarus import Icarus
-from clausewright.sim.verilator import Verilator
+from clausewright.sim.simulators import Cxxrtl, Icarus, Verilator
 from clausewright.views import register_host_view
 from support.declarations import random_view
 from support.models import composite_of, random_images, random_specialist

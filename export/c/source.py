@@ -1,4 +1,4 @@
-"""Renders the templates, and keeps a user's text as text in C."""
+"""Writes the C files, alone or as an Arduino library."""
 
 import re
 import string
@@ -9,12 +9,20 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .expressions import linear
-from .tables import Table
+from clausewright import Composite
+from clausewright.atomic import PathLike, atomic_files
+from clausewright.errors import require
+
+from ..fingerprint import fingerprint
+from ..names import check_name
+from .plan import CPlan
+from .tables import CTable
+from .views import linear
 
 if TYPE_CHECKING:
     import jinja2
 
+# MERGED text: Renders the templates, and keeps a user's text as text in C.
 _PLAIN = frozenset((string.ascii_letters + string.digits + " !#%&()+,-.:;<=>[]^_{|}~").encode())
 _LONGEST_STRING = 4095  # that C99 promises
 _LONGEST_NAME = 40
@@ -60,7 +68,7 @@ def identifiers(names: Sequence[str]) -> list[str]:
     return found
 
 
-def _initialiser(table: Table) -> str:
+def _initialiser(table: CTable) -> str:
     items = list(map(str, table.items.tolist()))
     count = _LINE // (max(map(len, items)) + 1)
     return ",\n".join("    " + ",".join(items[start : start + count]) for start in range(0, len(items), count))
@@ -82,3 +90,49 @@ def _environment() -> "jinja2.Environment":
     )
     environment.globals.update(linear=linear, zip=zip)
     return environment
+
+
+DEFAULT_NAME = "model"
+
+# A header of such a name would hide the system's.
+_TAKEN = re.compile(
+    r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time"
+)
+
+
+def write_c(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
+    """Writes `name`.c and `name`.h. Every public identifier starts with `name`."""
+    return write_files(c_files(model, name), folder)
+
+
+def write_arduino(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
+    """Makes `folder` an Arduino library, with an example sketch."""
+    values = template_values(model, name)
+    files = {f"src/{file}": text for file, text in sources(values).items()}
+    files["library.properties"] = render("library.properties", **values)
+    files["examples/Classify/Classify.ino"] = render("sketch.ino", **values)
+    return write_files(files, folder)
+
+
+def c_files(model: Composite, name: str = DEFAULT_NAME) -> dict[str, str]:
+    """The text of each file, by its name."""
+    return sources(template_values(model, name))
+
+
+def template_values(model: Composite, name: str) -> dict[str, Any]:
+    check_name(name)
+    require(not _TAKEN.fullmatch(name.lower()), f"{name}.h would hide a standard header; use another name")
+    return {"plan": CPlan.of(model), "model": model, "name": name, "NAME": name.upper(), "id": fingerprint(model)}
+
+
+def write_files(files: dict[str, str], folder: PathLike) -> list[Path]:
+    """None appears until all are whole."""
+    with atomic_files(folder) as staging:
+        for name, text in files.items():
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).write_bytes(text.encode())
+    return [Path(folder, name) for name in files]
+
+
+def sources(values: dict[str, Any]) -> dict[str, str]:
+    return {f"{values['name']}.{kind}": render(f"model.{kind}", **values) for kind in "ch"}

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from clausewright import Composite, Readings
 from clausewright.arrays import Bytes, Images, Integers
@@ -20,7 +21,7 @@ _BATCH_BYTES, _BATCH_IMAGES = 1 << 24, 256
 _NANS = 0x7FC00000, 0xFF800001  # the usual one, and the one nearest to −∞
 
 
-class Feed:
+class Stimulus:
     """`inputs` are images, or the raw input of the model's capture. For images, a capture makes up its input.
 
     With `try_nan`, a device that takes floats is first fed `nan_inputs` more, each with one reading that is NaN.
@@ -67,3 +68,33 @@ class Feed:
     def _batches(self) -> Iterator[Bytes]:
         size = min(_BATCH_IMAGES, max(1, _BATCH_BYTES // prod(self._model.input_shape)))
         return (self._model.device_input(self.given[batch]) for batch in batches(len(self), size))
+
+
+# MERGED coverage: How much of a model a set of images puts to the test.
+_COVERAGE_BATCH = 64
+
+
+class Coverage(NamedTuple):
+    clauses: int
+    fired: int
+    """Those that fire on at least one image."""
+    toggled: int
+    """Those that fire on one image and not on another."""
+
+
+def coverage(model: Composite, images: Images) -> Coverage:
+    counts = np.sum([fired.sum(1) for fired in firings(model, images)], axis=0)
+    return Coverage(len(counts), int((counts > 0).sum()), int(((counts > 0) & (counts < len(images))).sum()))
+
+
+def firings(model: Composite, images: Images) -> Iterator[NDArray[np.bool_]]:
+    """Batch after batch, (clauses, images): which fire. The clauses are those of specialist after specialist."""
+    from clausewright.inference import slice_views  # Numba must not load inside the simulator
+    from clausewright.matching import Matcher
+
+    views = list(dict.fromkeys(each.view for each in model.specialists))
+    matchers = [(views.index(each.view), Matcher(each.clauses)) for each in model.specialists]
+    for batch in batches(len(images), _COVERAGE_BATCH):
+        sliced = slice_views(views, images[batch])
+        packed = np.vstack([matcher.fired(sliced[view]) for view, matcher in matchers])
+        yield np.unpackbits(packed, axis=1, count=len(images[batch]), bitorder="little").view(np.bool_)

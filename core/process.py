@@ -14,8 +14,8 @@ from threading import Thread
 
 import psutil
 
-from clausewright import ClausewrightError
-from clausewright.errors import require
+from . import ClausewrightError
+from .errors import require
 
 HEARTBEAT = b"clausewright-heartbeat "
 """Starts a line by which a simulation shows that it is alive. The number of finished images follows."""
