@@ -15,7 +15,7 @@ import click
 
 from clausewright import ClausewrightError
 from clausewright.console import Console
-from clausewright.datasets.suffixes import IMAGE_SUFFIXES
+from clausewright.datasets.archives import IMAGE_SUFFIXES
 from clausewright.errors import require
 from clausewright.limits import check_counts
 from clausewright.protection import check_replaceable, overwriting, protecting

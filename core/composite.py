@@ -128,7 +128,7 @@ class Composite:
 
     def provenance_for(self, dataset: "Dataset") -> Provenance:
         """The model's record, completed from `dataset` if that is the one which a file of version 3 names."""
-        from .datasets.dataset import ungrouped_test
+        from .datasets.splits import ungrouped_test
 
         record, whole = self.provenance or Provenance(self.preparation, is_complete=False), dataset.train
         if not (self.held_out_from and whole and whole.digest() == self.held_out_from):

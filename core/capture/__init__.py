@@ -1,7 +1,6 @@
 """How a device's raw input becomes a model's image, in integers that Python, C and gates compute alike."""
 
-from .camera import Camera
-from .pixel_formats import PIXEL_FORMATS
+from .camera import PIXEL_FORMATS, Camera
 from .readings import Readings
 
 Capture = Camera | Readings

@@ -2,6 +2,7 @@
 
 import math
 import re
+from fractions import Fraction
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -15,10 +16,78 @@ from ..errors import ClausewrightError, require
 from ..images import check_image_shape
 from ..limits import MAX_FRAME_BLOCK, MAX_FRAME_SIDE
 from ..parallel import batches
-from .pixel_formats import LUMA, PIXEL_FORMATS, Field, PixelFormat
 
 if TYPE_CHECKING:
     from ..preparation import Resize
+
+# MERGED pixel_formats: How cameras pack colours into bytes, as data that every back end interprets.
+Row = tuple[Fraction, ...]
+
+
+class BitField(NamedTuple):
+    """Some bits of a pixel's word."""
+
+    shift: int
+    bits: int
+    of: Literal["own", "even", "odd"] = "own"
+    """In YUV 4:2:2 the pixels of a pair share their colour: one half is in the even pixel, and one in the odd."""
+    zero: int = 0
+    """The value that adds nothing to a colour."""
+
+    @property
+    def mask(self) -> int:
+        return (1 << self.bits) - 1
+
+
+class PixelFormat(NamedTuple):
+    pixel_bytes: int
+    fields: tuple[BitField, ...]
+    to_rgb: tuple[Row, Row, Row]
+    """Red, green and blue from 0 to 255: a weight for each field, less its `zero`."""
+    byte_order: Literal["little", "big"] = "little"
+    """How a pixel's bytes make its word."""
+
+    @property
+    def paired(self) -> bool:
+        return any(field.of != "own" for field in self.fields)
+
+
+LUMA: Row = (Fraction(299, 1000), Fraction(587, 1000), Fraction(114, 1000))  # ITU-R BT.601
+_ONE, _NONE = Fraction(1), Fraction(0)
+
+
+def _rgb(pixel_bytes: int, red: BitField, green: BitField, blue: BitField) -> PixelFormat:
+    r, g, b = (Fraction(255, field.mask) for field in (red, green, blue))
+    return PixelFormat(pixel_bytes, (red, green, blue), ((r, _NONE, _NONE), (_NONE, g, _NONE), (_NONE, _NONE, b)))
+
+
+def _yuv(luma_shift: int, *, full: bool) -> PixelFormat:
+    """BT.601. Unless the range is `full`, Y runs from 16 to 235, and U and V from 16 to 240."""
+    y, chroma = (_ONE, _ONE) if full else (Fraction(255, 219), Fraction(255, 224))
+    red, green, blue = LUMA
+    u, v = 2 * (1 - blue) * chroma, 2 * (1 - red) * chroma
+    fields = (
+        BitField(luma_shift, 8, zero=0 if full else 16),
+        BitField(8 - luma_shift, 8, "even", zero=128),
+        BitField(8 - luma_shift, 8, "odd", zero=128),
+    )
+    return PixelFormat(2, fields, ((y, _NONE, v), (y, -u * blue / green, -v * red / green), (y, u, _NONE)))
+
+
+_RGB565 = _rgb(2, BitField(11, 5), BitField(5, 6), BitField(0, 5))
+
+PIXEL_FORMATS = {
+    "rgb565be": _RGB565._replace(byte_order="big"),
+    "rgb565le": _RGB565,
+    "yuyv": _yuv(0, full=False),
+    "uyvy": _yuv(8, full=False),
+    "yuyv-full": _yuv(0, full=True),
+    "uyvy-full": _yuv(8, full=True),
+    "rgb888": _rgb(3, BitField(0, 8), BitField(8, 8), BitField(16, 8)),
+    "bgr888": _rgb(3, BitField(16, 8), BitField(8, 8), BitField(0, 8)),
+    "grey": PixelFormat(1, (BitField(0, 8),), ((_ONE,), (_ONE,), (_ONE,))),
+}
+
 
 Colours = Literal["rgb", "bgr", "grey"]
 Crop = tuple[int, int, int, int]
@@ -28,10 +97,10 @@ _WEIGHT_BITS = 10  # of the largest weight. Saved models depend on it
 _BATCH_PIXELS = 1 << 19
 
 
-class Colouring(NamedTuple):
+class ColourMatrix(NamedTuple):
     """Channel c is (`offsets[c]` + Σ `weights[c][k]` · the block's sum of `fields[k]`) ≫ `shift`, held to 0–255."""
 
-    fields: tuple[Field, ...]
+    fields: tuple[BitField, ...]
     weights: tuple[tuple[int, ...], ...]
     offsets: tuple[int, ...]
     shift: int
@@ -209,7 +278,7 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         )
 
     @cached_property
-    def colouring(self) -> Colouring:
+    def colouring(self) -> ColourMatrix:
         """One matrix both averages and converts, so nothing divides. Fields that no channel needs are left out."""
         fields, rgb, area = self.pixel_format.fields, np.array(self.pixel_format.to_rgb), self.area
         exact = {"rgb": rgb, "bgr": rgb[::-1], "grey": np.array([LUMA]) @ rgb}[self.colours] / area
@@ -222,7 +291,7 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         offsets = 2**shift // 2 - area * weights @ [field.zero for field in fields]
         used = np.flatnonzero(weights.any(0)).tolist()
         rows = tuple(map(tuple, weights[:, used].tolist()))
-        return Colouring(tuple(fields[index] for index in used), rows, tuple(offsets.tolist()), shift)
+        return ColourMatrix(tuple(fields[index] for index in used), rows, tuple(offsets.tolist()), shift)
 
     def as_input(self, array: ArrayLike) -> Bytes | None:
         """Frames as the camera sends them, (frames, *`input_shape`); None if `array` is not of frames.
@@ -255,7 +324,6 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
 
     def input_for(self, images: Images) -> Bytes:
         """Frames that show `images`, with grain and a noisy border. They give nearly those images back."""
-        from .staging import staged_frames
 
         return staged_frames(self, images)
 
@@ -310,3 +378,42 @@ def _pixel_format(name: str) -> PixelFormat:
     )
     require(name in PIXEL_FORMATS, f"there is no pixel format called {name!r}; use one of {', '.join(PIXEL_FORMATS)}")
     return PIXEL_FORMATS[name]
+
+
+# MERGED staging: Makes the frames that a camera would send, for pictures and images that it did not take.
+_GRAIN = 8  # levels either way, so that a wrong pixel in a block's sum shows
+
+
+def encoded_frames(camera: Camera, pictures: Images) -> Bytes:
+    """RGB or grey `pictures` of the frame's size, in the camera's format."""
+    pixel_format = camera.pixel_format
+    from_rgb = np.linalg.pinv(np.array(pixel_format.to_rgb, np.float64))
+    # In fixed point, so that every machine rounds alike.
+    weights = np.rint(from_rgb * 2**16).astype(np.int32)
+    rgb = np.broadcast_to(pictures, (*pictures.shape[:3], 3)).astype(np.int32)
+    words = np.zeros(pictures.shape[:3], np.int32)
+    for field, (red, green, blue) in zip(pixel_format.fields, weights, strict=True):
+        values, place = red * rgb[..., 0] + green * rgb[..., 1] + blue * rgb[..., 2], slice(None)
+        if field.of != "own":
+            values, place = values[..., ::2] + values[..., 1::2] >> 1, slice(int(field.of == "odd"), None, 2)
+        words[..., place] |= ((values + 2**15 >> 16) + field.zero).clip(0, field.mask) << field.shift
+    shifts = 8 * np.arange(pixel_format.pixel_bytes, dtype=np.int32)
+    return (words[..., None] >> (shifts[::-1] if pixel_format.byte_order == "big" else shifts)).astype(np.uint8)
+
+
+def staged_frames(camera: Camera, images: Images) -> Bytes:
+    frames = np.empty((len(images), *camera.input_shape), np.uint8)
+    size = camera.frame_height, camera.frame_width, 3
+    # A row or column that is skipped repeats the block before it.
+    rows, columns = (
+        np.searchsorted(axis.pixels[:, 0], np.arange(axis.start, axis.stop), "right") - 1
+        for axis in (camera.down, camera.across)
+    )
+    for number, image in enumerate(images[..., ::-1] if camera.colours == "bgr" else images):
+        noise = np.random.PCG64(number).random_raw(-(-np.prod(size) // 8)).astype("<u8").view(np.uint8)
+        picture = noise[: np.prod(size)].reshape(size)
+        crop, large = picture[camera.rows, camera.columns], image[rows][:, columns]
+        grain = crop.astype(np.int16) % (2 * _GRAIN + 1) - _GRAIN if camera.area > 1 else 0
+        crop[...] = (large + grain).clip(0, 255)
+        frames[number] = encoded_frames(camera, picture[None])[0]
+    return frames

@@ -1,10 +1,8 @@
 """Labelled images, and the files that they come in."""
 
-from .dataset import Dataset, Split
-from .digits import load_digits
-from .inputs import read_images, read_inputs
-from .loading import load_dataset, load_inputs, load_split
-from .noisy_xor import make_noisy_xor
+from .loading import load_dataset, load_inputs, load_split, read_images, read_inputs
+from .splits import Dataset, Split
+from .standard import load_digits, make_noisy_xor
 
 __all__ = [
     "Dataset",

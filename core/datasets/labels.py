@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Integers
 from ..errors import require
 from ..limits import MAX_CLASSES
-from .files import composed, natural_order
+from .archives import composed, natural_order
 
 Labels = NDArray[Any]
 """One int64 or one string for each image."""

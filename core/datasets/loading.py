@@ -1,27 +1,158 @@
 """Builds splits from the data set at a path."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+import math
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec import structs
 
-from ..arrays import Bits, Bytes
+from ..arrays import Bits, Bytes, Images, Integers, Shape, describe_shape
 from ..atomic import PathLike
 from ..capture import Camera, Readings
-from ..errors import ClausewrightError, require
+from ..errors import ClausewrightError, naming, require
 from ..preparation import ChannelOrder, Resize
-from .dataset import Dataset, Split
-from .frames import device_frames
-from .options import Options
-from .reading import open_dataset, read_splits
-from .roles import ROLES, Role
-from .stored import StoredDataset
+from .archives import File, Folder, composed, open_archive
+from .arrays import NpyFolder, idx_array, idx_set, npy_array
+from .csv import is_csv
+from .folders import Finder, FolderSplit, chosen_level, is_image, on_disk
+from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
+from .preprocessing import Prepared, Preprocessor, device_frames, image_names
+from .sources import COLUMN_OPTIONS, ROLES, Array, Content, LoadOptions, Role, StoredArray, StoredDataset, StoredSplit
+from .splits import Dataset, Split
+from .standard import NAMES, SOURCES, fetch, known_name, load_digits
+from .tables import unlabelled_sheet
 
 if TYPE_CHECKING:
     from ..composite import Composite
     from ..console import Console
+
+
+# MERGED reading: Opens the data set at a path, and reads its splits as they are stored.
+@contextmanager
+def open_dataset(path: PathLike, options: LoadOptions) -> Iterator[StoredDataset]:
+    with naming(f"cannot read {path}"), ExitStack() as closing:
+        name, finder = known_name(Path(path)), Finder(options, closing)
+        if name == "digits":
+            options.refuse(COLUMN_OPTIONS, "the data is no CSV file")
+            digits = load_digits()
+            yield StoredDataset({"train": _stored(digits.train), "test": _stored(digits.test)})
+        elif name:
+            stored = finder.open(fetch(name, options))
+            yield replace(stored, class_names=SOURCES[name].class_names or stored.class_names)
+        else:
+            require(Path(path).exists(), f"there is no such file or folder, and it is none of {', '.join(NAMES)}")
+            yield finder.open(Path(path))
+
+
+def _stored(split: Split | None) -> StoredSplit:
+    assert split
+    return StoredSplit("digits", lambda: StoredArray.of(split.images), lambda: split.labels)
+
+
+def read_splits(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> dict[Role, Split]:
+    names, labels = _labels(stored, roles)
+    preparer, splits = Preprocessor(options), {}
+    if (level := chosen_level(options)) and any(isinstance(split, FolderSplit) for split in stored.splits.values()):
+        preparer.preparation = structs.replace(preparer.preparation, class_level=level)
+    if "train" in stored.splits and "train" not in roles:
+        preparer.unread_training = stored.splits["train"].content
+    contents = {role: stored.splits[role].content() for role in sorted(roles, key=ROLES.index)}
+    matches = _matches(contents, options)
+    for role, content in contents.items():
+        with ExitStack() as place:
+            if not isinstance(content, list):  # a picture's path says enough
+                place.enter_context(naming(stored.splits[role].name))
+            images, table, counts = preparer.prepare(content, stored.splits[role].layout)
+            own, sources, groups = labels[role], stored.splits[role].sources(), stored.splits[role].groups()
+            if isinstance(content, list):
+                assert counts is not None
+                own, sources = own.repeat(counts), np.array(image_names(content, counts), object)
+                groups = _groups(content, counts, groups, matches.get(role))
+            preparation = preparer.preparation
+            if options.independent:
+                preparation = structs.replace(preparation, independent=True)
+            splits[role] = Split(images, own, names, preparation, table, sources, groups)
+    return splits
+
+
+def _matches(contents: dict[Role, Content], options: LoadOptions) -> dict[Role, list[str]]:
+    """What the group pattern finds in each file's name. The model's own pattern need not find anything."""
+    given = options.group_pattern
+    text = given if given is not None else options.like and options.like.preparation.group_pattern
+    if not isinstance(text, str):
+        return {}
+    try:
+        pattern = re.compile(composed(text))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ClausewrightError(f"--group-pattern {text!r} is no regular expression ({error}); correct it") from error
+
+    def match(file: File) -> str:
+        found = pattern.search(composed(file.name))
+        return (found[min(pattern.groups, 1)] or "") if found else ""
+
+    named = {role: content for role, content in contents.items() if isinstance(content, list)}
+    matches = {role: list(map(match, files)) for role, files in named.items()}
+    if not named:
+        options.refuse(["group_pattern"], "the data has no file for each image")
+    elif given is not None:
+        require(
+            any(map(any, matches.values())),
+            f"--group-pattern {text!r} matches no file's name, such as {next(iter(named.values()))[0].name!r}; "
+            "correct it, or leave it out",
+        )
+    return matches
+
+
+def _groups(files: list[File], counts: Integers, stored: Array | None, matches: list[str] | None) -> Array | None:
+    """For each image. Files are in one group if they share a folder or a match, or if others link them so."""
+    names = [""] * len(files) if stored is None else stored.tolist()
+    if matches:
+        names = _linked(matches, names)
+    names = [name or file.path * (count > 1) for name, file, count in zip(names, files, counts.tolist(), strict=True)]
+    return np.array(names, object).repeat(counts) if any(names) else None
+
+
+def _linked(first: list[str], second: list[str]) -> list[str]:
+    """One name for all the names that occur together, by union-find. "" links nothing."""
+    parents: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while parents.setdefault(name, name) != name:
+            parents[name] = name = parents[parents[name]]
+        return name
+
+    for pair in filter(all, zip(first, second, strict=True)):
+        kept, joined = sorted(map(root, pair))
+        parents[joined] = kept
+    return [root(one or other) for one, other in zip(first, second, strict=True)]
+
+
+def _labels(stored: StoredDataset, roles: Collection[Role]) -> tuple[ClassNames, dict[Role, Integers]]:
+    names, labels = stored.class_names, {}
+    # Without a list of classes, every split's labels define it, even those of a split that is not wanted.
+    for role in stored.splits if names is None else roles:
+        values = stored.splits[role].labels()
+        with naming(stored.splits[role].name):
+            labels[role] = as_labels(values)
+    if names is not None:
+        check_class_names(names)
+        return names, {role: indices_into(values, names) for role, values in labels.items()}
+    names = find_classes(list(labels.values()))
+    for role, values in labels.items():
+        if values.dtype.kind == "U" and len(values) and "train" in labels:
+            found = np.unique(values)
+            require(
+                role == "train" or np.isin(found, labels["train"]).any(),
+                f"the {role} split's classes ({listed(found, 3)}) are none of the training split's; name them alike",
+            )
+    return names, {role: indices_by_name(values, names) for role, values in labels.items()}
+
 
 _PREFERENCES: dict[Role, tuple[Role, ...]] = {
     "train": ROLES,
@@ -57,7 +188,7 @@ def load_dataset(
     """
     images = size, resize, grey, channel_order, camera, crop
     columns = label_column, ignore_columns or None, keep_columns or None, group_column
-    options = Options(like, *images, table or None, *columns, group_pattern, independent or None, console)
+    options = LoadOptions(like, *images, table or None, *columns, group_pattern, independent or None, console)
     with open_dataset(path, options) as stored:
         return _dataset(stored, stored.splits, options)
 
@@ -76,7 +207,7 @@ def load_split(
     `include_learned`.
     """
     require(role in ROLES, f"there is no split called {role!r}; use 'train', 'validation' or 'test'")
-    options = Options(like, console=console)
+    options = LoadOptions(like, console=console)
     with open_dataset(path, options) as stored:
         if like and (like.provenance or like.held_out_from) and not include_learned:
             return _unseen(stored, like, options) if role == "test" else _divided(stored, role, options)
@@ -87,7 +218,7 @@ def load_split(
 def load_inputs(path: PathLike, model: "Composite", count: int, *, console: "Console | None" = None) -> Bytes:
     """The first `count` test items for `model`: raw frames or readings where the data holds those, else images."""
     require(count >= 1, f"cannot take {count} images; ask for 1 or more")
-    options = Options(model, console=console)
+    options = LoadOptions(model, console=console)
     with open_dataset(path, options) as stored:
         role, places, split = _nearest(stored, "test"), np.arange(count), None
         if role != "test" and "train" in stored.splits and (model.provenance or model.held_out_from):
@@ -108,24 +239,24 @@ def _nearest(stored: StoredDataset, role: Role) -> Role:
     return next(each for each in _PREFERENCES[role] if each in stored.splits)
 
 
-def _say_nearest(options: Options, wanted: Role, found: Role) -> None:
+def _say_nearest(options: LoadOptions, wanted: Role, found: Role) -> None:
     if found != wanted:
         options.say(f"The data has no {wanted} split, so this uses its {found} split.")
 
 
-def _read(stored: StoredDataset, roles: Collection[Role], options: Options) -> dict[Role, Split]:
+def _read(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> dict[Role, Split]:
     """The splits, with the keys that the model would know them by."""
     splits, model = read_splits(stored, roles, options), options.like
     record = model.provenance if model and not isinstance(model.capture, Readings) else None
     if model and record and not record.is_of(model.preparation):
         with suppress(ClausewrightError):  # what it could not read then, such as raw frames, it has not learned
-            before = Options(replace(model, preparation=record.preparation))
+            before = LoadOptions(replace(model, preparation=record.preparation))
             for role, split in read_splits(stored, roles, before).items():
                 splits[role].known_as(split.with_keys())
     return splits
 
 
-def _divided(stored: StoredDataset, role: Role, options: Options) -> Split:
+def _divided(stored: StoredDataset, role: Role, options: LoadOptions) -> Split:
     dataset = _dataset(stored, {_nearest(stored, role), _nearest(stored, "train")}, options)
     chosen = next(each for each in _PREFERENCES[role] if getattr(dataset, each))
     _say_nearest(options, role, chosen)
@@ -133,7 +264,7 @@ def _divided(stored: StoredDataset, role: Role, options: Options) -> Split:
     return split
 
 
-def _unseen(stored: StoredDataset, model: "Composite", options: Options) -> Split:
+def _unseen(stored: StoredDataset, model: "Composite", options: LoadOptions) -> Split:
     """If the model has seen everything, all of the nearest split. `evaluate` then says so."""
     chosen = _nearest(stored, "test")
     if chosen == "test":
@@ -162,10 +293,118 @@ def _unseen(stored: StoredDataset, model: "Composite", options: Options) -> Spli
     return splits[chosen]
 
 
-def _dataset(stored: StoredDataset, roles: Collection[Role], options: Options) -> Dataset:
+def _dataset(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> Dataset:
     splits = _read(stored, roles, options)
     dataset = Dataset(splits.get("train"), splits.get("test"), splits.get("validation"))
     divided = dataset.divided_as(options.like) if options.like else dataset
     if divided.test and not dataset.test:
         options.say("The model was trained on this data, so its test split is the one that was held out then.")
     return divided
+
+
+# MERGED inputs: What there is to classify: pictures, raw frames, arrays and rows of a CSV file.
+def read_inputs(
+    paths: Iterable[PathLike], model: "Composite", *, console: "Console | None" = None
+) -> tuple[Bytes, list[str]]:
+    """Everything in the files and folders at `paths`, prepared as `model`'s training data was, and a name for each.
+
+    They are raw frames or readings if they all came as those, and otherwise images.
+    """
+    options = LoadOptions(model, console=console)
+    with ExitStack() as closing:
+        contents, prepared, names = _read_unlabelled(paths, Preprocessor(options), options, closing)
+        raw = [
+            device_frames(content, model, np.arange(len(part.images)))
+            if part.table is None
+            else model.device_input(part.table)
+            for content, part in zip(contents, prepared, strict=True)
+        ]
+    if raw and all(part is not None for part in raw):
+        return np.concatenate(raw), names  # type: ignore[arg-type]
+    return _joined(prepared, model.image_shape), names
+
+
+def read_images(paths: Iterable[PathLike], shape: Shape) -> tuple[Images, list[str]]:
+    """Every image in the files at `paths`, which must all be of `shape`, and a name for each."""
+    from .pictures import usual_size
+
+    with ExitStack() as closing:
+        contents, prepared, names = _read_unlabelled(paths, Preprocessor(LoadOptions(), shape), LoadOptions(), closing)
+        for file in (file for content in contents if isinstance(content, list) for file in content):
+            require(
+                (size := usual_size([file])) == shape[:2],
+                f"cannot read {file.path}: it is {describe_shape((*size, shape[2]))}, but the model takes images of "
+                f"{describe_shape(shape)} (height×width×channels); resize it, or use read_inputs",
+            )
+    return _joined(prepared, shape), names
+
+
+def _joined(prepared: list[Prepared], shape: Shape) -> Images:
+    return np.concatenate([np.empty((0, *shape), np.uint8), *(part.images for part in prepared)])
+
+
+def _read_unlabelled(
+    paths: Iterable[PathLike], preparer: Preprocessor, options: LoadOptions, closing: ExitStack
+) -> tuple[list[Content], list[Prepared], list[str]]:
+    contents: list[Content] = []
+    prepared, names = [], []
+    opened = [_open_unlabelled(Path(path), options, closing) for path in paths]
+    for are_files, group in groupby(opened, lambda each: isinstance(each[1], list)):
+        if are_files:  # together, so that they are decoded in parallel
+            files = [file for _, content in group if isinstance(content, list) for file in content]
+            try:
+                part = preparer.prepare(files)
+            except ClausewrightError as error:
+                named = any(str(error).startswith(file.path) for file in files)
+                raise ClausewrightError(f"cannot read {'' if named else f'{files[0].path}: '}{error}") from error
+            assert part.counts is not None
+            names += image_names(files, part.counts)
+            contents.append(files)
+            prepared.append(part)
+            continue
+        for name, stored in group:
+            assert isinstance(stored, StoredArray)
+            with naming(f"cannot read {name}"):
+                is_one = _is_one(stored, preparer)
+                contents.append(_as_batch(stored) if is_one else stored)
+                prepared.append(preparer.prepare(contents[-1]))
+            names += [name] if is_one else [f"{name}[{index}]" for index in range(len(prepared[-1].images))]
+    return contents, prepared, names
+
+
+def _open_unlabelled(path: Path, options: LoadOptions, closing: ExitStack) -> tuple[str, Content]:
+    (file, folder), name = on_disk(path), str(path)
+    with naming(f"cannot read {path}"):
+        if path.is_dir():
+            found = filter(is_image, Folder(path.name, location=path).walk())
+            files = [replace(each, path=str(path / each.path)) for each in found]
+            require(files, "there are no pictures in this folder")
+            return name, files
+        if file.suffix == ".npz":
+            member, stored = NpyFolder(open_archive(file, closing)).unlabelled()
+            return f"{name}:{member}", stored
+        if file.suffix == ".npy":
+            return name, npy_array(file, "its array")
+        if idx_set(file) is not None:
+            return name, idx_array(file)
+        return name, unlabelled_sheet(file, folder, options) if is_csv(file) else [replace(file, path=name)]
+
+
+def _is_one(stored: StoredArray, preparer: Preprocessor) -> bool:
+    """Whether an array is one image, frame or row, as against many."""
+    assert preparer.shape
+    if isinstance(preparer.preparation.capture, Readings):
+        return len(stored.shape) == 1
+    if preparer.holds_frames(_as_batch(stored)):
+        return True
+    shapes = [shape for shape in (preparer.shape, preparer.preparation.resized_from) if shape]
+    return any(
+        stored.shape in (s, (math.prod(s),)) or (*stored.shape, 1) == s or (s[2] > 1 and stored.shape == (s[2], *s[:2]))
+        for s in shapes
+    )
+
+
+def _as_batch(stored: StoredArray) -> StoredArray:
+    return replace(
+        stored, shape=(1, *stored.shape), read=lambda: stored.read()[None], batches=lambda: iter([stored.read()[None]])
+    )

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from clausewright.capture import Camera, Readings
-from clausewright.capture.pixel_formats import Field
+from clausewright.capture.camera import BitField
 
 from .tables import CArray, CInteger, CTable
 from .views import exact_sum
@@ -16,7 +16,7 @@ class Total(NamedTuple):
     """Fields that are added up along a block's row in one word, since none can carry into the next."""
 
     of: str
-    fields: dict[int, Field]
+    fields: dict[int, BitField]
     """By their numbers in the colouring, the lowest bits first."""
 
     @property
@@ -47,7 +47,7 @@ class CameraInput:
         most = max(each.mask for each in fields) * self.camera.area
         return {"block_sums": CArray(CInteger.holding(0, most), self.camera.width * len(fields))}
 
-    def room(self, colour: Field) -> int:
+    def room(self, colour: BitField) -> int:
         """The bits that its sum along a block's row takes."""
         return (colour.mask * self.camera.across.block).bit_length()
 

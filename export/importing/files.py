@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from clausewright import Composite
 from clausewright.atomic import PathLike
+from clausewright.datasets.arrays import NpzFile
 from clausewright.datasets.labels import listed
-from clausewright.datasets.numpy_files import Archive
 from clausewright.errors import naming, require
 from clausewright.views import View
 
@@ -64,7 +64,7 @@ class _Arrays(dict[str, NDArray[Any]]):
     """Reads each array when it is first asked for, since a file may hold a data set too."""
 
     def __init__(self, file: Path) -> None:
-        self._archive = Archive(file)
+        self._archive = NpzFile(file)
 
     def __contains__(self, name: object) -> bool:
         return name in self._archive.members

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from amaranth import Cat, Module, Signal, Value
 
 from clausewright.capture import Camera
-from clausewright.capture.pixel_formats import Field
+from clausewright.capture.camera import BitField
 
 from ..cost import Chip, Cost, ram_cost
 from ..pipeline import delayed, registered, wire
@@ -45,11 +45,11 @@ class CameraStage(Stage):
         return Flow(Value.cast(1), pixel, delayed(m, finishing, self._colours.stages))
 
 
-def _unpack(m: Module, fields: Sequence[Field], word: Value, offered: Value) -> tuple[list[Signal], Value]:
+def _unpack(m: Module, fields: Sequence[BitField], word: Value, offered: Value) -> tuple[list[Signal], Value]:
     return [registered(m, _bits(word, field)) for field in fields], delayed(m, offered, 1)
 
 
-def _unpack_pairs(m: Module, fields: Sequence[Field], word: Value, offered: Value) -> tuple[list[Signal], Value]:
+def _unpack_pairs(m: Module, fields: Sequence[BitField], word: Value, offered: Value) -> tuple[list[Signal], Value]:
     """An even pixel waits for the odd one, which then follows it whether or not more input comes."""
     odd, before = Signal(), Signal.like(word, name="before", reset_less=True)
     with m.If(offered):
@@ -62,5 +62,5 @@ def _unpack_pairs(m: Module, fields: Sequence[Field], word: Value, offered: Valu
     return values, delayed(m, paired | delayed(m, paired, 1), 1)
 
 
-def _bits(word: Value, field: Field) -> Value:
+def _bits(word: Value, field: BitField) -> Value:
     return word[field.shift : field.shift + field.bits]

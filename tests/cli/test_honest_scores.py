@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, Dataset, combine, evaluate, load_dataset, load_split
-from clausewright.datasets.dataset import ungrouped_test
+from clausewright.datasets.splits import ungrouped_test
 from clausewright.margins import fit_margin
 from clausewright.trainer import Target, TsetlinClassifier, compress, train, tune
 from clausewright.trainer.compression import refit as validation

@@ -8,8 +8,8 @@ import pytest
 
 from clausewright import Camera, ClausewrightError, Composite, Preparation, Readings, make_view
 from clausewright.capture import PIXEL_FORMATS
+from clausewright.capture.camera import encoded_frames
 from clausewright.capture.readings import order_keys
-from clausewright.capture.staging import encoded_frames
 from support.models import composite_of, random_specialist
 
 

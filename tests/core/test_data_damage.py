@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clausewright import ClausewrightError, load_dataset
-from clausewright.datasets import unpacking
+from clausewright.datasets import archives as unpacking
 from support.data_files import assert_refused, csv_bytes, encoded, idx_bytes, npy_bytes, write
 
 ROUNDS = int(os.environ.get("CLAUSEWRIGHT_FUZZ_ROUNDS", 60))

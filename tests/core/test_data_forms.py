@@ -18,7 +18,8 @@ from numpy.testing import assert_array_equal
 
 from clausewright import load_dataset, load_split
 from clausewright.console import Console
-from clausewright.datasets import archives, load_inputs, named
+from clausewright.datasets import archives, load_inputs
+from clausewright.datasets import standard as named
 from clausewright.trainer import train
 from support.data_files import Notes, assert_refused, csv_bytes, encoded, idx_bytes, model_for, npy_bytes, write
 from support.photographs import photo_crops

@@ -4,13 +4,16 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..caches import writable_cache
 from ..errors import ClausewrightError
 from .labels import ClassNames
-from .options import Options
+from .sources import LoadOptions
+from .splits import Dataset, Split
 
 
-class Source(NamedTuple):
+class Download(NamedTuple):
     url: str
     checksums: dict[str, str]
     """By file name."""
@@ -23,7 +26,7 @@ def _idx(algorithm: str, *checksums: str) -> dict[str, str]:
 
 
 SOURCES = {
-    "mnist": Source(
+    "mnist": Download(
         "https://storage.googleapis.com/cvdf-datasets/mnist/",
         _idx(
             "sha256",
@@ -33,7 +36,7 @@ SOURCES = {
             "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
         ),
     ),
-    "fashion-mnist": Source(
+    "fashion-mnist": Download(
         "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/",
         _idx(
             "md5",
@@ -44,7 +47,7 @@ SOURCES = {
         ),
         ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
     ),
-    "kmnist": Source(
+    "kmnist": Download(
         "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
         _idx(
             "md5",
@@ -55,11 +58,11 @@ SOURCES = {
         ),
         ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"),
     ),
-    "cifar10": Source(
+    "cifar10": Download(
         "https://www.cs.toronto.edu/~kriz/",
         {"cifar-10-binary.tar.gz": "sha256:c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"},
     ),
-    "cifar100": Source(
+    "cifar100": Download(
         "https://www.cs.toronto.edu/~kriz/",
         {"cifar-100-binary.tar.gz": "sha256:58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"},
     ),
@@ -73,7 +76,7 @@ def known_name(path: Path) -> str | None:
     return None if path.exists() else next((name for name in NAMES if name.replace("-", "") == spelled), None)
 
 
-def fetch(name: str, options: Options) -> Path:
+def fetch(name: str, options: LoadOptions) -> Path:
     """The folder with the set's files. One that is missing, or fails its checksum, is downloaded."""
     import pooch  # type: ignore[import-untyped]  # slow to import, and only this needs it
 
@@ -101,3 +104,39 @@ def fetch(name: str, options: Options) -> Path:
                 "or name a mirror in CLAUSEWRIGHT_DATA_URL"
             ) from error
     return folder
+
+
+# MERGED digits: The handwritten digits that come with scikit-learn.
+_DARKEST = 16
+_TEST_FRACTION = 0.2
+
+
+def load_digits() -> Dataset:
+    """1,797 grey 8×8 images, scaled to 0–255. The test split is always the same fifth of each class."""
+    from sklearn import datasets  # slow to import, and only this needs it
+
+    digits = datasets.load_digits()
+    images = np.rint(digits.images * (255 / _DARKEST))
+    return Dataset(*Split.from_arrays(images, digits.target).hold_out(_TEST_FRACTION, seed=0))
+
+
+# MERGED noisy_xor: The convolutional Tsetlin machine paper's synthetic task.
+# For each class, its two 2×2 patterns: a horizontal line, or a diagonal.
+_PATTERNS = np.array([[[[1, 1], [0, 0]], [[0, 0], [1, 1]]], [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]], np.uint8)
+_SIDE, _TRAIN, _TEST, _NOISE = 4, 2500, 10_000, 0.4
+
+
+def make_noisy_xor(seed: int = 0) -> Dataset:
+    """Random 4×4 bits, whose upper right 2×2 patch gives the class. 40% of the training labels are wrong."""
+    rng = np.random.default_rng(seed)
+
+    def split(count: int, noise: float) -> Split:
+        images, labels = (
+            rng.integers(2, size=(count, _SIDE, _SIDE), dtype=np.uint8),
+            rng.integers(2, size=count),
+        )
+        images[:, :2, -2:] = _PATTERNS[labels, rng.integers(2, size=count)]
+        flipped = rng.permutation(count) < round(noise * count)
+        return Split(images, labels ^ flipped, ("line", "diagonal"))
+
+    return Dataset(split(_TRAIN, _NOISE), split(_TEST, 0))

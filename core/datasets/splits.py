@@ -17,8 +17,7 @@ from ..errors import ClausewrightError, require
 from ..images import as_images, interpret_images
 from ..preparation import Preparation
 from ..provenance import Provenance
-from .duplicates import Hashes, join_near_duplicates
-from .grouping import blocks, content_keys, held_out, join_equals, join_namesakes
+from .duplicates import Hashes, blocks, content_keys, held_out, join_equals, join_namesakes, join_near_duplicates
 from .labels import (
     as_class_names,
     as_labels,

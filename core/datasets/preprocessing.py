@@ -1,7 +1,7 @@
 """Makes a model's images from what a data set stores. The first split settles how, unless a model has."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,18 +10,18 @@ from ..arrays import Bytes, Images, Integers, Shape, describe_shape
 from ..brightness import check_brightness
 from ..capture import Camera, Readings
 from ..capture.quantiles import fit_readings
-from ..errors import require
+from ..errors import naming, require
 from ..field_of_view import check_distortion
 from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to_grey
 from ..limits import MAX_FEATURES
-from ..preparation import Preparation
-from ..table_layout import TableLayout
-from .columns import indices_of
-from .files import File
-from .options import Options
-from .rows import are_readings, in_order, layout_of_array, squares, without_left_out
-from .stored import Array, Content, StoredArray
-from .suffixes import FRAME_SUFFIXES
+from ..preparation import Preparation, TableLayout
+from .archives import FRAME_SUFFIXES, File
+from .csv import indices_of
+from .sources import Array, Content, LoadOptions, StoredArray
+from .tables import are_readings, in_order, layout_of_array, squares, without_left_out
+
+if TYPE_CHECKING:
+    from ..composite import Composite
 
 
 class Prepared(NamedTuple):
@@ -40,8 +40,8 @@ def image_names(files: list[File], counts: Integers) -> list[str]:
     ]
 
 
-class Preparer:
-    def __init__(self, options: Options, shape: Shape | None = None) -> None:
+class Preprocessor:
+    def __init__(self, options: LoadOptions, shape: Shape | None = None) -> None:
         self._options = options
         self.shape = options.like.image_shape if options.like else shape
         self.preparation = options.like.preparation if options.like else options.preparation()
@@ -76,7 +76,7 @@ class Preparer:
         )
 
     def _files(self, files: list[File]) -> Prepared:
-        from .image_files import frame_counts, size_for, usual_size
+        from .pictures import frame_counts, size_for, usual_size
 
         self._options.refuse(["table"], "the data is pictures")
         require(not isinstance(self.preparation.capture, Readings), "the model takes readings; give a CSV or an array")
@@ -93,8 +93,7 @@ class Preparer:
 
     def _read(self, files: list[File], counts: Integers, size: tuple[int, int]) -> Images:
         """Pictures whose range must be fitted are read twice, since they may be too large to keep."""
-        from .image_files import ImageMaker, frame_counts
-        from .pictures import RangeFitter
+        from .pictures import ImageMaker, RangeFitter, frame_counts
 
         def read(files: list[File], counts: Integers, fitter: RangeFitter | None = None) -> Images:
             with self._options.bar(int(counts.sum())) as progress:
@@ -173,8 +172,7 @@ class Preparer:
         return known
 
     def _resized(self, images: Images) -> Images:
-        from .image_files import ImageMaker
-        from .pictures import from_pixels
+        from .pictures import ImageMaker, from_pixels
 
         assert self.shape
         if images.shape[1:3] == self.shape[:2] and not self.camera:
@@ -206,3 +204,31 @@ class Preparer:
             require(len(names) == table.shape[1], f"there are {len(names)} names for {table.shape[1]} features")
             table = table[:, indices_of(readings.names, names)]
         return Prepared(readings.images(table), table)
+
+
+# MERGED frames: The camera's own frames in a data set, for feeding to a device.
+def device_frames(content: Content, model: "Composite", places: Integers) -> Bytes | None:
+    """The frames at those of the rising `places` that there are; None unless they are all whole frames."""
+    camera, frames, start = model.capture, [], 0
+    if not isinstance(camera, Camera):
+        return None
+    if isinstance(content, StoredArray):
+        if not Preprocessor(LoadOptions(model)).holds_frames(content):
+            return None
+        for batch in content.batches():
+            frames.append(camera.as_input(batch[places[(places >= start) & (places < start + len(batch))] - start]))
+            start += len(batch)
+    else:
+        from .pictures import ImageMaker, frame_counts
+
+        maker, counts = ImageMaker(model.image_shape[:2], model.preparation), frame_counts(content, camera)
+        owners, starts = np.searchsorted(counts.cumsum(), places, side="right"), counts.cumsum() - counts
+        found = {}
+        for index in sorted(set(owners.tolist()) - {len(content)}, key=lambda index: content[index].position):
+            with naming(content[index].path):
+                whole = maker.frames(maker.decode(content[index], content[index].read()))
+            if whole is None:
+                return None
+            found[index] = whole[places[owners == index] - starts[index]]
+        frames = [found[index] for index in sorted(found)]
+    return np.concatenate(frames)  # type: ignore[arg-type]
