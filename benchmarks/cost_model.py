@@ -22,11 +22,13 @@ from clausewright import Clauses, Composite, Geometry, Specialist, make_view
 from clausewright.hdl.boards.routing import read_cells
 from clausewright.hdl.boards.synthesis import synthesis_commands
 from clausewright.hdl.cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost
-from clausewright.hdl.engine import engine_shapes, estimate
+from clausewright.hdl.engine import cost as estimate
+from clausewright.hdl.engine import engine_shapes
 from clausewright.hdl.shapes import CoreShape
 from clausewright.hdl.tools import run_tool
 from clausewright.hdl.verilog import MODULE, to_verilog
-from clausewright.hdl.wired import Wired, costing
+from clausewright.hdl.wired import Wired
+from clausewright.hdl.wired import cost as costing
 from clausewright.hdl.wired.plan import WiredPlan
 
 TOLERANCE = 0.15

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.hdl import ShapeLike
+from amaranth.hdl import ShapeLike, ValueLike
 from amaranth.lib import stream
 
 Item = TypeVar("Item")
@@ -15,14 +15,14 @@ Item = TypeVar("Item")
 _CAT_PARTS = 64  # Amaranth's simulator overflows Python's stack on a much longer one
 
 
-def runs(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+def batched(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def concatenate(values: Sequence[Value]) -> Value:
     """`Cat`, for any number of values."""
     while len(values) > _CAT_PARTS:
-        values = [Cat(run) for run in runs(values, _CAT_PARTS)]
+        values = [Cat(run) for run in batched(values, _CAT_PARTS)]
     return Cat(values)
 
 
@@ -64,3 +64,33 @@ def delayed(m: Module, flag: Value, stages: int) -> Value:
     flags = Signal(stages)
     m.d.sync += flags.eq(Cat(flag, flags[:-1]))
     return flags[-1]
+
+
+# MERGED stages: Registers for pipelines that never wait. None needs a reset: they empty before an engine is loaded again.
+def staged(m: Module, name: str, value: Any, stages: int) -> list[Any]:
+    """`value` as it was 0, 1, ... `stages` clocks ago."""
+    history = [value]
+    for stage in range(1, stages + 1):
+        history.append(register(value.shape(), f"{name}_{stage}"))
+        m.d.sync += history[-1].eq(history[-2])
+    return history
+
+
+def later(m: Module, name: str, value: Any, stages: int = 1) -> Any:
+    return staged(m, name, value, stages)[-1]
+
+
+def gathered(m: Module, name: str, part: Value, take: ValueLike, parts: int) -> Value:
+    """The last `parts` values that `part` had while `take` was high, the earliest in the lowest bits."""
+    whole = register(parts * len(part), name)
+    with m.If(take):
+        m.d.sync += whole.eq(Cat(whole[len(part) :], part))
+    return whole
+
+
+def selected(m: Module, index: Value, choices: list[Any], target: Any) -> None:
+    """Registers `choices[index]` in `target`."""
+    with m.Switch(index):
+        for number, choice in enumerate(choices):
+            with m.Case(number) if number < len(choices) - 1 else m.Default():
+                m.d.sync += target.eq(choice)

@@ -1,12 +1,16 @@
 """What a core looks like from outside."""
 
 import msgspec
+import numpy as np
 from amaranth import signed
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
+from numpy.typing import NDArray
 
 from clausewright import Composite
-from clausewright.arrays import Shape
+from clausewright.arrays import Images, Shape, describe_shape
+from clausewright.errors import require
+from clausewright.parallel import batches
 from clausewright.views import HostView
 
 PIXELS = "pixels"
@@ -102,3 +106,26 @@ def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
     if any(specialist.view not in shapes for specialist in model.specialists):
         streams.insert(0, InputStream(PIXELS, model.input_shape, None, width))
     return tuple(streams)
+
+
+# MERGED beats: Images as the beats of a core's input streams.
+Beats = NDArray[np.uint8]
+"""(beats, bytes), the lowest byte first."""
+
+_VIEW_BATCH = 256
+
+
+def input_beats(stream: InputStream, images: Images) -> Beats:
+    view = stream.host_view
+    if view is None:
+        return images.reshape(len(images) * stream.beats, -1)
+    parts = []
+    for batch in batches(len(images), _VIEW_BATCH):
+        bits = view.planes(images[batch]).transpose(0, 2, 3, 1)
+        require(
+            bits.shape[1:] == stream.shape,
+            f"view {view.name!r} gives {describe_shape(bits.shape[1:])} bits, "
+            f"but the model's clauses are for {describe_shape(stream.shape)}",
+        )
+        parts.append(np.packbits(bits.reshape(-1, stream.payload_bits), axis=1, bitorder="little"))
+    return np.concatenate(parts)

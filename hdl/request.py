@@ -16,8 +16,8 @@ from .link.protocol import Description
 from .ports import Ports, input_streams
 from .shapes import CORES, CoreShape, of_width
 from .wired import Wired
-from .wired.costing import least_luts
-from .wired.widths import widths
+from .wired.cost import least_luts
+from .wired.views import widths
 
 _USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
 _MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 65.0}  # in a larger design, some signals have further to go

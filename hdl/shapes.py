@@ -5,7 +5,7 @@ from clausewright.errors import require
 
 from .engine import Engine, engine_shapes
 from .wired import Wired
-from .wired.widths import check_width
+from .wired.views import check_width
 
 CoreShape = Wired | Engine
 CORES = (Wired.kind, Engine.kind)

@@ -13,9 +13,8 @@ from clausewright.arrays import Bytes, Images, Integers
 from clausewright.parallel import batches
 from clausewright.views import StreamingView
 
-from .beats import Beats, input_beats
 from .capture import float_readings
-from .ports import InputStream
+from .ports import Beats, InputStream, input_beats
 
 _BATCH_BYTES, _BATCH_IMAGES = 1 << 24, 256
 _NANS = 0x7FC00000, 0xFF800001  # the usual one, and the one nearest to −∞

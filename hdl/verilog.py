@@ -18,7 +18,7 @@ from amaranth.lib.wiring import In
 from clausewright import ClausewrightError
 from clausewright.caches import cache_variable
 
-from .engine.ram import without_blank_contents
+from .engine.memory import without_blank_contents
 from .ports import Ports
 
 DEFAULT_NAME = "clausewright"

@@ -18,9 +18,8 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
 from clausewright.hdl import Ports
-from clausewright.hdl.beats import Beats
 from clausewright.hdl.pipeline import register, successor, transfer, wire
-from clausewright.hdl.ports import MODEL, RESULTS
+from clausewright.hdl.ports import MODEL, RESULTS, Beats
 from clausewright.hdl.stimulus import Stimulus
 
 # MERGED rehearsal: The bench's first act: it times the core at full rate, and then resets it in the middle of its work.

@@ -6,9 +6,8 @@ import numpy as np
 
 from clausewright import Composite
 
-from ..beats import Beats
 from ..design import Names
-from ..ports import MODEL, RESULTS, Ports
+from ..ports import MODEL, RESULTS, Beats, Ports
 from ..stimulus import Stimulus
 from .axi import result_word_bits
 

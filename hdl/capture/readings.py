@@ -13,7 +13,7 @@ from clausewright.errors import require
 
 from ..cost import Chip, Cost, rom_cost
 from ..pipeline import delayed, registered, transfer, wire
-from .stage import Flow, Stage, counter
+from .stage import Stage, StageOutputs, counter
 
 MAX_LEVELS = 1 << 19  # far more than any of our chips holds
 _STAGES = 3  # from the fetch of a level to its comparison's result
@@ -54,7 +54,7 @@ class ReadingsStage(Stage):
         """Yosys stores no other."""
         return int(np.bitwise_or.reduce(self._words ^ self._words[0]) & (1 << self._bits) - 1).bit_count()
 
-    def build(self, m: Module, beat: Value, offered: Value) -> Flow:
+    def build(self, m: Module, beat: Value, offered: Value) -> StageOutputs:
         first, word = Signal(init=1), Signal(self._bits, reset_less=True)
         step = wire(m, "step", offered | ~first)
         _, last = counter(m, "level", step, self.beat_clocks)
@@ -71,7 +71,7 @@ class ReadingsStage(Stage):
         count = Signal(range(self.beat_clocks + 1), reset_less=True)
         # Clocks with no step come only between readings, so what they add is never seen.
         m.d.sync += count.eq(Mux(delayed(m, first, _STAGES), 0, count) + reached)
-        return Flow(first, count, delayed(m, step & last, _STAGES + 1))
+        return StageOutputs(first, count, delayed(m, step & last, _STAGES + 1))
 
 
 def float_readings(capture: Capture | None) -> Readings | None:

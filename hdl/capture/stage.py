@@ -22,7 +22,7 @@ PART_LUTS = {
 }
 
 
-class Flow(NamedTuple):
+class StageOutputs(NamedTuple):
     """The outputs of a stage's gates."""
 
     takes: Value
@@ -59,7 +59,7 @@ class Stage(ABC):
     def memory_cost(self, chip: Chip) -> Cost: ...
 
     @abstractmethod
-    def build(self, m: Module, beat: Value, offered: Value) -> Flow:
+    def build(self, m: Module, beat: Value, offered: Value) -> StageOutputs:
         """Adds the gates to `m`, as if nothing ever waited."""
 
 

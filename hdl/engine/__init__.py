@@ -1,8 +1,6 @@
 """The engine core, which runs a model that is held in memory."""
 
-from .core import EngineCore
+from .core import Engine, EngineCore, engine_shapes
 from .packet import model_id
-from .shape import Engine
-from .sizing import engine_shapes
 
 __all__ = ["Engine", "EngineCore", "engine_shapes", "model_id"]

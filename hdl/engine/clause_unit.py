@@ -2,25 +2,169 @@
 
 from typing import Any
 
-from amaranth import Cat, Const, Module, Mux, Value
-from amaranth.lib import wiring
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..pipeline import register
-from .clause_sequencer import ClauseSequencer
-from .dimensions import Dimensions
-from .plane_store import PlaneStore, tile_latency
-from .plane_writer import chunk_layout
-from .program import CHUNK
-from .stages import gathered, later, staged
-from .store import WORD_LATENCY
-from .tally import SUM_LATENCY, Tally, slot_sums
+from ..pipeline import batched, gathered, later, register, selected, staged, successor
+from .compiler import CHUNK
+from .config import EngineConfig
+from .memory import WORD_LATENCY, PlaneMemory, chunk_layout, tile_latency
+
+
+# MERGED clause_sequencer: Steps through one unit's words: run after run, clause after clause, tile after tile, literal after literal.
+def step_layout(engine: EngineConfig) -> data.StructLayout:
+    """What the word that is being fetched is for."""
+    return data.StructLayout(
+        {
+            "literal": 1,
+            "tile_ends": 1,
+            "last_tile": 1,
+            "slot_ends": 1,  # it completes the weights of `slot`
+            "clause_ends": 1,
+            "bias": 1,
+            "slot": range(engine.slots),
+        }
+    )
+
+
+class ClauseSequencer(wiring.Component):
+    """A run `begins` on the clock before its first step. Its `header` stays for at least seven clocks more."""
+
+    def __init__(self, engine: EngineConfig) -> None:
+        self._engine = engine
+        super().__init__(
+            {
+                "start": In(1),
+                "entry": In(engine.pointer_bits),
+                "busy": Out(1),
+                "pointer": Out(engine.pointer_bits),
+                "word": In(engine.word_bits),
+                "begins": Out(1),
+                "header": Out(engine.run_header),
+                "step": Out(step_layout(engine)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine, header, step = Module(), self._engine, self.header, self.step
+        header_words, fetching = engine.words_for(engine.run_header.size), Signal()
+        arriving = later(m, "arriving", fetching, WORD_LATENCY)
+        m.d.comb += header.eq(gathered(m, "header_words", self.word, arriving, header_words))
+
+        # Each counts down, and its flag is high while it is at 0.
+        left = {name: register(header[name].shape(), f"{name}_left") for name in ("clauses", "tiles", "literals")}
+        last = {name: register(1, f"last_of_{name}") for name in left}
+
+        def count(name: str, *, again: bool) -> None:
+            value = header[name] if again else left[name]
+            m.d.sync += [left[name].eq(value if again else value - 1), last[name].eq(value == (0 if again else 1))]
+
+        def cycle(name: str) -> None:
+            with m.If(last[name]):
+                count(name, again=True)
+            with m.Else():
+                count(name, again=False)
+
+        pointer, clause = register(engine.pointer_bits, "place"), register(engine.pointer_bits, "clause")
+        slot, part = register(range(engine.slots), "slot"), Signal(range(engine.slot_words))
+        clock = Signal(range(header_words + WORD_LATENCY))
+        m.d.comb += [self.pointer.eq(pointer), step.slot.eq(slot), step.bias.eq(header.bias)]
+        with m.FSM() as fsm:
+            with m.State("idle"):
+                m.d.sync += pointer.eq(self.entry)
+                with m.If(self.start):
+                    m.next = "header"
+            with m.State("header"):
+                m.d.comb += fetching.eq(1)
+                m.d.sync += [pointer.eq(pointer + 1), clock.eq(clock + 1)]
+                with m.If(clock == header_words - 1):
+                    m.next = "wait"
+            with m.State("wait"):
+                m.d.sync += clock.eq(clock + 1)
+                with m.If(clock == header_words + WORD_LATENCY - 1):
+                    m.next = "begin"
+            with m.State("begin"):
+                m.next = "literals"
+                m.d.comb += self.begins.eq(1)
+                m.d.sync += [clause.eq(pointer), clock.eq(0)]
+                for name in left:
+                    count(name, again=True)
+            with m.State("literals"):
+                m.d.comb += [step.literal.eq(1), step.tile_ends.eq(last["literals"]), step.last_tile.eq(last["tiles"])]
+                m.d.sync += pointer.eq(Mux(last["literals"] & ~last["tiles"], clause, pointer + 1))
+                m.d.sync += slot.eq(header.slot)
+                cycle("literals")
+                with m.If(last["literals"]):
+                    cycle("tiles")
+                    with m.If(last["tiles"]):
+                        m.next = "weights"
+            with m.State("weights"):
+                m.d.comb += step.slot_ends.eq(part == engine.slot_words - 1)
+                m.d.comb += step.clause_ends.eq(step.slot_ends & (~header.shared | (slot == engine.slots - 1)))
+                m.d.sync += [pointer.eq(pointer + 1), clause.eq(pointer + 1), part.eq(part + 1)]
+                with m.If(step.slot_ends):
+                    m.d.sync += [part.eq(0), slot.eq(slot + 1)]
+                with m.If(step.clause_ends):
+                    count("clauses", again=False)
+                    with m.If(~last["clauses"]):
+                        m.next = "literals"
+                    with m.Elif(header["last"]):
+                        m.next = "idle"
+                    with m.Else():
+                        m.next = "header"
+        m.d.comb += self.busy.eq(~fsm.ongoing("idle"))
+        return m
+
+
+# MERGED tally: One clause unit's class sums.
+SUM_LATENCY = 2
+LEAST_LITERALS = SUM_LATENCY
+"""A shorter clause repeats a literal. Its slot would otherwise be read before the last clause's sums were written."""
+
+
+def slot_sums(engine: EngineConfig) -> data.ArrayLayout:
+    return data.ArrayLayout(signed(engine.sum_bits), engine.slot_weights)
+
+
+class Accumulator(wiring.Component):
+    """Gives the `sums` of `slot`, shifted up by a weight's width if `shift`, two clocks later.
+    On that clock it can `add` `weights` to them.
+    """
+
+    def __init__(self, engine: EngineConfig) -> None:
+        self._engine = engine
+        super().__init__(
+            {
+                "slot": In(range(engine.slots)),
+                "shift": In(1),
+                "sums": Out(slot_sums(engine)),
+                "add": In(1),
+                "weights": In(data.ArrayLayout(signed(engine.weight_bits), engine.slot_weights)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        # What is read from a slot as it is written is never used.
+        attrs = {"ram_style": "block" if engine.slots > 1 else "logic", "no_rw_check": 1}
+        m.submodules.memory = memory = Memory(shape=slot_sums(engine), depth=max(2, engine.slots), init=[], attrs=attrs)
+        write, read = memory.write_port(), memory.read_port()
+        shift, sums = later(m, "shift", self.shift), register(slot_sums(engine), "present")
+        m.d.comb += [read.addr.eq(self.slot), self.sums.eq(sums)]
+        m.d.comb += [write.addr.eq(later(m, "slot", self.slot, SUM_LATENCY)), write.en.eq(self.add)]
+        for index, stored in enumerate(read.data):
+            m.d.sync += sums[index].eq(Mux(shift, stored.shift_left(engine.weight_bits), stored))
+            m.d.comb += write.data[index].eq(sums[index] + self.weights[index])
+        return m
+
 
 _BOX_CLOCKS = 7  # from a run's beginning: its header is still there, and the run before has been masked
 
 
-def vote_latency(engine: Dimensions) -> int:
+def vote_latency(engine: EngineConfig) -> int:
     """Clocks from fetching a slot's weights to adding them."""
     return WORD_LATENCY + 1 + tile_latency(engine) + 2
 
@@ -28,7 +172,7 @@ def vote_latency(engine: Dimensions) -> int:
 class ClauseUnit(wiring.Component):
     """Once it has finished, it gives the `sums` of any `slot`."""
 
-    def __init__(self, engine: Dimensions) -> None:
+    def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
         super().__init__(
             {
@@ -52,7 +196,7 @@ class ClauseUnit(wiring.Component):
         steps = staged(m, "step", sequencer.step, voting)
         words = staged(m, "word", self.word, voting - 1 - WORD_LATENCY)
 
-        m.submodules.planes = planes = PlaneStore(engine)
+        m.submodules.planes = planes = PlaneMemory(engine)
         step, tile_chunk = steps[WORD_LATENCY], register(range(engine.plane_chunks), "tile_chunk")
         with m.If(~step.literal):
             m.d.sync += tile_chunk.eq(sequencer.header.page)
@@ -73,7 +217,7 @@ class ClauseUnit(wiring.Component):
         with m.Elif(steps[voting].tile_ends):
             m.d.sync += fired.eq(fired | hits.any() | steps[voting].bias)
 
-        m.submodules.tally = tally = Tally(engine)
+        m.submodules.tally = tally = Accumulator(engine)
         step = steps[voting - SUM_LATENCY]
         m.d.comb += [tally.slot.eq(Mux(step.slot_ends, step.slot, self.slot)), self.sums.eq(tally.sums)]
         m.d.comb += [tally.shift.eq(step.slot_ends & step.bias), tally.add.eq(steps[voting].slot_ends & fired)]
@@ -104,3 +248,45 @@ class ClauseUnit(wiring.Component):
 def _at_least(value: Value, least: int) -> Value:
     """For a few bits, a table is smaller than a carry chain."""
     return value.matches(*range(least, 1 << len(value)))
+
+
+# MERGED readout: Adds up the clause units' sums, one class after another.
+def class_clocks(engine: EngineConfig) -> int:
+    """To read a slot, pick a class, add the units in pairs, and hand the sum on."""
+    return SUM_LATENCY + 1 + exact_log2(engine.units) + 1
+
+
+class Readout(wiring.Component):
+    def __init__(self, engine: EngineConfig) -> None:
+        self._engine = engine
+        super().__init__(
+            {
+                "start": In(1),
+                "busy": Out(1),
+                "slot": Out(range(engine.slots)),
+                "sums": In(slot_sums(engine)).array(engine.units),
+                "o": Out(stream.Signature(signed(engine.sum_bits))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        column, clock = Signal(range(engine.slot_weights)), Signal(range(class_clocks(engine)))
+        addends = [register(signed(engine.sum_bits), f"unit{unit}") for unit in range(engine.units)]
+        for sums, addend in zip(self.sums, addends, strict=True):
+            selected(m, column, list(sums), addend)
+        while len(addends) > 1:
+            addends = [later(m, "pair", (first + second)[:-1].as_signed()) for first, second in batched(addends, 2)]
+        m.d.comb += self.o.payload.eq(addends[0])
+
+        with m.If(self.start):
+            m.d.sync += self.busy.eq(1)
+        with m.If(self.busy & ~self.o.valid):
+            m.d.sync += [clock.eq(clock + 1), self.o.valid.eq(clock == class_clocks(engine) - 2)]
+        with m.If(self.o.valid & self.o.ready):
+            m.d.sync += [self.o.valid.eq(0), clock.eq(0), column.eq(successor(column, engine.slot_weights))]
+            with m.If(column == engine.slot_weights - 1):
+                m.d.sync += self.slot.eq(self.slot + 1)
+            with m.If((self.slot == engine.slots - 1) & (column == (engine.classes - 1) % engine.slot_weights)):
+                m.d.sync += [self.busy.eq(0), self.slot.eq(0), column.eq(0)]
+        return m

@@ -1,38 +1,47 @@
 """The engine: takes an image, computes its views, runs the clauses on them, and gives the class sums."""
 
+from collections.abc import Iterator
+from typing import ClassVar
+
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import wiring
+from amaranth.utils import ceil_log2
+from msgspec.structs import replace
 
-from ..capture import Stage, captured, give_results
-from ..pipeline import delayed
-from ..ports import Ports
-from ..winner import Winner
-from .clause_unit import ClauseUnit, vote_latency
-from .dimensions import Dimensions
-from .estimate import ROWS_IN_FLIGHT
-from .intake import Intake
-from .loader import Loader
-from .readout import Readout
-from .stages import later
-from .store import Store
+from clausewright import Composite
+from clausewright.errors import require
+from clausewright.export.words import signed_width
+
+from ..argmax import Argmax
+from ..capture import Stage, captured, float_readings, give_results, stage_for
+from ..cost import ECP5_85F, Chip, Cost
+from ..pipeline import delayed, later
+from ..ports import Ports, input_streams
+from .clause_unit import ClauseUnit, Readout, vote_latency
+from .compiler import CHUNK, blank_views, view_passes
+from .config import MAX_WEIGHTS_A_SLOT, EngineConfig, capture_id, word_bits_for
+from .cost import ROWS_IN_FLIGHT, Timing, capture_cost, estimate, fixed_block_rams, timing
+from .loader import ImageLoader, PacketLoader
+from .memory import SPRAM_BITS, SPRAM_DEPTH, MemoryBanks
+from .packet import check_views, pack, runs_for, voters_of
 from .view_unit import ViewUnit
 
 
 class EngineCore(wiring.Component):
     """With `spram`, the banks are the UP5K's single-port RAMs. The timing is the same."""
 
-    def __init__(self, engine: Dimensions, ports: Ports, capture: Stage | None = None, spram: bool = False) -> None:
+    def __init__(self, engine: EngineConfig, ports: Ports, capture: Stage | None = None, spram: bool = False) -> None:
         self._engine, self.ports, self._capture, self._spram = engine, ports, capture, spram
         super().__init__(ports.signature)
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        m.submodules.loader = loader = Loader(engine)
-        m.submodules.intake = intake = Intake(engine)
-        m.submodules.store = store = Store(engine, self._spram)
+        m.submodules.loader = loader = PacketLoader(engine)
+        m.submodules.intake = intake = ImageLoader(engine)
+        m.submodules.store = store = MemoryBanks(engine, self._spram)
         m.submodules.views = views = ViewUnit(engine)
         m.submodules.readout = readout = Readout(engine)
-        m.submodules.winner = winner = Winner(engine.classes, engine.sum_bits, engine.unsure)
+        m.submodules.winner = winner = Argmax(engine.classes, engine.sum_bits, engine.unsure)
         wiring.connect(m, wiring.flipped(self.model), loader.model)
         room = give_results(m, self, winner.o, self._capture, engine.classes, ROWS_IN_FLIGHT)
         wiring.connect(m, captured(m, self.pixels, self._capture, enabled=room & loader.loaded), intake.pixels)
@@ -71,3 +80,146 @@ class EngineCore(wiring.Component):
         m.d.comb += [readout.start.eq(finished), intake.release.eq(finished)]
         m.d.sync += [running.eq(start | running & ~finished), voting.eq(views.done | voting & ~fetched)]
         return m
+
+
+# MERGED shape: An engine's shape, and what follows from it for a model.
+_MHZ = {"ice40": 36.0, "ecp5": 70.0}
+
+
+class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
+    """Fixes the hardware, which then runs any model of these views that fits. `engine_shapes` proposes some."""
+
+    kind: ClassVar[str] = "engine"
+
+    def ports(self, model: Composite) -> Ports:
+        clocks = self.timing(model)
+        figures = self.classes, self.sum_bits, clocks.cycles_per_image, clocks.latency
+        unsure = bool(self.unsure or float_readings(model.capture))
+        return Ports(input_streams(model), *figures, loads_model=True, unsure=unsure)
+
+    def timing(self, model: Composite) -> Timing:
+        check_views(model, self)
+        return timing(model, self)
+
+    def cost(self, model: Composite, chip: Chip) -> Cost:
+        """It is the same for every model that the engine runs."""
+        return estimate(self, chip) + capture_cost(model, chip)
+
+    @staticmethod
+    def mhz(chip: Chip) -> float:
+        return _MHZ[chip.family]
+
+    def core(self, model: Composite, chip: Chip | None = None) -> EngineCore:
+        """Its gates are the same for every model that it runs. Only the timing in its `ports` is not."""
+        require(
+            self.model_rows > 0,
+            f"an engine's depth of {self.depth:,} leaves no room for a model; "
+            f"use more than {self.program.scratch_words:,}",
+        )
+        capture = stage_for(model.capture) if model.capture else None
+        return EngineCore(self, self.ports(model), capture, spram=bool(chip and chip.cells.bulk_rams))
+
+    def pack(self, model: Composite) -> bytes:
+        """The packet for the stream `model`. Raises `ClausewrightError` if the engine cannot run the model."""
+        return pack(model, self)
+
+    def bytes_needed(self, model: Composite) -> int:
+        """Of the engine's `bytes_held`."""
+        check_views(model, self)
+        return runs_for(model, self).rows * self.row_bytes
+
+    @property
+    def bytes_held(self) -> int:
+        return self.model_rows * self.row_bytes
+
+
+# MERGED sizing: Proposes engines for a model.
+_WIDTHS = (16, 32, 64, 128, 256)
+_BANKS = (1, 2, 4, 8, 16)
+_BLOCK_RAM_BITS = 16 * 1024  # of an ECP5's, as words of 16 or 32 bits
+_MARGIN = 1.5
+_SPARE_ROWS = 256
+_LEAST_SUM_BITS, _MOST_SUM_BITS = 16, 63
+_LEAST_LENGTH_BITS = 6
+
+
+def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) -> list[Engine]:  # noqa: B008
+    """Engines that run `model`, the smallest first, with the memory that `chip` has left beside `reserved`.
+
+    Where that is too little, an engine has what the model needs, and so costs more than the chip has.
+    """
+    narrowest = _narrowest(model)
+    if chip:
+        reserved += capture_cost(model, chip)
+    engines = [
+        each
+        for width in sorted({max(width, narrowest.width) for width in _WIDTHS})
+        for each in _arrangements(replace(narrowest, width=width), model, chip, reserved)
+    ]
+    return sorted(engines, key=lambda each: estimate(each, chip or ECP5_85F).luts)
+
+
+def _narrowest(model: Composite) -> Engine:
+    """Its numbers have room for those of another training."""
+    views, voters = blank_views(model), voters_of(model)
+    passes = view_passes(views, model.image_shape)
+    word_bits = word_bits_for(passes)
+    # Compression sets the width of weights. Training does not.
+    quantised = all(each.owners is None and each.multiplier == 1 for each in model.specialists)
+    weight_bits = max(each.weight_bits for each in voters) + (0 if quantised else 2)
+    if weight_bits <= word_bits:
+        weight_bits = word_bits // min(word_bits // weight_bits, MAX_WEIGHTS_A_SLOT, model.classes)
+    else:
+        weight_bits = min(weight_bits + -weight_bits % word_bits, 64)
+    longest = max(int(each.lengths.max(initial=0)) for each in voters)
+    return Engine(
+        model.image_shape,
+        model.classes,
+        views,
+        width=CHUNK * passes.widest_row,
+        lanes=1,
+        units=1,
+        banks=1,
+        depth=0,
+        weight_bits=weight_bits,
+        sum_bits=min(max(signed_width(model.sum_bounds) + 1, _LEAST_SUM_BITS), _MOST_SUM_BITS),
+        length_bits=max(ceil_log2(4 * longest), _LEAST_LENGTH_BITS),
+        capture=capture_id(model.capture),
+        unsure=bool(model.margin),
+    )
+
+
+def _arrangements(engine: Engine, model: Composite, chip: Chip | None, reserved: Cost) -> Iterator[Engine]:
+    most_lanes = engine.passes.most_lanes
+    if chip and chip.cells.bulk_rams:
+        layers = max(1, (chip.cells.bulk_rams - reserved.bulk_rams) * SPRAM_BITS // engine.word_bits)
+        for lanes in (each for each in _BANKS if each <= min(most_lanes, layers)):
+            # Each bank sets aside room for maps, so there are no more banks than lanes.
+            shape = replace(engine, lanes=lanes, banks=lanes)
+            yield replace(shape, depth=max(layers // lanes * SPRAM_DEPTH, _least_depth(shape, model)))
+        return
+    for banks in _BANKS:
+        lanes, units = min(banks, most_lanes), max(1, banks // 2)
+        shape = replace(engine, lanes=lanes, units=units, banks=max(lanes, units))
+        if shape.banks < banks and units == 1:
+            continue
+        if chip is None:
+            depth = _round_depths(_least_depth(shape, model, _MARGIN) + _SPARE_ROWS, _SPARE_ROWS)[-1]
+        else:
+            block = _BLOCK_RAM_BITS // shape.word_bits
+            room = (chip.cells.block_rams - reserved.block_rams - fixed_block_rams(shape, chip)) // shape.banks * block
+            least = _least_depth(shape, model)
+            depth = max([least + -least % block, *(each for each in _round_depths(room, block) if each <= room)])
+        yield replace(shape, depth=depth)
+
+
+def _least_depth(engine: Engine, model: Composite, margin: float = 1) -> int:
+    return engine.program.scratch_words + int(margin * runs_for(model, engine).rows)
+
+
+def _round_depths(until: int, block: int) -> list[int]:
+    """Up to the first that reaches `until`. At 2 or 3 times a power of two, block RAMs need few multiplexers."""
+    depths = [block, 2 * block, 3 * block]
+    while depths[-1] < until:
+        depths.append(2 * depths[-2])
+    return depths

@@ -1,24 +1,202 @@
 """The packet that brings a model to an engine."""
 
+import heapq
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 from amaranth.lib import data
+from msgspec.structs import replace
 
-from clausewright import Composite
+from clausewright import Composite, Specialist
 from clausewright.arrays import Integers, describe_shape
+from clausewright.clauses import PixelLiterals
 from clausewright.errors import require
 from clausewright.export.words import signed_width
+from clausewright.views.graph import Map
 
+from ..argmax import slack_for
 from ..checksum import CHECKSUM_BYTES, with_checksum
-from ..votes import class_weights
-from ..winner import slack_for
-from .dimensions import Dimensions, capture_id
-from .placement import voters_of
-from .runs import Runs, runs_for
-from .tally import LEAST_LITERALS
-from .views import operations_of, without_levels
+from ..votes import chosen_literals, class_weights, scaled_weights
+from .clause_unit import LEAST_LITERALS
+from .compiler import CHUNK, ViewPasses, levels_of, operations_of, without_levels
+from .config import MAX_RUN, EngineConfig, capture_id, word_bits_for
+from .memory import WORD_LATENCY
+
+
+# MERGED placement: Decides which planes a model needs, and where each lies in the plane store.
+class VotingClauses:
+    """The clauses of a specialist that have literals and can change a sum."""
+
+    def __init__(self, specialist: Specialist) -> None:
+        self.specialist, clauses = specialist, specialist.clauses
+        voting = specialist.voting
+        self.always = np.flatnonzero(voting & (clauses.lengths == 0))
+        self.chosen = np.flatnonzero(voting & (clauses.lengths > 0))
+        self.lengths = clauses.lengths[self.chosen]
+        self.top, bottom, self.left, right = clauses.boxes[self.chosen].astype(np.int64).T
+        self.rows, self.columns = bottom - self.top, right - self.left
+
+    @cached_property
+    def literals(self) -> PixelLiterals:
+        return chosen_literals(self.specialist.clauses, self.chosen)
+
+    @cached_property
+    def weight_bits(self) -> int:
+        return signed_width(scaled_weights(self.specialist, self.chosen))
+
+
+@dataclass(frozen=True, eq=False)
+class PlacedSpecialist:
+    voters: VotingClauses
+    row_chunks: int
+    page: int
+    planes: Integers
+    """The first chunk of each of the view's planes, counted from `page`."""
+
+    def literal_words(self) -> Integers:
+        """Each literal's bit for the top-left patch of its clause's box, and below that whether it is negated."""
+        voters, literals = self.voters, self.voters.literals
+        row, column = (np.repeat(corner, voters.lengths) for corner in (voters.top, voters.left))
+        chunk = self.planes[literals.plane] + (row + literals.row) * self.row_chunks
+        return (chunk * CHUNK + column + literals.column) << 1 | literals.negated
+
+
+class Placement:
+    """A literal's address reaches over one page. Views share a page, and the planes in it, for as long as they fit."""
+
+    def __init__(self, model: Composite, passes: ViewPasses) -> None:
+        self.levels: dict[Map, list[tuple[int, int]]] = {each: [] for each in passes.compared}
+        """For each map, the level and the first chunk of each plane."""
+        self.specialists: list[PlacedSpecialist] = []
+        self.chunks = 0
+        self._passes, self._page = passes, 0
+        self._in_page: dict[tuple[Map, int], int] = {}
+        sharing: dict[tuple[tuple[Map, int], ...], list[VotingClauses]] = {}
+        for voters in voters_of(model):
+            sharing.setdefault(self._planes_of(voters.specialist), []).append(voters)
+        for planes in sorted(sharing, key=lambda planes: planes[0][0].block):
+            self._place(planes, sharing[planes])
+
+    def _planes_of(self, specialist: Specialist) -> tuple[tuple[Map, int], ...]:
+        operations = operations_of(specialist)
+        sources = self._passes.sources[without_levels(operations)]
+        levels = levels_of(operations, len(self._passes.pixels))
+        return tuple(
+            (each, min(max(level, each.bounds[0]), each.bounds[1] + 1))
+            for each, level in zip(sources, levels, strict=True)
+        )
+
+    def _place(self, planes: tuple[tuple[Map, int], ...], sharers: list[VotingClauses]) -> None:
+        passes, first_map = self._passes, planes[0][0]
+        read = np.bincount(np.concatenate([voters.literals.plane for voters in sharers]))
+        used, size = [planes[index] for index in np.flatnonzero(read)], passes.plane_chunks(first_map)
+        reach = (1 << word_bits_for(passes) - 1) // CHUNK
+        if self.chunks + size * len(set(used) - set(self._in_page)) > self._page + reach:
+            self._page, self._in_page = self.chunks, {}
+        for source, level in used:
+            if (source, level) not in self._in_page:
+                self._in_page[source, level] = self.chunks - self._page
+                self.levels[source].append((level, self.chunks))
+                self.chunks += size
+        starts = np.array([self._in_page.get(plane, 0) for plane in planes])
+        self.specialists += [
+            PlacedSpecialist(voters, passes.row_chunks(first_map), self._page, starts) for voters in sharers
+        ]
+
+
+@lru_cache(maxsize=2)
+def voters_of(model: Composite) -> list[VotingClauses]:
+    return [VotingClauses(specialist) for specialist in model.specialists]
+
+
+placement_for = lru_cache(maxsize=2)(Placement)
+
+
+# MERGED runs: Sorts a model's clauses into runs that share a header, and deals the runs out to the clause units.
+_FIELDS = ("literals", "tiles", "tail_chunks", "row_chunks", "columns", "page", "slot", "shared")
+
+
+class ClauseRuns:
+    """Each unit's words are a run for the biases and then its own runs. Before unit 0's come the level entries."""
+
+    def __init__(self, model: Composite, engine: EngineConfig) -> None:
+        self._engine = engine
+        self.placement: Placement = placement_for(model, engine.passes)
+        self.order, self.starts, self.headers = _sorted(self.placement, engine.tile_chunks, engine.slot_weights)
+        digits = -(-engine.sum_bits // engine.weight_bits)
+        self.bias_header = {"clauses": digits - 1, "literals": LEAST_LITERALS - 1, "tiles": 0, "shared": 1, "bias": 1}
+        """Each of its clauses has one digit of the biases."""
+        cycles, words = self._price(self.headers)
+        self.owners = _deal(cycles, words, engine.units)
+        bias_cycles, bias_words = self._price({name: np.array(value) for name, value in self.bias_header.items()})
+        self.cycles = int(np.bincount(self.owners, cycles, engine.units).max() + bias_cycles)
+        """Of the unit that takes longest."""
+        unit_words = np.bincount(self.owners, words, engine.units) + bias_words
+        entries = sum(len(levels) + 1 for levels in self.placement.levels.values())
+        unit_words[0] += entries * engine.words_for(engine.level_entry.size)
+        self.rows = -(-int(unit_words.max()) // engine.unit_banks)
+
+    def _price(self, headers: dict[str, Integers]) -> tuple[Integers, Integers]:
+        """The clocks and the words that each run takes."""
+        engine = self._engine
+        clauses, literals, tiles = (headers[name] + 1 for name in ("clauses", "literals", "tiles"))
+        weights = np.where(headers["shared"], engine.slots, 1) * engine.slot_words
+        header = engine.words_for(engine.run_header.size)
+        cycles = header + WORD_LATENCY + 1 + clauses * (literals * tiles + weights)
+        return cycles, header + clauses * (literals + weights)
+
+
+def runs_for(model: Composite, engine: EngineConfig) -> ClauseRuns:
+    """Engines that differ only in their lanes and depth share the work."""
+    return _runs(model, replace(engine, lanes=1, depth=0))
+
+
+_runs = lru_cache(maxsize=64)(ClauseRuns)
+
+
+@lru_cache(maxsize=16)  # engines of one width share it
+def _sorted(
+    placement: Placement, tile_chunks: int, slot_weights: int
+) -> tuple[Integers, Integers, dict[str, Integers]]:
+    """The voters of all placed specialists, run after run; where each run starts among them; and the runs' headers."""
+    keys = np.concatenate([_keys(each, tile_chunks, slot_weights) for each in placement.specialists], axis=1)
+    keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # narrow numbers get a radix sort
+    order = np.lexsort(keys)
+    starts = _run_starts(keys.take(order, axis=1))
+    headers = dict(zip(_FIELDS, keys[:, order[starts]].astype(np.int64), strict=True))
+    return order, starts, headers | {"clauses": np.diff(starts, append=len(order)) - 1}
+
+
+def _keys(placed: PlacedSpecialist, tile_chunks: int, slot_weights: int) -> Integers:
+    """(fields, voters): what each one's header must hold."""
+    voters, owners = placed.voters, placed.voters.specialist.owners
+    tiles, tail_chunks = np.divmod(voters.rows * placed.row_chunks - 1, tile_chunks)
+    slot = 0 if owners is None else owners[voters.chosen] // slot_weights
+    fields = (tiles, tail_chunks, placed.row_chunks - 1, voters.columns - 1, placed.page, slot, owners is None)
+    return np.stack(np.broadcast_arrays(np.maximum(voters.lengths, LEAST_LITERALS) - 1, *fields), dtype=np.int64)
+
+
+def _run_starts(sorted_keys: Integers) -> Integers:
+    changes = (sorted_keys != np.roll(sorted_keys, 1, axis=1)).any(0)
+    places = np.arange(sorted_keys.shape[1])
+    return np.flatnonzero((places - np.maximum.accumulate(places * changes)) % MAX_RUN == 0)
+
+
+def _deal(cycles: Integers, words: Integers, units: int) -> Integers:
+    """Gives each run, the largest first, to the unit with the least so far. Time and memory count alike."""
+    owners = np.zeros(len(cycles), np.int64)
+    if units > 1:
+        sizes = cycles * words.sum() + words * cycles.sum()
+        loads = [(0, unit) for unit in range(units)]
+        for run in np.argsort(-sizes, kind="stable").tolist():
+            load, unit = loads[0]
+            owners[run] = unit
+            heapq.heapreplace(loads, (load + int(sizes[run]), unit))
+    return owners
+
 
 MAGIC = b"CWEN"
 HEADER = struct.Struct("<4s4sI")
@@ -30,7 +208,7 @@ def model_id(packet: bytes) -> int:
     return int.from_bytes(packet[-CHECKSUM_BYTES:], "little")
 
 
-def check_views(model: Composite, engine: Dimensions) -> None:
+def check_views(model: Composite, engine: EngineConfig) -> None:
     advice = "build an engine for this model"
     require(
         (model.image_shape, model.classes) == (engine.image_shape, engine.classes),
@@ -55,7 +233,7 @@ def check_views(model: Composite, engine: Dimensions) -> None:
     )
 
 
-def check_size(model: Composite, engine: Dimensions) -> None:
+def check_size(model: Composite, engine: EngineConfig) -> None:
     voters, runs = voters_of(model), runs_for(model, engine)
     row_bytes = engine.row_bytes
     fitting = model.clause_count * max(engine.model_rows, 0) // runs.rows
@@ -74,7 +252,7 @@ def check_size(model: Composite, engine: Dimensions) -> None:
         )
 
 
-def pack(model: Composite, engine: Dimensions) -> bytes:
+def pack(model: Composite, engine: EngineConfig) -> bytes:
     check_views(model, engine)
     check_size(model, engine)
     runs = runs_for(model, engine)
@@ -90,7 +268,7 @@ def pack(model: Composite, engine: Dimensions) -> bytes:
 
 
 class _Writer:
-    def __init__(self, model: Composite, engine: Dimensions, runs: Runs) -> None:
+    def __init__(self, model: Composite, engine: EngineConfig, runs: ClauseRuns) -> None:
         self._engine, self._runs = engine, runs
         voters = [each.voters for each in runs.placement.specialists]
         self._literals = np.concatenate([each.literal_words() for each in runs.placement.specialists])

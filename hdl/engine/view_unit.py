@@ -1,21 +1,277 @@
 """Computes the planes of the image that lies in the scratch memories."""
 
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-from ..pipeline import register, wire
-from .dimensions import Dimensions
-from .lane import FOLD, Lane, control_layout
-from .microcode import microcode_for
-from .passes import Kind
-from .plane_writer import PlaneWriter, chunk_layout
-from .rom import Rom
-from .stages import later, staged
-from .store import BANK_LATENCY
-from .view_sequencer import ViewSequencer
+from ..pipeline import gathered, later, register, selected, staged, wire
+from .compiler import Pass, PassKind, Read, ViewProgram, bits_for
+from .config import EngineConfig
+from .memory import BANK_LATENCY, WORD_LATENCY, PlaneWriter, Rom, chunk_layout
+
+
+# MERGED microcode: The view program as the tables that the view unit reads.
+class Scan(NamedTuple):
+    """How a pass moves over its sources' strips, and where its results go. Few passes differ in this."""
+
+    stride: int
+    last_x: int
+    last_y: int
+    last_column: int
+    rows: int
+    column_bits: int
+    result_column_mask: int
+    strip_chunks: int
+
+
+class Microcode:
+    """`passes` has a record for each pass, and `reads` one for each of their reads. Some fields index the lists."""
+
+    def __init__(self, program: ViewProgram, word_bits: int) -> None:
+        self._program, passes = program, program.views.passes
+        self._extends = program.views.value_bits > word_bits
+        self.base_shift = exact_log2(min(map(program.words, program.views.maps)))
+        self.shifts = sorted({tap.shift for each in passes for tap in each.taps})
+        self.starts = sorted({each.start for each in passes})
+        self.scans = sorted(set(map(self._scan, passes)))
+        self.passes = Rom([self._pass(each, reads) for each, reads in zip(passes, program.reads, strict=True)])
+        self.reads = Rom([self._read(read) for reads in program.reads for read in reads])
+
+    def _scan(self, of: Pass) -> Scan:
+        program, source = self._program, of.taps[0].source
+        return Scan(
+            stride=of.stride,
+            last_x=(program.columns_visited(of) - 1) * of.stride,
+            last_y=(program.rows(of.result) - 1) * of.stride,
+            last_column=program.views.columns(source) - 1,
+            rows=program.rows(source),
+            column_bits=program.column_bits(source),
+            result_column_mask=(1 << program.column_bits(of.result)) - 1,
+            strip_chunks=program.rows(of.result) * program.views.row_chunks(of.result),
+        )
+
+    def _pass(self, of: Pass, reads: list[Read]) -> dict[str, int]:
+        return {
+            "kind": int(of.kind),
+            "scan": self.scans.index(self._scan(of)),
+            "start": self.starts.index(of.start),
+            "base": self._program.bases[of.result] >> self.base_shift,
+            "last_read": len(reads) - 1,
+        }
+
+    def _read(self, read: Read) -> dict[str, int]:
+        tap = read.tap
+        signed = tap.source.bounds[0] < 0
+        negative_slope = tap.negative_slope if signed else tap.positive_slope
+        return {
+            "base": self._program.bases[tap.source] >> self.base_shift,
+            "down": tap.down,
+            "right": tap.right,
+            "clamped": read.clamped,
+            "inside": read.inside,
+            "extend": signed and self._extends,
+            "shift": self.shifts.index(tap.shift),
+            "drop_negative": negative_slope == 0,
+            "negate_negative": negative_slope < 0,
+            "drop_positive": tap.positive_slope == 0,
+            "negate_positive": tap.positive_slope < 0,
+        }
+
+
+microcode_for = lru_cache(maxsize=256)(Microcode)
+
+
+# MERGED view_sequencer: Steps through the view program: pass after pass, level after level, pixel after pixel, read after read.
+DECODE_CLOCKS = Rom.latency + 2
+DRAIN_CLOCKS = 12
+"""After its last read, a pass's settings stay until its last result has left the lanes."""
+
+
+def entry_clocks(engine: EngineConfig) -> int:
+    return engine.words_for(engine.level_entry.size) + WORD_LATENCY + 1
+
+
+class ViewSequencer(wiring.Component):
+    """For each pixel it is `reading` once for each read, and then, unless it compares, leaves a clock for a write."""
+
+    def __init__(self, engine: EngineConfig, code: Microcode) -> None:
+        self._engine, self._code = engine, code
+        scan = {name: bits_for([0, *(getattr(each, name) for each in code.scans)]) for name in Scan._fields}
+        self._scan = data.StructLayout(scan)
+        super().__init__(
+            {
+                "start": In(1),
+                "done": Out(1),
+                # The level entries, in the model's memory.
+                "fetching": Out(1),
+                "pointer": Out(engine.pointer_bits),
+                "word": In(engine.word_bits),
+                # The pass, from when it `begins` until it has drained.
+                "begins": Out(1),
+                "kind": Out(2),
+                "scan": Out(self._scan),
+                "constant": Out(signed(engine.passes.value_bits)),
+                "result_base": Out(range(engine.program.scratch_words)),
+                "chunk": Out(range(engine.plane_chunks)),
+                # This clock.
+                "reading": Out(1),
+                "pixel_ends": Out(1),
+                "row_ends": Out(1),
+                "read": Out(range(code.reads.length)),
+                "x": Out(scan["last_x"]),
+                "y": Out(scan["last_y"]),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine, code = Module(), self._engine, self._code
+        number, first_read = register(range(code.passes.length + 1), "number"), Signal.like(self.read)
+        record = code.passes.read(m, "passes", number)
+        entry_words = engine.words_for(engine.level_entry.size)
+        arriving = later(m, "arriving", self.fetching, WORD_LATENCY)
+        entry = engine.level_entry(gathered(m, "entry", self.word, arriving, entry_words)[: engine.level_entry.size])
+        compares = later(m, "compares", record.kind == PassKind.COMPARE)
+        last_pass = later(m, "last_pass", number == code.passes.length - 1)
+        selected(m, record.scan, [self._scan.const(each._asdict()) for each in code.scans], self.scan)
+        with m.If(compares):
+            m.d.sync += self.constant.eq(entry.level)
+        with m.Else():
+            selected(m, record.start, code.starts, self.constant)
+        m.d.comb += [self.kind.eq(record.kind), self.chunk.eq(entry.chunk)]
+        m.d.comb += [self.result_base.eq(record.base << code.base_shift), self.row_ends.eq(self.x == self.scan.last_x)]
+
+        clock = register(range(max(DECODE_CLOCKS, DRAIN_CLOCKS, entry_clocks(engine))), "clock")
+        reads_left = register(record.last_read.shape(), "reads_left")
+        m.d.sync += [clock.eq(clock + 1), self.done.eq(0), self.begins.eq(0)]
+        with m.If(self.fetching):
+            m.d.sync += self.pointer.eq(self.pointer + 1)
+
+        def enter(state: str) -> None:
+            m.next = state
+            m.d.sync += [clock.eq(0), self.fetching.eq(state == "entry"), self.begins.eq(state == "read")]
+
+        def begin_pixel() -> None:
+            m.d.sync += [self.read.eq(first_read), reads_left.eq(record.last_read)]
+
+        def end_pixel() -> None:
+            m.next = "read"
+            m.d.comb += self.pixel_ends.eq(1)
+            begin_pixel()
+            m.d.sync += [self.x.eq(self.x + self.scan.stride), clock.eq(0)]
+            with m.If(self.row_ends):
+                m.d.sync += [self.x.eq(0), self.y.eq(self.y + self.scan.stride)]
+                with m.If(self.y == self.scan.last_y):
+                    m.next = "drain"
+                    m.d.sync += self.y.eq(0)
+
+        def end_pass() -> None:
+            m.d.sync += [number.eq(number + 1), first_read.eq(first_read + record.last_read + 1)]
+            enter("decode")
+
+        with m.FSM():
+            with m.State("idle"):
+                m.d.sync += [number.eq(0), first_read.eq(0), clock.eq(0)]
+                with m.If(self.start):
+                    m.next = "decode"
+                    m.d.sync += self.pointer.eq(engine.program.scratch_words * engine.unit_banks)
+            with m.State("decode"):
+                begin_pixel()
+                with m.If(clock == DECODE_CLOCKS - 1), m.If(compares):
+                    enter("entry")
+                with m.If(clock == DECODE_CLOCKS - 1), m.If(~compares):
+                    enter("read")
+            with m.State("entry"):
+                with m.If(clock == entry_words - 1):
+                    m.d.sync += self.fetching.eq(0)
+                with m.If(clock == entry_clocks(engine) - 1):
+                    with m.If(entry.valid):
+                        enter("read")
+                    with m.Elif(last_pass):  # the last pass is always a comparison
+                        m.next = "idle"
+                        m.d.sync += self.done.eq(1)
+                    with m.Else():
+                        end_pass()
+            with m.State("read"):
+                m.d.comb += self.reading.eq(1)
+                m.d.sync += [self.read.eq(self.read + 1), reads_left.eq(reads_left - 1)]
+                with m.If(compares):
+                    end_pixel()
+                with m.Elif(reads_left == 0):
+                    m.next = "write"
+            with m.State("write"):
+                end_pixel()
+            with m.State("drain"), m.If(clock == DRAIN_CLOCKS - 1):
+                with m.If(compares):
+                    enter("entry")
+                with m.Else():
+                    end_pass()
+        return m
+
+
+# MERGED lane: The arithmetic of the views, for one strip of the image.
+PICK, SHIFT, SLOPE, FOLD = range(4)
+"""A lane's stages."""
+
+
+def control_layout(code: Microcode) -> data.StructLayout:
+    flags = ("reading", "above", "below", "clamped", "inside", "extend")
+    slopes = ("drop_negative", "negate_negative", "drop_positive", "negate_positive")
+    return data.StructLayout({**dict.fromkeys((*flags, *slopes), 1), "shift": range(len(code.shifts))})
+
+
+class Lane(wiring.Component):
+    """Folds a value a clock into `total`, which returns to `constant` on a clock with no read, or in a comparison."""
+
+    def __init__(self, engine: EngineConfig, code: Microcode, index: int) -> None:
+        self._engine, self._code, self._index = engine, code, index
+        self._value = signed(engine.passes.value_bits)
+        super().__init__(
+            {
+                "controls": In(control_layout(code)).array(FOLD),
+                "values": In(data.ArrayLayout(engine.word_bits, engine.lanes)),
+                "kind": In(2),
+                "constant": In(self._value),
+                "total": Out(self._value),
+                "reaches": Out(1),  # whether the value at the last stage is at least `total`
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, index, values = Module(), self._index, self.values
+        picked, shifted, sloped, total = (
+            register(self._value, name) for name in ("picked", "shifted", "sloped", "folded")
+        )
+
+        control = self.controls[PICK]
+        first, last = index == 0, index == self._engine.lanes - 1
+        word = values[index]
+        if not first:
+            word = Mux(control.above, values[index - 1], word)
+        if not last:
+            word = Mux(control.below, values[index + 1], word)
+        m.d.sync += picked.eq(Cat(word, word[-1] & control.extend).as_signed())
+        at_border = Mux(control.above, first, last)
+        counts = Mux(control.above | control.below, control.clamped == at_border, control.inside)
+
+        control, negative = self.controls[SHIFT], picked[-1]
+        selected(m, control.shift, [picked.shift_left(shift) for shift in self._code.shifts], shifted)
+        drop = later(m, "drop", Mux(negative, control.drop_negative, control.drop_positive))
+        negate = later(m, "negate", Mux(negative, control.negate_negative, control.negate_positive))
+
+        m.d.sync += sloped.eq(Mux(drop, 0, (shifted ^ negate.replicate(len(shifted))) + negate))
+        restart = later(m, "restart", ~self.controls[SLOPE].reading | (self.kind == PassKind.COMPARE))
+        counts = later(m, "counts", counts, FOLD)
+
+        sums, greatest = (later(m, kind.name.lower(), self.kind == kind) for kind in (PassKind.SUM, PassKind.GREATEST))
+        m.d.comb += [self.reaches.eq(sloped >= total), self.total.eq(total)]
+        with m.If(restart | counts & (sums | (self.reaches == greatest))):
+            m.d.sync += total.eq(Mux(restart, self.constant, Mux(sums, total + sloped, sloped)))
+        return m
+
 
 # Clocks from the sequencer: the read's record, its place, that place within the strip, the banks' row, their values.
 _CLAMPED = Rom.latency + 2
@@ -24,7 +280,7 @@ _FOLDED = _ADDRESSED + BANK_LATENCY + FOLD
 
 
 class ViewUnit(wiring.Component):
-    def __init__(self, engine: Dimensions) -> None:
+    def __init__(self, engine: EngineConfig) -> None:
         self._engine, self._code = engine, microcode_for(engine.program, engine.word_bits)
         lane_words = data.ArrayLayout(engine.word_bits, engine.lanes)
         super().__init__(
@@ -59,14 +315,14 @@ class ViewUnit(wiring.Component):
             m.d.comb += [lane.values.eq(self.values), lane.kind.eq(kind), lane.constant.eq(constant)]
 
         pixel_ends = later(m, "pixel_ends", sequencer.pixel_ends, _FOLDED - 1)
-        compared = later(m, "compared", pixel_ends & (kind == Kind.COMPARE), 2)
+        compared = later(m, "compared", pixel_ends & (kind == PassKind.COMPARE), 2)
         m.submodules.planes = planes = PlaneWriter(engine)
         m.d.comb += [planes.begins.eq(sequencer.begins), planes.chunk.eq(sequencer.chunk), self.chunks.eq(planes.o)]
         m.d.comb += [planes.strip_chunks.eq(sequencer.scan.strip_chunks), planes.valid.eq(compared)]
         m.d.comb += planes.bits.eq(later(m, "bits", Cat(lane.reaches for lane in lanes)))
 
         # A result waits for the next clock on which the banks are not read. There is one for each pixel.
-        folded = later(m, "folded", pixel_ends & (kind != Kind.COMPARE))
+        folded = later(m, "folded", pixel_ends & (kind != PassKind.COMPARE))
         results, waiting = register(self.results.shape(), "held"), Signal()
         result_row, row_ended = register(self.row.shape(), "result_row"), register(1, "row_ended")
         m.d.comb += [self.results.eq(results), self.store_results.eq(waiting & ~reading[-1])]

@@ -1,6 +1,5 @@
 """The wired core: a model as gates."""
 
-from .core import WiredCore
-from .shape import Wired
+from .core import Wired, WiredCore
 
 __all__ = ["Wired", "WiredCore"]

@@ -1,18 +1,23 @@
 # amaranth: UnusedElaboratable=no
 """The wired core: input streams → capture → pacers → views and windows → clause banks → voter → winner."""
 
+from functools import lru_cache
+from typing import ClassVar
+
+import msgspec
 from amaranth import Cat, Const, Module, Value
 from amaranth.lib import wiring
 
 from clausewright import Composite
 
+from ..argmax import Argmax, slack_for
 from ..capture import captured, give_results
-from ..circuit.datapath import Datapath
+from ..cost import Chip, Cost
+from ..datapath import Datapath
 from ..pipeline import concatenate, wire
-from ..ports import PIXELS
-from ..winner import Winner, slack_for
-from .clause_bank import build_bank
-from .clause_tree import guard_sizes
+from ..ports import PIXELS, Ports
+from .clauses import build_bank, guard_sizes
+from .cost import wired_cost
 from .pacer import Pacer
 from .plan import WiredPlan
 from .voter import Voter
@@ -37,7 +42,7 @@ class WiredCore(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, plan, ports = Module(), self._plan, self.ports
         m.submodules.voter = voter = Voter(plan.schedule, plan.bias, ports.sum_bits)
-        m.submodules.winner = winner = Winner(ports.classes, ports.sum_bits, plan.margin > 0)
+        m.submodules.winner = winner = Argmax(ports.classes, ports.sum_bits, plan.margin > 0)
         if plan.margin:
             m.d.comb += winner.slack.eq(slack_for(plan.margin, ports.sum_bits))
         wiring.connect(m, voter.o, winner.i)
@@ -63,3 +68,27 @@ class WiredCore(wiring.Component):
         for word, ring in zip(voter.flags, plan.schedule.rings.T.tolist(), strict=True):
             m.d.comb += word.eq(concatenate([flags[clause] for clause in ring]))
         return m
+
+
+# MERGED shape: The choices that fix a wired core's hardware.
+_MHZ = {"ice40": 48.0, "ecp5": 100.0}
+_plan = lru_cache(maxsize=1)(WiredPlan)  # its ports and its cost are asked for together
+
+
+class Wired(msgspec.Struct, frozen=True, tag="wired", tag_field="core"):
+    kind: ClassVar[str] = "wired"
+
+    width: int = 1
+    """Pixels a clock."""
+
+    def ports(self, model: Composite) -> Ports:
+        return _plan(model, self.width).ports
+
+    def cost(self, model: Composite, chip: Chip) -> Cost:
+        return wired_cost(_plan(model, self.width), chip)
+
+    def mhz(self, chip: Chip) -> float:
+        return _MHZ[chip.family]
+
+    def core(self, model: Composite, chip: Chip | None = None) -> WiredCore:
+        return WiredCore(model, self.width)

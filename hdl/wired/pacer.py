@@ -4,10 +4,10 @@ from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..circuit.line_delay import separate_ports
-from ..circuit.nodes import Kind, Node
+from ..circuit import Node, NodeKind
+from ..datapath import separate_ports
 from ..pipeline import successor, transfer, wire
-from .front import Front
+from .plan import FrontEnd
 
 
 class Pacer(wiring.Component):
@@ -17,7 +17,7 @@ class Pacer(wiring.Component):
     image over is `asking` for the voter until it is `granted`. Only registers leave, as `tick` goes everywhere.
     """
 
-    def __init__(self, front: Front) -> None:
+    def __init__(self, front: FrontEnd) -> None:
         self._front, bits = front, front.source.payload_bits
         super().__init__(
             {
@@ -60,9 +60,9 @@ class Pacer(wiring.Component):
 
     def source(self, node: Node) -> Value:
         """What a node with no operands reads."""
-        if node.kind == Kind.INPUT:
+        if node.kind == NodeKind.INPUT:
             return self.beat[node.constants[0] : node.constants[0] + node.bits]
-        if node.kind == Kind.COLUMNS:
+        if node.kind == NodeKind.COLUMNS:
             return _among(self.place, set(node.constants))
         time, *lines = node.constants
         later, place = divmod(time, self._front.line_ticks)

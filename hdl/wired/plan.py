@@ -1,19 +1,120 @@
 """Everything about a wired core but its gates. It is quick to make, so costs and timing come from it."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
 from msgspec.structs import replace
 
-from clausewright import Composite
+from clausewright import Composite, Specialist
+from clausewright.arrays import Integers
+from clausewright.errors import require
 from clausewright.export.words import signed_width
 from clausewright.views import HostView
 
+from ..argmax import Argmax
 from ..capture import Stage, float_readings, stage_for
-from ..ports import PIXELS, Ports, input_streams
-from ..winner import Winner
-from .front import QUEUE_CLOCKS, Front
-from .limits import MAX_VECTOR_BITS, check_size
-from .schedule import plan_votes
-from .voter import Voter
-from .widths import check_width
+from ..circuit import Circuit, Delays
+from ..ports import PIXELS, InputStream, Ports, input_streams
+from .clauses import Window
+from .views import Lanes, MapBuilder, Raster, check_width, input_lanes, traced_views
+from .voter import Voter, clauses_a_class, plan_votes
+
+# MERGED limits: The sizes past which a model is not wired. No FPGA that we aim at holds nearly so much.
+MAX_CLAUSES = 50_000
+MAX_LITERALS = 2_000_000
+MAX_WEIGHTS = 2_000_000
+MAX_VECTOR_BITS = 60_000  # simulators take no vector of more than 65,536 bits
+
+
+def check_size(model: Composite) -> None:
+    lengths = [each.clauses.lengths[each.voting] for each in model.specialists]
+    for name, count, limit in (
+        ("clauses", sum(map(len, lengths)), MAX_CLAUSES),
+        ("literals", sum(int(each.sum()) for each in lengths), MAX_LITERALS),
+        ("weights", clauses_a_class(model) * model.classes, MAX_WEIGHTS),
+    ):
+        require(
+            count <= limit,
+            f"the model has {count:,} {name}, and the wired core takes at most {limit:,}; "
+            "use a model with fewer clauses",
+        )
+
+
+def check_window(specialist: Specialist) -> None:
+    bits = specialist.clauses.geometry.pixel_features
+    require(
+        bits <= MAX_VECTOR_BITS,
+        f"the window on view {specialist.view.name!r} holds {bits:,} bits, and the wired core takes "
+        f"at most {MAX_VECTOR_BITS:,}; use a smaller window or fewer planes",
+    )
+
+
+# MERGED front: The plan of all that lies between one input stream and the clauses' flags.
+_MOST_STAGED_CLAUSES = 8000  # none of our chips holds more, and staging makes an export three times as slow
+QUEUE_CLOCKS = 2  # from a beat to the first tick that can use it
+_SPARE_BEATS = 4  # the queue's flags are registers, so it must not be just full when it starts an image
+
+
+class FrontEnd:
+    """An image is a frame of `period` ticks. Its last patches are matched while the next frame begins, and on
+    that frame's tick `handover` the clauses' flags go to the voter.
+    """
+
+    def __init__(self, source: InputStream, specialists: dict[int, Specialist]) -> None:
+        self.source, circuit = source, Circuit()
+        self.windows: dict[int, Window] = {}
+        may_stage = sum(len(each.clauses) for each in specialists.values()) <= _MOST_STAGED_CLAUSES
+        for (index, specialist), (raster, plane) in zip(
+            specialists.items(), _planes(circuit, source, list(specialists.values())), strict=True
+        ):
+            if len(chosen := np.flatnonzero(specialist.voting)):
+                check_window(specialist)
+                self.windows[index] = Window(specialist.clauses, chosen, raster, plane, may_stage)
+
+        done = max([0, *(window.last_tick + window.time + 1 for window in self.windows.values())])
+        self.line_ticks = Raster(source).line_ticks
+        # A tiny image gets idle lines, so that no more than two frames are ever in the datapath.
+        self.lines = max(source.shape[0], max(done // 2, 1) // self.line_ticks + 1)
+        self.period = self.lines * self.line_ticks
+        self.handover = max(1, done - self.period)
+        # A quick view waits, or its first patches would count for the image before.
+        self.taps = {
+            index: window.taps(circuit, max(window.time, self.handover - window.first_tick))
+            for index, window in self.windows.items()
+        }
+        self.delays = Delays(circuit, [tap for taps in self.taps.values() for tap in taps])
+
+    @property
+    def head_start(self) -> int:
+        """The beats that must be queued before a frame starts, so that it is sure to push the last one out."""
+        return min(self.handover + 1, self.source.beats)
+
+    @property
+    def queue_depth(self) -> int:
+        return 1 << (self.head_start + _SPARE_BEATS - 1).bit_length()
+
+    @property
+    def latency(self) -> int:
+        """Clocks from an image's first beat until it asks for the voter."""
+        return self.latency_for(range(self.source.beats))
+
+    def latency_for(self, arrivals: Sequence[int] | Integers) -> int:
+        """The clock on which it asks for the voter, if it is idle and the beats come on these clocks."""
+        start = max(arrivals[self.head_start - 1], arrivals[-1] - (self.source.beats - 1)) + QUEUE_CLOCKS
+        return int(start) + self.period + self.handover
+
+
+def _planes(
+    circuit: Circuit, source: InputStream, specialists: Sequence[Specialist]
+) -> list[tuple[Raster, Callable[[int], Lanes]]]:
+    """For each specialist, the raster of its view and a function that builds a plane of it."""
+    if source.host_view is not None:
+        return [(Raster(source), partial(input_lanes, circuit, source))] * len(specialists)
+    graph, views = traced_views(specialists, source.shape[2])
+    builder = MapBuilder(circuit, source, graph)
+    return [(Raster(source, int(planes[0].source.block)), partial(builder.plane, planes)) for planes in views]
+
 
 _AMPLE_VOTING_CLOCKS = 1024  # a capture leaves the voter more time, so it needs fewer adders; more adds only latency
 
@@ -25,7 +126,7 @@ class WiredPlan:
         inputs = input_streams(model, width)
         fed = [each.view if isinstance(each.view, HostView) else None for each in model.specialists]
         self.fronts = [
-            Front(
+            FrontEnd(
                 replace(source, shape=model.image_shape) if source.name == PIXELS else source,
                 {k: each for k, each in enumerate(model.specialists) if fed[k] == source.host_view},
             )
@@ -41,7 +142,7 @@ class WiredPlan:
         cycles, asking = max(period, self.schedule.steps + Voter.idle_clocks), max(f.latency for f in self.fronts)
         if self.capture:
             cycles, asking = self._fit_capture(self.capture, cycles, asking)
-        latency = asking + Voter.latency(self.schedule) + Winner.latency(self.margin > 0)
+        latency = asking + Voter.latency(self.schedule) + Argmax.latency(self.margin > 0)
         self.rows_in_flight = -(-latency // cycles) + 2
         """So many that the guard against NaN never slows the core."""
         unsure = bool(self.margin or self.floats)

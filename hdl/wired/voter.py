@@ -1,16 +1,80 @@
 """Adds up the weights of the clauses that fired, while the next image streams in."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+import numpy as np
 from amaranth import Module, Mux, Signal, Value, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from clausewright import Composite
+from clausewright.arrays import Integers
 from clausewright.export.words import bit_rows, hex_lines, signed_width
 
-from ..pipeline import delayed, registered, runs, successor, wire
-from .schedule import Schedule
+from ..pipeline import batched, delayed, registered, successor, wire
+from ..votes import class_weights, scaled_weights
+
+# MERGED schedule: Plans the order in which the weights are added.
+MAX_LANES = 256
+EMPTY = -1
+
+
+@dataclass(frozen=True, eq=False)
+class VoteSchedule:
+    """Class after class, `turns` steps each. In a step, lane k adds `weights[step, k]` if the clause at the head
+    of ring k fired, and every ring turns by one place.
+    """
+
+    rings: Integers
+    """(places, lanes) of clauses, numbered through all specialists' voting clauses, or `EMPTY`."""
+    weights: Integers
+    """With the specialists' multipliers in them."""
+    turns: int
+
+    @property
+    def steps(self) -> int:
+        return len(self.weights)
+
+    @property
+    def lanes(self) -> int:
+        return self.rings.shape[1]
+
+
+def clauses_a_class(model: Composite) -> int:
+    """How many clauses the voter goes through for each class."""
+    owners = _owners(model)
+    if owners is None:
+        return sum(int(specialist.voting.sum()) for specialist in model.specialists)
+    return int(np.bincount(owners, minlength=1).max())
+
+
+def plan_votes(model: Composite, budget: int) -> VoteSchedule:
+    """The schedule with the fewest lanes that takes at most `budget` steps, or else the quickest one."""
+    classes, count, owners = model.classes, max(1, clauses_a_class(model)), _owners(model)
+    turns = -(-count // min(MAX_LANES, -(-count // max(1, budget // classes))))
+    lanes = -(-count // turns)
+    rings: Integers
+    if owners is None:  # the rings go round once for each class
+        weights = np.concatenate([class_weights(each, each.voting, classes) for each in model.specialists])
+        rings = np.full(turns * lanes, EMPTY)
+        rings[: len(weights)] = np.arange(len(weights))
+        rings = rings.reshape(lanes, turns).T
+        table = np.vstack([weights, np.zeros((1, classes), np.int64)])[rings].transpose(2, 0, 1)
+    else:
+        order = np.argsort(owners, kind="stable")
+        rings = np.full((classes, turns * lanes), EMPTY)
+        rings[owners[order], np.arange(len(order)) - np.searchsorted(owners[order], owners[order])] = order
+        rings = rings.reshape(-1, lanes)
+        table = np.concatenate([*(scaled_weights(each, each.voting) for each in model.specialists), [0]])[rings]
+    return VoteSchedule(rings, table.reshape(-1, lanes), turns)
+
+
+def _owners(model: Composite) -> Integers | None:
+    """Each voting clause's class, if every clause has just one."""
+    owners = [each.owners[each.voting] for each in model.specialists if each.owners is not None]
+    return np.concatenate(owners).astype(np.int64) if len(owners) == len(model.specialists) else None
 
 
 class Voter(wiring.Component):
@@ -23,7 +87,7 @@ class Voter(wiring.Component):
     idle_clocks = 2
     """Between one image's last step and the next one's first."""
 
-    def __init__(self, schedule: Schedule, bias: Sequence[int], sum_bits: int) -> None:
+    def __init__(self, schedule: VoteSchedule, bias: Sequence[int], sum_bits: int) -> None:
         self._schedule, self._bias = schedule, [int(value) for value in bias]
         flags = {f"flags{lane}": In(len(schedule.rings)) for lane in range(schedule.lanes)}
         super().__init__(
@@ -32,7 +96,7 @@ class Voter(wiring.Component):
         self.flags = [getattr(self, name) for name in flags]
 
     @staticmethod
-    def latency(schedule: Schedule) -> int:
+    def latency(schedule: VoteSchedule) -> int:
         """Clocks from `start` to the last sum."""
         return 1 + schedule.steps + _stages(schedule) + 3
 
@@ -64,7 +128,7 @@ class Voter(wiring.Component):
         with m.If(moving):
             votes = [registered(m, Mux(registered(m, ring[0]), w, 0)) for ring, w in zip(rings, weights, strict=True)]
             while len(votes) > 1:
-                votes = [registered(m, sum(pair[1:], pair[0])) for pair in runs(votes, 2)]
+                votes = [registered(m, sum(pair[1:], pair[0])) for pair in batched(votes, 2)]
             valid, closing = (delayed(m, flag, _stages(schedule)) for flag in (active, active & last_turn))
             with m.If(valid):
                 m.d.sync += [total.eq(Mux(fresh, 0, total) + votes[0]), fresh.eq(closing)]
@@ -97,6 +161,6 @@ class Voter(wiring.Component):
             m.d.sync += moving.eq(0)
 
 
-def _stages(schedule: Schedule) -> int:
+def _stages(schedule: VoteSchedule) -> int:
     """From a step to the sum of its votes."""
     return 2 + (schedule.lanes - 1).bit_length()

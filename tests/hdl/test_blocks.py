@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
-from clausewright.hdl.circuit import nodes
-from clausewright.hdl.circuit.nodes import Kind
+from clausewright.hdl import circuit as nodes
+from clausewright.hdl.circuit import NodeKind
 from clausewright.hdl.wired.plan import WiredPlan
-from clausewright.hdl.wired.schedule import EMPTY, MAX_LANES, plan_votes
-from clausewright.hdl.wired.widths import widths
+from clausewright.hdl.wired.views import widths
+from clausewright.hdl.wired.voter import EMPTY, MAX_LANES, plan_votes
 from clausewright.views import BlockSum, Compare, Fork, Scale, Stencil, StreamingView
 from support.declarations import harsh_images, random_view
 from support.models import composite_of, random_images, random_specialist
@@ -76,11 +76,13 @@ def delays_of(*views, shape=(20, 50, 1)):
 def byte_lines(*views):
     """How many rows of raw pixels are kept."""
     delays = delays_of(*views)
-    return sum(each.stop - each.start for each in delays.segments if delays.nodes[each.node].kind == Kind.INPUT) // 48
+    return (
+        sum(each.stop - each.start for each in delays.segments if delays.nodes[each.node].kind == NodeKind.INPUT) // 48
+    )
 
 
 def adders(*views, **options):
-    return Counter(node.kind for node in delays_of(*views, **options).nodes.values())[Kind.SUM]
+    return Counter(node.kind for node in delays_of(*views, **options).nodes.values())[NodeKind.SUM]
 
 
 def test_zero_taps_cost_no_line_buffer_and_views_share_theirs():
@@ -102,7 +104,7 @@ def test_a_plane_that_no_clause_uses_is_not_built():
     shape, view = (4, 4, 1), StreamingView("two", (Fork(((BIT,), (Stencil((1, 2, 1), (1,)), BIT))),))
     clauses = Clauses(Geometry(4, 4, 2, 1, 1), np.arange(2), np.array([0]), np.array([[0, 4, 0, 4]]))
     [front] = WiredPlan(composite_of(shape, Specialist("one", view, clauses, np.array([[1, 2, 3]]))), 1).fronts
-    assert Kind.SUM not in {node.kind for node in front.delays.nodes.values()}
+    assert NodeKind.SUM not in {node.kind for node in front.delays.nodes.values()}
 
 
 def test_views_past_the_limit_are_refused(monkeypatch):

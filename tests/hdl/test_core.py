@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
 from clausewright.hdl.verilog import to_verilog
-from clausewright.hdl.wired import window
+from clausewright.hdl.wired import clauses as window
 from clausewright.hdl.wired.plan import WiredPlan
-from clausewright.hdl.wired.widths import widths
+from clausewright.hdl.wired.views import widths
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
 from support.models import composite_of, random_images, random_specialist

@@ -10,8 +10,8 @@ from amaranth.sim import Simulator
 
 from clausewright import ClausewrightError, make_view
 from clausewright.hdl import Wired
+from clausewright.hdl.argmax import Argmax, slack_for
 from clausewright.hdl.ports import Verdict
-from clausewright.hdl.winner import Winner, slack_for
 from clausewright.sim import verify
 from support.captures import with_middling_margin
 from support.engines import drive, engine_for
@@ -27,7 +27,7 @@ ENGINE = engine_for(MODEL)
 
 
 def test_the_winner_on_all_sums_of_two_bits_and_every_margin():
-    winner, rng = Winner(4, 2, unsure=True), np.random.default_rng(0)
+    winner, rng = Argmax(4, 2, unsure=True), np.random.default_rng(0)
     sums = np.array(list(product(range(-2, 2), repeat=4)))
     model = composite_of(SHAPE, random_specialist(rng, make_view("threshold"), SHAPE, None, classes=4), classes=4)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from amaranth.sim import Simulator
 
-from clausewright.hdl.beats import input_beats
+from clausewright.hdl.ports import input_beats
 
 
 class Run(NamedTuple):

@@ -5,11 +5,29 @@ from functools import reduce
 from itertools import groupby
 
 from amaranth import Const, Module, Mux, Signal, Value
+from amaranth.lib.memory import Memory, ReadPort, WritePort
 
-from ..pipeline import concatenate, runs
-from .delays import Delays, Segment
-from .line_delay import line_delay
-from .nodes import Kind, Node, Tap
+from .circuit import Delays, Node, NodeKind, Segment, Tap
+from .pipeline import batched, concatenate, successor
+
+
+# MERGED line_delay: A line buffer.
+def separate_ports(m: Module, name: str, width: int, depth: int) -> tuple[WritePort, ReadPort]:
+    """Of a memory in which a word that is being written is never also needed, so that no gates have to allow for it."""
+    m.submodules[name] = memory = Memory(shape=width, depth=depth, init=[], attrs={"no_rw_check": 1})
+    return memory.write_port(), memory.read_port()
+
+
+def line_delay(m: Module, name: str, value: Value, step: Value, depth: int) -> Value:
+    """What `value` was `depth` steps ago, where a step is a clock with `step` high. `depth` is 2 or more."""
+    write, read = separate_ports(m, name, len(value), depth)
+    # Reading a step ahead hides the memory's own latency.
+    ahead, behind = Signal(range(depth), name=f"{name}_ahead", init=1), Signal(range(depth), name=f"{name}_behind")
+    m.d.comb += [write.addr.eq(behind), write.data.eq(value), write.en.eq(step), read.addr.eq(ahead), read.en.eq(step)]
+    with m.If(step):
+        m.d.sync += [ahead.eq(successor(ahead, depth)), behind.eq(ahead)]
+    return read.data
+
 
 WORD_BITS = 64  # simulators move a machine word as quickly as one bit
 _MEMORY_SEGMENTS = 512  # they also limit the width of a memory
@@ -37,7 +55,7 @@ class Datapath:
         ]
         lines: list[tuple[Signal, list[Tap]]] = []
         for length, segments in delays.memories.items():
-            for run in runs(segments, _MEMORY_SEGMENTS):
+            for run in batched(segments, _MEMORY_SEGMENTS):
                 entering = Signal(sum(each.bits for each in run), name="entering")
                 leaving = line_delay(m, f"lines{len(lines)}", entering, tick, length)
                 self._place([Tap(each.node, each.start + length) for each in run], leaving)
@@ -48,7 +66,7 @@ class Datapath:
         for number, node in self._nodes.items():
             operands = list(map(self.number, node.operands))
             statement = heads[number].eq(_value(node, operands) if operands else source(node))
-            if node.kind == Kind.SHIFTED:
+            if node.kind == NodeKind.SHIFTED:
                 m.d.comb += statement
             else:
                 moves.append(statement)
@@ -95,23 +113,23 @@ class Datapath:
 
 def _value(node: Node, operands: list[Value]) -> Value:
     match node.kind, operands, node.constants:
-        case Kind.SUM, _, factors:
+        case NodeKind.SUM, _, factors:
             first, *rest = sorted(zip(factors, operands, strict=True), key=lambda term: -term[0])
             return reduce(plus, rest, _times(*first))
-        case Kind.SHIFTED, [value], [shift]:
+        case NodeKind.SHIFTED, [value], [shift]:
             return value.shift_right(shift)
-        case Kind.ABSOLUTE, [value], []:
+        case NodeKind.ABSOLUTE, [value], []:
             return Mux(_reaches(value, 0), value, -value)
-        case Kind.LIMITED, [value], [factor, level, above, limit]:
+        case NodeKind.LIMITED, [value], [factor, level, above, limit]:
             choices = _times(factor, value), limit
             return Mux(_reaches(value, level), *(choices if above else choices[::-1]))
-        case Kind.LEAST, [first, second], []:
+        case NodeKind.LEAST, [first, second], []:
             return Mux(first < second, first, second)
-        case Kind.GREATEST, [first, second], []:
+        case NodeKind.GREATEST, [first, second], []:
             return Mux(first < second, second, first)
-        case Kind.CHOICE, [flag, chosen, otherwise], []:
+        case NodeKind.CHOICE, [flag, chosen, otherwise], []:
             return Mux(flag, chosen, otherwise)
-        case Kind.COMPARISON, [value], [level, above]:
+        case NodeKind.COMPARISON, [value], [level, above]:
             return _reaches(value, level) if above else ~_reaches(value, level)
     raise AssertionError(f"{node} has no gates")
 

@@ -13,14 +13,14 @@ from clausewright.capture import Capture, Readings
 from clausewright.errors import require
 from clausewright.views.operations import Operations
 
-from .program import CHUNK, Program, ViewPasses, program_for, view_passes
+from .compiler import CHUNK, ViewPasses, ViewProgram, program_for, view_passes
 
 FORMAT_VERSION = 1
 MAX_RUN = 32  # clauses; a bias has no more digits than this
 MAX_WEIGHTS_A_SLOT = 4
 
 
-class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True, omit_defaults=True):
+class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True, omit_defaults=True):
     image_shape: Shape
     classes: int
     views: tuple[Operations, ...]
@@ -64,7 +64,7 @@ class Dimensions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=T
         return view_passes(self.views, self.image_shape)
 
     @property
-    def program(self) -> Program:
+    def program(self) -> ViewProgram:
         return program_for(self.passes, self.lanes)
 
     @cached_property

@@ -1,18 +1,22 @@
 """The cells that an engine takes, from its structure."""
 
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
 from amaranth.utils import ceil_log2, exact_log2
 
 from clausewright import Composite
 
+from ..argmax import Argmax, margin_cost
 from ..capture import float_readings, guard_cost, stage_for
 from ..cost import Chip, Cost, block_rams, priced
-from ..winner import margin_cost
-from .dimensions import Dimensions
-from .microcode import microcode_for
-from .passes import Kind
-from .plane_store import plane_depth
-from .program import CHUNK
-from .store import SPRAM_BITS, SPRAM_DEPTH
+from .clause_unit import class_clocks, vote_latency
+from .compiler import CHUNK, PassKind
+from .config import EngineConfig
+from .memory import SPRAM_BITS, SPRAM_DEPTH, plane_depth
+from .packet import runs_for
+from .view_unit import DECODE_CLOCKS, DRAIN_CLOCKS, entry_clocks, microcode_for
 
 ROWS_IN_FLIGHT = 4  # of readings: one leaves as results, one runs, and two wait in the capture
 _BLOCK_RAM_DEPTHS = {"ice40": (256, 2048), "ecp5": (1024, 16384)}
@@ -37,7 +41,7 @@ PART_LUTS = {
 """On an iCE40 and on an ECP5: counted from the design, then fitted to nextpnr's totals."""
 
 
-def estimate(engine: Dimensions, chip: Chip) -> Cost:
+def estimate(engine: EngineConfig, chip: Chip) -> Cost:
     logic = priced(parts(engine, chip), PART_LUTS, chip)
     margin = margin_cost(chip, engine.sum_bits, loaded=True) if engine.unsure else Cost()
     return logic + Cost(block_rams=fixed_block_rams(engine, chip)) + _banks(engine, chip) + margin
@@ -49,7 +53,7 @@ def capture_cost(model: Composite, chip: Chip) -> Cost:
     return cost + guard_cost(floats, ROWS_IN_FLIGHT, chip) if floats else cost
 
 
-def fixed_block_rams(engine: Dimensions, chip: Chip) -> int:
+def fixed_block_rams(engine: EngineConfig, chip: Chip) -> int:
     """Those that do not hold the model."""
     code = microcode_for(engine.program, engine.word_bits)
     roms = sum(block_rams(chip, rom.width, rom.depth) for rom in (code.passes, code.reads) if rom.in_block_ram)
@@ -58,18 +62,18 @@ def fixed_block_rams(engine: Dimensions, chip: Chip) -> int:
     return roms + engine.units * (planes + sums)
 
 
-def _banks(engine: Dimensions, chip: Chip) -> Cost:
+def _banks(engine: EngineConfig, chip: Chip) -> Cost:
     if chip.cells.bulk_rams:
         return Cost(bulk_rams=engine.banks * engine.word_bits // SPRAM_BITS * -(-engine.depth // SPRAM_DEPTH))
     return Cost(block_rams=engine.banks * block_rams(chip, engine.word_bits, engine.depth))
 
 
-def parts(engine: Dimensions, chip: Chip) -> dict[str, int]:
+def parts(engine: EngineConfig, chip: Chip) -> dict[str, int]:
     """How many there are of each thing in `PART_LUTS`. Synthesis drops what the view program never uses."""
     code, passes = microcode_for(engine.program, engine.word_bits), engine.passes.passes
     kinds, lane_bits = {each.kind for each in passes}, engine.lanes * engine.passes.value_bits
     moves = any(tap.down or tap.right for each in passes for tap in each.taps)
-    computes = kinds != {Kind.COMPARE}
+    computes = kinds != {PassKind.COMPARE}
     bank_bits, tile_bits = engine.banks * engine.word_bits, engine.units * engine.width
     plane_layers = _layers(plane_depth(engine), chip)
     bank_layers = -(-engine.depth // SPRAM_DEPTH) if chip.cells.bulk_rams else _layers(engine.depth, chip)
@@ -97,3 +101,52 @@ def _layers(depth: int, chip: Chip) -> int:
     least, most = _BLOCK_RAM_DEPTHS[chip.family]
     blocks = -(-depth // least)
     return blocks // min(blocks & -blocks, most // least)
+
+
+# MERGED timing: The clocks that an image takes. They depend on the model, but not on the pixels.
+_HANDOVER_CLOCKS = 3  # from the intake to the views, and from those to the clause units
+
+
+class Timing(NamedTuple):
+    """The clocks of each phase. One image's results leave while the next one's pixels come."""
+
+    pixels: int
+    views: int
+    clauses: int
+    results: int
+    lead_in: int = 0
+    """From a capture's first beat to its first pixel."""
+    capture: int = 0
+    """From one of its frames to the next, if the engine were always ready for an image."""
+    unsure: bool = False
+
+    @property
+    def cycles_per_image(self) -> int:
+        return max(self.capture, max(self.pixels, self.results + self.unsure) + self.views + self.clauses)
+
+    @property
+    def latency(self) -> int:
+        return self.lead_in + self.pixels + self.views + self.clauses + self.results - 1 + Argmax.latency(self.unsure)
+
+
+def timing(model: Composite, engine: EngineConfig) -> Timing:
+    program, runs = engine.program, runs_for(model, engine)
+    views = _HANDOVER_CLOCKS
+    for each, reads in zip(program.views.passes, program.reads, strict=True):
+        pixels = program.rows(each.result) * program.columns_visited(each)
+        if each.kind == PassKind.COMPARE:
+            planes = len(runs.placement.levels[each.result])
+            views += DECODE_CLOCKS + (planes + 1) * entry_clocks(engine) + planes * (pixels + DRAIN_CLOCKS)
+        else:
+            views += DECODE_CLOCKS + pixels * (len(reads) + 1) + DRAIN_CLOCKS
+    clauses = runs.cycles + vote_latency(engine)
+    plain = Timing(
+        prod(engine.image_shape), views, clauses, engine.classes * class_clocks(engine), unsure=engine.unsure
+    )
+    if model.capture is None:
+        return plain
+    # The intake takes a channel a clock, and the whole capture waits for it.
+    stage, channels = stage_for(model.capture), engine.image_shape[2]
+    waits = int((channels - np.diff(stage.offers)).clip(0).sum())
+    first, last = stage.offers[[0, -1]].tolist()
+    return plain._replace(pixels=last - first + waits + channels, lead_in=first, capture=stage.period + waits)

@@ -1,19 +1,83 @@
 """Lays the steps of streaming views out as a circuit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
-from clausewright import Specialist
+from clausewright import Composite, Specialist
+from clausewright.errors import require
 from clausewright.views import StreamingView
 from clausewright.views.declaration import trace
 from clausewright.views.graph import PIXEL_BOUNDS, Fold, Graph, Map, Plane, Step, Term
 from clausewright.views.operations import Operations
 
-from ..circuit import arithmetic
-from ..circuit.nodes import Circuit, Kind, Node, Wire
+from .. import circuit as arithmetic
+from ..circuit import BIT, Circuit, Node, NodeKind, Wire
 from ..ports import InputStream
-from .raster import Lanes, Raster
+
+# MERGED raster: When each position of a map passes through the datapath.
+Lanes = Sequence[Wire]
+"""A map's values in one beat, from the left."""
+
+
+@dataclass(frozen=True)
+class Raster:
+    """The positions of a map whose values each stand for `block` × `block` pixels of `source`.
+
+    A value is due on the tick that brings the last of its pixels. So a pooled map has values only in some rows
+    of ticks, and either fewer of them in a beat or a beat only on some ticks.
+    """
+
+    source: InputStream
+    block: int = 1
+
+    @property
+    def height(self) -> int:
+        return self.source.shape[0] // self.block
+
+    @property
+    def width(self) -> int:
+        return self.source.shape[1] // self.block
+
+    @property
+    def lanes(self) -> int:
+        return max(1, self.source.width // self.block)
+
+    @property
+    def beats(self) -> int:
+        """In a row."""
+        return self.width // self.lanes
+
+    @property
+    def beat_ticks(self) -> int:
+        return max(1, self.block // self.source.width)
+
+    @property
+    def line_ticks(self) -> int:
+        """Of a row of the source."""
+        return self.source.shape[1] // self.source.width
+
+    def tick(self, row: int, beat: int) -> int:
+        return ((row + 1) * self.block - 1) * self.line_ticks + (beat + 1) * self.beat_ticks - 1
+
+    def value(self, lanes: Lanes, down: int, column: int) -> Wire:
+        """The value `down` rows below a beat, and `column` to the right of its first. It ignores the borders."""
+        beats, lane = divmod(column, self.lanes)
+        return lanes[lane].later(self.tick(down, beats) - self.tick(0, 0))
+
+    def beats_from(self, column: int) -> int:
+        """The first beat that starts at `column` or after it."""
+        return min(max(0, -(-column // self.lanes)), self.beats)
+
+    def in_rows(self, circuit: Circuit, rows: Iterable[int], time: int) -> Wire:
+        lines = (self.tick(row, 0) // self.line_ticks for row in rows)
+        return Wire(circuit.number(Node(NodeKind.ROWS, (), (time, *lines), BIT)), time)
+
+    def in_beats(self, circuit: Circuit, beats: Iterable[int], time: int) -> Wire:
+        places = sorted((self.tick(0, beat) + time) % self.line_ticks for beat in beats)
+        return Wire(circuit.number(Node(NodeKind.COLUMNS, (), tuple(places), BIT)), time)
+
 
 INPUT_TIME = 1  # the beat has a register of its own
 
@@ -21,7 +85,7 @@ INPUT_TIME = 1  # the beat has a register of its own
 def input_lanes(circuit: Circuit, source: InputStream, channel: int) -> list[Wire]:
     bits, bounds = (8, PIXEL_BOUNDS) if source.host_view is None else (1, (0, 1))
     offsets = (lane * source.pixel_bits + channel * bits for lane in range(source.width))
-    return [Wire(circuit.number(Node(Kind.INPUT, (), (offset,), bounds)), INPUT_TIME) for offset in offsets]
+    return [Wire(circuit.number(Node(NodeKind.INPUT, (), (offset,), bounds)), INPUT_TIME) for offset in offsets]
 
 
 def traced_views(specialists: Sequence[Specialist], channels: int) -> tuple[Graph, list[list[Plane]]]:
@@ -119,6 +183,32 @@ class MapBuilder:
             pair = [taps[offset - 1 if offset > 0 else offset + 1], raw(offset)]
             time = max(start, *(wire.time for wire in pair))
             lows, highs = zip(*(circuit.nodes[wire.node].bounds for wire in pair), strict=True)
-            choice = circuit.add(Kind.CHOICE, [outside(offset, time), *pair], (), (min(lows), max(highs)))
+            choice = circuit.add(NodeKind.CHOICE, [outside(offset, time), *pair], (), (min(lows), max(highs)))
             taps[offset] = choice.times(pair[0].factor)
         return [taps[offset] for offset in offsets]
+
+
+# MERGED widths: The pixels a clock at which a model can be wired.
+def widths(model: Composite) -> list[int]:
+    """The pixels a clock that divide a row, and go evenly with every block sum.
+
+    A host view comes a pixel a clock, and a capture gives no more than that.
+    """
+    graph, views = traced_views(model.specialists, model.image_shape[2])
+    columns = model.image_shape[1] if views and not model.capture else 1
+    blocks = {result.block for result in graph.steps}
+    dividing = (width for width in range(1, columns + 1) if columns % width == 0)
+    return [width for width in dividing if all(width % block == 0 or block % width == 0 for block in blocks)]
+
+
+def check_width(model: Composite, width: int) -> None:
+    if width != 1:
+        require(
+            not model.capture, f"a model with a camera or readings takes one a clock, not {width}; use a width of 1"
+        )
+        allowed = widths(model)
+        require(
+            width in allowed,
+            f"this model's rows and views cannot be taken {width} pixels a clock; "
+            f"use a width of {', '.join(map(str, allowed))}",
+        )

@@ -5,10 +5,10 @@ from collections import Counter
 from clausewright import Composite
 from clausewright.export.words import signed_width
 
+from ..argmax import margin_cost
 from ..capture import guard_cost
-from ..circuit.parts import circuit_memories, circuit_parts
+from ..circuit import circuit_memories, circuit_parts
 from ..cost import Chip, Cost, priced, ram_cost, rom_cost
-from ..winner import margin_cost
 from .plan import WiredPlan
 
 _BOX_SIDES = 3  # of the four, about so many need a test

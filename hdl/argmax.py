@@ -25,7 +25,7 @@ def margin_cost(chip: Chip, sum_bits: int, *, loaded: bool = False) -> Cost:
     return Cost(round(fixed + sum_bits * (each_bit + loading * loaded)))
 
 
-class Winner(wiring.Component):
+class Argmax(wiring.Component):
     """Passes each class's sum on, with the best class so far. A tie goes to the lowest.
 
     If it may be `unsure`, the last beat has `classes` in place of a best class that leads by no more than `slack`.

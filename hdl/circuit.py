@@ -1,0 +1,324 @@
+"""A datapath as data, from which both its gates and its cost follow.
+
+Every node is a register, and all of them move together, on a *tick*. A node reads others some ticks in the past,
+so it does not say when it is used, and equal nodes are stored once: across taps, branches and views.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from itertools import pairwise
+from typing import NamedTuple
+
+from clausewright.errors import require
+from clausewright.export.words import signed_width
+from clausewright.views.graph import Bounds
+
+from .pipeline import batched
+
+BIT: Bounds = (0, 1)
+MAX_NODES = 100_000
+
+
+class NodeKind(Enum):
+    """What a node holds, given operands a, b, c and its `constants`."""
+
+    INPUT = auto()  # bits of the beat, from constants[0] up
+    SUM = auto()  # Σ constant · operand, where each constant is plus or minus a power of two
+    SHIFTED = auto()  # a >> constants[0]. It alone is wires, not a register
+    ABSOLUTE = auto()
+    LIMITED = auto()  # with constants (factor, level, above, limit): factor · a if (a ≥ level) == above, else limit
+    LEAST = auto()
+    GREATEST = auto()
+    CHOICE = auto()  # b if a, else c
+    COMPARISON = auto()  # (a ≥ constants[0]) == constants[1]
+    COLUMNS = auto()  # whether the tick's place in its row is one of the constants
+    ROWS = auto()  # whether the tick constants[0] earlier was in one of the rows constants[1:]
+
+
+class Tap(NamedTuple):
+    """What a node held `delay` ticks ago."""
+
+    node: int
+    delay: int
+
+
+class Node(NamedTuple):
+    kind: NodeKind
+    operands: tuple[Tap, ...]
+    constants: tuple[int, ...]
+    bounds: Bounds
+
+    @property
+    def bits(self) -> int:
+        low, high = self.bounds
+        return signed_width([low, high]) if low < 0 else max(1, high.bit_length())
+
+
+class Wire(NamedTuple):
+    """A number for each position in the image: `factor` times what `node` holds `time` ticks after the position's."""
+
+    node: int
+    time: int
+    factor: int = 1
+    """Plus or minus a power of two, which costs nothing until the number is used."""
+
+    def later(self, ticks: int) -> "Wire":
+        """The number of the position that comes so many ticks later."""
+        return self._replace(time=self.time + ticks)
+
+    def times(self, factor: int) -> "Wire":
+        return self._replace(factor=self.factor * factor)
+
+    def at(self, time: int) -> Tap:
+        return Tap(self.node, time - self.time)
+
+
+class Circuit:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._numbers: dict[Node, int] = {}
+
+    def __contains__(self, node: Node) -> bool:
+        return node in self._numbers
+
+    def number(self, node: Node) -> int:
+        if node not in self._numbers:
+            require(
+                len(self.nodes) < MAX_NODES,
+                f"the model's views take more than {MAX_NODES:,} operations a clock, which is the wired core's limit; "
+                "use fewer channels, taps or pixels a clock",
+            )
+            self._numbers[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._numbers[node]
+
+    def add(self, kind: NodeKind, operands: list[Wire], constants: tuple[int, ...], bounds: Bounds) -> Wire:
+        """A register that reads the nodes of `operands` once all are there."""
+        time = max(operand.time for operand in operands)
+        return Wire(self.number(Node(kind, tuple(each.at(time) for each in operands), constants, bounds)), time + 1)
+
+    def bounds(self, wire: Wire) -> Bounds:
+        low, high = sorted(wire.factor * value for value in self.nodes[wire.node].bounds)
+        return low, high
+
+    def delays(self, outputs: list[Tap]) -> dict[int, list[int]]:
+        """For each node that `outputs` depend on, in order, the rising delays at which it is read."""
+        read: dict[int, set[int]] = {}
+        waiting = list(outputs)
+        while waiting:
+            node, delay = waiting.pop()
+            if node not in read:
+                waiting += self.nodes[node].operands
+            read.setdefault(node, set()).add(delay)
+        return {node: sorted(read[node]) for node in sorted(read)}
+
+
+# MERGED signed_digits: Multiplication by a constant, as shifts and additions.
+def signed_powers(number: int, *, add_three: bool = False) -> Iterator[int]:
+    """The fewest signed powers of two that add up to `number`, from the lowest: its non-adjacent form.
+
+    With `add_three`, a leading 3 is 1 + 2 and not 4 − 1, which spares a subtraction.
+    """
+    while number:
+        lowest = number & -number
+        power = -lowest if number & 2 * lowest and not (add_three and number == 3 * lowest) else lowest
+        yield power
+        number -= power
+
+
+# MERGED arithmetic: Integer arithmetic on a circuit's wires, with one adder or comparator between registers.
+def add(circuit: Circuit, first: Wire, second: Wire) -> Wire:
+    time = max(first.time, second.time)
+    wires = sorted((first, second), key=lambda wire: wire.at(time))
+    common = min(abs(wire.factor) for wire in wires)
+
+    def node(scale: int) -> Node:
+        parts = [wire._replace(factor=wire.factor // scale) for wire in wires]
+        low, high = map(sum, zip(*map(circuit.bounds, parts), strict=True))
+        return Node(
+            NodeKind.SUM, tuple(each.at(time) for each in parts), tuple(each.factor for each in parts), (low, high)
+        )
+
+    # The sign is left for later where that saves a negation, or where the opposite sum is there already.
+    scale = -common if max(first.factor, second.factor) < 0 or node(-common) in circuit else common
+    return Wire(circuit.number(node(scale)), time + 1, scale)
+
+
+def weighted_sum(circuit: Circuit, terms: Iterable[tuple[int, Wire]]) -> Wire:
+    """Terms whose weights differ only by sign or by a power of two are added first, and multiplied once."""
+    groups = defaultdict(list)
+    for weight, wire in terms:
+        odd = abs(weight) // (weight & -weight)
+        groups[odd].append(wire.times(weight // odd))
+    totals = {odd: _earliest_first(circuit, wires) for odd, wires in groups.items()}
+    parts = [total.times(power) for odd, total in totals.items() for power in signed_powers(odd, add_three=True)]
+    return _earliest_first(circuit, parts)
+
+
+def run_sum(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
+    """For evenly spaced taps of one node. Each pair is then the same node, so a level of the tree is one adder."""
+    while len(wires) > 1:
+        wires = [add(circuit, *pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
+    return wires[0]
+
+
+def shifted(circuit: Circuit, wire: Wire, shift: int) -> Wire:
+    """Divided by 2 to the power `shift`, and rounded down."""
+    if wire.factor % (1 << shift) == 0:
+        return wire._replace(factor=wire.factor >> shift)
+    wire = _plain(circuit, wire)
+    low, high = circuit.bounds(wire)
+    node = Node(NodeKind.SHIFTED, (wire.at(wire.time),), (shift,), (low >> shift, high >> shift))
+    return Wire(circuit.number(node), wire.time)
+
+
+def absolute(circuit: Circuit, wire: Wire) -> Wire:
+    low, high = circuit.nodes[wire.node].bounds
+    return circuit.add(NodeKind.ABSOLUTE, [wire], (), (0, max(-low, high))).times(abs(wire.factor))
+
+
+def limited(circuit: Circuit, wire: Wire, limit: int, floor: bool) -> Wire:
+    """Raised to at least `limit` if that is a `floor`, and else lowered to at most it."""
+    # On the limit itself either answer will do, and a test of the sign bit is the cheapest.
+    level, above = _on_node(wire, limit + (wire.factor < 0))
+    low, high = ((max if floor else min)(value, limit) for value in circuit.bounds(wire))
+    return circuit.add(NodeKind.LIMITED, [wire], (wire.factor, level, above == floor, limit), (low, high))
+
+
+def extreme(circuit: Circuit, wires: Sequence[Wire], greatest: bool) -> Wire:
+    kind, pick = (NodeKind.GREATEST, max) if greatest else (NodeKind.LEAST, min)
+
+    def match(pair: Sequence[Wire]) -> Wire:
+        low, high = map(pick, zip(*map(circuit.bounds, pair), strict=True))
+        return circuit.add(kind, sorted(pair), (), (low, high))
+
+    wires = [_plain(circuit, wire) for wire in wires]
+    while len(wires) > 1:
+        wires = [match(pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
+    return wires[0]
+
+
+def at_least(circuit: Circuit, wire: Wire, level: int) -> Wire:
+    return circuit.add(NodeKind.COMPARISON, [wire], _on_node(wire, level), BIT)
+
+
+def aligned(circuit: Circuit, wires: Sequence[Wire]) -> list[Wire]:
+    """The same numbers, with one factor."""
+    return list(wires) if len({wire.factor for wire in wires}) == 1 else [_plain(circuit, wire) for wire in wires]
+
+
+def _on_node(wire: Wire, level: int) -> tuple[int, bool]:
+    """The (threshold, answer) for which `wire` ≥ `level` if (node ≥ threshold) == answer."""
+    return (-(-level // wire.factor), True) if wire.factor > 0 else (level // wire.factor + 1, False)
+
+
+def _plain(circuit: Circuit, wire: Wire) -> Wire:
+    return wire if wire.factor == 1 else circuit.add(NodeKind.SUM, [wire], (wire.factor,), circuit.bounds(wire))
+
+
+def _earliest_first(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
+    """Their sum, in the order that leaves the fewest waiting and keeps the adders narrow."""
+    waiting = sorted((wire.time, abs(wire.factor), wire) for wire in wires)
+    while len(waiting) > 1:
+        total = add(circuit, heapq.heappop(waiting)[2], heapq.heappop(waiting)[2])
+        heapq.heappush(waiting, (total.time, abs(total.factor), total))
+    return waiting[0][2]
+
+
+# MERGED delays: Decides which delays are registers, and which share a memory.
+# What a memory costs, in flip-flops: each 16 bits of its width, and its address counter.
+_COLUMN_BITS, _COLUMN_COST, _COUNTER_COST = 16, 90, 20
+
+
+class Segment(NamedTuple):
+    """A node's delay line from one tap to the next: `stored` ticks in a memory, and then registers."""
+
+    node: int
+    start: int
+    stop: int
+    bits: int
+    stored: int
+
+    @property
+    def registers(self) -> int:
+        return self.stop - self.start - self.stored
+
+
+class Delays:
+    """Each node has one line, whoever reads it. Segments with the same `stored` lie side by side in one memory."""
+
+    def __init__(self, circuit: Circuit, outputs: list[Tap]) -> None:
+        taps = circuit.delays(outputs)
+        self.nodes = {number: circuit.nodes[number] for number in taps}
+        """Those that the outputs depend on."""
+        spans = [
+            (number, start, stop, node.bits)
+            for number, node in self.nodes.items()
+            for start, stop in pairwise([0, *taps[number]])
+            if stop
+        ]
+        widths: Counter[int] = Counter()
+        for _, start, stop, bits in spans:
+            widths[stop - start] += bits
+        stored = _memory_lengths(sorted(widths.items()))
+        self.segments = [Segment(*span, stored[span[2] - span[1]]) for span in spans]
+        self.memories: dict[int, list[Segment]] = {}
+        for segment in self.segments:
+            if segment.stored:
+                self.memories.setdefault(segment.stored, []).append(segment)
+
+
+def _memory_lengths(widths: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """For each (length, bits), by rising length, the length of its memory or 0, at the least cost in all."""
+    best: list[tuple[int, list[int]]] = [(0, [])]
+    for stop, (length, bits) in enumerate(widths):
+        options = [(best[stop][0] + length * bits, [*best[stop][1], 0])]
+        width = flip_flops = 0
+        for start in range(stop, -1, -1):  # one memory for these, as long as the shortest
+            shortest = widths[start][0]
+            width, flip_flops = width + widths[start][1], flip_flops + shortest * widths[start][1]
+            cost = _COUNTER_COST + _COLUMN_COST * -(-width // _COLUMN_BITS) + flip_flops - shortest * width
+            options.append((best[start][0] + cost, best[start][1] + [shortest] * (stop + 1 - start)))
+        best.append(min(options))
+    return {length: stored for (length, _), stored in zip(widths, best[-1][1], strict=True)}
+
+
+# MERGED parts: What a circuit is made of, for the cost model.
+def circuit_parts(delays: Delays) -> Counter[str]:
+    counts = Counter({"delay bits": sum(each.bits * each.registers for each in delays.segments)})
+    for node in delays.nodes.values():
+        counts.update(_node_parts(node, [delays.nodes[tap.node].bits for tap in node.operands]))
+    return counts
+
+
+def circuit_memories(delays: Delays) -> list[tuple[int, int]]:
+    """The (width, depth) of each."""
+    return [(sum(each.bits for each in segments), depth) for depth, segments in delays.memories.items()]
+
+
+def _node_parts(node: Node, operands: list[int]) -> dict[str, int]:
+    match node.kind:
+        case NodeKind.INPUT:
+            return {"delay bits": node.bits}
+        case NodeKind.SUM:
+            negated = sum(bits for bits, factor in zip(operands, node.constants, strict=True) if factor < 0)
+            return {"adder bits": node.bits, "inverter bits": negated}
+        case NodeKind.ABSOLUTE:
+            return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), node.bits)
+        case NodeKind.LIMITED:
+            factor, level, _, _ = node.constants
+            negation = (
+                dict.fromkeys(("adder bits", "inverter bits"), node.bits) if factor < 0 else {"delay bits": node.bits}
+            )
+            return negation | {"comparator bits": operands[0] * (level != 0)}
+        case NodeKind.LEAST | NodeKind.GREATEST:
+            return dict.fromkeys(("adder bits", "inverter bits", "multiplexer bits"), max(operands))
+        case NodeKind.CHOICE:
+            return {"multiplexer bits": node.bits}
+        case NodeKind.COMPARISON:
+            return {"comparator bits": operands[0]}
+        case NodeKind.COLUMNS | NodeKind.ROWS:
+            return {"flags": 1}
+    return {}

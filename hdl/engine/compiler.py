@@ -1,0 +1,330 @@
+"""What the hardware fixes of a model's views: everything but their levels."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from functools import cached_property, lru_cache
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+from amaranth import Shape as BitShape
+from amaranth.utils import ceil_log2
+from msgspec.structs import replace
+
+from clausewright import ClausewrightError, Composite, Specialist
+from clausewright.arrays import Shape
+from clausewright.views import StreamingView
+from clausewright.views.declaration import trace
+from clausewright.views.graph import Fold, Graph, Map, Step, Term
+from clausewright.views.operations import Compare, Fork, Operation, Operations
+
+from ..circuit import signed_powers
+
+
+def blank_views(model: Composite) -> tuple[Operations, ...]:
+    """In an order of their own. Views that differ only in their levels each count, since each has its planes."""
+    return tuple(sorted(map(without_levels, set(map(operations_of, model.specialists))), key=msgspec.json.encode))
+
+
+def operations_of(specialist: Specialist) -> Operations:
+    view = specialist.view
+    if not isinstance(view, StreamingView):
+        raise ClausewrightError(
+            f"view {view.name!r} is a host view, and an engine takes only raw pixels; use the wired core, "
+            "or a model of streaming views"
+        )
+    return view.operations
+
+
+@lru_cache(maxsize=256)
+def without_levels(operations: Operations) -> Operations:
+    return tuple(map(_blank, operations))
+
+
+@lru_cache(maxsize=256)
+def levels_of(operations: Operations, channels: int) -> tuple[int, ...]:
+    """One for each plane."""
+    return tuple(plane.level or 0 for plane in trace(operations, Graph(channels)))
+
+
+def _blank(operation: Operation) -> Operation:
+    if isinstance(operation, Fork):
+        return Fork(tuple(map(without_levels, operation.branches)))
+    return Compare((0,) * len(operation.levels)) if isinstance(operation, Compare) else operation
+
+
+# MERGED passes: Turns a graph of view steps into passes over the image, each of which reads a few taps for every pixel.
+class PassKind(IntEnum):
+    """What a pass does with its taps."""
+
+    SUM = Fold.SUM
+    LEAST = Fold.LEAST
+    GREATEST = Fold.GREATEST
+    COMPARE = 3
+
+
+class PassTap(NamedTuple):
+    """The value so far `down` and `right`, shifted left, times a slope of −1, 0 or 1 that depends on its sign."""
+
+    source: Map
+    negative_slope: int = 1
+    positive_slope: int = 1
+    down: int = 0
+    right: int = 0
+    shift: int = 0
+
+    def slope(self, sign: int) -> int:
+        return self.negative_slope if sign < 0 else self.positive_slope
+
+
+class Pass(NamedTuple):
+    """A comparison runs once for each level, and its `result` is the map that it reads."""
+
+    kind: PassKind
+    result: Map
+    taps: tuple[PassTap, ...]
+    start: int = 0
+    stride: int = 1
+
+    @property
+    def sources(self) -> list[Map]:
+        return list(dict.fromkeys(tap.source for tap in self.taps))
+
+
+def passes_for(graph: Graph, compared: Sequence[Map]) -> dict[Map, Pass]:
+    """The pass that makes each map that these need. A pass reads only maps with lower numbers."""
+    copies, passes, waiting = _one_tap_maps(graph), {}, list(compared)
+    while waiting:
+        if (result := waiting.pop()) in graph.steps and result not in passes:
+            passes[result] = _pass_for(result, graph.steps[result], copies)
+            waiting += passes[result].sources
+    return passes
+
+
+def _pass_for(result: Map, step: Step, copies: dict[Map, PassTap]) -> Pass:
+    if step.shift:  # rounding down does not commute with a slope, so nothing is folded into it
+        (term,) = step.terms
+        return Pass(PassKind.SUM, result, (PassTap(term.source, shift=-step.shift),))
+    taps = tuple(_inlined(tap, copies) for term in step.terms for tap in _powers_of_two(term))
+    return Pass(PassKind(step.fold), result, taps, step.start, step.stride)
+
+
+def _powers_of_two(term: Term) -> Iterator[PassTap]:
+    for power in signed_powers(int(term.weight)):
+        sign = 1 if power > 0 else -1
+        yield PassTap(term.source, sign, sign, term.down, term.right, power.bit_length() - 1)
+
+
+def _inlined(tap: PassTap, copies: dict[Map, PassTap]) -> PassTap:
+    """Reads past the steps that one tap can do, which then need no pass."""
+    while inner := copies.get(tap.source):
+        if tap.down * inner.down < 0 or tap.right * inner.right < 0:  # there and back is not the same at a border
+            break
+        tap = PassTap(
+            inner.source,
+            inner.negative_slope * tap.slope(-inner.negative_slope),
+            inner.positive_slope * tap.slope(inner.positive_slope),
+            tap.down + inner.down,
+            tap.right + inner.right,
+            tap.shift,
+        )
+    return tap
+
+
+def _one_tap_maps(graph: Graph) -> dict[Map, PassTap]:
+    copies, negations = {}, dict[Step, PassTap]()
+    for result, step in graph.steps.items():
+        if tap := _as_tap(step) or negations.get(step):
+            copies[result] = tap
+        elif step.fold == Fold.SUM and not step.shift and step.stride == 1:
+            terms = tuple(term._replace(weight=-term.weight) for term in step.terms)
+            negations[replace(step, terms=terms)] = PassTap(result, -1, -1)
+    return copies
+
+
+def _as_tap(step: Step) -> PassTap | None:
+    """If the step is a shifted or negated copy, a rectification or an absolute value."""
+    first, weights = step.terms[0], [term.weight for term in step.terms]
+    one_place = all(term[1:] == first[1:] and abs(term.weight) == 1 for term in step.terms)
+    if not one_place or step.start or step.shift or step.stride > 1:
+        return None
+    if step.fold == Fold.GREATEST:
+        return PassTap(first.source, min(0, *weights), max(0, *weights), first.down, first.right)
+    if step.fold == Fold.SUM and len(weights) == 1:
+        return PassTap(first.source, first.weight, first.weight, first.down, first.right)
+    return None
+
+
+# MERGED ordering: Orders the passes so that few maps are kept at a time: what the maps leave of the memory holds the model.
+_TRIES = 8
+
+
+def _order_passes(passes: dict[Map, Pass], compared: list[Map], pixels: Sequence[Map]) -> list[Pass]:
+    """With a comparison for each of `compared`. The best of a few orders, which start at different ones of those."""
+    starts = range(0, len(compared), -(-len(compared) // _TRIES))
+    turns = [each[start:] + each[:start] for each in (compared, compared[::-1]) for start in starts]
+    return min((_greedy(_by_need(passes, each), pixels) for each in turns), key=lambda outcome: outcome[0])[1]
+
+
+def _by_need(passes: dict[Map, Pass], compared: list[Map]) -> list[Pass]:
+    """Each comparison, after the passes that it is the first to need."""
+    left, order = dict(passes), []
+    for result in compared:
+        needed, waiting = [], [result]
+        while waiting:
+            if each := left.pop(waiting.pop(), None):
+                needed.append(each)
+                waiting += each.sources
+        order += [
+            *sorted(needed, key=lambda each: each.result.number),
+            Pass(PassKind.COMPARE, result, (PassTap(result),)),
+        ]
+    return order
+
+
+def _greedy(passes: list[Pass], pixels: Sequence[Map]) -> tuple[float, list[Pass]]:
+    """Of the passes that could run next, takes the first that adds least to the memory in use. Gives its peak too."""
+    sources, readers = [each.sources for each in passes], dict[Map, set[int]]()
+    for index, maps in enumerate(sources):
+        for source in maps:
+            readers.setdefault(source, set()).add(index)
+
+    def taken(index: int) -> float:
+        return 0 if passes[index].kind == PassKind.COMPARE else _size(passes[index].result)
+
+    def growth(index: int) -> float:
+        return taken(index) - sum(_size(source) for source in sources[index] if len(readers[source]) == 1)
+
+    made, order = set(pixels), []
+    ready = {index for index, maps in enumerate(sources) if made.issuperset(maps)}
+    peak = in_use = float(len(made & set(readers)))
+    while ready:
+        index = min(ready, key=lambda index: (growth(index), index))
+        peak, in_use = max(peak, in_use + taken(index)), in_use + growth(index)
+        ready.remove(index)
+        order.append(passes[index])
+        for source in sources[index]:
+            readers[source].remove(index)
+        made.add(result := passes[index].result)
+        ready.update(each for each in readers[result] if made.issuperset(sources[each]))
+    return peak, order
+
+
+def _size(of: Map) -> float:
+    return 1 / of.block**2
+
+
+# MERGED program: The view program: the passes of an engine's views, and where their maps lie in each lane's scratch memory.
+CHUNK = 16
+"""Planes are stored in chunks of this many bits, and a row is a power of two of them."""
+MAX_LANES = CHUNK  # the lanes' chunks leave one a clock, while the next are made
+
+
+class Read(NamedTuple):
+    """One clock of a pass. A lane holds a strip of rows, and all lanes read at one address. So a tap that can
+    leave the strip takes two reads: one from the neighbours' strips, and one `clamped` at the image's border.
+    """
+
+    tap: PassTap
+    clamped: bool
+    inside: bool
+    """Whether it counts where the tap stays inside the strip."""
+
+
+class ViewPasses:
+    """What does not depend on the number of lanes."""
+
+    def __init__(self, views: tuple[Operations, ...], image_shape: Shape) -> None:
+        self.height, self.width, channels = image_shape
+        graph = Graph(channels)
+        self.pixels = graph.pixels
+        self.sources = {view: [plane.source for plane in trace(view, graph)] for view in views}
+        """For each view, the map of each plane."""
+        compared = list(dict.fromkeys(each for maps in self.sources.values() for each in maps))
+        self.passes = _order_passes(passes_for(graph, compared), compared, self.pixels)
+        self.compared = [each.result for each in self.passes if each.kind == PassKind.COMPARE]
+        self.maps = list(dict.fromkeys([*self.pixels, *(each.result for each in self.passes)]))
+        # A level may lie one above its map's bounds, and any value may be negated.
+        self.value_bits = 1 + max(max(-each.bounds[0], each.bounds[1] + 1) for each in self.maps).bit_length()
+        self.stored_bits = max(bits_for(each.bounds).width for each in self.maps)
+        self.view_chunks = [sum(map(self.plane_chunks, self.sources[view])) for view in views]
+        self.widest_row = max(map(self.row_chunks, self.compared))
+
+    def columns(self, of: Map) -> int:
+        return self.width // of.block
+
+    def row_chunks(self, of: Map) -> int:
+        return 1 << ceil_log2(-(-self.columns(of) // CHUNK))
+
+    def plane_chunks(self, of: Map) -> int:
+        return self.height // of.block * self.row_chunks(of)
+
+    @cached_property
+    def most_lanes(self) -> int:
+        lanes = 1
+        while lanes < MAX_LANES and self._splits_into(2 * lanes):
+            lanes *= 2
+        return lanes
+
+    def _splits_into(self, lanes: int) -> bool:
+        """Strips are equal, and a tap reaches no further than the next one."""
+        return all(self.height % (lanes * each.block) == 0 for each in self.maps) and all(
+            abs(tap.down) <= self.height // lanes // tap.source.block for each in self.passes for tap in each.taps
+        )
+
+
+class ViewProgram:
+    def __init__(self, views: ViewPasses, lanes: int) -> None:
+        self.views, self.lanes = views, lanes
+        self.reads = [[read for tap in each.taps for read in self._reads(each, tap)] for each in views.passes]
+        self.bases = self._allocate()
+        self.scratch_words = max(base + self.words(each) for each, base in self.bases.items())
+
+    def rows(self, of: Map) -> int:
+        """In one lane's strip."""
+        return self.views.height // of.block // self.lanes
+
+    def column_bits(self, of: Map) -> int:
+        return ceil_log2(self.views.columns(of))
+
+    def words(self, of: Map) -> int:
+        """A power of two, to which the map is aligned, so that an address needs no adder."""
+        return 1 << self.column_bits(of) + ceil_log2(self.rows(of))
+
+    def columns_visited(self, by: Pass) -> int:
+        return (
+            CHUNK * self.views.row_chunks(by.result) if by.kind == PassKind.COMPARE else self.views.columns(by.result)
+        )
+
+    def _reads(self, of: Pass, tap: PassTap) -> list[Read]:
+        if self.lanes == 1:
+            return [Read(tap, clamped=True, inside=True)]
+        reads = [Read(tap, clamped=False, inside=True), Read(tap, clamped=True, inside=False)]
+        return reads[:1] if 0 <= tap.down < of.stride else reads
+
+    def _allocate(self) -> dict[Map, int]:
+        """Each map takes the lowest free place, and gives it up after the last pass that reads it."""
+        passes = self.views.passes
+        last_reads = {source: index for index, each in enumerate(passes) for source in each.sources}
+        bases: dict[Map, int] = {}
+        for index, new in [*((0, each) for each in self.views.pixels), *enumerate(each.result for each in passes)]:
+            if new not in bases:
+                size = self.words(new)
+                taken = {
+                    place
+                    for each, base in bases.items()
+                    if last_reads.get(each, 0) >= index
+                    for place in range(base // size, (base + self.words(each) - 1) // size + 1)
+                }
+                bases[new] = size * next(place for place in count() if place not in taken)
+        return bases
+
+
+view_passes = lru_cache(maxsize=64)(ViewPasses)
+program_for = lru_cache(maxsize=256)(ViewProgram)
+
+
+def bits_for(values: Iterable[int]) -> BitShape:
+    """The narrowest shape that holds them all."""
+    numbers = list(values)
+    return BitShape.cast(range(min(numbers), max(numbers) + 1))

@@ -1,0 +1,249 @@
+"""Block RAMs that are written before they are read, and so need no initial contents."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2, exact_log2
+
+from ..pipeline import batched, gathered, later, register, selected, staged, wire
+from .compiler import CHUNK, bits_for
+from .config import EngineConfig
+
+_BLANK = re.compile(r"(\(\* written_first\b.*\n(?: *\(\*.*\n)* *reg .*\n) *initial begin\n(?:.* = .*\n)+ *end\n")
+
+
+def blank_ram(width: int, depth: int) -> Memory:
+    return Memory(shape=width, depth=depth, init=[], attrs={"ram_style": "block", "written_first": 1})
+
+
+def without_blank_contents(verilog: str) -> str:
+    """Amaranth writes a line of zeros for each word of a memory. Yosys takes minutes over 100,000 of them."""
+    return _BLANK.sub(r"\1", verilog)
+
+
+# MERGED rom: A table of records that the bitstream fills.
+_MOST_IN_LOGIC = 32
+
+
+class Rom:
+    """It stores only the bits that differ between records, so that its size does not depend on the synthesiser."""
+
+    latency = 2
+
+    def __init__(self, records: Sequence[Mapping[str, int]]) -> None:
+        self.layout = data.StructLayout({name: bits_for([0, *(each[name] for each in records)]) for name in records[0]})
+        fields = [(name, field.offset, (1 << field.width) - 1) for name, field in self.layout]
+        self._words = [sum((each[name] & mask) << offset for name, offset, mask in fields) for each in records]
+        differing = reduce(or_, (word ^ self._words[0] for word in self._words))
+        self._stored = [bit for bit in range(self.layout.size) if differing >> bit & 1]
+        self.length, self.width, self.depth = len(records), len(self._stored), 1 << ceil_log2(len(records))
+        self.in_block_ram = self.length > _MOST_IN_LOGIC
+
+    def read(self, m: Module, name: str, address: Value) -> Any:
+        bits: list[Value] = [Const(self._words[0] >> bit & 1, 1) for bit in range(self.layout.size)]
+        if self._stored:
+            init = [sum((word >> bit & 1) << place for place, bit in enumerate(self._stored)) for word in self._words]
+            style = {"rom_style": "block" if self.in_block_ram else "logic"}
+            m.submodules[name] = memory = Memory(shape=self.width, depth=self.depth, init=init, attrs=style)
+            port = memory.read_port()
+            m.d.comb += port.addr.eq(address)
+            for bit, value in zip(self._stored, later(m, f"{name}_bits", port.data), strict=True):
+                bits[bit] = value
+        record = Signal(self.layout, name=f"{name}_record")
+        m.d.comb += record.eq(Cat(bits))
+        return record
+
+
+# MERGED store: The banks of single-port memory that the lanes and the clause units use in turn.
+BANK_LATENCY = 3
+WORD_LATENCY = BANK_LATENCY + 1
+SPRAM_BITS, SPRAM_DEPTH = 16, 16384
+
+
+def write_layout(engine: EngineConfig) -> data.StructLayout:
+    """Puts one word into the `banks` whose bits are set."""
+    return data.StructLayout({"banks": engine.banks, "row": range(engine.depth), "word": engine.word_bits})
+
+
+class MemoryBanks(wiring.Component):
+    """A `write` comes first. Otherwise, while `fetching`, each unit gets the word at its pointer, counted along
+    the rows of its own banks; and while not, every lane reads or writes its bank at `row`.
+    """
+
+    def __init__(self, engine: EngineConfig, spram: bool) -> None:
+        self._engine, self._spram = engine, spram
+        lane_words = data.ArrayLayout(engine.word_bits, engine.lanes)
+        super().__init__(
+            {
+                "write": In(write_layout(engine)),
+                "writing": In(1),
+                "fetching": In(1),
+                "pointers": In(engine.pointer_bits).array(engine.units),
+                "words": Out(engine.word_bits).array(engine.units),
+                "row": In(range(engine.depth)),
+                "store_results": In(1),
+                "results": In(lane_words),
+                "values": Out(lane_words),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine, write = Module(), self._engine, self.write
+        bank_bits = exact_log2(engine.unit_banks)
+        for unit, banks in enumerate(batched(range(engine.banks), engine.unit_banks)):
+            pointer, outputs = self.pointers[unit], []
+            row = later(
+                m, f"row{unit}", Mux(self.writing, write.row, Mux(self.fetching, pointer[bank_bits:], self.row))
+            )
+            for bank in banks:
+                word, enable = write.word, self.writing & write.banks[bank]
+                if bank < engine.lanes:
+                    word, enable = Mux(self.writing, word, self.results[bank]), enable | self.store_results
+                ports = row, later(m, f"in{bank}", word), later(m, f"write{bank}", enable)
+                read = (self._sprams if self._spram else self._memory)(m, f"bank{bank}", *ports)
+                outputs.append(later(m, f"out{bank}", read))
+                if bank < engine.lanes:
+                    m.d.comb += self.values[bank].eq(outputs[-1])
+            fetched = register(engine.word_bits, f"word{unit}")
+            selected(m, later(m, f"bank_of{unit}", pointer[:bank_bits], BANK_LATENCY), outputs, fetched)
+            m.d.comb += self.words[unit].eq(fetched)
+        return m
+
+    def _memory(self, m: Module, name: str, row: Value, word: Value, enable: Value) -> Value:
+        memory = blank_ram(len(word), self._engine.depth)
+        m.submodules[name] = memory
+        write, read = memory.write_port(), memory.read_port()
+        m.d.comb += [write.addr.eq(row), write.data.eq(word), write.en.eq(enable)]
+        m.d.comb += [read.addr.eq(row), read.en.eq(~enable)]
+        return read.data
+
+    def _sprams(self, m: Module, name: str, row: Value, word: Value, enable: Value) -> Value:
+        """Yosys would not infer them from a memory that has initial contents, as each of Amaranth's has."""
+        address_bits = ceil_log2(SPRAM_DEPTH)
+        layers = [Signal.like(word, name=f"{name}_{layer}") for layer in range(-(-self._engine.depth // SPRAM_DEPTH))]
+        for layer, output in enumerate(layers):
+            for low in range(0, len(word), SPRAM_BITS):
+                m.submodules[f"{name}_{layer}_{low}"] = Instance(
+                    "SB_SPRAM256KA",
+                    i_CLOCK=ClockSignal(),
+                    i_ADDRESS=Cat(row, Const(0, address_bits))[:address_bits],
+                    i_DATAIN=word[low : low + SPRAM_BITS],
+                    i_MASKWREN=Const(0b1111, 4),
+                    i_WREN=enable & (row[address_bits:] == layer),
+                    i_CHIPSELECT=Const(1),
+                    i_STANDBY=Const(0),
+                    i_SLEEP=Const(0),
+                    i_POWEROFF=Const(1),  # active low
+                    o_DATAOUT=output[low : low + SPRAM_BITS],
+                )
+        return Cat(layers).word_select(later(m, f"{name}_layer", row[address_bits:]), len(word))
+
+
+# MERGED plane_writer: Gathers each lane's compared bits into chunks, and sends those to the plane stores.
+def chunk_layout(engine: EngineConfig) -> data.StructLayout:
+    return data.StructLayout({"valid": 1, "address": range(engine.plane_chunks), "bits": CHUNK})
+
+
+class PlaneWriter(wiring.Component):
+    """From when a plane `begins` at `chunk`, it takes a bit from each lane on every clock that is `valid`."""
+
+    def __init__(self, engine: EngineConfig) -> None:
+        self._engine = engine
+        address = range(engine.plane_chunks + 1)
+        super().__init__(
+            {
+                "begins": In(1),
+                "chunk": In(address),
+                "strip_chunks": In(address),
+                "valid": In(1),
+                "bits": In(engine.lanes),
+                "o": Out(chunk_layout(engine)),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, lanes = Module(), self._engine.lanes
+        taken = register(range(CHUNK), "taken")
+        with m.If(self.begins):
+            m.d.sync += taken.eq(0)
+        with m.Elif(self.valid):
+            m.d.sync += taken.eq(taken + 1)
+        whole = later(m, "whole", self.valid & (taken == CHUNK - 1))
+
+        # The lanes' chunks queue up, and leave one a clock.
+        queue = [register(CHUNK, f"queued{lane}") for lane in range(lanes)]
+        for lane, (place, behind) in enumerate(zip(queue, [*queue[1:], None], strict=True)):
+            chunk = gathered(m, f"chunk{lane}", self.bits[lane], self.valid, CHUNK)
+            m.d.sync += place.eq(chunk if behind is None else Mux(whole, chunk, behind))
+        waiting = Signal(lanes)
+        coming, address, step = (register(self.o.address.shape(), name) for name in ("coming", "address", "step"))
+        m.d.sync += [waiting.eq(waiting >> 1), address.eq(address + step)]
+        with m.If(self.begins):
+            m.d.sync += coming.eq(self.chunk)
+        with m.If(whole):
+            m.d.sync += [waiting.eq(-1), address.eq(coming), coming.eq(coming + 1), step.eq(self.strip_chunks)]
+        m.d.comb += [self.o.valid.eq(waiting[0]), self.o.address.eq(address), self.o.bits.eq(queue[0])]
+        return m
+
+
+# MERGED plane_store: Holds an image's planes, and reads a tile of them from any bit.
+_READ_CLOCKS = 2
+
+
+def plane_depth(engine: EngineConfig) -> int:
+    return max(2, -(-engine.plane_chunks // engine.tile_chunks))
+
+
+def tile_latency(engine: EngineConfig) -> int:
+    return _READ_CLOCKS + len(_rotation_stages(engine))
+
+
+class PlaneMemory(wiring.Component):
+    """Chunks lie in turn in one memory for each chunk of a tile. A `tile` is the chunks from the one at `address`,
+    rotated to start at that bit. The bits that wrap round are wrong, but they lie to the right of any box.
+    """
+
+    def __init__(self, engine: EngineConfig) -> None:
+        self._engine = engine
+        address = exact_log2(engine.width) + (plane_depth(engine) - 1).bit_length()
+        super().__init__({"chunks": In(chunk_layout(engine)), "address": In(address), "tile": Out(engine.width)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, engine = Module(), self._engine
+        chunks, memory_bits = later(m, "chunks", self.chunks), exact_log2(engine.tile_chunks)
+        rotation, first_row = self.address[: exact_log2(engine.width)], self.address[exact_log2(engine.width) :]
+        outputs = []
+        for index in range(engine.tile_chunks):
+            memory = blank_ram(CHUNK, plane_depth(engine))
+            m.submodules[f"planes{index}"] = memory
+            write, read = memory.write_port(), memory.read_port()
+            m.d.comb += [write.addr.eq(chunks.address[memory_bits:]), write.data.eq(chunks.bits)]
+            m.d.comb += write.en.eq(chunks.valid & (chunks.address[:memory_bits] == index))
+            turn = rotation[exact_log2(CHUNK) :]
+            row = first_row + (turn > index if index < (1 << len(turn)) - 1 else 0)
+            # Where a read could meet a write, Yosys would add logic to settle which comes first.
+            m.d.comb += [read.addr.eq(later(m, f"row{index}", row)), read.en.eq(~chunks.valid)]
+            outputs.append(read.data)
+
+        tile: Value = Cat(outputs)
+        stages = _rotation_stages(engine)
+        amounts = staged(m, "rotation", rotation, _READ_CLOCKS + len(stages) - 1)[_READ_CLOCKS:]
+        for amount, bits in zip(amounts, stages, strict=True):
+            for bit in bits:
+                tile = wire(m, f"rotated{bit}", Mux(amount[bit], tile.rotate_right(1 << bit), tile))
+            tile = later(m, f"tile{bits[0]}", tile)
+        m.d.comb += self.tile.eq(tile)
+        return m
+
+
+def _rotation_stages(engine: EngineConfig) -> list[Sequence[int]]:
+    """The bits of the rotation that each stage does. The first has least time, because block RAMs are slow."""
+    highest, *others = reversed(range(exact_log2(engine.width)))
+    return [[highest], *batched(others, 2)]
