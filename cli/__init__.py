@@ -8,24 +8,10 @@ import sys
 
 import click
 
-from .commands.build import build
-from .commands.camera import camera
-from .commands.combine import combine
-from .commands.compress import compress
-from .commands.demo import demo
-from .commands.evaluate import evaluate
-from .commands.explain import explain
-from .commands.export import export
-from .commands.fit import fit
-from .commands.import_ import import_
-from .commands.info import info
-from .commands.load import load
-from .commands.margin import margin
-from .commands.predict import predict
-from .commands.readings import readings
-from .commands.train import train
-from .commands.tune import tune
-from .commands.verify import verify
+from .device_commands import build, demo, export, fit, load, verify
+from .model_commands import camera, combine, import_, info, readings
+from .predict_commands import evaluate, explain, predict
+from .train_commands import compress, margin, train, tune
 
 
 @click.group(

@@ -1,13 +1,206 @@
 """Picks the core and its width for a board, from the cost model alone."""
 
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any, NamedTuple
 
-from clausewright import ClausewrightError, Composite
+import msgspec
+from amaranth.lib import wiring
 
-from .advice import refusal
-from .boards import Board, find_board
-from .request import Choice, Request
-from .shapes import shape_for
+from clausewright import Clauses, ClausewrightError, Composite
+from clausewright.errors import require
+
+from .boards import BOARD_NAMES, Board, find_board
+from .cost import Chip, Cost
+from .engine import Engine, engine_shapes
+from .link.pace import check_link
+from .link.protocol import Description
+from .ports import Ports, input_streams
+from .shapes import CORES, CoreShape, of_width, shape_for
+from .wired import Wired
+from .wired.cost import least_luts
+from .wired.views import widths
+
+# MERGED request: What is asked of a core on a board, and the search of the cost model for one that gives it.
+_USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
+_MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 65.0}  # in a larger design, some signals have further to go
+_WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
+
+
+class Choice(NamedTuple):
+    shape: CoreShape
+    ports: Ports
+    cost: Cost
+    """Of the whole design, with the board's link."""
+    mhz: float
+
+    @property
+    def images_per_second(self) -> float:
+        return self.mhz * 1e6 / self.ports.cycles_per_image
+
+
+def room(chip: Chip) -> Cost:
+    """What a design may use."""
+    cells = chip.cells
+    return Cost(int(cells.luts * _USABLE_SHARE[chip.family]), cells.block_rams, cells.bulk_rams)
+
+
+def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
+    """The clock that a core of this `cost` should meet."""
+    return min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
+
+
+def slowest_mhz(chip: Chip) -> float:
+    """That `aimed_mhz` gives for any core."""
+    return min(Engine.mhz(chip), *_MHZ_PAST_LUTS.values())
+
+
+@dataclass(frozen=True)
+class Request:
+    board: Board
+    core: str = "auto"
+    width: int | None = None
+    link: str = "uart"
+    min_rate: float | None = None
+    max_luts: int | None = None
+    """For the whole design, link and all, where that is less than the chip has room for."""
+
+    def __post_init__(self) -> None:
+        require(self.core in ("auto", *CORES), f"core is {self.core!r}; use auto, {' or '.join(CORES)}")
+        check_link(self.link)
+        require(self.width is None or self.width >= 1, f"width is {self.width}; use 1 or more")
+        require(self.min_rate is None or self.min_rate > 0, f"the least rate is {self.min_rate}; use a number above 0")
+        require(self.max_luts is None or self.max_luts >= 1, f"the most LUTs is {self.max_luts}; use 1 or more")
+
+    @property
+    def room(self) -> Cost:
+        most = room(self.board.chip)
+        return Cost(min(most.luts, self.max_luts or most.luts), most.block_rams, most.bulk_rams)
+
+    @property
+    def cores(self) -> tuple[str, ...]:
+        """The two count their widths differently, so a width alone is the wired core's."""
+        return (self.core,) if self.core != "auto" else CORES if self.width is None else ("wired",)
+
+    def best(self, model: Composite) -> Choice | None:
+        for core in self.cores:
+            try:
+                if chosen := self._best_wired(model) if core == "wired" else self._best_engine(model):
+                    return chosen
+            except ClausewrightError:  # past that core's limits; `refusal` gives the reason
+                continue
+        return None
+
+    def candidates(self, model: Composite, core: str) -> Iterator[Choice]:
+        """From the smallest, whether they fit or not."""
+        chip, shapes = self.board.chip, list[CoreShape]()
+        if core == "engine":
+            ports = Ports(input_streams(model), model.classes, 16, 0, 0, loads_model=True)
+            shapes += of_width(engine_shapes(model, chip, self.board.shell_cost(ports, self.link)), self.width)
+        else:
+            shapes += map(Wired, widths(model) if self.width is None else [self.width])
+        for shape in shapes:
+            ports, cost = shape.ports(model), shape.cost(model, chip)
+            shell = self.board.shell_cost(ports, self.link) + self.board.further_cost(Description.of(ports, shape))
+            yield Choice(shape, ports, cost + shell, aimed_mhz(shape, chip, cost))
+
+    def has_room(self, choice: Choice) -> bool:
+        return choice.cost.within(self.room)
+
+    def is_quick(self, choice: Choice) -> bool:
+        return choice.images_per_second >= (self.min_rate or 0)
+
+    def _best_wired(self, model: Composite) -> Choice | None:
+        """The narrowest that is quick enough. With no rate to reach, a wider one where there is ample room."""
+        if least_luts(model) > self.room.luts:
+            return None
+        fitting = takewhile(self.has_room, self.candidates(model, "wired"))
+        chosen = next(filter(self.is_quick, fitting), None)
+        if chosen and not self.min_rate and self._is_ample(chosen):
+            chosen = [chosen, *takewhile(self._is_ample, fitting)][-1]
+        return chosen
+
+    def _is_ample(self, choice: Choice) -> bool:
+        return choice.shape.width <= _WIDEST_UNASKED and choice.cost.luts <= _AMPLE_SHARE * self.board.chip.cells.luts
+
+    def _best_engine(self, model: Composite) -> Choice | None:
+        suitable = [each for each in self.candidates(model, "engine") if self.has_room(each) and self.is_quick(each)]
+        return max(suitable, key=lambda choice: choice.images_per_second, default=None)
+
+
+# MERGED advice: Says why a model does not fit a board, and what would.
+_HALVINGS = 4  # of the ratio between a size that fits and one that does not
+_STEP = 4
+
+
+def refusal(model: Composite, request: Request) -> str:
+    reasons = "; ".join(f"the {core} core {_shortage(model, request, core)}" for core in request.cores)
+    remedies = [_smaller_model(model, request), *_larger_board(model, request)]
+    return f"the model does not fit {request.board.name}: {reasons}. {' Or '.join(remedies)}"
+
+
+def _shortage(model: Composite, request: Request, core: str) -> str:
+    try:
+        roomy = []
+        for choice in request.candidates(model, core):
+            if not request.has_room(choice):
+                break
+            roomy.append(choice)
+    except ClausewrightError as error:
+        return f"cannot take it ({error})"
+    if roomy:
+        rate = max(each.images_per_second for each in roomy)
+        return f"would give {rate:,.0f} images a second, not {request.min_rate:,.0f}"
+    needed, most = choice.cost, request.room
+    counts = (
+        (needed.luts, most.luts, "LUTs"),
+        (needed.block_rams, most.block_rams, "block RAMs"),
+        (needed.bulk_rams, most.bulk_rams, "single-port RAMs"),
+    )
+    return "needs " + " and ".join(
+        f"{need:,} {name} (there is room for {have:,})" for need, have, name in counts if need > have
+    )
+
+
+def _smaller_model(model: Composite, request: Request) -> str:
+    command = "`clausewright compress` with the same --board"
+    for kept in (model.specialists, model.specialists[:1]):
+        if clauses := _most_clauses(replace(model, specialists=kept), request):
+            views = "its views" if kept is model.specialists else f"only the view {kept[0].view.name!r}"
+            return f"About {clauses:,} clauses on {views} would fit, and {command} makes such a model."
+    return "Even a few clauses on its first view would not fit, so train on smaller images or a simpler view."
+
+
+def _most_clauses(model: Composite, request: Request) -> int:
+    """Roughly, or 0 if next to none fit."""
+    low, high = 1.0, 1.0
+    while not request.best(thinned(model, low)):
+        if low * model.clause_count < 2 * model.classes:
+            return 0
+        low, high = low / _STEP, low
+    for _ in range(_HALVINGS * (low < high)):
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if request.best(thinned(model, middle)) else (low, middle)
+    clauses = thinned(model, low).clause_count
+    return clauses - clauses % 10 ** max(0, len(str(clauses)) - 2)
+
+
+def thinned(model: Composite, share: float) -> Composite:
+    """With that share of each specialist's clauses."""
+    specialists = []
+    for each in model.specialists:
+        old, count = each.clauses, max(1, int(share * len(each.clauses)))
+        clauses = Clauses(old.geometry, old.starts[: count + 1], old.literals[: old.starts[count]], old.boxes[:count])
+        owners = None if each.owners is None else each.owners[:count]
+        specialists.append(replace(each, clauses=clauses, weights=each.weights[:count], owners=owners))
+    return replace(model, specialists=tuple(specialists))
+
+
+def _larger_board(model: Composite, request: Request) -> list[str]:
+    larger = (board for board in map(find_board, BOARD_NAMES) if board.chip.cells.luts > request.board.chip.cells.luts)
+    roomy = next((board for board in larger if replace(request, board=board).best(model)), None)
+    return [f"use {roomy.name}, which it fits as it is."] if roomy else []
 
 
 def choose(model: Composite, board: str | Board, **options: Any) -> Choice:
@@ -27,3 +220,46 @@ def choose(model: Composite, board: str | Board, **options: Any) -> Choice:
 def fits(model: Composite, board: str | Board, **options: Any) -> Choice | None:
     """As `choose`, but None where that would refuse the model."""
     return Request(find_board(board), **options).best(model)
+
+
+# MERGED target: The core that an export or a simulation is of.
+class Target(msgspec.Struct, frozen=True):
+    shape: CoreShape
+    chip: Chip | None = None
+
+    def core(self, model: Composite, *, portable: bool = True) -> wiring.Component:
+        """One that is not `portable` may hold the chip's own cells, which only its netlist can simulate."""
+        return self.shape.core(model, None if portable else self.chip)
+
+
+@dataclass(frozen=True)
+class CoreOptions:
+    """How a user picks a core."""
+
+    core: str | CoreShape | None = None
+    """A shape, "wired" or "engine". By default the wired core; with a `board`, the one that suits it."""
+    width: int | None = None
+    board: str | Board | None = None
+    """Takes the core that `build` makes for this board, with the same `link`, `min_rate` and `max_luts`."""
+    link: str | None = None
+    min_rate: float | None = None
+    max_luts: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.board is None:
+            for option in ("link", "min_rate", "max_luts"):
+                require(getattr(self, option) is None, f"{option} picks a core for a board; name the board too")
+            require(self.core != "auto", "the core 'auto' is the one that suits a board; name the board too")
+        if isinstance(self.core, CoreShape):
+            require(self.width is None and self.board is None, "a shape fixes the core; give no width or board with it")
+
+    def target(self, model: Composite) -> Target:
+        if isinstance(self.core, CoreShape):
+            return Target(self.core)
+        if self.board is None:
+            return Target(shape_for(model, self.core or "wired", self.width))
+        board, core, link = find_board(self.board), self.core or "auto", self.link or "uart"
+        choice = choose(
+            model, board, core=core, width=self.width, link=link, min_rate=self.min_rate, max_luts=self.max_luts
+        )
+        return Target(choice.shape, board.chip)

@@ -11,10 +11,10 @@ from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.names import NAME, check_name
 
+from .choice import Target
 from .cost import Chip
 from .ports import Ports
 from .shapes import CoreShape
-from .target import Target
 from .verilog import DEFAULT_NAME
 from .wired import Wired
 

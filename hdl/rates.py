@@ -6,10 +6,10 @@ from clausewright import Composite
 from clausewright.export.words import signed_width
 
 from .boards import Board, find_board
+from .choice import slowest_mhz
 from .link.pace import baud_for, bytes_per_second
 from .link.protocol import Description
 from .ports import Ports, input_streams
-from .request import slowest_mhz
 
 
 def link_rate(model: Composite, board: str | Board, link: str = "uart", baud: int | None = None) -> float:

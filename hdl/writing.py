@@ -14,11 +14,11 @@ from clausewright.export.readable_json import readable_json
 from clausewright.protection import check_replaceable
 
 from .bundle import write_bundle
+from .choice import CoreOptions, Target
 from .design import Design, Names, checksum
 from .header import core_header
 from .shapes import packet_for
 from .stimulus import Stimulus
-from .target import CoreOptions, Target
 from .verilog import design_file
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 from clausewright.atomic import PathLike
 from clausewright.errors import require
-from clausewright.hdl.target import CoreOptions
+from clausewright.hdl.choice import CoreOptions
 
 _CHOICE_OF_CORE = [field.name for field in fields(CoreOptions)]
 

@@ -12,12 +12,12 @@ from clausewright import Composite
 from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.hdl import Ports
+from clausewright.hdl.choice import Target
 from clausewright.hdl.cost import UP5K
 from clausewright.hdl.design import Design, Names, read_design
 from clausewright.hdl.ports import input_streams
 from clausewright.hdl.shapes import packet_for
 from clausewright.hdl.stimulus import Stimulus
-from clausewright.hdl.target import Target
 from clausewright.hdl.writing import write_core
 from clausewright.parallel import Progress, no_progress
 from clausewright.process import Watchdog

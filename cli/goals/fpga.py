@@ -14,14 +14,12 @@ from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.hdl import boards
 from clausewright.hdl.boards.building import build_files
-from clausewright.hdl.choice import choose, fits
+from clausewright.hdl.choice import Request, choose, fits
 from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
-from clausewright.hdl.request import Request
 
 from ..command import Report
-from ..steps.building import bitstream_report
+from ..reports import bitstream_report, verify_verilog
 from ..steps.hardware_rows import fpga_rows
-from ..steps.verifying import verify_verilog
 from .goal import Goal, Made, ShortfallError
 
 _SHRINKAGE = 0.85

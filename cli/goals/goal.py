@@ -12,7 +12,7 @@ from clausewright.arrays import Bytes
 from clausewright.console import Console
 
 from ..command import Report
-from ..text import table
+from ..reports import table
 
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware

@@ -10,8 +10,8 @@ from clausewright.console import Console
 from clausewright.export.c.microcontrollers import Processor
 
 from ..command import Report
+from ..reports import verify_c
 from ..steps.hardware_rows import microcontroller_rows
-from ..steps.verifying import verify_c
 from .goal import Goal, Made
 
 

@@ -34,8 +34,8 @@ from clausewright.trainer.recipe import RecipeLike, recipe_for
 from ..command import Report
 from ..goals import GOAL_OPTIONS, goal_for
 from ..goals.goal import Goal, Made, ShortfallError
-from ..options.targets import check_image_count
-from ..steps.explaining import data_name
+from ..options import check_image_count
+from ..reports import data_name
 from ..steps.learning import with_test, with_validation
 from .outputs import MODEL_FILE, check_folder, publish, write_reports
 from .stages import Stages

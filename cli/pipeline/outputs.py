@@ -14,9 +14,8 @@ from clausewright.trainer.curves import SizePoint, curve_paths, write_sizes
 
 from ..command import Report
 from ..goals.goal import Goal, Made
+from ..reports import explain_model, score_report
 from ..steps.coverage import coverage_report
-from ..steps.explaining import explain_model
-from ..steps.scoring import score_report
 
 MODEL_FILE, PAGE_FILE, SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
 

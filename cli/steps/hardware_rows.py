@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from clausewright.export.c.microcontrollers import Processor
     from clausewright.export.explain import Budget, Hardware
     from clausewright.hdl.boards.report import Plan
-    from clausewright.hdl.request import Request
+    from clausewright.hdl.choice import Request
     from clausewright.sim.c import CBuild
 
 _ESTIMATED = "These are the cost model's estimates: nothing was built."
@@ -33,7 +33,7 @@ def built_rows(model: Composite, report: Path) -> "Hardware":
     from clausewright.export.c.microcontrollers import is_microcontroller
     from clausewright.hdl.boards import BOARD_NAMES, find_board
     from clausewright.hdl.boards.report import Build
-    from clausewright.hdl.request import Request
+    from clausewright.hdl.choice import Request
     from clausewright.sim.c import CBuild
 
     with naming(f"cannot use {report} as the report of `build`"):
@@ -56,9 +56,8 @@ def built_rows(model: Composite, report: Path) -> "Hardware":
 def estimated_rows(model: Composite, board: str, flash: str | None, ram: str | None) -> "Hardware":
     """What `build --estimate` gives, or its reason to refuse the model."""
     from clausewright.export.c.microcontrollers import find_microcontroller, is_microcontroller
-    from clausewright.hdl.advice import refusal
     from clausewright.hdl.boards import estimate, find_board
-    from clausewright.hdl.request import Request
+    from clausewright.hdl.choice import Request, refusal
     from clausewright.sim.c import measure_c
 
     if is_microcontroller(board):
@@ -168,7 +167,7 @@ def _budget(
 
 def _halvings(model: Composite) -> Iterator[Composite]:
     """With a half of the clauses, a quarter and so on, while every specialist still has a vote."""
-    from clausewright.hdl.advice import thinned
+    from clausewright.hdl.choice import thinned
 
     most = max(len(each.clauses) for each in model.specialists)
     smaller = (thinned(model, 0.5**step) for step in range(1, most.bit_length()))

@@ -7,10 +7,10 @@ from clausewright.arrays import describe_shape
 from clausewright.capture import Camera, Capture
 
 from ..capture import float_readings
+from ..choice import aimed_mhz
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..design import Design, Names
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
-from ..request import aimed_mhz
 from ..stimulus import Coverage
 from ..verilog import quoted
 from .axi import interface, result_word_bits, tdata_bits

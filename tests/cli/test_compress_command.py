@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from clausewright import Composite, evaluate
-from clausewright.hdl.choice import choose
+from clausewright.hdl.choice import choose, room
 from clausewright.hdl.cost import UP5K
-from clausewright.hdl.request import room
 from clausewright.trainer import compress, load_recipe
 from support.commands import assert_one_line_fault, run, run_json
 from support.compression import assert_within, digits_model

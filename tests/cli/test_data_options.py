@@ -3,7 +3,7 @@
 from click.testing import CliRunner
 
 from clausewright.cli.command import Report, command
-from clausewright.cli.options.data import data_options
+from clausewright.cli.options import data_options
 
 
 def test_the_command_line_gives_sizes_width_first():

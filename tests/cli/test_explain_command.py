@@ -9,9 +9,9 @@ import pytest
 
 from clausewright.export import fingerprint
 from clausewright.export.c.microcontrollers import find_microcontroller
-from clausewright.hdl.advice import thinned
 from clausewright.hdl.boards import estimate
 from clausewright.hdl.boards.report import Build
+from clausewright.hdl.choice import thinned
 from clausewright.hdl.cost import Cost
 from clausewright.sim.c import measure_c
 from support.commands import assert_one_line_fault, run, run_json

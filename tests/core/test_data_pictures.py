@@ -10,7 +10,7 @@ from PIL import Image
 
 from clausewright import Camera, ClausewrightError, Composite, load_dataset, load_split
 from clausewright.capture.camera import encoded_frames
-from clausewright.cli.steps.describing import model_report
+from clausewright.cli.reports import model_report
 from clausewright.datasets import load_inputs, read_images, read_inputs
 from support.data_files import Notes, assert_refused, encoded, model_for, npy_bytes, write
 from support.photographs import photo_crops

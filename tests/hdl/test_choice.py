@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, make_view
-from clausewright.hdl.advice import thinned
 from clausewright.hdl.boards import find_board
 from clausewright.hdl.bundle.data_sheet import data_sheet
-from clausewright.hdl.choice import choose, fits
+from clausewright.hdl.choice import choose, fits, thinned
 from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
 from clausewright.hdl.design import Design
 from clausewright.hdl.engine import Engine

@@ -1,21 +1,78 @@
-"""`clausewright import`"""
+"""`clausewright info`"""
 
 import csv
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec import structs
 
-from clausewright import ClausewrightError, make_view
+import clausewright
+from clausewright import ClausewrightError, Composite, Readings, make_view, with_camera
+from clausewright.capture.readings import NUMBER_FORMATS, NumberFormat
 from clausewright.console import Console
 from clausewright.errors import naming, require
 from clausewright.views import View
 
-from ..command import Report, check_output, command
-from ..options.common import PATH, refuse_options, whole_numbers
-from ..steps.describing import save_and_describe
+from .command import Report, check_output, command
+from .options import PATH, crop_numbers, model_argument, model_output_option, refuse_options, whole_numbers
+from .reports import model_report, save_and_describe
 
 
+@command
+@model_argument
+def info(console: Console, model_path: Path) -> Report:
+    """Describe a model."""
+    return model_report(Composite.load(model_path))
+
+
+# MERGED combine: `clausewright combine`
+@command
+@click.argument("models", nargs=-1, required=True, type=PATH)
+@model_output_option
+@click.option("--without", metavar="NAME", multiple=True, help="Leave this specialist out. It may be repeated.")
+def combine(console: Console, models: tuple[Path, ...], output: Path, without: tuple[str, ...]) -> Report:
+    """Join models, or remove specialists, without retraining."""
+    check_output(output)
+    return save_and_describe(clausewright.combine(*map(Composite.load, models), without=without), output)
+
+
+# MERGED camera: `clausewright camera`
+@command
+@model_argument
+@click.argument("frames", metavar="WxH:FORMAT")
+@model_output_option
+@click.option("--crop", metavar="LEFT,TOP,W,H", help="The part of a frame to use.  [default: as in training]")
+def camera(console: Console, model_path: Path, frames: str, output: Path, crop: str | None) -> Report:
+    """Give a model a camera, such as 320x240:rgb565be, so that a device takes its frames as they are.
+
+    "none" takes the camera away.
+    """
+    check_output(output)
+    model, part = Composite.load(model_path), None if crop is None else crop_numbers(crop)
+    return save_and_describe(with_camera(model, None if frames == "none" else frames, part), output)
+
+
+# MERGED readings: `clausewright readings`
+@command
+@model_argument
+@click.argument("number_format", metavar="TYPE", type=click.Choice(NUMBER_FORMATS))
+@model_output_option
+def readings(console: Console, model_path: Path, number_format: NumberFormat, output: Path) -> Report:
+    """Have a device take a model's readings as int16, int32 or float32.
+
+    Training always gives float32. Any number that both types hold gets the same class sums.
+    """
+    check_output(output)
+    model = Composite.load(model_path)
+    if not isinstance(model.capture, Readings):
+        raise ClausewrightError(f"{model_path} takes pictures, and not rows of readings; give a model of a table")
+    preparation = structs.replace(model.preparation, capture=model.capture.with_format(number_format))
+    return save_and_describe(replace(model, preparation=preparation), output)
+
+
+# MERGED import_: `clausewright import`
 @command
 @click.argument("file", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, help="The model file to write.")

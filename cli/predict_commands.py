@@ -1,4 +1,4 @@
-"""`clausewright explain`"""
+"""`clausewright evaluate`"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,22 +6,103 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import clausewright
 from clausewright import ClausewrightError, Composite, load_split
 from clausewright.console import Console
 from clausewright.datasets import read_inputs
 from clausewright.errors import require
 
-from ..command import Report, check_output, command
-from ..options.boards import memory_options
-from ..options.common import PATH, model_argument, threads_option
-from ..steps.explaining import data_name, explain_model
-from ..steps.hardware_rows import built_rows, estimated_rows
+from .command import Report, check_output, command, printable
+from .options import PATH, baud_option, data_argument, memory_options, model_argument, threads_option
+from .reports import data_name, evaluation_report, explain_model
+from .steps.hardware_rows import built_rows, estimated_rows
 
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
     from clausewright.trainer.curves import SizePoint
 
 
+@command
+@model_argument
+@data_argument
+@threads_option
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="cpu", help="Where to compute.")
+@click.option("--mistakes", type=PATH, metavar="FILE.csv", help="List the wrong and the unsure answers in this file.")
+@click.option("--include-learned", is_flag=True, help="Also score what the model has learned, or was tuned on.")
+def evaluate(
+    console: Console,
+    model_path: Path,
+    data: Path,
+    threads: int | None,
+    device: str,
+    mistakes: Path | None,
+    include_learned: bool,
+) -> Report:
+    """Score a model, and each of its specialists.
+
+    It uses DATA's test split where there is one, and leaves out what the model has learned.
+    """
+    if mistakes:
+        check_output(mistakes, data)
+    model = Composite.load(model_path)
+    if device != "cpu":
+        from clausewright.trainer import on_device
+
+        model = on_device(model, device)
+    split = load_split(data, like=model, include_learned=include_learned, console=console)
+    with console.bar("Evaluating", len(split)) as progress:
+        scores = clausewright.evaluate(
+            model, split, include_learned=include_learned, threads=threads, progress=progress
+        )
+    report = evaluation_report(model, scores)
+    if not mistakes:
+        return report
+    scores.write_mistakes(mistakes)
+    return Report(report.fields | {"mistakes": mistakes}, [*report.lines, f"The mistakes are listed in {mistakes}."])
+
+
+# MERGED predict: `clausewright predict`
+_UNSURE = "(unsure)"
+
+
+@command
+@model_argument
+@click.argument("images", nargs=-1, required=True, type=PATH)
+@threads_option
+@click.option("--port", help="Ask the board on this serial port, such as /dev/ttyUSB1 or COM4.")
+@baud_option
+def predict(
+    console: Console,
+    model_path: Path,
+    images: tuple[Path, ...],
+    threads: int | None,
+    port: str | None,
+    baud: int | None,
+) -> Report:
+    """Classify picture files, a camera's raw frames, or the images or rows in array and CSV files."""
+    require(baud is None or port is not None, "--baud is the rate of a board's link; give its --port too")
+    require(threads is None or port is None, "a board uses none of this computer's threads; give --threads or --port")
+    model = Composite.load(model_path)
+    pixels, names = read_inputs(images, model, console=console)
+    with console.bar("Predicting", len(pixels)) as progress:
+        if port is None:
+            sums = model.class_sums(pixels, threads=threads, progress=progress)
+            classes = model.decide(sums)
+        else:
+            from clausewright.sim.driver import run_on_board
+
+            sums, classes = run_on_board(model, pixels, port, baud=baud, progress=progress)
+    answers = [*model.class_names, None]  # the last is `model.unsure`
+    predictions = [
+        {"image": name, "class": answers[index], "index": index, "class_sums": row}
+        for name, index, row in zip(names, classes.tolist(), sums.tolist(), strict=True)
+    ]
+    shown = [*map(printable, model.class_names), _UNSURE]
+    lines = [f"{printable(name)}\t{shown[index]}" for name, index in zip(names, classes.tolist(), strict=True)]
+    return Report({"images": len(names), "predictions": predictions}, lines)
+
+
+# MERGED explain: `clausewright explain`
 @command
 @model_argument
 @click.argument("data", type=PATH, required=False)

@@ -1,1 +1,0 @@
-"""A file for each command: its options, and the work that no other command shares."""

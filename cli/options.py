@@ -1,0 +1,214 @@
+"""The arguments and options that several commands take."""
+
+import functools
+import re
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from clausewright.console import Console
+from clausewright.errors import ClausewrightError, require
+
+from .command import Report
+
+# MERGED common: Those of most commands, and the helpers for declaring and reading any.
+Decorator = Callable[[Callable[..., Report]], Callable[..., Report]]
+
+PATH = click.Path(path_type=Path)
+
+model_argument = click.argument("model_path", metavar="MODEL", type=PATH)
+data_argument = click.argument("data", type=PATH)
+threads_option = click.option("--threads", type=int, help="CPU threads to use.  [default: every core]")
+device_option = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to train."
+)
+model_output_option = click.option("-o", "--output", type=PATH, required=True, help="The model file to write.")
+folder_output_option = click.option("-o", "--output", type=PATH, required=True, help="The folder to write in.")
+
+
+def together(*options: Decorator) -> Decorator:
+    """One decorator for all of these, which `--help` lists in this order."""
+    return lambda function: functools.reduce(lambda inner, option: option(inner), reversed(options), function)
+
+
+def refuse_options(reason: str, *names: str) -> None:
+    """Refuses any of these parameters that the user gave, even with its default value."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in names and context.get_parameter_source(option.name) != ParameterSource.DEFAULT:
+            negated = option.secondary_opts if context.params[option.name] is False else []
+            raise ClausewrightError(f"{max(negated or option.opts, key=len)} {reason}; leave it out")
+
+
+def options_for(subject: str, options: dict[str, Any], wanted: Collection[str]) -> dict[str, Any]:
+    """The `wanted` options that have a value. Any other that the user gave is refused, and not ignored."""
+    refuse_options(f"is not for {subject}", *(name for name in options if name not in wanted))
+    return {name: value for name, value in options.items() if name in wanted and value is not None}
+
+
+def whole_numbers(option: str, text: str, advice: str, counts: Collection[int] | None = None) -> list[int]:
+    """From such as 32x32 or 0,0,8,8. `counts` says how many there may be."""
+    parts = re.split(r"\s*[x×,]\s*", text.strip().lower())
+    require(
+        (counts is None or len(parts) in counts) and all(part.isdecimal() and len(part) < 10 for part in parts),
+        f"{option} is {text!r}; {advice}",
+    )
+    return list(map(int, parts))
+
+
+# MERGED learning: The options of the commands that learn.
+seed_option = click.option("--seed", default=0, help="The same seed gives the same result on any device.")
+mirror_option = click.option(
+    "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
+)
+priors_option = click.option(
+    "--priors",
+    type=click.Choice(["equal", "data"]),
+    help="Whether classes are equally likely, or as likely as in DATA.  [default: a recipe's, or equal]",
+)
+hold_out_option = click.option(
+    "--hold-out/--no-hold-out", default=True, help="Whether to hold out a test split, if DATA has none."
+)
+recipe_option = click.option(
+    "--recipe",
+    help="A TOML file, or compact, best, table, starter, thermometer, paper, mnist, noisy-xor or demo.  "
+    "[default: compact; for a table, table]",
+)
+sure_accuracy_option = click.option(
+    "--sure-accuracy", type=float, help="Say unsure where needed for the answers to be this accurate, such as 0.99."
+)
+job_options = together(
+    click.option("--clauses-per-class", type=int, help="For each specialist; T is scaled in proportion."),
+    seed_option,
+    device_option,
+    threads_option,
+    click.option("--ray", metavar="ADDRESS", help="Run the jobs on this Ray cluster: HOST:PORT, or auto."),
+)
+
+
+# MERGED data: The options that say how DATA is read, for the commands that start a model.
+Reading = dict[str, Any]
+"""The keywords of `load_dataset`."""
+
+_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "size": (
+        "--size",
+        {"metavar": "WxH", "help": "Of the model's images.  [default: the pictures' own up to 64x64, else 32x32]"},
+    ),
+    "resize": (
+        "--resize",
+        {"type": click.Choice(["crop", "stretch", "pad"]), "help": "For other proportions.  [default: crop]"},
+    ),
+    "grey": ("--grey/--colour", {"help": "One channel or three.  [default: grey if every picture is]"}),
+    "channel_order": (
+        "--channel-order",
+        {"type": click.Choice(["rgb", "bgr"]), "help": "Of arrays, and of a device's pixels.  [default: rgb]"},
+    ),
+    "camera": ("--camera", {"metavar": "WxH:FORMAT", "help": "The device takes such frames, as in 320x240:rgb565be."}),
+    "crop": ("--crop", {"metavar": "LEFT,TOP,W,H", "help": "The part of a frame to use.  [default: the middle]"}),
+    "table": ("--table", {"is_flag": True, "help": "Rows of numbers are readings, even if they look like pixels."}),
+    "label_column": (
+        "--label-column",
+        {"metavar": "NAME", "help": "A CSV's labels: a name, or a number from 1. Or the level of class folders."},
+    ),
+    "ignore_columns": ("--ignore-column", {"metavar": "NAME", "multiple": True, "help": "It may be repeated."}),
+    "keep_columns": (
+        "--keep-column",
+        {"metavar": "NAME", "multiple": True, "help": "Learn from it, though it looks like a counter or a time."},
+    ),
+    "group_column": ("--group-column", {"metavar": "NAME", "help": "Rows that share its value are never split up."}),
+    "group_pattern": (
+        "--group-pattern",
+        {"metavar": "REGEX", "help": "Files whose names give the same match are never split up."},
+    ),
+    "independent": (
+        "--independent",
+        {"is_flag": True, "help": "Pictures that look alike, or rows that follow each other, may be split up."},
+    ),
+}
+
+
+def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
+    """Goes below `@command`, and gives `function` one keyword, `reading`, for `load_dataset(data, **reading)`."""
+
+    @functools.wraps(function)
+    def run(console: Console, **parameters: Any) -> Report:
+        given = {name: value for name in _OPTIONS if (value := parameters.pop(name)) not in (None, ())}
+        if "size" in given:
+            sides = whole_numbers("--size", given["size"], "give WIDTHxHEIGHT, such as 32x32", (1, 2))
+            given["size"] = sides[-1], sides[0]
+        if "crop" in given:
+            given["crop"] = crop_numbers(given["crop"])
+        return function(console, reading=given | {"console": console}, **parameters)
+
+    for name, (flags, settings) in reversed(_OPTIONS.items()):
+        click.option(flags, name, default=() if settings.get("multiple") else None, **settings)(run)
+    return run
+
+
+def crop_numbers(text: str) -> tuple[int, int, int, int]:
+    left, top, width, height = whole_numbers("--crop", text, "give LEFT,TOP,WIDTH,HEIGHT, such as 40,0,240,240", (4,))
+    return left, top, width, height
+
+
+# MERGED boards: The options that describe an FPGA board or a microcontroller.
+baud_option = click.option("--baud", type=int, help="The rate of the board's UART.  [default: 3000000]")
+name_option = click.option(
+    "--name", help="The prefix of every file and identifier.  [default: model; in Verilog, clausewright]"
+)
+max_luts_option = click.option("--max-luts", type=int, help="Use at most so many, and leave room for your own logic.")
+memory_options = together(
+    click.option("--flash", help="A microcontroller's flash, such as 1M.  [default: 256K]"),
+    click.option("--ram", help="A microcontroller's RAM, such as 32K.  [default: 64K]"),
+)
+goal_options = together(
+    click.option("--core", type=click.Choice(["auto", "wired", "engine"]), help="On an FPGA.  [default: auto]"),
+    click.option("--link", type=click.Choice(["uart", "spi"]), help="To an FPGA's host.  [default: uart]"),
+    max_luts_option,
+    memory_options,
+    click.option("--clock", type=float, help="A microcontroller's, in MHz, for --min-rate."),
+)
+
+
+# MERGED targets: The options by which `export` and `verify` choose between Verilog and C, and among the cores.
+ONLY_FOR_C = {"flash", "ram", "sanitize"}
+
+simulator_option = click.option(
+    "--simulator",
+    type=click.Choice(["auto", "verilator", "cxxrtl", "icarus", "amaranth"]),
+    default="auto",
+    help="Amaranth's needs no installing, but does not run the Verilog itself.",
+)
+target_options = together(
+    click.option(
+        "--core",
+        type=click.Choice(["auto", "wired", "engine"]),
+        help="The model as gates, or in an engine's memory.  [default: wired; with --board, auto]",
+    ),
+    click.option("--width", type=int, help="Pixels a clock for the wired core; plane bits a clock for the engine."),
+    click.option("--board", help="Take the core that `build` makes for this FPGA, or fit this microcontroller."),
+    click.option("--link", type=click.Choice(["uart", "spi"]), help="With --board: as for `build`."),
+    click.option("--min-rate", type=float, help="With an FPGA's --board: as for `build`."),
+    max_luts_option,
+    memory_options,
+    name_option,
+)
+
+
+def default_target(board: str | None) -> str:
+    from clausewright.export.c.microcontrollers import is_microcontroller
+
+    return "c" if is_microcontroller(board) else "verilog"
+
+
+def verilog_options(options: dict[str, Any]) -> dict[str, Any]:
+    board = options["board"]
+    require(default_target(board) == "verilog", f"{board} is a microcontroller, which runs C and not Verilog; choose c")
+    return options_for("Verilog", options, options.keys() - ONLY_FOR_C)
+
+
+def check_image_count(images: int | None) -> None:
+    require(images is None or images >= 1, f"--images is {images}, and no images would prove nothing; use 1 or more")

@@ -1,0 +1,313 @@
+"""`clausewright train`"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from msgspec import to_builtins
+
+from clausewright import Composite, Dataset, load_dataset
+from clausewright.console import Console
+from clausewright.errors import naming, require
+from clausewright.evaluation import describe_interval
+from clausewright.margins import check_goal, fit_margin
+
+from .command import Report, check_output, command
+from .goals import GOAL_OPTIONS, goal_for
+from .options import (
+    PATH,
+    Reading,
+    data_argument,
+    data_options,
+    device_option,
+    goal_options,
+    hold_out_option,
+    job_options,
+    mirror_option,
+    model_argument,
+    model_output_option,
+    priors_option,
+    recipe_option,
+    refuse_options,
+    seed_option,
+    sure_accuracy_option,
+    threads_option,
+)
+from .reports import score_report, table
+from .steps.coverage import coverage_report
+from .steps.learning import resumable, with_test, with_validation
+
+if TYPE_CHECKING:
+    from clausewright.trainer.curves import SizePoint
+
+
+@command
+@data_argument
+@model_output_option
+@recipe_option
+@click.option("--clauses", type=int, help="In all: the size to compress to.  [default: the recipe's]")
+@mirror_option
+@priors_option
+@click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
+@job_options
+@click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")
+@click.option("--keep-checkpoints", is_flag=True, help="Keep them at the end, so that more epochs can follow.")
+@sure_accuracy_option
+@hold_out_option
+@data_options
+def train(
+    console: Console,
+    data: Path,
+    output: Path,
+    recipe: str | None,
+    sure_accuracy: float | None,
+    hold_out: bool,
+    reading: Reading,
+    **options: Any,
+) -> Report:
+    """Train a composite. The same command resumes an interrupted run."""
+    from clausewright import trainer
+    from clausewright.trainer.curves import curve_paths, size_paths
+
+    check_output(output, data, beside=("curves", "sizes", "coverage"))
+    if sure_accuracy is not None:
+        check_goal(sure_accuracy, None)
+    dataset = load_dataset(data, **reading)
+    dataset = with_test(dataset, console) if hold_out else dataset
+    dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
+    with resumable(console):
+        training = trainer.train(dataset, recipe, output=output, quiet=console.quiet, **options)
+    curves = curve_paths(output, "curves") + (size_paths(output) if training.sizes else ())
+    model, unsure = training.model, Report({}, [])
+    if sure_accuracy is not None and dataset.validation:
+        with naming(f"{output} is saved with no margin"):
+            model = fit_margin(model, dataset.validation, accuracy=sure_accuracy, threads=options["threads"])
+        model.save(output)
+        unsure = coverage_report(model, dataset, output, options["threads"])
+    scores = score_report(model, dataset, options["threads"], console, sure_accuracy=sure_accuracy)
+    fields = {
+        "model": output,
+        "curves": curves,
+        "device": training.device,
+        "augmentation": to_builtins(training.augmentation),
+        "sizes": to_builtins(training.sizes),
+        "train_images_per_second": training.images_per_second,
+    }
+    return Report(
+        scores.fields | unsure.fields | fields,
+        [
+            *scores.lines,
+            *unsure.lines,
+            f"Augmentation: {training.augmentation.describe()}.",
+            f"Trained in {training.seconds:,.1f} s on {training.device}, "
+            f"at {training.images_per_second:,.0f} images a second.",
+            f"Saved {output}, with curves in {', '.join(path.name for path in curves)}.",
+        ],
+    )
+
+
+# MERGED tune: `clausewright tune`
+@command
+@data_argument
+@click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as TOML.")
+@click.option("--recipe", help="A TOML file or a built-in name.  [default: thermometer; for a table, table]")
+@click.option("--trials", default=50, help="For each specialist.")
+@click.option("--epochs", default=5, help="For each trial.")
+@click.option(
+    "--validation",
+    type=float,
+    help="The share to score trials on, if DATA has no validation split.  [default: 0.1]",
+)
+@priors_option
+@job_options
+@hold_out_option
+@data_options
+def tune(
+    console: Console, data: Path, output: Path, recipe: str | None, hold_out: bool, reading: Reading, **options: Any
+) -> Report:
+    """Search for better settings, and write them as a recipe.
+
+    The same command resumes an interrupted search, and more trials extend a finished one.
+    """
+    from clausewright import trainer
+
+    check_output(output, data)
+    dataset = load_dataset(data, **reading)
+    dataset = with_test(dataset, console) if hold_out else dataset  # so that `train`'s test images choose nothing
+    with resumable(console):
+        tuning = trainer.tune(dataset, recipe, output=output, quiet=console.quiet, **options)
+    rows = [
+        (
+            result.name,
+            ", ".join(
+                f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
+                for key, value in result.settings.items()
+            ),
+            f"{result.accuracy:.2%}",
+            describe_interval(result.interval),
+            str(result.trials),
+            str(result.pruned),
+        )
+        for result in tuning.specialists
+    ]
+    fields = {
+        "recipe": output,
+        "storage": tuning.storage,
+        "images": tuning.validation_images,
+        "accuracy": max(result.accuracy for result in tuning.specialists),
+        "baseline_accuracy": tuning.baseline_accuracy,
+        "specialists": [asdict(result) for result in tuning.specialists],
+    }
+    header = "Specialist", "Best settings", "Validation", "95% interval", "Trials", "Pruned"
+    measured = (
+        f"These were measured on {tuning.validation_images:,} validation images, where always guessing scores "
+        f"{tuning.baseline_accuracy:.1%}. The settings were chosen on them too, so expect less on new ones."
+    )
+    saved = f"Saved {output}, and the study in {tuning.storage}."
+    return Report(fields, [*table(header, rows, text_columns=2), "", measured, saved])
+
+
+# MERGED compress: `clausewright compress`
+@command
+@model_argument
+@data_argument
+@model_output_option
+@click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has, or as fit the board]")
+@click.option("--board", help="Keep the views, planes and clauses that do best on this board, named as for build.")
+@goal_options
+@click.option("--min-rate", type=float, help="The fewest images a second that the core or the C may classify.")
+@click.option("--bits", type=int, help="Of a weight, 2 to 8.  [default: 4]")
+@click.option("--literals", type=int, help="The most in a clause.  [default: 12]")
+@click.option("--rounds", type=int, help="Of pruning and refining. More take longer, and do better.  [default: 16]")
+@click.option("--refine/--no-refine", default=None, help="Whether to search for better literals.  [default: yes]")
+@click.option("--twins", is_flag=True, default=None, help="Make half of the clauses mirror images, if mirroring is on.")
+@click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to vary the images.  [default: auto]")
+@mirror_option
+@priors_option
+@click.option("--exact", is_flag=True, help="Remove only what changes no class sum. DATA then gives just the accuracy.")
+@seed_option
+@device_option
+@threads_option
+def compress(
+    console: Console,
+    model_path: Path,
+    data: Path,
+    output: Path,
+    exact: bool,
+    seed: int,
+    device: str,
+    threads: int | None,
+    **options: Any,
+) -> Report:
+    """Refit, prune, refine and quantise a model. The same command resumes an interrupted run."""
+    from clausewright import trainer
+    from clausewright.trainer.curves import size_paths
+
+    check_output(output, data, beside=["sizes"])
+    settings = {name: value for name, value in options.items() if value is not None}
+    if exact:
+        refuse_options("has no effect with --exact, which changes no class sum", *options, "seed", "device")
+    elif options["mirror"] is False or (options["augment"] == "none" and not options["mirror"]):
+        refuse_options("needs mirroring, which is off", "twins")
+    goal = goal_for(**{name: settings.pop(name) for name in GOAL_OPTIONS if name in settings})
+    model = Composite.load(model_path)
+    dataset = load_dataset(data, like=model, console=console)
+    if dataset.train and dataset.train.is_table:
+        refuse_options("needs mirroring, which is not for a table", "twins")
+    if exact:
+        simpler = trainer.simplify(model)
+        scores = score_report(simpler, dataset, threads, console)
+        simpler.save(output)
+        removed = f"Removed {model.clause_count - simpler.clause_count:,} of {model.clause_count:,} clauses."
+        return Report(scores.fields | {"model": output}, [*scores.lines, removed, f"Saved {output}."])
+    settings |= {"output": output, "target": goal and goal.target, "seed": seed, "device": device, "threads": threads}
+    with resumable(console):
+        result = trainer.compress(model, dataset, quiet=console.quiet, **settings)
+    kept = goal.report(result.model, result.selection) if goal and result.selection else Report({}, [])
+    scores, curves = score_report(result.model, dataset, threads, console), size_paths(output)
+    fields = {
+        "model": output,
+        "curves": curves,
+        "device": result.device,
+        "augmentation": to_builtins(result.augmentation),
+        "sizes": to_builtins(result.sizes),
+    }
+    return Report(
+        scores.fields | kept.fields | fields,
+        [
+            *_size_table(result.sizes),
+            "",
+            *scores.lines,
+            *([""] if goal else []),
+            *kept.lines,
+            *["The class sums have changed, so the margin is gone; fit another with `margin`."] * bool(model.margin),
+            f"Augmentation: {result.augmentation.describe()}.",
+            f"Compressed in {result.seconds:,.1f} s on {result.device}.",
+            f"Saved {output}, with the curve in {curves.table.name} and {curves.plot.name}.",
+        ],
+    )
+
+
+def _size_table(points: Sequence["SizePoint"]) -> list[str]:
+    rows = [
+        (
+            f"{point.clauses:,}",
+            f"{point.literals / point.clauses:.1f}",
+            *("" if score is None else f"{score:.2%}" for score in (point.train_accuracy, point.test_accuracy)),
+        )
+        for point in points
+    ]
+    return table(("Clauses", "Literals", "Training", "Test"), rows, text_columns=0)
+
+
+# MERGED margin: `clausewright margin`
+@command
+@model_argument
+@data_argument
+@model_output_option
+@click.option("--accuracy", type=float, help="Take the least margin whose answers are this accurate, such as 0.99.")
+@click.option("--coverage", type=float, help="Take the greatest margin that still answers this share, such as 0.9.")
+@click.option("--value", type=int, help="Take this margin. 0 removes it.")
+@threads_option
+def margin(
+    console: Console, model_path: Path, data: Path, output: Path, value: int | None, threads: int | None, **goal: Any
+) -> Report:
+    """Let a model say "unsure" when no class leads by a margin.
+
+    The margin is fitted on DATA's validation split, or on all of a DATA that is new to the model and not split.
+    Otherwise it takes half of the test split, and the other half reports.
+    """
+    check_output(output, data, beside=["coverage"])
+    given = [each for each in (value, *goal.values()) if each is not None]
+    require(len(given) == 1, "give one of --accuracy, --coverage and --value")
+    if value is None:
+        check_goal(**goal)
+    model = replace(Composite.load(model_path), margin=value or 0)
+    dataset = load_dataset(data, like=model, console=console)
+    if value is None:
+        dataset = _with_validation(model, dataset, console)
+        assert dataset.validation
+        model = fit_margin(model, dataset.validation, threads=threads, **goal)
+    elif not (dataset.test or dataset.validation):
+        dataset = Dataset(None, dataset.train)
+    scores = score_report(model, dataset, threads, console, sure_accuracy=goal["accuracy"], coverage=goal["coverage"])
+    curves = coverage_report(model, dataset, output, threads)
+    model.save(output)
+    return Report(scores.fields | curves.fields | {"model": output}, [*scores.lines, *curves.lines, f"Saved {output}."])
+
+
+def _with_validation(model: Composite, dataset: Dataset, console: Console) -> Dataset:
+    if dataset.validation:
+        return dataset
+    if not dataset.test:
+        return Dataset(dataset.train, None, dataset.train)
+    with naming("there is no validation split, and the test split cannot be halved for one"):
+        require(unseen := model.unseen(dataset.test), "the model has seen all of it; give other labelled data")
+        test, validation = unseen.hold_out(0.5)
+    console.say(
+        f"The data has no validation split, so {len(validation):,} of its {len(unseen):,} test {test.noun} choose "
+        "the margin, and will no longer test this model."
+    )
+    return Dataset(dataset.train, test, validation)
