@@ -17,9 +17,8 @@ from cost_model import CALIBRATION, PACKERS, made_up, packed, print_fit
 from clausewright.capture import Camera, Capture, Readings
 from clausewright.capture.quantiles import fit_readings
 from clausewright.hdl.capture import stage_for
-from clausewright.hdl.capture.block import CaptureBlock
 from clausewright.hdl.capture.readings import NanGuard, guard_cost
-from clausewright.hdl.capture.stage import PART_LUTS
+from clausewright.hdl.capture.stage import PART_LUTS, CaptureBlock
 from clausewright.hdl.cost import Chip
 from clausewright.hdl.ports import result_layout
 from clausewright.hdl.shapes import CORES, shape_for

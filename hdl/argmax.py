@@ -1,4 +1,4 @@
-"""Finds the class with the greatest sum, and whether it leads by the margin."""
+"""The argmax block, which finds the class with the greatest sum and tests whether it leads by the margin."""
 
 from amaranth import Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib import stream, wiring
@@ -12,7 +12,7 @@ _MARGIN_LUTS = {"ice40": (15, 4.0, 3.5), "ecp5": (10, 2.5, 0.5)}  # in all, a bi
 
 
 def slack_for(margin: int, sum_bits: int) -> int:
-    """The greatest lead that is not enough."""
+    """The greatest lead over the runner-up that still gives the answer "unsure"."""
     return min(margin, 1 << sum_bits) - 1
 
 
@@ -26,17 +26,17 @@ def margin_cost(chip: Chip, sum_bits: int, *, loaded: bool = False) -> Cost:
 
 
 class Argmax(wiring.Component):
-    """Passes each class's sum on, with the best class so far. A tie goes to the lowest.
+    """Passes each class's sum on, with the best class so far. A tie goes to the lowest class.
 
-    If it may be `unsure`, the last beat has `classes` in place of a best class that leads by no more than `slack`.
-    That must stay as it is from an image's first sum until `comparing` falls after its last.
+    With `unsure`, the last beat has `classes` in place of a best class that leads by no more than `slack`. The input
+    `slack` must be stable from an image's first sum until `comparing` falls after its last.
     """
 
     def __init__(self, classes: int, sum_bits: int, unsure: bool = False) -> None:
         self._classes, self._unsure = classes, unsure
         results = stream.Signature(result_layout(classes + unsure, sum_bits))
-        doubt = {"slack": In(slack_shape(sum_bits)), "comparing": Out(1)} if unsure else {}
-        super().__init__({"i": In(stream.Signature(signed(sum_bits))), "o": Out(results), **doubt})
+        margin = {"slack": In(slack_shape(sum_bits)), "comparing": Out(1)} if unsure else {}
+        super().__init__({"i": In(stream.Signature(signed(sum_bits))), "o": Out(results), **margin})
 
     @staticmethod
     def latency(unsure: bool) -> int:
@@ -56,10 +56,10 @@ class Argmax(wiring.Component):
                 with m.If((index == 0) | (greatest - i.payload)[-1]):
                     m.d.sync += [o.payload.best.eq(index), greatest.eq(i.payload)]
         if self._unsure:
-            self._doubt(m, o, greatest - i.payload, index == 0)
+            self._test_margin(m, o, greatest - i.payload, index == 0)
         return m
 
-    def _doubt(self, m: Module, ranked: stream.Interface, gap: Value, first: Value) -> None:
+    def _test_margin(self, m: Module, ranked: stream.Interface, gap: Value, first: Value) -> None:
         """A new leader's runner-up is the old leader, so each sum's `gap` to the greatest before it is enough."""
         o, close, held = self.o, Signal(reset_less=True), Signal.like(ranked.payload, name="held", reset_less=True)
         with m.If(self.i.ready):

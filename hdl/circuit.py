@@ -1,7 +1,9 @@
-"""A datapath as data, from which both its gates and its cost follow.
+"""Pipelined integer arithmetic as a graph, from which both its gates and its cost follow.
 
-Every node is a register, and all of them move together, on a *tick*. A node reads others some ticks in the past,
-so it does not say when it is used, and equal nodes are stored once: across taps, branches and views.
+The wired core's views and a camera's colour conversion are circuits. Every node is a register, with at most one adder
+or comparator before it, and all share one clock enable, the *tick*. A node reads its operands as they were some ticks
+ago, so it does not depend on when it is used. Equal nodes are stored once, which eliminates common subexpressions
+across taps, branches and views.
 """
 
 import heapq
@@ -76,6 +78,8 @@ class Wire(NamedTuple):
 
 
 class Circuit:
+    """A set of distinct nodes, numbered in the order in which they were added."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._numbers: dict[Node, int] = {}
@@ -84,6 +88,7 @@ class Circuit:
         return node in self._numbers
 
     def number(self, node: Node) -> int:
+        """The number of `node`, which is added if it is new."""
         if node not in self._numbers:
             require(
                 len(self.nodes) < MAX_NODES,
@@ -95,7 +100,7 @@ class Circuit:
         return self._numbers[node]
 
     def add(self, kind: NodeKind, operands: list[Wire], constants: tuple[int, ...], bounds: Bounds) -> Wire:
-        """A register that reads the nodes of `operands` once all are there."""
+        """Adds a register that reads the nodes of `operands` once all of them are ready."""
         time = max(operand.time for operand in operands)
         return Wire(self.number(Node(kind, tuple(each.at(time) for each in operands), constants, bounds)), time + 1)
 
@@ -104,7 +109,7 @@ class Circuit:
         return low, high
 
     def delays(self, outputs: list[Tap]) -> dict[int, list[int]]:
-        """For each node that `outputs` depend on, in order, the rising delays at which it is read."""
+        """For each node that `outputs` depend on, in order, the sorted delays at which it is read."""
         read: dict[int, set[int]] = {}
         waiting = list(outputs)
         while waiting:
@@ -115,11 +120,10 @@ class Circuit:
         return {node: sorted(read[node]) for node in sorted(read)}
 
 
-# MERGED signed_digits: Multiplication by a constant, as shifts and additions.
 def signed_powers(number: int, *, add_three: bool = False) -> Iterator[int]:
-    """The fewest signed powers of two that add up to `number`, from the lowest: its non-adjacent form.
+    """The fewest signed powers of two that add up to `number`, lowest first: its canonical signed digits.
 
-    With `add_three`, a leading 3 is 1 + 2 and not 4 − 1, which spares a subtraction.
+    With `add_three`, a leading 3 is 1 + 2 and not 4 − 1, which saves a subtraction.
     """
     while number:
         lowest = number & -number
@@ -128,8 +132,7 @@ def signed_powers(number: int, *, add_three: bool = False) -> Iterator[int]:
         number -= power
 
 
-# MERGED arithmetic: Integer arithmetic on a circuit's wires, with one adder or comparator between registers.
-def add(circuit: Circuit, first: Wire, second: Wire) -> Wire:
+def _add(circuit: Circuit, first: Wire, second: Wire) -> Wire:
     time = max(first.time, second.time)
     wires = sorted((first, second), key=lambda wire: wire.at(time))
     common = min(abs(wire.factor) for wire in wires)
@@ -147,25 +150,25 @@ def add(circuit: Circuit, first: Wire, second: Wire) -> Wire:
 
 
 def weighted_sum(circuit: Circuit, terms: Iterable[tuple[int, Wire]]) -> Wire:
-    """Terms whose weights differ only by sign or by a power of two are added first, and multiplied once."""
+    """Sums (weight, wire) terms. Those whose weights differ only by sign or a power of two share one multiplication."""
     groups = defaultdict(list)
     for weight, wire in terms:
         odd = abs(weight) // (weight & -weight)
         groups[odd].append(wire.times(weight // odd))
-    totals = {odd: _earliest_first(circuit, wires) for odd, wires in groups.items()}
+    totals = {odd: _adder_tree(circuit, wires) for odd, wires in groups.items()}
     parts = [total.times(power) for odd, total in totals.items() for power in signed_powers(odd, add_three=True)]
-    return _earliest_first(circuit, parts)
+    return _adder_tree(circuit, parts)
 
 
 def run_sum(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
-    """For evenly spaced taps of one node. Each pair is then the same node, so a level of the tree is one adder."""
+    """Sums evenly spaced taps of one node. All pairs are the same node, so each level of the tree takes one adder."""
     while len(wires) > 1:
-        wires = [add(circuit, *pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
+        wires = [_add(circuit, *pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
     return wires[0]
 
 
 def shifted(circuit: Circuit, wire: Wire, shift: int) -> Wire:
-    """Divided by 2 to the power `shift`, and rounded down."""
+    """`wire` divided by 2 to the power `shift`, and rounded down."""
     if wire.factor % (1 << shift) == 0:
         return wire._replace(factor=wire.factor >> shift)
     wire = _plain(circuit, wire)
@@ -180,7 +183,7 @@ def absolute(circuit: Circuit, wire: Wire) -> Wire:
 
 
 def limited(circuit: Circuit, wire: Wire, limit: int, floor: bool) -> Wire:
-    """Raised to at least `limit` if that is a `floor`, and else lowered to at most it."""
+    """Clamps `wire` at `limit`: from below if it is a `floor`, and otherwise from above."""
     # On the limit itself either answer will do, and a test of the sign bit is the cheapest.
     level, above = _on_node(wire, limit + (wire.factor < 0))
     low, high = ((max if floor else min)(value, limit) for value in circuit.bounds(wire))
@@ -188,6 +191,7 @@ def limited(circuit: Circuit, wire: Wire, limit: int, floor: bool) -> Wire:
 
 
 def extreme(circuit: Circuit, wires: Sequence[Wire], greatest: bool) -> Wire:
+    """The maximum of `wires` if `greatest`, and otherwise their minimum."""
     kind, pick = (NodeKind.GREATEST, max) if greatest else (NodeKind.LEAST, min)
 
     def match(pair: Sequence[Wire]) -> Wire:
@@ -218,16 +222,15 @@ def _plain(circuit: Circuit, wire: Wire) -> Wire:
     return wire if wire.factor == 1 else circuit.add(NodeKind.SUM, [wire], (wire.factor,), circuit.bounds(wire))
 
 
-def _earliest_first(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
-    """Their sum, in the order that leaves the fewest waiting and keeps the adders narrow."""
+def _adder_tree(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
+    """Sums `wires` in the order that needs the fewest delay registers and keeps the adders narrow."""
     waiting = sorted((wire.time, abs(wire.factor), wire) for wire in wires)
     while len(waiting) > 1:
-        total = add(circuit, heapq.heappop(waiting)[2], heapq.heappop(waiting)[2])
+        total = _add(circuit, heapq.heappop(waiting)[2], heapq.heappop(waiting)[2])
         heapq.heappush(waiting, (total.time, abs(total.factor), total))
     return waiting[0][2]
 
 
-# MERGED delays: Decides which delays are registers, and which share a memory.
 # What a memory costs, in flip-flops: each 16 bits of its width, and its address counter.
 _COLUMN_BITS, _COLUMN_COST, _COUNTER_COST = 16, 90, 20
 
@@ -247,12 +250,15 @@ class Segment(NamedTuple):
 
 
 class Delays:
-    """Each node has one line, whoever reads it. Segments with the same `stored` lie side by side in one memory."""
+    """Plans a circuit's delay lines, and decides which parts are registers and which are memories.
+
+    Each node has one line, however many read it. Segments with the same `stored` lie side by side in one memory.
+    """
 
     def __init__(self, circuit: Circuit, outputs: list[Tap]) -> None:
         taps = circuit.delays(outputs)
         self.nodes = {number: circuit.nodes[number] for number in taps}
-        """Those that the outputs depend on."""
+        """The nodes that the outputs depend on."""
         spans = [
             (number, start, stop, node.bits)
             for number, node in self.nodes.items()
@@ -271,7 +277,7 @@ class Delays:
 
 
 def _memory_lengths(widths: Sequence[tuple[int, int]]) -> dict[int, int]:
-    """For each (length, bits), by rising length, the length of its memory or 0, at the least cost in all."""
+    """Maps each length to its memory's depth, or 0, at the least total cost. `widths` are sorted (length, bits)."""
     best: list[tuple[int, list[int]]] = [(0, [])]
     for stop, (length, bits) in enumerate(widths):
         options = [(best[stop][0] + length * bits, [*best[stop][1], 0])]
@@ -285,8 +291,8 @@ def _memory_lengths(widths: Sequence[tuple[int, int]]) -> dict[int, int]:
     return {length: stored for (length, _), stored in zip(widths, best[-1][1], strict=True)}
 
 
-# MERGED parts: What a circuit is made of, for the cost model.
 def circuit_parts(delays: Delays) -> Counter[str]:
+    """Counts what a circuit is made of, for the cost model."""
     counts = Counter({"delay bits": sum(each.bits * each.registers for each in delays.segments)})
     for node in delays.nodes.values():
         counts.update(_node_parts(node, [delays.nodes[tap.node].bits for tap in node.operands]))
@@ -294,7 +300,7 @@ def circuit_parts(delays: Delays) -> Counter[str]:
 
 
 def circuit_memories(delays: Delays) -> list[tuple[int, int]]:
-    """The (width, depth) of each."""
+    """The (width, depth) of each line buffer."""
     return [(sum(each.bits for each in segments), depth) for depth, segments in delays.memories.items()]
 
 

@@ -1,26 +1,18 @@
-"""A circuit, in gates."""
+"""Turns a planned circuit into gates: its registers, its arithmetic and its line buffers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import groupby
 
 from amaranth import Const, Module, Mux, Signal, Value
-from amaranth.lib.memory import Memory, ReadPort, WritePort
 
 from .circuit import Delays, Node, NodeKind, Segment, Tap
-from .pipeline import batched, concatenate, successor
+from .pipeline import batched, concatenate, dual_port_ram, successor
 
 
-# MERGED line_delay: A line buffer.
-def separate_ports(m: Module, name: str, width: int, depth: int) -> tuple[WritePort, ReadPort]:
-    """Of a memory in which a word that is being written is never also needed, so that no gates have to allow for it."""
-    m.submodules[name] = memory = Memory(shape=width, depth=depth, init=[], attrs={"no_rw_check": 1})
-    return memory.write_port(), memory.read_port()
-
-
-def line_delay(m: Module, name: str, value: Value, step: Value, depth: int) -> Value:
+def _line_buffer(m: Module, name: str, value: Value, step: Value, depth: int) -> Value:
     """What `value` was `depth` steps ago, where a step is a clock with `step` high. `depth` is 2 or more."""
-    write, read = separate_ports(m, name, len(value), depth)
+    write, read = dual_port_ram(m, name, len(value), depth)
     # Reading a step ahead hides the memory's own latency.
     ahead, behind = Signal(range(depth), name=f"{name}_ahead", init=1), Signal(range(depth), name=f"{name}_behind")
     m.d.comb += [write.addr.eq(behind), write.data.eq(value), write.en.eq(step), read.addr.eq(ahead), read.en.eq(step)]
@@ -57,7 +49,7 @@ class Datapath:
         for length, segments in delays.memories.items():
             for run in batched(segments, _MEMORY_SEGMENTS):
                 entering = Signal(sum(each.bits for each in run), name="entering")
-                leaving = line_delay(m, f"lines{len(lines)}", entering, tick, length)
+                leaving = _line_buffer(m, f"lines{len(lines)}", entering, tick, length)
                 self._place([Tap(each.node, each.start + length) for each in run], leaving)
                 lines.append((entering, [Tap(each.node, each.start) for each in run]))
         m.d.comb += [entering.eq(self.gather(taps)) for entering, taps in lines]
@@ -74,7 +66,7 @@ class Datapath:
             m.d.sync += moves
 
     def gather(self, taps: Sequence[Tap]) -> Value:
-        """Their bits, side by side, in as few slices as can be."""
+        """The bits of `taps`, concatenated from as few slices as possible."""
         slices: list[tuple[Value, int, int]] = []
         for tap in taps:
             word, start = self._places[tap]
@@ -85,6 +77,7 @@ class Datapath:
         return concatenate([word[start:stop] for word, start, stop in slices])
 
     def number(self, tap: Tap) -> Value:
+        """The value of `tap`, which is signed if its node can be negative."""
         bits = self.gather([tap])
         return bits.as_signed() if self._nodes[tap.node].bounds[0] < 0 else bits
 
@@ -140,12 +133,13 @@ def _times(factor: int, value: Value) -> Value:
 
 
 def plus(total: Value, term: tuple[int, Value]) -> Value:
+    """Adds a (factor, value) term to `total`. The factor is plus or minus a power of two."""
     factor, value = term
     return total + _times(factor, value) if factor > 0 else total - _times(-factor, value)
 
 
 def _reaches(value: Value, level: int) -> Value:
-    """A linter objects to a comparison that can have only one answer."""
+    """`value >= level`. It is a constant where only one answer is possible, since linters warn of such comparisons."""
     bits, signed = len(value), value.shape().signed
     least, greatest = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
     if not least < level <= greatest:

@@ -1,4 +1,4 @@
-"""What a core looks like from outside."""
+"""A core's interface: its streams, its timing, and the encoding of images as input beats."""
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ PACKET_BYTE = data.StructLayout({"data": 8, "last": 1})
 
 
 class Verdict(enum.Enum, shape=3):  # type: ignore[call-arg]
-    """What an engine made of the last model that it was sent."""
+    """An engine's decision on the last packet that it was sent."""
 
     NONE = 0
     PENDING = 1
@@ -40,17 +40,20 @@ REFUSALS = {
 
 
 class InputStream(msgspec.Struct, frozen=True):
-    """An image, the raw input of its capture, or a host view of it, in raster order."""
+    """A core's input stream. It carries an image, its capture's raw input or a host view, in raster order."""
 
     name: str
+    """The port's name, which is `pixels` or `bits<k>`."""
     shape: Shape
+    """The height, width and channels of one input."""
     host_view: HostView | None
-    """The view whose bits the host must compute and feed here; None for raw pixels."""
+    """The view whose bits the host must compute and send here, or None for raw pixels."""
     width: int = 1
-    """The pixels in a beat, the leftmost in the lowest bits. It divides a row."""
+    """The number of pixels in a beat, with the leftmost in the lowest bits. It divides the length of a row."""
 
     @property
     def beats(self) -> int:
+        """The number of beats in one image."""
         return self.shape[0] * self.shape[1] // self.width
 
     @property
@@ -63,24 +66,33 @@ class InputStream(msgspec.Struct, frozen=True):
 
 
 class Ports(msgspec.Struct, frozen=True):
+    """Describes a core's streams, and predicts its timing."""
+
     inputs: tuple[InputStream, ...]
+    """The input streams, with the raw pixels first if the core takes them."""
     classes: int
+    """The number of classes, which is also the number of result beats for each image."""
     sum_bits: int
+    """The width of a signed class sum."""
     cycles_per_image: int
-    """Clocks from one image to the next, when no stream waits."""
+    """The clocks from one image to the next, when no stream stalls."""
     latency: int
-    """Clocks from an image's first beat to its last result, in an idle core when no stream waits."""
+    """The clocks from an image's first beat to its last result, in an idle core when no stream stalls."""
     loads_model: bool = False
-    """An engine takes its model on the stream `model`. It takes no pixel until it is `loaded`."""
+    """Whether the core is an engine. An engine takes its model on the stream `model`, and no pixel until it is
+    `loaded`.
+    """
     unsure: bool = False
     """Whether the answer may be `classes`, which stands for "unsure"."""
 
     @property
     def result(self) -> data.StructLayout:
+        """The layout of a beat on the stream `results`."""
         return result_layout(self.classes + self.unsure, self.sum_bits)
 
     @property
     def signature(self) -> wiring.Signature:
+        """The core's Amaranth signature."""
         inputs = {each.name: In(stream.Signature(each.payload_bits)) for each in self.inputs}
         members = {**inputs, RESULTS: Out(stream.Signature(self.result))}
         if self.loads_model:
@@ -90,17 +102,17 @@ class Ports(msgspec.Struct, frozen=True):
 
 
 def result_layout(answers: int, sum_bits: int) -> data.StructLayout:
-    """One class's beat. On the `last` of an image, `best` is its answer."""
+    """The layout of one class's result. On the `last` beat of an image, `best` is the answer."""
     return data.StructLayout({"sum": signed(sum_bits), "best": range(answers), "last": 1})
 
 
 def host_views(model: Composite) -> list[HostView]:
-    """The views that the core cannot compute. The k-th is fed as bits on the stream `bits<k>`."""
+    """Returns the views that the core cannot compute. The host sends the k-th as bits on the stream `bits<k>`."""
     return list(model.host_views)
 
 
 def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
-    """`width` is that of the raw pixels. A host view comes a pixel a beat."""
+    """The streams that `model` needs. Raw pixels come `width` to a beat, and a host view's come one to a beat."""
     shapes = model.host_views
     streams = [InputStream(f"bits{index}", shape, view) for index, (view, shape) in enumerate(shapes.items())]
     if any(specialist.view not in shapes for specialist in model.specialists):
@@ -108,7 +120,6 @@ def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
     return tuple(streams)
 
 
-# MERGED beats: Images as the beats of a core's input streams.
 Beats = NDArray[np.uint8]
 """(beats, bytes), the lowest byte first."""
 
@@ -116,6 +127,7 @@ _VIEW_BATCH = 256
 
 
 def input_beats(stream: InputStream, images: Images) -> Beats:
+    """Encodes `images` as the beats of `stream`, computing its host view if it has one."""
     view = stream.host_view
     if view is None:
         return images.reshape(len(images) * stream.beats, -1)

@@ -1,4 +1,4 @@
-"""A camera's frame becomes an image, a pixel a clock: unpacking → crop → block sums → colours."""
+"""The gates that turn a camera's frame into an image, a pixel a clock: unpacking, cropping, binning and colours."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,14 +12,13 @@ from clausewright.errors import require
 
 from ..circuit import Circuit, Delays, Node, NodeKind, Tap, Wire, circuit_memories, circuit_parts, weighted_sum
 from ..cost import Chip, Cost, ram_cost
-from ..datapath import Datapath, plus, separate_ports
-from ..pipeline import delayed, registered, wire
-from .stage import Stage, StageOutputs, counter
+from ..datapath import Datapath, plus
+from ..pipeline import counter, delayed, dual_port_ram, registered, wire
+from .stage import CaptureStage, StageOutputs
 
 
-# MERGED block_sums: Crops a frame, and sums each field over each block.
 class _Place(NamedTuple):
-    """Where the present pixel lies, across the frame or down it."""
+    """The position of the current pixel along one axis of the frame."""
 
     last: Value
     in_block: Value
@@ -27,8 +26,11 @@ class _Place(NamedTuple):
     closes_block: Value
 
 
-class BlockSums:
-    """Registers sum a block's row. A line of memory holds the sums of the rows above, a word for each block."""
+class _BlockSums:
+    """Crops a frame, and sums each field of the pixel format over each block.
+
+    Registers sum one row of a block. A line buffer, with a word for each block, holds the sums of the rows above.
+    """
 
     def __init__(self, camera: Camera) -> None:
         self._camera, masks = camera, [field.mask for field in camera.colouring.fields]
@@ -58,7 +60,7 @@ class BlockSums:
     def build(
         self, m: Module, values: Sequence[Signal], valid: Value, totals: Sequence[Signal]
     ) -> tuple[Sequence[Value], Value]:
-        """The sums so far, and whether they are a whole block's. `totals` must hold them a clock later."""
+        """Returns the sums so far, and whether they are a whole block's. `totals` must hold them a clock later."""
         camera = self._camera
         x = _axis(m, "x", valid, camera.frame_width, camera.across)
         y = _axis(m, "y", valid & x.last, camera.frame_height, camera.down)
@@ -75,7 +77,7 @@ class BlockSums:
             return rows, whole
 
         # A block's word is written up to three clocks after it is read, and its next row comes later still.
-        write, read = separate_ports(m, "line", self._line_bits, camera.width)
+        write, read = dual_port_ram(m, "line", self._line_bits, camera.width)
         m.d.comb += [write.en.eq(delayed(m, closing, 2)), write.data.eq(Cat(totals))]
         m.d.comb += read.addr.eq(counter(m, "reading", closing, camera.width)[0])
         m.d.comb += write.addr.eq(counter(m, "writing", write.en, camera.width)[0])
@@ -109,8 +111,9 @@ def _axis(m: Module, name: str, step: Value, size: int, crop: Axis) -> _Place:
     return _Place(last, taken, opens, closes)
 
 
-# MERGED colours: Weighs a block's sums into a pixel's channels, by shifts and additions.
-class ColourMatrix:
+class _ColourMatrix:
+    """Converts a block's sums into a pixel's channels, by shifts and additions."""
+
     def __init__(self, camera: Camera) -> None:
         (fields, weights, self._offsets, self._shift), circuit = camera.colouring, Circuit()
         most = [field.mask * camera.area for field in fields]
@@ -136,12 +139,12 @@ class ColourMatrix:
         return circuit_parts(self._delays) + Counter({rounding: bits, "multiplexer bits": bits * self._clips})
 
     def build(self, m: Module, sums: Sequence[Value]) -> tuple[Value, Value]:
-        """The pixel, and the registers that hold `sums` a clock later."""
+        """Returns the pixel, and the registers that hold `sums` a clock later."""
         datapath = Datapath(m, self._delays, Const(1), lambda node: sums[node.constants[0]])
         channels = []
-        for wire, offset, bounds in zip(self._channels, self._offsets, self._ranges, strict=True):
+        for channel, offset, bounds in zip(self._channels, self._offsets, self._ranges, strict=True):
             value = Signal(bounds, name="channel", reset_less=True)
-            total = plus(Const(offset), (wire.factor, datapath.number(wire.at(self._time))))
+            total = plus(Const(offset), (channel.factor, datapath.number(channel.at(self._time))))
             m.d.sync += value.eq(total.shift_right(self._shift))
             channels.append(registered(m, _clipped(value)) if self._clips else value)
         return Cat(channels), datapath.gather([Tap(node, 0) for node in self._inputs])
@@ -152,14 +155,14 @@ def _clipped(value: Value) -> Value:
     return Mux(below, 0, Mux(value[8:].any(), 255, value[:8])) if len(value) > 8 else value
 
 
-class CameraStage(Stage):
+class CameraStage(CaptureStage):
     beat_clocks = 1
     capture: Camera
 
     def __init__(self, camera: Camera) -> None:
         self.capture, self._fields = camera, camera.colouring.fields
         self._paired = any(field.of != "own" for field in self._fields)
-        self._sums, self._colours = BlockSums(camera), ColourMatrix(camera)
+        self._sums, self._colours = _BlockSums(camera), _ColourMatrix(camera)
         rows, columns = camera.down.pixels[:, -1], camera.across.pixels[:, -1]
         stages = 1 + self._paired + self._sums.stages + self._colours.stages
         self.offers = (camera.frame_width * rows[:, None] + columns).ravel() + stages

@@ -1,4 +1,4 @@
-"""Counts the levels that each reading reaches, a level a clock, and makes the answer "unsure" after a NaN."""
+"""The gates that quantise sensor readings, and the guard that makes the answer "unsure" after a NaN."""
 
 from math import prod
 
@@ -12,16 +12,20 @@ from clausewright.capture import Capture, Readings
 from clausewright.errors import require
 
 from ..cost import Chip, Cost, rom_cost
-from ..pipeline import delayed, registered, transfer, wire
-from .stage import Stage, StageOutputs, counter
+from ..pipeline import counter, delayed, registered, transfer, wire
+from ..ports import PIXELS, RESULTS
+from .stage import CaptureStage, StageOutputs
 
 MAX_LEVELS = 1 << 19  # far more than any of our chips holds
 _STAGES = 3  # from the fetch of a level to its comparison's result
 _GUARD_LUTS = {"ice40": (20, 3.0, 2.5), "ecp5": (20, 2.0, 2.5)}  # in all, a row in flight, and a bit of the counter
 
 
-class ReadingsStage(Stage):
-    """Every reading gets as many levels as the feature with most. The spare ones are never reached."""
+class ReadingsStage(CaptureStage):
+    """Counts the levels that each reading reaches, testing one level a clock.
+
+    Every reading is tested against as many levels as the feature that has most. The padding is never reached.
+    """
 
     def __init__(self, readings: Readings) -> None:
         self.capture, self._floats, self._bits = readings, readings.floats, 8 * readings.dtype.itemsize
@@ -51,7 +55,7 @@ class ReadingsStage(Stage):
         return rom_cost(chip, self._differing_bits(), self.period)
 
     def _differing_bits(self) -> int:
-        """Yosys stores no other."""
+        """The bits of the ROM that are not constant. Yosys stores only those."""
         return int(np.bitwise_or.reduce(self._words ^ self._words[0]) & (1 << self._bits) - 1).bit_count()
 
     def build(self, m: Module, beat: Value, offered: Value) -> StageOutputs:
@@ -117,3 +121,19 @@ class NanGuard(wiring.Component):
         m.d.comb += [o.payload.sum.eq(i.payload.sum), o.payload.last.eq(i.payload.last)]
         m.d.comb += o.payload.best.eq(Mux(i.payload.last & oldest, self._classes, i.payload.best))
         return m
+
+
+def connect_results(
+    m: Module, core: wiring.Component, results: stream.Interface, stage: CaptureStage | None, classes: int, depth: int
+) -> Value | int:
+    """Joins `results` to the port of `core`, through a `NanGuard` if it needs one. Gives whether it may take input."""
+    port, readings = getattr(core, RESULTS), float_readings(stage.capture if stage else None)
+    if readings is None:
+        wiring.connect(m, results, wiring.flipped(port))
+        return 1
+    m.submodules.nan_guard = guard = NanGuard(readings, depth, classes, results.payload.shape(), port.payload.shape())
+    wiring.connect(m, results, guard.i)
+    wiring.connect(m, guard.o, wiring.flipped(port))
+    source = getattr(core, PIXELS)
+    m.d.comb += [guard.reading.eq(source.payload), guard.taken.eq(source.valid & source.ready)]
+    return guard.room

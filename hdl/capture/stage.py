@@ -1,15 +1,18 @@
-"""What a core needs to know of a capture, with no gates made."""
+"""A capture's hardware as a core sees it: its timing, its cost, and the block that adds flow control to its gates."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from amaranth import Const, Module, Mux, Signal, Value
+from amaranth import EnableInserter, Module, Signal, Value
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
 
 from clausewright.arrays import Integers
 from clausewright.capture import Capture
 
 from ..cost import Chip, Cost, priced
+from ..pipeline import advance, counter, transfer, wire
 
 # LUTs for each part, on an iCE40 and on an ECP5. `benchmarks/capture_cost.py` fits and checks them.
 PART_LUTS = {
@@ -31,14 +34,14 @@ class StageOutputs(NamedTuple):
     valid: Value
 
 
-class Stage(ABC):
-    """A pipeline that moves as a whole, on every clock but those on which the core leaves its pixel waiting."""
+class CaptureStage(ABC):
+    """The plan of a capture's pipeline. It stalls as a whole whenever the core leaves its output pixel waiting."""
 
     capture: Capture
     beat_clocks: int
-    """From one beat to the next."""
+    """The clocks from one input beat to the next."""
     offers: Integers
-    """For each pixel of the image, the clocks from the first beat until it is offered, if nothing waits."""
+    """For each pixel of the image, the clocks from the first beat until it is offered, if nothing stalls."""
 
     @property
     def beats(self) -> int:
@@ -60,14 +63,45 @@ class Stage(ABC):
 
     @abstractmethod
     def build(self, m: Module, beat: Value, offered: Value) -> StageOutputs:
-        """Adds the gates to `m`, as if nothing ever waited."""
+        """Adds the gates to `m`, with no flow control."""
 
 
-def counter(m: Module, name: str, step: Value, period: int) -> tuple[Value, Value]:
-    """Counts steps round and round. It also gives a register that is high on the last count."""
-    if period == 1:
-        return Const(0, 1), Const(1, 1)
-    count, last = Signal(range(period), name=name), Signal(name=f"last_{name}")
-    with m.If(step):
-        m.d.sync += [count.eq(Mux(last, 0, count + 1)), last.eq(count == period - 2)]
-    return count, last
+class CaptureBlock(wiring.Component):
+    """Takes raw input while `open`, and gives the image. After each frame it stalls for `rest` more clocks."""
+
+    def __init__(self, stage: CaptureStage, rest: int = 0) -> None:
+        self._stage, self._rest = stage, rest
+        raw, image = (
+            stream.Signature(8 * shape[2]) for shape in (stage.capture.input_shape, stage.capture.image_shape)
+        )
+        super().__init__({"i": In(raw), "o": Out(image), "open": In(1, init=1)})
+
+    def elaborate(self, platform: object) -> Module:
+        m, pipeline = Module(), Module()
+        moving, welcome = advance(m, self.o), wire(m, "welcome", self.open & ~self._resting(m))
+        flow = self._stage.build(pipeline, self.i.payload, wire(m, "offered", self.i.valid & welcome))
+        m.submodules.pipeline = EnableInserter(moving)(pipeline)
+        m.d.comb += self.i.ready.eq(moving & welcome & flow.takes)
+        m.d.comb += [self.o.payload.eq(flow.pixel), self.o.valid.eq(flow.valid)]
+        return m
+
+    def _resting(self, m: Module) -> Signal:
+        resting = Signal()
+        if self._rest:
+            take = transfer(m, "take", self.i)
+            _, last_beat = counter(m, "beat", take, self._stage.beats)
+            _, rested = counter(m, "rest", resting, self._stage.beat_clocks - 1 + self._rest)
+            m.d.sync += resting.eq(take & last_beat | resting & ~rested)
+        return resting
+
+
+def connect_input(
+    m: Module, port: stream.Interface, stage: CaptureStage | None, *, rest: int = 0, enabled: Value | int = 1
+) -> stream.Interface:
+    """Returns the stream of the image's pixels. `port` is the input of the component whose module is `m`."""
+    if stage is None:
+        return wiring.flipped(port)
+    m.submodules.capture = block = CaptureBlock(stage, rest)
+    wiring.connect(m, wiring.flipped(port), block.i)
+    m.d.comb += block.open.eq(enabled)
+    return block.o

@@ -1,4 +1,4 @@
-"""Tests its share of the clauses on the planes, and adds up the weights of those that fire."""
+"""The engine's clause units, which test the clauses and add up their weights, and the readout of the class sums."""
 
 from typing import Any
 
@@ -8,14 +8,13 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..pipeline import batched, gathered, later, register, selected, staged, successor
+from ..pipeline import batched, later, register, registered_mux, shift_register, staged, successor
 from .compiler import CHUNK
 from .config import EngineConfig
 from .memory import WORD_LATENCY, PlaneMemory, chunk_layout, tile_latency
 
 
-# MERGED clause_sequencer: Steps through one unit's words: run after run, clause after clause, tile after tile, literal after literal.
-def step_layout(engine: EngineConfig) -> data.StructLayout:
+def _step_layout(engine: EngineConfig) -> data.StructLayout:
     """What the word that is being fetched is for."""
     return data.StructLayout(
         {
@@ -30,8 +29,11 @@ def step_layout(engine: EngineConfig) -> data.StructLayout:
     )
 
 
-class ClauseSequencer(wiring.Component):
-    """A run `begins` on the clock before its first step. Its `header` stays for at least seven clocks more."""
+class _ClauseSequencer(wiring.Component):
+    """Steps through one unit's words, in nested loops over runs, clauses, tiles and literals.
+
+    A run `begins` on the clock before its first step. Its `header` stays for at least seven clocks more.
+    """
 
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
@@ -44,7 +46,7 @@ class ClauseSequencer(wiring.Component):
                 "word": In(engine.word_bits),
                 "begins": Out(1),
                 "header": Out(engine.run_header),
-                "step": Out(step_layout(engine)),
+                "step": Out(_step_layout(engine)),
             }
         )
 
@@ -52,7 +54,7 @@ class ClauseSequencer(wiring.Component):
         m, engine, header, step = Module(), self._engine, self.header, self.step
         header_words, fetching = engine.words_for(engine.run_header.size), Signal()
         arriving = later(m, "arriving", fetching, WORD_LATENCY)
-        m.d.comb += header.eq(gathered(m, "header_words", self.word, arriving, header_words))
+        m.d.comb += header.eq(shift_register(m, "header_words", self.word, arriving, header_words))
 
         # Each counts down, and its flag is high while it is at 0.
         left = {name: register(header[name].shape(), f"{name}_left") for name in ("clauses", "tiles", "literals")}
@@ -119,19 +121,20 @@ class ClauseSequencer(wiring.Component):
         return m
 
 
-# MERGED tally: One clause unit's class sums.
-SUM_LATENCY = 2
-LEAST_LITERALS = SUM_LATENCY
+_SUM_LATENCY = 2
+LEAST_LITERALS = _SUM_LATENCY
 """A shorter clause repeats a literal. Its slot would otherwise be read before the last clause's sums were written."""
 
 
-def slot_sums(engine: EngineConfig) -> data.ArrayLayout:
+def _slot_sums(engine: EngineConfig) -> data.ArrayLayout:
     return data.ArrayLayout(signed(engine.sum_bits), engine.slot_weights)
 
 
-class Accumulator(wiring.Component):
-    """Gives the `sums` of `slot`, shifted up by a weight's width if `shift`, two clocks later.
-    On that clock it can `add` `weights` to them.
+class _Accumulator(wiring.Component):
+    """Holds one unit's class sums.
+
+    It gives the `sums` of `slot` two clocks later, shifted up by a weight's width if `shift`. On that clock it can
+    `add` `weights` to them.
     """
 
     def __init__(self, engine: EngineConfig) -> None:
@@ -140,7 +143,7 @@ class Accumulator(wiring.Component):
             {
                 "slot": In(range(engine.slots)),
                 "shift": In(1),
-                "sums": Out(slot_sums(engine)),
+                "sums": Out(_slot_sums(engine)),
                 "add": In(1),
                 "weights": In(data.ArrayLayout(signed(engine.weight_bits), engine.slot_weights)),
             }
@@ -150,11 +153,13 @@ class Accumulator(wiring.Component):
         m, engine = Module(), self._engine
         # What is read from a slot as it is written is never used.
         attrs = {"ram_style": "block" if engine.slots > 1 else "logic", "no_rw_check": 1}
-        m.submodules.memory = memory = Memory(shape=slot_sums(engine), depth=max(2, engine.slots), init=[], attrs=attrs)
+        m.submodules.memory = memory = Memory(
+            shape=_slot_sums(engine), depth=max(2, engine.slots), init=[], attrs=attrs
+        )
         write, read = memory.write_port(), memory.read_port()
-        shift, sums = later(m, "shift", self.shift), register(slot_sums(engine), "present")
+        shift, sums = later(m, "shift", self.shift), register(_slot_sums(engine), "present")
         m.d.comb += [read.addr.eq(self.slot), self.sums.eq(sums)]
-        m.d.comb += [write.addr.eq(later(m, "slot", self.slot, SUM_LATENCY)), write.en.eq(self.add)]
+        m.d.comb += [write.addr.eq(later(m, "slot", self.slot, _SUM_LATENCY)), write.en.eq(self.add)]
         for index, stored in enumerate(read.data):
             m.d.sync += sums[index].eq(Mux(shift, stored.shift_left(engine.weight_bits), stored))
             m.d.comb += write.data[index].eq(sums[index] + self.weights[index])
@@ -170,7 +175,7 @@ def vote_latency(engine: EngineConfig) -> int:
 
 
 class ClauseUnit(wiring.Component):
-    """Once it has finished, it gives the `sums` of any `slot`."""
+    """Tests its share of the clauses on the planes. Once it has finished, it gives the `sums` of any `slot`."""
 
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
@@ -183,13 +188,13 @@ class ClauseUnit(wiring.Component):
                 "pointer": Out(engine.pointer_bits),
                 "word": In(engine.word_bits),
                 "slot": In(range(engine.slots)),
-                "sums": Out(slot_sums(engine)),
+                "sums": Out(_slot_sums(engine)),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        m.submodules.sequencer = sequencer = ClauseSequencer(engine)
+        m.submodules.sequencer = sequencer = _ClauseSequencer(engine)
         m.d.comb += [sequencer.start.eq(self.start), sequencer.entry.eq(self.entry), sequencer.word.eq(self.word)]
         m.d.comb += [self.busy.eq(sequencer.busy), self.pointer.eq(sequencer.pointer)]
         voting = vote_latency(engine)
@@ -217,14 +222,14 @@ class ClauseUnit(wiring.Component):
         with m.Elif(steps[voting].tile_ends):
             m.d.sync += fired.eq(fired | hits.any() | steps[voting].bias)
 
-        m.submodules.tally = tally = Accumulator(engine)
-        step = steps[voting - SUM_LATENCY]
+        m.submodules.tally = tally = _Accumulator(engine)
+        step = steps[voting - _SUM_LATENCY]
         m.d.comb += [tally.slot.eq(Mux(step.slot_ends, step.slot, self.slot)), self.sums.eq(tally.sums)]
         m.d.comb += [tally.shift.eq(step.slot_ends & step.bias), tally.add.eq(steps[voting].slot_ends & fired)]
-        m.d.comb += tally.weights.eq(gathered(m, "weights", words[-1], 1, engine.slot_words))
+        m.d.comb += tally.weights.eq(shift_register(m, "weights", words[-1], 1, engine.slot_words))
         return m
 
-    def _in_box(self, m: Module, sequencer: ClauseSequencer, patches: Value, step: Any) -> Value:
+    def _in_box(self, m: Module, sequencer: _ClauseSequencer, patches: Value, step: Any) -> Value:
         """For each chunk, a clock later, whether it has a patch inside the box."""
         header, chunks, bits = sequencer.header, self._engine.tile_chunks, exact_log2(CHUNK)
         whole, edge, tail = (register(chunks, name) for name in ("whole_chunks", "edge_chunks", "tail_chunks"))
@@ -250,13 +255,14 @@ def _at_least(value: Value, least: int) -> Value:
     return value.matches(*range(least, 1 << len(value)))
 
 
-# MERGED readout: Adds up the clause units' sums, one class after another.
 def class_clocks(engine: EngineConfig) -> int:
-    """To read a slot, pick a class, add the units in pairs, and hand the sum on."""
-    return SUM_LATENCY + 1 + exact_log2(engine.units) + 1
+    """The clocks to read a slot, pick a class, add the units' sums in a tree, and hand the total on."""
+    return _SUM_LATENCY + 1 + exact_log2(engine.units) + 1
 
 
 class Readout(wiring.Component):
+    """Adds up the clause units' sums, one class after another."""
+
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
         super().__init__(
@@ -264,7 +270,7 @@ class Readout(wiring.Component):
                 "start": In(1),
                 "busy": Out(1),
                 "slot": Out(range(engine.slots)),
-                "sums": In(slot_sums(engine)).array(engine.units),
+                "sums": In(_slot_sums(engine)).array(engine.units),
                 "o": Out(stream.Signature(signed(engine.sum_bits))),
             }
         )
@@ -274,7 +280,7 @@ class Readout(wiring.Component):
         column, clock = Signal(range(engine.slot_weights)), Signal(range(class_clocks(engine)))
         addends = [register(signed(engine.sum_bits), f"unit{unit}") for unit in range(engine.units)]
         for sums, addend in zip(self.sums, addends, strict=True):
-            selected(m, column, list(sums), addend)
+            registered_mux(m, column, list(sums), addend)
         while len(addends) > 1:
             addends = [later(m, "pair", (first + second)[:-1].as_signed()) for first, second in batched(addends, 2)]
         m.d.comb += self.o.payload.eq(addends[0])

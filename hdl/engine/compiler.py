@@ -1,4 +1,9 @@
-"""What the hardware fixes of a model's views: everything but their levels."""
+"""Compiles a model's views into the engine's view program.
+
+The steps of the view graph become *passes* over the image, each of which reads a few taps for every pixel. The passes
+are scheduled so that few maps are live at once, and the maps are allocated in each lane's scratch memory. Whatever
+memory they leave holds the model. The hardware fixes everything about the views but their levels.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
@@ -22,7 +27,7 @@ from ..circuit import signed_powers
 
 
 def blank_views(model: Composite) -> tuple[Operations, ...]:
-    """In an order of their own. Views that differ only in their levels each count, since each has its planes."""
+    """The model's views without levels, in a canonical order. Views that differ only in levels are each listed."""
     return tuple(sorted(map(without_levels, set(map(operations_of, model.specialists))), key=msgspec.json.encode))
 
 
@@ -43,7 +48,7 @@ def without_levels(operations: Operations) -> Operations:
 
 @lru_cache(maxsize=256)
 def levels_of(operations: Operations, channels: int) -> tuple[int, ...]:
-    """One for each plane."""
+    """The level of each plane."""
     return tuple(plane.level or 0 for plane in trace(operations, Graph(channels)))
 
 
@@ -53,7 +58,6 @@ def _blank(operation: Operation) -> Operation:
     return Compare((0,) * len(operation.levels)) if isinstance(operation, Compare) else operation
 
 
-# MERGED passes: Turns a graph of view steps into passes over the image, each of which reads a few taps for every pixel.
 class PassKind(IntEnum):
     """What a pass does with its taps."""
 
@@ -64,7 +68,7 @@ class PassKind(IntEnum):
 
 
 class PassTap(NamedTuple):
-    """The value so far `down` and `right`, shifted left, times a slope of −1, 0 or 1 that depends on its sign."""
+    """The value at the offset (`down`, `right`), shifted left, times a slope of −1, 0 or 1 that depends on its sign."""
 
     source: Map
     negative_slope: int = 1
@@ -78,7 +82,7 @@ class PassTap(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """A comparison runs once for each level, and its `result` is the map that it reads."""
+    """One scan of the image. A comparison runs once for each level, and its `result` is the map that it reads."""
 
     kind: PassKind
     result: Map
@@ -91,8 +95,8 @@ class Pass(NamedTuple):
         return list(dict.fromkeys(tap.source for tap in self.taps))
 
 
-def passes_for(graph: Graph, compared: Sequence[Map]) -> dict[Map, Pass]:
-    """The pass that makes each map that these need. A pass reads only maps with lower numbers."""
+def _passes_for(graph: Graph, compared: Sequence[Map]) -> dict[Map, Pass]:
+    """The pass that makes each map that `compared` depend on. A pass reads only maps with lower numbers."""
     copies, passes, waiting = _one_tap_maps(graph), {}, list(compared)
     while waiting:
         if (result := waiting.pop()) in graph.steps and result not in passes:
@@ -116,7 +120,7 @@ def _powers_of_two(term: Term) -> Iterator[PassTap]:
 
 
 def _inlined(tap: PassTap, copies: dict[Map, PassTap]) -> PassTap:
-    """Reads past the steps that one tap can do, which then need no pass."""
+    """Folds into `tap` the steps that one tap can do, which then need no pass."""
     while inner := copies.get(tap.source):
         if tap.down * inner.down < 0 or tap.right * inner.right < 0:  # there and back is not the same at a border
             break
@@ -143,7 +147,7 @@ def _one_tap_maps(graph: Graph) -> dict[Map, PassTap]:
 
 
 def _as_tap(step: Step) -> PassTap | None:
-    """If the step is a shifted or negated copy, a rectification or an absolute value."""
+    """The step as one tap, if it is a displaced or negated copy, a rectification or an absolute value."""
     first, weights = step.terms[0], [term.weight for term in step.terms]
     one_place = all(term[1:] == first[1:] and abs(term.weight) == 1 for term in step.terms)
     if not one_place or step.start or step.shift or step.stride > 1:
@@ -155,12 +159,11 @@ def _as_tap(step: Step) -> PassTap | None:
     return None
 
 
-# MERGED ordering: Orders the passes so that few maps are kept at a time: what the maps leave of the memory holds the model.
 _TRIES = 8
 
 
 def _order_passes(passes: dict[Map, Pass], compared: list[Map], pixels: Sequence[Map]) -> list[Pass]:
-    """With a comparison for each of `compared`. The best of a few orders, which start at different ones of those."""
+    """Schedules the passes, with a comparison for each of `compared`. It tries a few orders for the lowest peak."""
     starts = range(0, len(compared), -(-len(compared) // _TRIES))
     turns = [each[start:] + each[:start] for each in (compared, compared[::-1]) for start in starts]
     return min((_greedy(_by_need(passes, each), pixels) for each in turns), key=lambda outcome: outcome[0])[1]
@@ -183,7 +186,7 @@ def _by_need(passes: dict[Map, Pass], compared: list[Map]) -> list[Pass]:
 
 
 def _greedy(passes: list[Pass], pixels: Sequence[Map]) -> tuple[float, list[Pass]]:
-    """Of the passes that could run next, takes the first that adds least to the memory in use. Gives its peak too."""
+    """List scheduling: the ready pass that adds least to the live memory goes next. Returns the peak and the order."""
     sources, readers = [each.sources for each in passes], dict[Map, set[int]]()
     for index, maps in enumerate(sources):
         for source in maps:
@@ -214,10 +217,9 @@ def _size(of: Map) -> float:
     return 1 / of.block**2
 
 
-# MERGED program: The view program: the passes of an engine's views, and where their maps lie in each lane's scratch memory.
 CHUNK = 16
 """Planes are stored in chunks of this many bits, and a row is a power of two of them."""
-MAX_LANES = CHUNK  # the lanes' chunks leave one a clock, while the next are made
+_MAX_LANES = CHUNK  # the lanes' chunks leave one a clock, while the next are made
 
 
 class Read(NamedTuple):
@@ -232,7 +234,7 @@ class Read(NamedTuple):
 
 
 class ViewPasses:
-    """What does not depend on the number of lanes."""
+    """The part of the view program that does not depend on the number of lanes."""
 
     def __init__(self, views: tuple[Operations, ...], image_shape: Shape) -> None:
         self.height, self.width, channels = image_shape
@@ -241,7 +243,7 @@ class ViewPasses:
         self.sources = {view: [plane.source for plane in trace(view, graph)] for view in views}
         """For each view, the map of each plane."""
         compared = list(dict.fromkeys(each for maps in self.sources.values() for each in maps))
-        self.passes = _order_passes(passes_for(graph, compared), compared, self.pixels)
+        self.passes = _order_passes(_passes_for(graph, compared), compared, self.pixels)
         self.compared = [each.result for each in self.passes if each.kind == PassKind.COMPARE]
         self.maps = list(dict.fromkeys([*self.pixels, *(each.result for each in self.passes)]))
         # A level may lie one above its map's bounds, and any value may be negated.
@@ -262,7 +264,7 @@ class ViewPasses:
     @cached_property
     def most_lanes(self) -> int:
         lanes = 1
-        while lanes < MAX_LANES and self._splits_into(2 * lanes):
+        while lanes < _MAX_LANES and self._splits_into(2 * lanes):
             lanes *= 2
         return lanes
 
@@ -274,6 +276,8 @@ class ViewPasses:
 
 
 class ViewProgram:
+    """The passes for a number of lanes: the reads of each, and the address of each map in a lane's scratch memory."""
+
     def __init__(self, views: ViewPasses, lanes: int) -> None:
         self.views, self.lanes = views, lanes
         self.reads = [[read for tap in each.taps for read in self._reads(each, tap)] for each in views.passes]
@@ -281,14 +285,14 @@ class ViewProgram:
         self.scratch_words = max(base + self.words(each) for each, base in self.bases.items())
 
     def rows(self, of: Map) -> int:
-        """In one lane's strip."""
+        """The rows of a map in one lane's strip."""
         return self.views.height // of.block // self.lanes
 
     def column_bits(self, of: Map) -> int:
         return ceil_log2(self.views.columns(of))
 
     def words(self, of: Map) -> int:
-        """A power of two, to which the map is aligned, so that an address needs no adder."""
+        """The words that a map takes. It is a power of two, to which the map is aligned, so addresses need no adder."""
         return 1 << self.column_bits(of) + ceil_log2(self.rows(of))
 
     def columns_visited(self, by: Pass) -> int:
@@ -303,7 +307,7 @@ class ViewProgram:
         return reads[:1] if 0 <= tap.down < of.stride else reads
 
     def _allocate(self) -> dict[Map, int]:
-        """Each map takes the lowest free place, and gives it up after the last pass that reads it."""
+        """First fit: each map takes the lowest free address, and frees it after the last pass that reads it."""
         passes = self.views.passes
         last_reads = {source: index for index, each in enumerate(passes) for source in each.sources}
         bases: dict[Map, int] = {}

@@ -1,4 +1,4 @@
-"""The numbers that fix an engine's hardware, and the formats of the words in its memory."""
+"""An engine's configuration: the numbers that fix its hardware, and the formats of the words in its memory."""
 
 import hashlib
 from functools import cached_property
@@ -21,26 +21,34 @@ MAX_WEIGHTS_A_SLOT = 4
 
 
 class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True, omit_defaults=True):
+    """The fields of an `Engine`, and the sizes that follow from them."""
+
     image_shape: Shape
+    """The height, width and channels of the images that it classifies."""
     classes: int
+    """The number of classes."""
     views: tuple[Operations, ...]
-    """With every level 0."""
+    """The operations of its views, with every level set to 0. The levels come in the packet."""
     width: int
-    """The plane bits that one clause unit tests in a clock."""
+    """The plane bits that one clause unit tests in a clock. It is a power of two, at least 16 and at least the widest
+    row.
+    """
     lanes: int
-    """The strips of the image whose views are computed side by side."""
+    """The number of strips of the image whose views are computed in parallel. It is a power of two up to 16."""
     units: int
-    """The clause units, each with its share of the clauses and its own copy of the planes."""
+    """The number of clause units. Each has its share of the clauses and its own copy of the planes."""
     banks: int
-    """The single-port memories that hold the lanes' maps and then the model."""
+    """The number of single-port memories, which hold the lanes' maps and then the model."""
     depth: int
-    """The words in a bank."""
+    """The number of words in a bank."""
     weight_bits: int
+    """The width of a signed weight, with its specialist's multiplier applied."""
     sum_bits: int
+    """The width of a signed class sum."""
     length_bits: int
     """A clause has at most 2 to this power literals."""
     capture: str | None = None
-    """The `capture_id` of the camera or readings that it takes, if it does not take images."""
+    """A digest of the camera or readings that it takes, or None if it takes images."""
     unsure: bool = False
     """Whether it has the gates for a margin. The margin itself comes in the packet."""
 
@@ -95,7 +103,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
     @property
     def slot_weights(self) -> int:
-        """A slot is the weights of so many classes, which are added in one clock."""
+        """The number of classes in a *slot*, which is a group of weights that are added in one clock."""
         return max(1, min(self.word_bits // self.weight_bits, MAX_WEIGHTS_A_SLOT, self.classes))
 
     @property
@@ -108,13 +116,13 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
     @cached_property
     def level_entry(self) -> data.StructLayout:
-        """Makes the plane at `chunk` from the present map. One that is not `valid` moves on to the next map."""
+        """The record that makes the plane at `chunk` from the current map. One that is not `valid` ends that map."""
         level = signed(self.passes.value_bits)
         return data.StructLayout({"valid": 1, "chunk": range(self.plane_chunks), "level": level})
 
     @cached_property
     def run_header(self) -> data.StructLayout:
-        """Starts a run of clauses that have one length and one size of box. Each count is one less than it says."""
+        """The record that starts a *run* of clauses with one length and one size of box. Counts are stored less one."""
         tiles = -(-max(map(self.passes.plane_chunks, self.passes.compared)) // self.tile_chunks)
         return data.StructLayout(
             {
@@ -134,7 +142,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
     @property
     def slack_bytes(self) -> int:
-        """Those of a packet that hold the margin, less one, with a sign."""
+        """The bytes of a packet that hold the margin less one, as a signed number."""
         return (self.sum_bits // 8 + 1) * self.unsure
 
     @property
@@ -146,7 +154,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
     @property
     def digest(self) -> bytes:
-        """Of all that a packet's meaning depends on. The memory's depth is not among it."""
+        """A hash of every field that a packet's meaning depends on. The lanes and the depth are not among them."""
         fixed = msgspec.structs.asdict(self) | {"depth": 0, "lanes": 0, "version": FORMAT_VERSION}
         for name in ("capture", "unsure"):  # released engines had neither
             if not fixed[name]:
@@ -155,7 +163,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
 
 def capture_id(capture: Capture | None) -> str | None:
-    """A digest, as readings have too many levels for a board to recite. Their names change no gate."""
+    """A digest of the capture, as readings have too many levels for a board to report. Their names do not count."""
     fixed = msgspec.structs.replace(capture, names=()) if isinstance(capture, Readings) else capture
     return None if fixed is None else hashlib.sha256(msgspec.json.encode(fixed, enc_hook=int)).hexdigest()[:16]
 

@@ -1,4 +1,4 @@
-"""The engine: takes an image, computes its views, runs the clauses on them, and gives the class sums."""
+"""The engine's top level, and the search for configurations that suit a model and a chip."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -13,7 +13,7 @@ from clausewright.errors import require
 from clausewright.export.words import signed_width
 
 from ..argmax import Argmax
-from ..capture import Stage, captured, float_readings, give_results, stage_for
+from ..capture import CaptureStage, connect_input, connect_results, float_readings, stage_for
 from ..cost import ECP5_85F, Chip, Cost
 from ..pipeline import delayed, later
 from ..ports import Ports, input_streams
@@ -23,14 +23,16 @@ from .config import MAX_WEIGHTS_A_SLOT, EngineConfig, capture_id, word_bits_for
 from .cost import ROWS_IN_FLIGHT, Timing, capture_cost, estimate, fixed_block_rams, timing
 from .loader import ImageLoader, PacketLoader
 from .memory import SPRAM_BITS, SPRAM_DEPTH, MemoryBanks
-from .packet import check_views, pack, runs_for, voters_of
+from .packet import check_views, pack, runs_for, voting_clauses
 from .view_unit import ViewUnit
 
 
 class EngineCore(wiring.Component):
     """With `spram`, the banks are the UP5K's single-port RAMs. The timing is the same."""
 
-    def __init__(self, engine: EngineConfig, ports: Ports, capture: Stage | None = None, spram: bool = False) -> None:
+    def __init__(
+        self, engine: EngineConfig, ports: Ports, capture: CaptureStage | None = None, spram: bool = False
+    ) -> None:
         self._engine, self.ports, self._capture, self._spram = engine, ports, capture, spram
         super().__init__(ports.signature)
 
@@ -43,8 +45,8 @@ class EngineCore(wiring.Component):
         m.submodules.readout = readout = Readout(engine)
         m.submodules.winner = winner = Argmax(engine.classes, engine.sum_bits, engine.unsure)
         wiring.connect(m, wiring.flipped(self.model), loader.model)
-        room = give_results(m, self, winner.o, self._capture, engine.classes, ROWS_IN_FLIGHT)
-        wiring.connect(m, captured(m, self.pixels, self._capture, enabled=room & loader.loaded), intake.pixels)
+        room = connect_results(m, self, winner.o, self._capture, engine.classes, ROWS_IN_FLIGHT)
+        wiring.connect(m, connect_input(m, self.pixels, self._capture, enabled=room & loader.loaded), intake.pixels)
         wiring.connect(m, readout.o, winner.i)
         m.d.comb += [self.verdict.eq(loader.verdict), self.loaded.eq(loader.loaded), self.model_id.eq(loader.model_id)]
 
@@ -82,35 +84,43 @@ class EngineCore(wiring.Component):
         return m
 
 
-# MERGED shape: An engine's shape, and what follows from it for a model.
 _MHZ = {"ice40": 36.0, "ecp5": 70.0}
 
 
 class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
-    """Fixes the hardware, which then runs any model of these views that fits. `engine_shapes` proposes some."""
+    """The configuration of an engine, a core that runs a model held in memory.
+
+    It fixes the hardware, which then runs any model of these views that fits. `engine_shapes` proposes some.
+    """
 
     kind: ClassVar[str] = "engine"
 
     def ports(self, model: Composite) -> Ports:
+        """Returns the streams of this engine, and its timing when it runs `model`."""
         clocks = self.timing(model)
         figures = self.classes, self.sum_bits, clocks.cycles_per_image, clocks.latency
         unsure = bool(self.unsure or float_readings(model.capture))
         return Ports(input_streams(model), *figures, loads_model=True, unsure=unsure)
 
     def timing(self, model: Composite) -> Timing:
+        """Returns the clocks of each phase when this engine runs `model`."""
         check_views(model, self)
         return timing(model, self)
 
     def cost(self, model: Composite, chip: Chip) -> Cost:
-        """It is the same for every model that the engine runs."""
+        """Estimates the LUTs and RAMs on `chip`. They are the same for every model that the engine runs."""
         return estimate(self, chip) + capture_cost(model, chip)
 
     @staticmethod
     def mhz(chip: Chip) -> float:
+        """Returns the clock frequency to aim at on `chip`."""
         return _MHZ[chip.family]
 
     def core(self, model: Composite, chip: Chip | None = None) -> EngineCore:
-        """Its gates are the same for every model that it runs. Only the timing in its `ports` is not."""
+        """Returns the Amaranth component, which is portable if no `chip` is given.
+
+        Its gates are the same for every model that it runs. Only the timing in its `ports` depends on `model`.
+        """
         require(
             self.model_rows > 0,
             f"an engine's depth of {self.depth:,} leaves no room for a model; "
@@ -120,33 +130,34 @@ class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
         return EngineCore(self, self.ports(model), capture, spram=bool(chip and chip.cells.bulk_rams))
 
     def pack(self, model: Composite) -> bytes:
-        """The packet for the stream `model`. Raises `ClausewrightError` if the engine cannot run the model."""
+        """Returns the packet for the stream `model`. Raises `ClausewrightError` if the engine cannot run the model."""
         return pack(model, self)
 
     def bytes_needed(self, model: Composite) -> int:
-        """Of the engine's `bytes_held`."""
+        """Returns the bytes of memory that `model` takes. It fits if they are at most `bytes_held`."""
         check_views(model, self)
         return runs_for(model, self).rows * self.row_bytes
 
     @property
     def bytes_held(self) -> int:
+        """The bytes of memory that the engine has for a model."""
         return self.model_rows * self.row_bytes
 
 
-# MERGED sizing: Proposes engines for a model.
 _WIDTHS = (16, 32, 64, 128, 256)
 _BANKS = (1, 2, 4, 8, 16)
 _BLOCK_RAM_BITS = 16 * 1024  # of an ECP5's, as words of 16 or 32 bits
-_MARGIN = 1.5
+_HEADROOM = 1.5
 _SPARE_ROWS = 256
 _LEAST_SUM_BITS, _MOST_SUM_BITS = 16, 63
 _LEAST_LENGTH_BITS = 6
 
 
 def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) -> list[Engine]:  # noqa: B008
-    """Engines that run `model`, the smallest first, with the memory that `chip` has left beside `reserved`.
+    """Proposes engines that run `model`, the smallest first.
 
-    Where that is too little, an engine has what the model needs, and so costs more than the chip has.
+    They have the memory that `chip` has left beside `reserved`. Where that is too little, an engine has what the model
+    needs, and so costs more than the chip has. With no chip, they have at least half as much again as it needs.
     """
     narrowest = _narrowest(model)
     if chip:
@@ -160,8 +171,8 @@ def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) 
 
 
 def _narrowest(model: Composite) -> Engine:
-    """Its numbers have room for those of another training."""
-    views, voters = blank_views(model), voters_of(model)
+    """The smallest engine, with number widths that leave room for another training of the same recipe."""
+    views, voters = blank_views(model), voting_clauses(model)
     passes = view_passes(views, model.image_shape)
     word_bits = word_bits_for(passes)
     # Compression sets the width of weights. Training does not.
@@ -204,7 +215,7 @@ def _arrangements(engine: Engine, model: Composite, chip: Chip | None, reserved:
         if shape.banks < banks and units == 1:
             continue
         if chip is None:
-            depth = _round_depths(_least_depth(shape, model, _MARGIN) + _SPARE_ROWS, _SPARE_ROWS)[-1]
+            depth = _round_depths(_least_depth(shape, model, _HEADROOM) + _SPARE_ROWS, _SPARE_ROWS)[-1]
         else:
             block = _BLOCK_RAM_BITS // shape.word_bits
             room = (chip.cells.block_rams - reserved.block_rams - fixed_block_rams(shape, chip)) // shape.banks * block
@@ -213,12 +224,12 @@ def _arrangements(engine: Engine, model: Composite, chip: Chip | None, reserved:
         yield replace(shape, depth=depth)
 
 
-def _least_depth(engine: Engine, model: Composite, margin: float = 1) -> int:
-    return engine.program.scratch_words + int(margin * runs_for(model, engine).rows)
+def _least_depth(engine: Engine, model: Composite, headroom: float = 1) -> int:
+    return engine.program.scratch_words + int(headroom * runs_for(model, engine).rows)
 
 
 def _round_depths(until: int, block: int) -> list[int]:
-    """Up to the first that reaches `until`. At 2 or 3 times a power of two, block RAMs need few multiplexers."""
+    """Depths up to the first that reaches `until`. At 2 or 3 times a power of two, RAMs need few multiplexers."""
     depths = [block, 2 * block, 3 * block]
     while depths[-1] < until:
         depths.append(2 * depths[-2])

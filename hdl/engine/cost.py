@@ -1,4 +1,4 @@
-"""The cells that an engine takes, from its structure."""
+"""The engine's cost model: the cells that it takes, and the clocks that it takes for an image."""
 
 from math import prod
 from typing import NamedTuple
@@ -48,13 +48,13 @@ def estimate(engine: EngineConfig, chip: Chip) -> Cost:
 
 
 def capture_cost(model: Composite, chip: Chip) -> Cost:
-    """`estimate` leaves it out."""
+    """The cells of the model's capture, which `estimate` leaves out."""
     cost, floats = stage_for(model.capture).cost(chip) if model.capture else Cost(), float_readings(model.capture)
     return cost + guard_cost(floats, ROWS_IN_FLIGHT, chip) if floats else cost
 
 
 def fixed_block_rams(engine: EngineConfig, chip: Chip) -> int:
-    """Those that do not hold the model."""
+    """The block RAMs that do not hold the model."""
     code = microcode_for(engine.program, engine.word_bits)
     roms = sum(block_rams(chip, rom.width, rom.depth) for rom in (code.passes, code.reads) if rom.in_block_ram)
     planes = engine.tile_chunks * block_rams(chip, CHUNK, plane_depth(engine))
@@ -103,22 +103,29 @@ def _layers(depth: int, chip: Chip) -> int:
     return blocks // min(blocks & -blocks, most // least)
 
 
-# MERGED timing: The clocks that an image takes. They depend on the model, but not on the pixels.
 _HANDOVER_CLOCKS = 3  # from the intake to the views, and from those to the clause units
 
 
 class Timing(NamedTuple):
-    """The clocks of each phase. One image's results leave while the next one's pixels come."""
+    """The clocks of each phase of an engine's work on one image. They depend on the model, but not on the pixels.
+
+    One image's results leave while the next one's pixels come.
+    """
 
     pixels: int
+    """The clocks to load the image."""
     views: int
+    """The clocks to compute its planes."""
     clauses: int
+    """The clocks to test the clauses and add their weights."""
     results: int
+    """The clocks to give the class sums."""
     lead_in: int = 0
-    """From a capture's first beat to its first pixel."""
+    """The clocks from a capture's first beat to its first pixel."""
     capture: int = 0
-    """From one of its frames to the next, if the engine were always ready for an image."""
+    """The clocks from one frame of a capture to the next, if the engine were always ready for an image."""
     unsure: bool = False
+    """Whether the margin is tested, which takes a clock."""
 
     @property
     def cycles_per_image(self) -> int:

@@ -1,4 +1,4 @@
-"""Checks a packet, and writes its body into the banks."""
+"""The two blocks that write the engine's input into its banks: the packet loader and the image loader."""
 
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import crc, stream, wiring
@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..argmax import slack_shape
 from ..checksum import CHECKSUM_BYTES
-from ..pipeline import delayed, gathered, later, register, selected, staged, successor, transfer
+from ..pipeline import delayed, later, register, registered_mux, shift_register, staged, successor, transfer
 from ..ports import PACKET_BYTE, Verdict
 from .config import EngineConfig
 from .memory import write_layout
@@ -16,7 +16,10 @@ _CHECK_CLOCKS = 3  # until the CRC of the bytes so far is known
 
 
 class PacketLoader(wiring.Component):
-    """Takes a byte a clock while `open`. Only a sound header for this engine lets it touch the model that it has."""
+    """Checks a packet and writes its body into the banks, taking a byte a clock while `open`.
+
+    The loaded model is left alone until a valid header for this engine has arrived.
+    """
 
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
@@ -48,7 +51,7 @@ class PacketLoader(wiring.Component):
 
         # One count serves the header, each word, and the closing CRC: all are multiples of a word long.
         index, word_bytes = Signal(range(HEADER.size + CHECKSUM_BYTES)), engine.word_bits // 8
-        recent = gathered(m, "recent", byte, valid, CHECKSUM_BYTES)
+        recent = shift_register(m, "recent", byte, valid, CHECKSUM_BYTES)
         foreign, other_views, too_large = Signal(), Signal(), Signal()
         rows_left, row = register(range(engine.depth), "rows_left"), register(range(engine.depth), "row")
         bank, written = register(engine.banks, "bank"), register(engine.banks, "written")
@@ -123,9 +126,11 @@ def _number(field: bytes) -> Const:
     return Const(int.from_bytes(field, "little"), 8 * len(field))
 
 
-# MERGED intake: Puts an image's pixels into the lanes' scratch memories.
 class ImageLoader(wiring.Component):
-    """Writes a channel a clock. After an image it is `full`, and takes no more until it is told to `release` it."""
+    """Writes an image into the lanes' scratch memories, a channel a clock.
+
+    After an image it is `full`, and takes no more until it is told to `release` it.
+    """
 
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
@@ -155,7 +160,7 @@ class ImageLoader(wiring.Component):
         with m.Else():
             m.d.sync += pixel.eq(pixel >> 8)
         row = register(range(program.scratch_words), "row")
-        selected(m, channel, [Cat(x, y) | program.bases[each] for each in channels], row)
+        registered_mux(m, channel, [Cat(x, y) | program.bases[each] for each in channels], row)
         banks = register(program.lanes, "banks")
         m.d.sync += [self.writing.eq(step), banks.eq(lane)]
         m.d.comb += [self.write.banks.eq(banks), self.write.row.eq(row), self.write.word.eq(pixel[:8])]

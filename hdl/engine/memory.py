@@ -1,4 +1,4 @@
-"""Block RAMs that are written before they are read, and so need no initial contents."""
+"""The engine's memories: its ROMs, the banks that hold the maps and the model, and the planes of the image."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from ..pipeline import batched, gathered, later, register, selected, staged, wire
+from ..pipeline import batched, later, register, registered_mux, shift_register, staged, wire
 from .compiler import CHUNK, bits_for
 from .config import EngineConfig
 
@@ -20,6 +20,7 @@ _BLANK = re.compile(r"(\(\* written_first\b.*\n(?: *\(\*.*\n)* *reg .*\n) *initi
 
 
 def blank_ram(width: int, depth: int) -> Memory:
+    """A block RAM that is written before it is read, and so needs no initial contents."""
     return Memory(shape=width, depth=depth, init=[], attrs={"ram_style": "block", "written_first": 1})
 
 
@@ -28,12 +29,11 @@ def without_blank_contents(verilog: str) -> str:
     return _BLANK.sub(r"\1", verilog)
 
 
-# MERGED rom: A table of records that the bitstream fills.
 _MOST_IN_LOGIC = 32
 
 
 class Rom:
-    """It stores only the bits that differ between records, so that its size does not depend on the synthesiser."""
+    """A table of records. It stores only the bits that vary, so that its size does not depend on the synthesiser."""
 
     latency = 2
 
@@ -61,20 +61,21 @@ class Rom:
         return record
 
 
-# MERGED store: The banks of single-port memory that the lanes and the clause units use in turn.
 BANK_LATENCY = 3
 WORD_LATENCY = BANK_LATENCY + 1
 SPRAM_BITS, SPRAM_DEPTH = 16, 16384
 
 
 def write_layout(engine: EngineConfig) -> data.StructLayout:
-    """Puts one word into the `banks` whose bits are set."""
+    """A write of one word into the `banks` whose bits are set."""
     return data.StructLayout({"banks": engine.banks, "row": range(engine.depth), "word": engine.word_bits})
 
 
 class MemoryBanks(wiring.Component):
-    """A `write` comes first. Otherwise, while `fetching`, each unit gets the word at its pointer, counted along
-    the rows of its own banks; and while not, every lane reads or writes its bank at `row`.
+    """The banks of single-port memory that the lanes and the clause units use in turn.
+
+    A `write` has priority. Otherwise, while `fetching`, each unit gets the word at its pointer, counted along the rows
+    of its own banks. At other times every lane reads or writes its bank at `row`.
     """
 
     def __init__(self, engine: EngineConfig, spram: bool) -> None:
@@ -112,7 +113,7 @@ class MemoryBanks(wiring.Component):
                 if bank < engine.lanes:
                     m.d.comb += self.values[bank].eq(outputs[-1])
             fetched = register(engine.word_bits, f"word{unit}")
-            selected(m, later(m, f"bank_of{unit}", pointer[:bank_bits], BANK_LATENCY), outputs, fetched)
+            registered_mux(m, later(m, f"bank_of{unit}", pointer[:bank_bits], BANK_LATENCY), outputs, fetched)
             m.d.comb += self.words[unit].eq(fetched)
         return m
 
@@ -146,13 +147,15 @@ class MemoryBanks(wiring.Component):
         return Cat(layers).word_select(later(m, f"{name}_layer", row[address_bits:]), len(word))
 
 
-# MERGED plane_writer: Gathers each lane's compared bits into chunks, and sends those to the plane stores.
 def chunk_layout(engine: EngineConfig) -> data.StructLayout:
     return data.StructLayout({"valid": 1, "address": range(engine.plane_chunks), "bits": CHUNK})
 
 
 class PlaneWriter(wiring.Component):
-    """From when a plane `begins` at `chunk`, it takes a bit from each lane on every clock that is `valid`."""
+    """Gathers each lane's compared bits into chunks, and sends those to the plane memories.
+
+    From when a plane `begins` at `chunk`, it takes a bit from each lane on every clock that is `valid`.
+    """
 
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
@@ -180,7 +183,7 @@ class PlaneWriter(wiring.Component):
         # The lanes' chunks queue up, and leave one a clock.
         queue = [register(CHUNK, f"queued{lane}") for lane in range(lanes)]
         for lane, (place, behind) in enumerate(zip(queue, [*queue[1:], None], strict=True)):
-            chunk = gathered(m, f"chunk{lane}", self.bits[lane], self.valid, CHUNK)
+            chunk = shift_register(m, f"chunk{lane}", self.bits[lane], self.valid, CHUNK)
             m.d.sync += place.eq(chunk if behind is None else Mux(whole, chunk, behind))
         waiting = Signal(lanes)
         coming, address, step = (register(self.o.address.shape(), name) for name in ("coming", "address", "step"))
@@ -193,7 +196,6 @@ class PlaneWriter(wiring.Component):
         return m
 
 
-# MERGED plane_store: Holds an image's planes, and reads a tile of them from any bit.
 _READ_CLOCKS = 2
 
 
@@ -206,8 +208,10 @@ def tile_latency(engine: EngineConfig) -> int:
 
 
 class PlaneMemory(wiring.Component):
-    """Chunks lie in turn in one memory for each chunk of a tile. A `tile` is the chunks from the one at `address`,
-    rotated to start at that bit. The bits that wrap round are wrong, but they lie to the right of any box.
+    """Holds an image's planes, and reads a `tile` of them from any bit `address`.
+
+    Chunks are interleaved over one memory for each chunk of a tile, and a barrel shifter rotates them to start at that
+    bit. The bits that wrap round are wrong, but they lie to the right of any box.
     """
 
     def __init__(self, engine: EngineConfig) -> None:

@@ -1,4 +1,8 @@
-"""The packet that brings a model to an engine."""
+"""Compiles a model into the packet that loads it into an engine.
+
+The planes that the clauses read are placed in the plane memory. The clauses are then sorted into runs that share a
+header, the runs are divided among the clause units, and each unit's words are written out.
+"""
 
 import heapq
 import struct
@@ -26,7 +30,6 @@ from .config import MAX_RUN, EngineConfig, capture_id, word_bits_for
 from .memory import WORD_LATENCY
 
 
-# MERGED placement: Decides which planes a model needs, and where each lies in the plane store.
 class VotingClauses:
     """The clauses of a specialist that have literals and can change a sum."""
 
@@ -50,6 +53,8 @@ class VotingClauses:
 
 @dataclass(frozen=True, eq=False)
 class PlacedSpecialist:
+    """A specialist's voting clauses, and where its view's planes lie in the plane memory."""
+
     voters: VotingClauses
     row_chunks: int
     page: int
@@ -57,7 +62,7 @@ class PlacedSpecialist:
     """The first chunk of each of the view's planes, counted from `page`."""
 
     def literal_words(self) -> Integers:
-        """Each literal's bit for the top-left patch of its clause's box, and below that whether it is negated."""
+        """For each literal, its bit's address at the top-left patch of the box, above a bit that negates it."""
         voters, literals = self.voters, self.voters.literals
         row, column = (np.repeat(corner, voters.lengths) for corner in (voters.top, voters.left))
         chunk = self.planes[literals.plane] + (row + literals.row) * self.row_chunks
@@ -65,7 +70,10 @@ class PlacedSpecialist:
 
 
 class Placement:
-    """A literal's address reaches over one page. Views share a page, and the planes in it, for as long as they fit."""
+    """Decides which planes a model needs, and where each lies in the plane memory.
+
+    A literal's address spans one page. Views share a page, and equal planes in it, for as long as they fit.
+    """
 
     def __init__(self, model: Composite, passes: ViewPasses) -> None:
         self.levels: dict[Map, list[tuple[int, int]]] = {each: [] for each in passes.compared}
@@ -75,7 +83,7 @@ class Placement:
         self._passes, self._page = passes, 0
         self._in_page: dict[tuple[Map, int], int] = {}
         sharing: dict[tuple[tuple[Map, int], ...], list[VotingClauses]] = {}
-        for voters in voters_of(model):
+        for voters in voting_clauses(model):
             sharing.setdefault(self._planes_of(voters.specialist), []).append(voters)
         for planes in sorted(sharing, key=lambda planes: planes[0][0].block):
             self._place(planes, sharing[planes])
@@ -108,39 +116,42 @@ class Placement:
 
 
 @lru_cache(maxsize=2)
-def voters_of(model: Composite) -> list[VotingClauses]:
+def voting_clauses(model: Composite) -> list[VotingClauses]:
     return [VotingClauses(specialist) for specialist in model.specialists]
 
 
-placement_for = lru_cache(maxsize=2)(Placement)
+_placement_for = lru_cache(maxsize=2)(Placement)
 
 
-# MERGED runs: Sorts a model's clauses into runs that share a header, and deals the runs out to the clause units.
 _FIELDS = ("literals", "tiles", "tail_chunks", "row_chunks", "columns", "page", "slot", "shared")
 
 
 class ClauseRuns:
-    """Each unit's words are a run for the biases and then its own runs. Before unit 0's come the level entries."""
+    """A model's clauses, sorted into runs and divided among the clause units.
+
+    Each unit's words are a run for the biases and then its own runs. The level entries come before unit 0's.
+    """
 
     def __init__(self, model: Composite, engine: EngineConfig) -> None:
         self._engine = engine
-        self.placement: Placement = placement_for(model, engine.passes)
+        self.placement = _placement_for(model, engine.passes)
         self.order, self.starts, self.headers = _sorted(self.placement, engine.tile_chunks, engine.slot_weights)
         digits = -(-engine.sum_bits // engine.weight_bits)
         self.bias_header = {"clauses": digits - 1, "literals": LEAST_LITERALS - 1, "tiles": 0, "shared": 1, "bias": 1}
         """Each of its clauses has one digit of the biases."""
-        cycles, words = self._price(self.headers)
-        self.owners = _deal(cycles, words, engine.units)
-        bias_cycles, bias_words = self._price({name: np.array(value) for name, value in self.bias_header.items()})
+        cycles, words = self._cycles_and_words(self.headers)
+        self.owners = _balance(cycles, words, engine.units)
+        bias_cycles, bias_words = self._cycles_and_words(
+            {name: np.array(value) for name, value in self.bias_header.items()}
+        )
         self.cycles = int(np.bincount(self.owners, cycles, engine.units).max() + bias_cycles)
-        """Of the unit that takes longest."""
+        """The clocks of the unit that takes longest."""
         unit_words = np.bincount(self.owners, words, engine.units) + bias_words
         entries = sum(len(levels) + 1 for levels in self.placement.levels.values())
         unit_words[0] += entries * engine.words_for(engine.level_entry.size)
         self.rows = -(-int(unit_words.max()) // engine.unit_banks)
 
-    def _price(self, headers: dict[str, Integers]) -> tuple[Integers, Integers]:
-        """The clocks and the words that each run takes."""
+    def _cycles_and_words(self, headers: dict[str, Integers]) -> tuple[Integers, Integers]:
         engine = self._engine
         clauses, literals, tiles = (headers[name] + 1 for name in ("clauses", "literals", "tiles"))
         weights = np.where(headers["shared"], engine.slots, 1) * engine.slot_words
@@ -150,7 +161,7 @@ class ClauseRuns:
 
 
 def runs_for(model: Composite, engine: EngineConfig) -> ClauseRuns:
-    """Engines that differ only in their lanes and depth share the work."""
+    """The cached runs. Engines that differ only in their lanes and depth share them."""
     return _runs(model, replace(engine, lanes=1, depth=0))
 
 
@@ -161,7 +172,7 @@ _runs = lru_cache(maxsize=64)(ClauseRuns)
 def _sorted(
     placement: Placement, tile_chunks: int, slot_weights: int
 ) -> tuple[Integers, Integers, dict[str, Integers]]:
-    """The voters of all placed specialists, run after run; where each run starts among them; and the runs' headers."""
+    """Returns the order of all voting clauses, where each run starts in that order, and the runs' headers."""
     keys = np.concatenate([_keys(each, tile_chunks, slot_weights) for each in placement.specialists], axis=1)
     keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # narrow numbers get a radix sort
     order = np.lexsort(keys)
@@ -171,7 +182,7 @@ def _sorted(
 
 
 def _keys(placed: PlacedSpecialist, tile_chunks: int, slot_weights: int) -> Integers:
-    """(fields, voters): what each one's header must hold."""
+    """The header fields that each clause needs, as an array of (fields, clauses)."""
     voters, owners = placed.voters, placed.voters.specialist.owners
     tiles, tail_chunks = np.divmod(voters.rows * placed.row_chunks - 1, tile_chunks)
     slot = 0 if owners is None else owners[voters.chosen] // slot_weights
@@ -185,8 +196,8 @@ def _run_starts(sorted_keys: Integers) -> Integers:
     return np.flatnonzero((places - np.maximum.accumulate(places * changes)) % MAX_RUN == 0)
 
 
-def _deal(cycles: Integers, words: Integers, units: int) -> Integers:
-    """Gives each run, the largest first, to the unit with the least so far. Time and memory count alike."""
+def _balance(cycles: Integers, words: Integers, units: int) -> Integers:
+    """Gives each run, the largest first, to the least loaded unit. Time and memory count alike."""
     owners = np.zeros(len(cycles), np.int64)
     if units > 1:
         sizes = cycles * words.sum() + words * cycles.sum()
@@ -204,11 +215,12 @@ HEADER = struct.Struct("<4s4sI")
 
 
 def model_id(packet: bytes) -> int:
-    """What an engine shows on its port `model_id` once it has accepted `packet`."""
+    """Returns the number that an engine shows on its port `model_id` once it has accepted `packet`."""
     return int.from_bytes(packet[-CHECKSUM_BYTES:], "little")
 
 
 def check_views(model: Composite, engine: EngineConfig) -> None:
+    """Raises an error unless the engine was made for the model's images, classes, capture, margin and views."""
     advice = "build an engine for this model"
     require(
         (model.image_shape, model.classes) == (engine.image_shape, engine.classes),
@@ -233,8 +245,8 @@ def check_views(model: Composite, engine: EngineConfig) -> None:
     )
 
 
-def check_size(model: Composite, engine: EngineConfig) -> None:
-    voters, runs = voters_of(model), runs_for(model, engine)
+def _check_size(model: Composite, engine: EngineConfig) -> None:
+    voters, runs = voting_clauses(model), runs_for(model, engine)
     row_bytes = engine.row_bytes
     fitting = model.clause_count * max(engine.model_rows, 0) // runs.rows
     longest = max(int(each.lengths.max(initial=0)) for each in voters)
@@ -254,7 +266,7 @@ def check_size(model: Composite, engine: EngineConfig) -> None:
 
 def pack(model: Composite, engine: EngineConfig) -> bytes:
     check_views(model, engine)
-    check_size(model, engine)
+    _check_size(model, engine)
     runs = runs_for(model, engine)
     words = np.zeros((engine.units, runs.rows * engine.unit_banks), f"<u{engine.word_bits // 8}")
     writer = _Writer(model, engine, runs)

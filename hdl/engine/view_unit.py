@@ -1,4 +1,8 @@
-"""Computes the planes of the image that lies in the scratch memories."""
+"""The engine's view unit, which computes the planes of the image in the scratch memories.
+
+A sequencer steps through the microcode of the view program, and one lane of arithmetic works on each strip of the
+image.
+"""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -8,14 +12,13 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..pipeline import gathered, later, register, selected, staged, wire
+from ..pipeline import later, register, registered_mux, shift_register, staged, wire
 from .compiler import Pass, PassKind, Read, ViewProgram, bits_for
 from .config import EngineConfig
 from .memory import BANK_LATENCY, WORD_LATENCY, PlaneWriter, Rom, chunk_layout
 
 
-# MERGED microcode: The view program as the tables that the view unit reads.
-class Scan(NamedTuple):
+class _Scan(NamedTuple):
     """How a pass moves over its sources' strips, and where its results go. Few passes differ in this."""
 
     stride: int
@@ -29,7 +32,10 @@ class Scan(NamedTuple):
 
 
 class Microcode:
-    """`passes` has a record for each pass, and `reads` one for each of their reads. Some fields index the lists."""
+    """The view program as ROMs. `passes` has a record for each pass, and `reads` has one for each of their reads.
+
+    Some of their fields are indices into `shifts`, `starts` and `scans`.
+    """
 
     def __init__(self, program: ViewProgram, word_bits: int) -> None:
         self._program, passes = program, program.views.passes
@@ -41,9 +47,9 @@ class Microcode:
         self.passes = Rom([self._pass(each, reads) for each, reads in zip(passes, program.reads, strict=True)])
         self.reads = Rom([self._read(read) for reads in program.reads for read in reads])
 
-    def _scan(self, of: Pass) -> Scan:
+    def _scan(self, of: Pass) -> _Scan:
         program, source = self._program, of.taps[0].source
-        return Scan(
+        return _Scan(
             stride=of.stride,
             last_x=(program.columns_visited(of) - 1) * of.stride,
             last_y=(program.rows(of.result) - 1) * of.stride,
@@ -85,7 +91,6 @@ class Microcode:
 microcode_for = lru_cache(maxsize=256)(Microcode)
 
 
-# MERGED view_sequencer: Steps through the view program: pass after pass, level after level, pixel after pixel, read after read.
 DECODE_CLOCKS = Rom.latency + 2
 DRAIN_CLOCKS = 12
 """After its last read, a pass's settings stay until its last result has left the lanes."""
@@ -95,12 +100,15 @@ def entry_clocks(engine: EngineConfig) -> int:
     return engine.words_for(engine.level_entry.size) + WORD_LATENCY + 1
 
 
-class ViewSequencer(wiring.Component):
-    """For each pixel it is `reading` once for each read, and then, unless it compares, leaves a clock for a write."""
+class _ViewSequencer(wiring.Component):
+    """Steps through the view program, in nested loops over passes, levels, pixels and reads.
+
+    For each pixel it is `reading` once for each read, and then, unless it compares, leaves a clock for a write.
+    """
 
     def __init__(self, engine: EngineConfig, code: Microcode) -> None:
         self._engine, self._code = engine, code
-        scan = {name: bits_for([0, *(getattr(each, name) for each in code.scans)]) for name in Scan._fields}
+        scan = {name: bits_for([0, *(getattr(each, name) for each in code.scans)]) for name in _Scan._fields}
         self._scan = data.StructLayout(scan)
         super().__init__(
             {
@@ -133,14 +141,16 @@ class ViewSequencer(wiring.Component):
         record = code.passes.read(m, "passes", number)
         entry_words = engine.words_for(engine.level_entry.size)
         arriving = later(m, "arriving", self.fetching, WORD_LATENCY)
-        entry = engine.level_entry(gathered(m, "entry", self.word, arriving, entry_words)[: engine.level_entry.size])
+        entry = engine.level_entry(
+            shift_register(m, "entry", self.word, arriving, entry_words)[: engine.level_entry.size]
+        )
         compares = later(m, "compares", record.kind == PassKind.COMPARE)
         last_pass = later(m, "last_pass", number == code.passes.length - 1)
-        selected(m, record.scan, [self._scan.const(each._asdict()) for each in code.scans], self.scan)
+        registered_mux(m, record.scan, [self._scan.const(each._asdict()) for each in code.scans], self.scan)
         with m.If(compares):
             m.d.sync += self.constant.eq(entry.level)
         with m.Else():
-            selected(m, record.start, code.starts, self.constant)
+            registered_mux(m, record.start, code.starts, self.constant)
         m.d.comb += [self.kind.eq(record.kind), self.chunk.eq(entry.chunk)]
         m.d.comb += [self.result_base.eq(record.base << code.base_shift), self.row_ends.eq(self.x == self.scan.last_x)]
 
@@ -212,26 +222,28 @@ class ViewSequencer(wiring.Component):
         return m
 
 
-# MERGED lane: The arithmetic of the views, for one strip of the image.
 PICK, SHIFT, SLOPE, FOLD = range(4)
 """A lane's stages."""
 
 
-def control_layout(code: Microcode) -> data.StructLayout:
+def _control_layout(code: Microcode) -> data.StructLayout:
     flags = ("reading", "above", "below", "clamped", "inside", "extend")
     slopes = ("drop_negative", "negate_negative", "drop_positive", "negate_positive")
     return data.StructLayout({**dict.fromkeys((*flags, *slopes), 1), "shift": range(len(code.shifts))})
 
 
-class Lane(wiring.Component):
-    """Folds a value a clock into `total`, which returns to `constant` on a clock with no read, or in a comparison."""
+class _Lane(wiring.Component):
+    """The arithmetic for one strip of the image.
+
+    It folds a value a clock into `total`, which returns to `constant` on a clock with no read, or in a comparison.
+    """
 
     def __init__(self, engine: EngineConfig, code: Microcode, index: int) -> None:
         self._engine, self._code, self._index = engine, code, index
         self._value = signed(engine.passes.value_bits)
         super().__init__(
             {
-                "controls": In(control_layout(code)).array(FOLD),
+                "controls": In(_control_layout(code)).array(FOLD),
                 "values": In(data.ArrayLayout(engine.word_bits, engine.lanes)),
                 "kind": In(2),
                 "constant": In(self._value),
@@ -258,7 +270,7 @@ class Lane(wiring.Component):
         counts = Mux(control.above | control.below, control.clamped == at_border, control.inside)
 
         control, negative = self.controls[SHIFT], picked[-1]
-        selected(m, control.shift, [picked.shift_left(shift) for shift in self._code.shifts], shifted)
+        registered_mux(m, control.shift, [picked.shift_left(shift) for shift in self._code.shifts], shifted)
         drop = later(m, "drop", Mux(negative, control.drop_negative, control.drop_positive))
         negate = later(m, "negate", Mux(negative, control.negate_negative, control.negate_positive))
 
@@ -280,6 +292,8 @@ _FOLDED = _ADDRESSED + BANK_LATENCY + FOLD
 
 
 class ViewUnit(wiring.Component):
+    """From `start` until `done`, runs the view program on the banks, and gives the planes as `chunks`."""
+
     def __init__(self, engine: EngineConfig) -> None:
         self._engine, self._code = engine, microcode_for(engine.program, engine.word_bits)
         lane_words = data.ArrayLayout(engine.word_bits, engine.lanes)
@@ -300,7 +314,7 @@ class ViewUnit(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        m.submodules.sequencer = sequencer = ViewSequencer(engine, self._code)
+        m.submodules.sequencer = sequencer = _ViewSequencer(engine, self._code)
         m.d.comb += [sequencer.start.eq(self.start), self.done.eq(sequencer.done), sequencer.word.eq(self.word)]
         m.d.comb += [self.fetching.eq(sequencer.fetching), self.pointer.eq(sequencer.pointer)]
         reading = staged(m, "reading", sequencer.reading, _ADDRESSED)
@@ -308,7 +322,7 @@ class ViewUnit(wiring.Component):
         controls = staged(m, "control", control, _FOLDED - 1 - _CLAMPED)[-FOLD:]
 
         kind, constant = later(m, "kind", sequencer.kind), later(m, "constant", sequencer.constant)
-        lanes = [Lane(engine, self._code, index) for index in range(engine.lanes)]
+        lanes = [_Lane(engine, self._code, index) for index in range(engine.lanes)]
         for index, lane in enumerate(lanes):
             m.submodules[f"lane{index}"] = lane
             m.d.comb += [port.eq(value) for port, value in zip(lane.controls, controls, strict=True)]
@@ -337,7 +351,7 @@ class ViewUnit(wiring.Component):
             m.d.sync += [row_ended.eq(row_ends), *(results[index].eq(lane.total) for index, lane in enumerate(lanes))]
         return m
 
-    def _locate(self, m: Module, sequencer: ViewSequencer, reading: Value) -> tuple[Value, Any]:
+    def _locate(self, m: Module, sequencer: _ViewSequencer, reading: Value) -> tuple[Value, Any]:
         """The row of the banks that a read wants, and what the lanes are to do with it."""
         code, scan = self._code, sequencer.scan
         reads = staged(m, "read", code.reads.read(m, "reads", sequencer.read), 2)
@@ -353,7 +367,7 @@ class ViewUnit(wiring.Component):
         with m.Else():
             m.d.sync += row.eq(Mux(above, y + scan.rows, Mux(below, y - scan.rows, y)))
 
-        control = Signal(control_layout(code))
+        control = Signal(_control_layout(code))
         own = {"reading": reading, "above": later(m, "above", above), "below": later(m, "below", below)}
         m.d.comb += [control[name].eq(own[name] if name in own else reads[2][name]) for name, _ in control.shape()]
         address = register(self.row.shape(), "source_row")

@@ -1,4 +1,4 @@
-"""The wired core: a model as gates."""
+"""The wired core, which is a model built as gates."""
 
 from .core import Wired, WiredCore
 

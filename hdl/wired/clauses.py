@@ -1,4 +1,9 @@
-"""What a specialist's clauses look at, and when."""
+"""A specialist's clauses as gates on a sliding window.
+
+Clauses are arranged in prefix trees, so that a condition which several share is tested once. Synthesis gets shared
+subexpressions from that. A simulator gains far more: it skips every branch whose test fails, and so evaluates only a
+few literals of each clause.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -20,18 +25,18 @@ from ..pipeline import batched, concatenate, wire
 from ..votes import chosen_literals
 from .views import Lanes, Raster
 
-EARLIEST_TIME = 1  # after a pause, flags need a tick to follow the counter
-STAGED_CLAUSES, MOST_STAGES = 256, 5
+_EARLIEST_TIME = 1  # after a pause, flags need a tick to follow the counter
+STAGED_CLAUSES, _MOST_STAGES = 256, 5
 
-Conjunction = set[int]
+_Conjunction = set[int]
 """Bits that must all hold, as codes of the form 2 · tap + negated."""
 
 
 class Window:
     """The bits of a view that the `chosen` clauses use, and the flags of their boxes. No other bit is built.
 
-    A few clauses look at a whole patch at once. Many would need more wires than a chip has, so they are *staged*:
-    each tests a patch's columns as they go by, and keeps a bit between them. All then read the same few bits.
+    A few clauses can each test a whole patch at once. Many would need more wires than a chip has, so they are *staged*:
+    each tests a patch's columns as they go by, and keeps one bit between them. All then read the same few bits.
     """
 
     def __init__(
@@ -46,7 +51,7 @@ class Window:
         # The patch in lane k starts k columns into a beat. A stage is a number of beats after that one.
         offsets = np.arange(lanes)[:, None]
         final = (offsets + int(geometry.window_width) - 1) // lanes
-        staged = may_stage and len(chosen) >= STAGED_CLAUSES and final.max() < MOST_STAGES
+        staged = may_stage and len(chosen) >= STAGED_CLAUSES and final.max() < _MOST_STAGES
         self._stage = (offsets + columns) // lanes if staged else np.broadcast_to(final, (lanes, len(columns)))
         self._first, self._last = (self._of_each_clause(end, final) for end in (np.minimum, np.maximum))
 
@@ -59,7 +64,7 @@ class Window:
             raster.value(built[number], row - self._top, lanes - 1 - behind)
             for row, behind, number in np.transpose(np.unravel_index(places, sizes)).tolist()
         ]
-        self.time = max([EARLIEST_TIME, *(wire.time for wire in self._wires)])
+        self.time = max([_EARLIEST_TIME, *(wire.time for wire in self._wires)])
         """The soonest that a beat's bits are all there."""
 
         boxes = clauses.boxes[chosen].astype(np.int64)
@@ -72,7 +77,7 @@ class Window:
 
     @property
     def stages(self) -> Integers:
-        """Of each lane and clause."""
+        """The number of stages for each lane and clause."""
         return self._last - self._first + 1
 
     @property
@@ -84,8 +89,9 @@ class Window:
         return self._raster.tick(self._raster.height - 1, self._raster.beats - 1)
 
     def taps(self, circuit: Circuit, time: int) -> list[Tap]:
-        """`time` after a beat is due: the bits that terms test, and then four more. The first two of those are high
-        on every beat that counts, and the last two on an image's first.
+        """The bits that the terms test, `time` ticks after a beat is due, and then four flags.
+
+        The first two flags are high on every beat that completes a patch, and the last two on the first such beat.
         """
         raster = self._raster
         rows = (raster.in_rows(circuit, range(row, raster.height), time) for row in self._row_flags)
@@ -98,7 +104,7 @@ class Window:
         )
         return [wire.at(time) for wire in (*self._wires, *rows, *beats, *pace)]
 
-    def chains(self, lane: int) -> list[list[Conjunction]]:
+    def chains(self, lane: int) -> list[list[_Conjunction]]:
         """For each clause, a term for each stage, from the last. There is none if the lane is outside its box."""
         codes, stages = (2 * self._bit[lane] + self._negated).tolist(), self._stage[lane].tolist()
         columns = (
@@ -111,16 +117,16 @@ class Window:
         )
         chains = []
         for start, stop, first, last, rows, beats in zip(*(column.tolist() for column in columns), strict=True):
-            terms = [Conjunction() for _ in range(first, last + 1)]
+            terms = [_Conjunction() for _ in range(first, last + 1)]
             for code, stage in zip(codes[start:stop], stages[start:stop], strict=True):
                 terms[last - stage].add(code)
             chains.append(self._boxed(terms, last, rows, beats) if beats[0] < beats[1] else [])
         return chains
 
-    def _boxed(self, terms: list[Conjunction], last: int, rows: list[int], beats: list[int]) -> list[Conjunction]:
+    def _boxed(self, terms: list[_Conjunction], last: int, rows: list[int], beats: list[int]) -> list[_Conjunction]:
         """The box's left side is tested last, which also stops a chain that began before this row."""
 
-        def roomiest() -> int:
+        def emptiest_stage() -> int:
             """A LUT has four inputs. A stage also reads the one before, and the last one a flag and its clear."""
             inputs = [len(term) + (k < len(terms) - 1) + 2 * (k == 0) for k, term in enumerate(terms)]
             return max(range(len(terms)), key=lambda k: (1 - max(inputs[k], 2)) % 3)
@@ -128,11 +134,11 @@ class Window:
         if beats[0] + last:
             terms[0].add(self._beat_flags[beats[0] + last])
         if beats[1] + last < self._raster.beats:
-            stage = roomiest()
+            stage = emptiest_stage()
             terms[stage].add(self._beat_flags[beats[1] + last - stage] + 1)
         for negated, row in enumerate(rows):
             if row in self._row_flags:
-                terms[roomiest()].add(self._row_flags[row] + negated)
+                terms[emptiest_stage()].add(self._row_flags[row] + negated)
         return terms
 
     def _of_each_clause(self, end: np.ufunc, default: Integers) -> Integers:
@@ -148,82 +154,78 @@ def _numbered(positions: Integers, start: int, stop: int, first_tap: int) -> dic
     return {position: 2 * tap for tap, position in enumerate(inside, first_tap)}
 
 
-# MERGED clause_tree: Arranges clauses in trees, so that a condition which several share is tested once.
-# MERGED clause_tree: Synthesis gets shared sub-terms from it. A simulator gets far more: it skips every branch whose test fails,
-# MERGED clause_tree: and so looks at a few literals of each clause, not at all of them.
 _TREE_CLAUSES = 64  # a tree is one Verilog process, and tools take more than linear time over a process
 _MAX_DEPTH = 8
 _FINELY_GUARDED_CLAUSES = 5000
 
-Literals = tuple[int, ...]
+_Literals = tuple[int, ...]
 
 
-class Branch(NamedTuple):
+class _Branch(NamedTuple):
     """If all its `literals` hold, `clauses` match and `branches` are tried."""
 
-    literals: Literals
+    literals: _Literals
     clauses: Sequence[int]
-    branches: Sequence["Branch"]
+    branches: Sequence["_Branch"]
 
     def all_clauses(self) -> list[int]:
         return [*self.clauses, *(clause for branch in self.branches for clause in branch.all_clauses())]
 
 
 def guard_sizes(model_clauses: int) -> tuple[int, ...]:
-    """The literals in each test that a clause must pass before the rest of it is looked at.
+    """The number of literals in each early test that a clause must pass before the rest of it is evaluated.
 
     More tests make the same logic quicker to simulate but slower to export.
     """
     return (1, 2, 4) if model_clauses <= _FINELY_GUARDED_CLAUSES else (3,)
 
 
-class TreeBuilder:
-    """Makes trees of some of `terms`, which are sets of codes of the form 2 · bit + negated."""
+class _TreeBuilder:
+    """Builds prefix trees from subsets of `terms`, ordering the literals by how often they occur in all of them."""
 
     def __init__(self, terms: Iterable[set[int]], guards: Sequence[int]) -> None:
         counts, self._guards = Counter(chain.from_iterable(terms)), guards
         self._rank = {code: place for place, code in enumerate(sorted(counts, key=lambda code: (-counts[code], code)))}
 
     def groups(self, terms: Sequence[set[int]]) -> list[Sequence[int]]:
-        """Their numbers, in runs that each make a good tree."""
+        """The indices of `terms`, in groups that have much in common and so each make a good tree."""
         paths = list(map(self._path, terms))
         return batched(sorted(range(len(paths)), key=paths.__getitem__), _TREE_CLAUSES)
 
-    def tree(self, terms: dict[int, set[int]]) -> Branch:
+    def tree(self, terms: dict[int, set[int]]) -> _Branch:
         paths = sorted(((clause, self._path(term)) for clause, term in terms.items()), key=lambda pair: pair[1])
         return _tree(paths, self._guards, 0)
 
-    def _path(self, term: set[int]) -> Literals:
+    def _path(self, term: set[int]) -> _Literals:
         """With the commonest literals first, terms that have much in common start alike and sort together."""
         return tuple(sorted(term, key=self._rank.__getitem__))
 
 
-def _tree(paths: Sequence[tuple[int, Literals]], guards: Sequence[int], depth: int) -> Branch:
+def _tree(paths: Sequence[tuple[int, _Literals]], guards: Sequence[int], depth: int) -> _Branch:
     """The tree of (clause, literals) pairs, which are sorted by their literals."""
     if len(paths) == 1:
         return _lone_clause(*paths[0], guards)
     if depth == _MAX_DEPTH:
-        return Branch((), [], [_lone_clause(*pair, guards) for pair in paths])
+        return _Branch((), [], [_lone_clause(*pair, guards) for pair in paths])
     ends = zip(paths[0][1], paths[-1][1], strict=False)
     shared = tuple(code for code, _ in takewhile(lambda pair: pair[0] == pair[1], ends))
     rests = [(clause, path[len(shared) :]) for clause, path in paths]
     groups = groupby((pair for pair in rests if pair[1]), key=lambda pair: pair[1][0])
     branches = [_tree(list(group), guards, depth + 1) for _, group in groups]
-    return Branch(shared, [clause for clause, rest in rests if not rest], branches)
+    return _Branch(shared, [clause for clause, rest in rests if not rest], branches)
 
 
-def _lone_clause(clause: int, path: Literals, guards: Sequence[int]) -> Branch:
+def _lone_clause(clause: int, path: _Literals, guards: Sequence[int]) -> _Branch:
     if not guards or len(path) <= guards[0] + 1:
-        return Branch(path, [clause], [])
+        return _Branch(path, [clause], [])
     # The rarest literals guard, because the common ones tend to be those that nearly always hold.
-    return Branch(path[-guards[0] :], [], [_lone_clause(clause, path[: -guards[0]], guards[1:])])
+    return _Branch(path[-guards[0] :], [], [_lone_clause(clause, path[: -guards[0]], guards[1:])])
 
 
-# MERGED clause_bank: Clauses as gates on a window.
-class ClauseMatcher(wiring.Component):
-    """Which terms hold of the bits on `words`: `matches[k]` is for tree k. It has no register."""
+class _ClauseMatcher(wiring.Component):
+    """Evaluates trees on the bits of `words`, with no register. `matches[k]` says which terms of tree k hold."""
 
-    def __init__(self, bits: int, trees: Sequence[tuple[Branch, int]]) -> None:
+    def __init__(self, bits: int, trees: Sequence[tuple[_Branch, int]]) -> None:
         self._trees = trees
         words = {f"word{k}": In(len(run)) for k, run in enumerate(batched(range(bits), WORD_BITS))}
         matches = {f"matches{k}": Out(size) for k, (_, size) in enumerate(trees)}
@@ -244,7 +246,7 @@ class ClauseMatcher(wiring.Component):
         return m
 
 
-def _build(m: Module, branch: Branch, bits: Sequence[Value], tested: dict[int, Value]) -> None:
+def _build(m: Module, branch: _Branch, bits: Sequence[Value], tested: dict[int, Value]) -> None:
     with ExitStack() as guarded:
         if branch.literals:
             guarded.enter_context(m.Switch(concatenate([bits[code >> 1] for code in branch.literals])))
@@ -256,15 +258,15 @@ def _build(m: Module, branch: Branch, bits: Sequence[Value], tested: dict[int, V
 
 
 def build_bank(m: Module, window: Window, taps: list[Tap], datapath: Datapath, guards: Sequence[int]) -> list[Value]:
-    """A flag for each clause: it has matched some patch of the image so far."""
+    """Adds a specialist's clauses to `m`. Returns a flag for each, which is high once it has matched in this image."""
     lanes = [window.chains(lane) for lane in range(len(window.stages))]
-    planter = TreeBuilder(chain.from_iterable(chain.from_iterable(lanes)), guards)
-    groups = planter.groups([terms[0] if terms else set() for terms in lanes[0]])
+    builder = _TreeBuilder(chain.from_iterable(chain.from_iterable(lanes)), guards)
+    groups = builder.groups([terms[0] if terms else set() for terms in lanes[0]])
     # For each group and lane, a tree for each stage, from the first. Shorter chains start with terms that always hold.
     trees = [
         [
             [
-                planter.tree({k: terms[stage] if stage < len(terms) else set() for k, terms in enumerate(own) if terms})
+                builder.tree({k: terms[stage] if stage < len(terms) else set() for k, terms in enumerate(own) if terms})
                 for stage in reversed(range(max(map(len, own))))
             ]
             for own in ([chains[clause] for clause in group] for chains in lanes)
@@ -273,7 +275,7 @@ def build_bank(m: Module, window: Window, taps: list[Tap], datapath: Datapath, g
     ]
     sized = [(tree, len(group)) for group, own in zip(groups, trees, strict=True) for tree in chain(*own)]
     *bits, row, beat, first_row, first_beat = taps
-    m.submodules.matcher = matcher = ClauseMatcher(len(bits), sized)
+    m.submodules.matcher = matcher = _ClauseMatcher(len(bits), sized)
     for word, run in zip(matcher.words, batched(bits, WORD_BITS), strict=True):
         # Without an operator between them, Amaranth would split the word into a port for each bit.
         m.d.comb += word.eq(datapath.gather(run) | 0)

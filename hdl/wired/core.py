@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""The wired core: input streams → capture → pacers → views and windows → clause banks → voter → winner."""
+"""The wired core: input streams → capture → pacers → views and windows → clause banks → voter → argmax."""
 
 from functools import lru_cache
 from typing import ClassVar
@@ -11,7 +11,7 @@ from amaranth.lib import wiring
 from clausewright import Composite
 
 from ..argmax import Argmax, slack_for
-from ..capture import captured, give_results
+from ..capture import connect_input, connect_results
 from ..cost import Chip, Cost
 from ..datapath import Datapath
 from ..pipeline import concatenate, wire
@@ -24,7 +24,10 @@ from .voter import Voter
 
 
 class WiredCore(wiring.Component):
-    """`model` as gates that take `width` pixels a clock. `ports` describes its streams and predicts its timing."""
+    """An Amaranth component that computes the class sums of `model`, taking `width` pixels a clock.
+
+    Its attribute `ports` describes its streams and predicts its timing.
+    """
 
     def __init__(self, model: Composite, width: int = 1) -> None:
         self._plan = WiredPlan(model, width)
@@ -33,10 +36,12 @@ class WiredCore(wiring.Component):
 
     @property
     def cycles_per_image(self) -> int:
+        """The clocks from one image to the next, when no stream stalls."""
         return self.ports.cycles_per_image
 
     @property
     def latency(self) -> int:
+        """The clocks from an image's first beat to its last result, when no stream stalls."""
         return self.ports.latency
 
     def elaborate(self, platform: object) -> Module:
@@ -46,7 +51,7 @@ class WiredCore(wiring.Component):
         if plan.margin:
             m.d.comb += winner.slack.eq(slack_for(plan.margin, ports.sum_bits))
         wiring.connect(m, voter.o, winner.i)
-        room = give_results(m, self, winner.o, plan.capture, ports.classes, plan.rows_in_flight)
+        room = connect_results(m, self, winner.o, plan.capture, ports.classes, plan.rows_in_flight)
 
         pacers = [Pacer(front) for front in plan.fronts]
         granted = wire(m, "granted", voter.free & Cat(pacer.asking for pacer in pacers).all())
@@ -56,7 +61,7 @@ class WiredCore(wiring.Component):
             m.submodules[f"{front.source.name}_pacer"] = pacer
             stage = plan.capture if front.source.name == PIXELS else None
             wiring.connect(
-                m, captured(m, getattr(self, front.source.name), stage, rest=plan.rest, enabled=room), pacer.i
+                m, connect_input(m, getattr(self, front.source.name), stage, rest=plan.rest, enabled=room), pacer.i
             )
             m.submodules[f"{front.source.name}_views"] = views = Module()
             datapath = Datapath(views, front.delays, pacer.tick, pacer.source)
@@ -70,25 +75,30 @@ class WiredCore(wiring.Component):
         return m
 
 
-# MERGED shape: The choices that fix a wired core's hardware.
 _MHZ = {"ice40": 48.0, "ecp5": 100.0}
 _plan = lru_cache(maxsize=1)(WiredPlan)  # its ports and its cost are asked for together
 
 
 class Wired(msgspec.Struct, frozen=True, tag="wired", tag_field="core"):
+    """The configuration of a wired core, which has the model built into its gates."""
+
     kind: ClassVar[str] = "wired"
 
     width: int = 1
-    """Pixels a clock."""
+    """The number of pixels that the core takes in a clock."""
 
     def ports(self, model: Composite) -> Ports:
+        """Returns the streams and the timing of this core for `model`."""
         return _plan(model, self.width).ports
 
     def cost(self, model: Composite, chip: Chip) -> Cost:
+        """Estimates the LUTs and RAMs that this core for `model` takes on `chip`."""
         return wired_cost(_plan(model, self.width), chip)
 
     def mhz(self, chip: Chip) -> float:
+        """Returns the clock frequency to aim at on `chip`."""
         return _MHZ[chip.family]
 
     def core(self, model: Composite, chip: Chip | None = None) -> WiredCore:
+        """Returns the Amaranth component for `model`. It is the same on every chip."""
         return WiredCore(model, self.width)

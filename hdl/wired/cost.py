@@ -1,4 +1,4 @@
-"""What a wired core will cost, from its plan."""
+"""The wired core's cost model, which counts the parts of a plan."""
 
 from collections import Counter
 
@@ -42,7 +42,7 @@ def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
 
 
 def least_luts(model: Composite) -> int:
-    """From below, with no plan: a clause has a flag and a place in a ring."""
+    """A lower bound that needs no plan: each clause takes a flag and a place in the voter's rings."""
     return 2 * sum(int(specialist.voting.sum()) for specialist in model.specialists)
 
 

@@ -1,20 +1,20 @@
-"""Turns an input stream into the ticks that move a datapath."""
+"""The wired core's input FIFO and flow control, which turn a stream into the clock enable of a datapath."""
 
 from amaranth import Const, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..circuit import Node, NodeKind
-from ..datapath import separate_ports
-from ..pipeline import successor, transfer, wire
+from ..pipeline import dual_port_ram, successor, transfer, wire
 from .plan import FrontEnd
 
 
 class Pacer(wiring.Component):
-    """Within a frame, a tick needs a beat. Between frames, an image that no other follows is pushed out by idle ticks.
+    """Within a frame, each tick needs a beat. An image that no other follows is flushed out by idle ticks.
 
     On a `tick`, `beat` holds that tick's beat and (`line`, `place`) count the tick after it. The tick that hands an
-    image over is `asking` for the voter until it is `granted`. Only registers leave, as `tick` goes everywhere.
+    image over is `asking` for the voter until it is `granted`. All outputs are registered, as `tick` has a large
+    fan-out.
     """
 
     def __init__(self, front: FrontEnd) -> None:
@@ -77,9 +77,9 @@ class Pacer(wiring.Component):
         return wire(m, "", (self.line == line) & (self.place == place))
 
     def _queue(self, m: Module, pop: Value) -> tuple[Value, Value]:
-        """Whether it holds a beat, and whether a head start. Both are a clock late in rising."""
+        """Adds the FIFO. Returns whether it holds a beat, and whether a frame's prefill. Both rise a clock late."""
         depth, push = self._front.queue_depth, transfer(m, "push", self.i)
-        write, read = separate_ports(m, "queue", len(self.beat), depth)
+        write, read = dual_port_ram(m, "queue", len(self.beat), depth)
         head, tail, level = Signal(range(depth)), Signal(range(depth)), Signal(range(depth + 1))
         m.d.comb += [write.addr.eq(tail), write.data.eq(self.i.payload), write.en.eq(push)]
         m.d.comb += [read.addr.eq(head), self.beat.eq(read.data)]
@@ -93,7 +93,7 @@ class Pacer(wiring.Component):
         full, any_queued, enough_queued = Signal(), Signal(), Signal()
         m.d.comb += self.i.ready.eq(~full)
         m.d.sync += full.eq(level >= depth - 1)
-        for flag, beats in ((any_queued, 1), (enough_queued, self._front.head_start)):
+        for flag, beats in ((any_queued, 1), (enough_queued, self._front.prefill)):
             m.d.sync += flag.eq(Mux(pop, level > beats, level >= beats))
         return any_queued, enough_queued
 

@@ -1,4 +1,4 @@
-"""Everything about a wired core but its gates. It is quick to make, so costs and timing come from it."""
+"""Plans a wired core: everything but its gates. A plan is quick to make, so cost and timing come from it."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,26 +13,26 @@ from clausewright.export.words import signed_width
 from clausewright.views import HostView
 
 from ..argmax import Argmax
-from ..capture import Stage, float_readings, stage_for
+from ..capture import CaptureStage, float_readings, stage_for
 from ..circuit import Circuit, Delays
 from ..ports import PIXELS, InputStream, Ports, input_streams
 from .clauses import Window
 from .views import Lanes, MapBuilder, Raster, check_width, input_lanes, traced_views
-from .voter import Voter, clauses_a_class, plan_votes
+from .voter import Voter, clauses_per_class, plan_votes
 
-# MERGED limits: The sizes past which a model is not wired. No FPGA that we aim at holds nearly so much.
-MAX_CLAUSES = 50_000
-MAX_LITERALS = 2_000_000
-MAX_WEIGHTS = 2_000_000
-MAX_VECTOR_BITS = 60_000  # simulators take no vector of more than 65,536 bits
+# No supported FPGA holds nearly so much.
+_MAX_CLAUSES = 50_000
+_MAX_LITERALS = 2_000_000
+_MAX_WEIGHTS = 2_000_000
+_MAX_VECTOR_BITS = 60_000  # simulators take no vector of more than 65,536 bits
 
 
-def check_size(model: Composite) -> None:
+def _check_size(model: Composite) -> None:
     lengths = [each.clauses.lengths[each.voting] for each in model.specialists]
     for name, count, limit in (
-        ("clauses", sum(map(len, lengths)), MAX_CLAUSES),
-        ("literals", sum(int(each.sum()) for each in lengths), MAX_LITERALS),
-        ("weights", clauses_a_class(model) * model.classes, MAX_WEIGHTS),
+        ("clauses", sum(map(len, lengths)), _MAX_CLAUSES),
+        ("literals", sum(int(each.sum()) for each in lengths), _MAX_LITERALS),
+        ("weights", clauses_per_class(model) * model.classes, _MAX_WEIGHTS),
     ):
         require(
             count <= limit,
@@ -41,24 +41,25 @@ def check_size(model: Composite) -> None:
         )
 
 
-def check_window(specialist: Specialist) -> None:
+def _check_window(specialist: Specialist) -> None:
     bits = specialist.clauses.geometry.pixel_features
     require(
-        bits <= MAX_VECTOR_BITS,
+        bits <= _MAX_VECTOR_BITS,
         f"the window on view {specialist.view.name!r} holds {bits:,} bits, and the wired core takes "
-        f"at most {MAX_VECTOR_BITS:,}; use a smaller window or fewer planes",
+        f"at most {_MAX_VECTOR_BITS:,}; use a smaller window or fewer planes",
     )
 
 
-# MERGED front: The plan of all that lies between one input stream and the clauses' flags.
 _MOST_STAGED_CLAUSES = 8000  # none of our chips holds more, and staging makes an export three times as slow
-QUEUE_CLOCKS = 2  # from a beat to the first tick that can use it
+_QUEUE_CLOCKS = 2  # from a beat to the first tick that can use it
 _SPARE_BEATS = 4  # the queue's flags are registers, so it must not be just full when it starts an image
 
 
 class FrontEnd:
-    """An image is a frame of `period` ticks. Its last patches are matched while the next frame begins, and on
-    that frame's tick `handover` the clauses' flags go to the voter.
+    """The plan of everything between one input stream and the clauses' flags.
+
+    An image is a frame of `period` ticks. Its last patches are matched while the next frame begins, and on that frame's
+    tick `handover` the clauses' flags go to the voter.
     """
 
     def __init__(self, source: InputStream, specialists: dict[int, Specialist]) -> None:
@@ -69,7 +70,7 @@ class FrontEnd:
             specialists.items(), _planes(circuit, source, list(specialists.values())), strict=True
         ):
             if len(chosen := np.flatnonzero(specialist.voting)):
-                check_window(specialist)
+                _check_window(specialist)
                 self.windows[index] = Window(specialist.clauses, chosen, raster, plane, may_stage)
 
         done = max([0, *(window.last_tick + window.time + 1 for window in self.windows.values())])
@@ -86,22 +87,22 @@ class FrontEnd:
         self.delays = Delays(circuit, [tap for taps in self.taps.values() for tap in taps])
 
     @property
-    def head_start(self) -> int:
-        """The beats that must be queued before a frame starts, so that it is sure to push the last one out."""
+    def prefill(self) -> int:
+        """The beats that must be queued before a frame starts, so that it is sure to flush the previous one."""
         return min(self.handover + 1, self.source.beats)
 
     @property
     def queue_depth(self) -> int:
-        return 1 << (self.head_start + _SPARE_BEATS - 1).bit_length()
+        return 1 << (self.prefill + _SPARE_BEATS - 1).bit_length()
 
     @property
     def latency(self) -> int:
-        """Clocks from an image's first beat until it asks for the voter."""
+        """The clocks from an image's first beat until it requests the voter."""
         return self.latency_for(range(self.source.beats))
 
     def latency_for(self, arrivals: Sequence[int] | Integers) -> int:
-        """The clock on which it asks for the voter, if it is idle and the beats come on these clocks."""
-        start = max(arrivals[self.head_start - 1], arrivals[-1] - (self.source.beats - 1)) + QUEUE_CLOCKS
+        """The clock on which it requests the voter, if it is idle and the beats come on these clocks."""
+        start = max(arrivals[self.prefill - 1], arrivals[-1] - (self.source.beats - 1)) + _QUEUE_CLOCKS
         return int(start) + self.period + self.handover
 
 
@@ -116,12 +117,14 @@ def _planes(
     return [(Raster(source, int(planes[0].source.block)), partial(builder.plane, planes)) for planes in views]
 
 
-_AMPLE_VOTING_CLOCKS = 1024  # a capture leaves the voter more time, so it needs fewer adders; more adds only latency
+_AMPLE_VOTING_CLOCKS = 1024  # a slow capture lets the voter use fewer adders; beyond this, only latency grows
 
 
 class WiredPlan:
+    """A front end for each input stream, the voter's schedule, and the ports and timing that follow from them."""
+
     def __init__(self, model: Composite, width: int) -> None:
-        check_size(model)
+        _check_size(model)
         check_width(model, width)
         inputs = input_streams(model, width)
         fed = [each.view if isinstance(each.view, HostView) else None for each in model.specialists]
@@ -135,26 +138,26 @@ class WiredPlan:
         period = max(front.period for front in self.fronts)
         self.capture = stage_for(model.capture) if model.capture and inputs[0].name == PIXELS else None
         spare = max(period, min(self.capture.period, _AMPLE_VOTING_CLOCKS)) if self.capture else period
-        self.schedule, self.bias = plan_votes(model, min(spare - Voter.idle_clocks, MAX_VECTOR_BITS)), model.bias
+        self.schedule, self.bias = plan_votes(model, min(spare - Voter.idle_clocks, _MAX_VECTOR_BITS)), model.bias
         self.margin, self.floats = model.margin, float_readings(model.capture) if self.capture else None
         self.rest = 0
-        """The clocks that the capture must leave between frames."""
+        """The clocks for which the capture must stall between frames."""
         cycles, asking = max(period, self.schedule.steps + Voter.idle_clocks), max(f.latency for f in self.fronts)
         if self.capture:
             cycles, asking = self._fit_capture(self.capture, cycles, asking)
         latency = asking + Voter.latency(self.schedule) + Argmax.latency(self.margin > 0)
         self.rows_in_flight = -(-latency // cycles) + 2
-        """So many that the guard against NaN never slows the core."""
+        """The depth of the NaN guard's queue, at which it never slows the core."""
         unsure = bool(self.margin or self.floats)
         self.ports = Ports(inputs, model.classes, signed_width(model.sum_bounds), cycles, latency, unsure=unsure)
 
-    def _fit_capture(self, stage: Stage, cycles: int, asking: int) -> tuple[int, int]:
-        """The clocks an image, and those until the voter starts, from what they are with no capture."""
+    def _fit_capture(self, stage: CaptureStage, cycles: int, asking: int) -> tuple[int, int]:
+        """Corrects the clocks for an image, and those until the voter starts, for the capture before the core."""
         front = self.fronts[0]
         own = front.latency_for(stage.offers)
         asking = max(asking, own)
         if stage.period > front.source.beats:
             # Pixels come with gaps. Frames that found the pacer now idle and now busy would have no steady rate.
-            idle_again = asking + 1 - (int(stage.offers[front.head_start - 1]) + QUEUE_CLOCKS)
+            idle_again = asking + 1 - (int(stage.offers[front.prefill - 1]) + _QUEUE_CLOCKS)
             self.rest = max(0, idle_again - stage.period, cycles + asking - own - stage.period)
         return max(cycles, stage.period + self.rest), asking

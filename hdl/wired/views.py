@@ -1,4 +1,4 @@
-"""Lays the steps of streaming views out as a circuit."""
+"""Lays the streaming views out as a circuit, and finds the widths (pixels a clock) at which that is possible."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,23 @@ from clausewright.views.declaration import trace
 from clausewright.views.graph import PIXEL_BOUNDS, Fold, Graph, Map, Plane, Step, Term
 from clausewright.views.operations import Operations
 
-from .. import circuit as arithmetic
-from ..circuit import BIT, Circuit, Node, NodeKind, Wire
+from ..circuit import (
+    BIT,
+    Circuit,
+    Node,
+    NodeKind,
+    Wire,
+    absolute,
+    aligned,
+    at_least,
+    extreme,
+    limited,
+    run_sum,
+    shifted,
+    weighted_sum,
+)
 from ..ports import InputStream
 
-# MERGED raster: When each position of a map passes through the datapath.
 Lanes = Sequence[Wire]
 """A map's values in one beat, from the left."""
 
@@ -46,7 +58,7 @@ class Raster:
 
     @property
     def beats(self) -> int:
-        """In a row."""
+        """The number of beats in a row."""
         return self.width // self.lanes
 
     @property
@@ -55,7 +67,7 @@ class Raster:
 
     @property
     def line_ticks(self) -> int:
-        """Of a row of the source."""
+        """The number of ticks in a row of the source."""
         return self.source.shape[1] // self.source.width
 
     def tick(self, row: int, beat: int) -> int:
@@ -79,17 +91,17 @@ class Raster:
         return Wire(circuit.number(Node(NodeKind.COLUMNS, (), tuple(places), BIT)), time)
 
 
-INPUT_TIME = 1  # the beat has a register of its own
+_INPUT_TIME = 1  # the beat has a register of its own
 
 
 def input_lanes(circuit: Circuit, source: InputStream, channel: int) -> list[Wire]:
     bits, bounds = (8, PIXEL_BOUNDS) if source.host_view is None else (1, (0, 1))
     offsets = (lane * source.pixel_bits + channel * bits for lane in range(source.width))
-    return [Wire(circuit.number(Node(NodeKind.INPUT, (), (offset,), bounds)), INPUT_TIME) for offset in offsets]
+    return [Wire(circuit.number(Node(NodeKind.INPUT, (), (offset,), bounds)), _INPUT_TIME) for offset in offsets]
 
 
 def traced_views(specialists: Sequence[Specialist], channels: int) -> tuple[Graph, list[list[Plane]]]:
-    """One graph for all the streaming views, and the planes of each specialist that has one. Change neither."""
+    """One graph for all the streaming views, and each one's planes. Both are cached, so they must not be changed."""
     return _traced(
         tuple(each.view.operations for each in specialists if isinstance(each.view, StreamingView)), channels
     )
@@ -103,7 +115,7 @@ def _traced(views: tuple[Operations, ...], channels: int) -> tuple[Graph, list[l
 
 
 class MapBuilder:
-    """Builds a map only when a plane needs it."""
+    """Adds the maps of a view graph to a circuit, each when a plane first needs it."""
 
     def __init__(self, circuit: Circuit, source: InputStream, graph: Graph) -> None:
         self._circuit, self._source, self._graph = circuit, source, graph
@@ -116,32 +128,32 @@ class MapBuilder:
             for result in self._graph.order([plane.source]):
                 if result not in self._built:
                     self._built[result] = self._step(self._graph.steps[result], Raster(self._source, result.block))
-        return [arithmetic.at_least(self._circuit, wire, int(plane.level)) for wire in self._built[plane.source]]
+        return [at_least(self._circuit, wire, int(plane.level)) for wire in self._built[plane.source]]
 
     def _step(self, step: Step, raster: Raster) -> list[Wire]:
         if step.stride > 1:
             wires = [self._block_sum(step, raster, lane) for lane in range(raster.lanes)]
         else:
             wires = [self._fold(step, self._operands(step.terms, raster, lane)) for lane in range(raster.lanes)]
-        return arithmetic.aligned(self._circuit, [arithmetic.shifted(self._circuit, w, int(step.shift)) for w in wires])
+        return aligned(self._circuit, [shifted(self._circuit, w, int(step.shift)) for w in wires])
 
     def _block_sum(self, step: Step, raster: Raster, lane: int) -> Wire:
         [source], size = step.sources, int(step.stride)
         fine, lanes = Raster(self._source, source.block), self._built[source]
         early = fine.tick(0, 0) - raster.tick(0, 0)
         rows = ([fine.value(lanes, down, size * lane + k).later(early) for k in range(size)] for down in range(size))
-        return arithmetic.run_sum(self._circuit, [arithmetic.run_sum(self._circuit, row) for row in rows])
+        return run_sum(self._circuit, [run_sum(self._circuit, row) for row in rows])
 
     def _fold(self, step: Step, operands: Sequence[Wire]) -> Wire:
         circuit, terms = self._circuit, step.terms
         if step.fold == Fold.SUM:
-            return arithmetic.weighted_sum(circuit, zip((int(term.weight) for term in terms), operands, strict=True))
+            return weighted_sum(circuit, zip((int(term.weight) for term in terms), operands, strict=True))
         greatest = step.fold == Fold.GREATEST
         if step.is_absolute:
-            return arithmetic.absolute(circuit, operands[0])
+            return absolute(circuit, operands[0])
         if len(terms) == 1:
-            return arithmetic.limited(circuit, operands[0], int(step.start), greatest)
-        return arithmetic.extreme(circuit, operands, greatest)  # its `start` is only a bound
+            return limited(circuit, operands[0], int(step.start), greatest)
+        return extreme(circuit, operands, greatest)  # its `start` is only a bound
 
     def _operands(self, terms: Sequence[Term], raster: Raster, lane: int) -> list[Wire]:
         operands = []
@@ -173,9 +185,9 @@ class MapBuilder:
     def _within_border(
         self, offsets: list[int], inside: int, raw: Callable[[int], Wire], outside: Callable[[int, int], Wire]
     ) -> list[Wire]:
-        """The taps at `offsets`. One that is `outside` the image repeats its neighbour, which is nearer.
+        """The taps at `offsets`, with the border replicated: a tap `outside` the image repeats its nearer neighbour.
 
-        Offsets from 0 to below `inside` never are. All wait for the last tap, so that they share one line buffer.
+        Offsets in `range(inside)` are never outside. All taps wait for the last, so that they share one line buffer.
         """
         circuit, taps = self._circuit, {offset: raw(offset) for offset in range(inside)}
         start = raw(max(0, *offsets)).time
@@ -188,11 +200,10 @@ class MapBuilder:
         return [taps[offset] for offset in offsets]
 
 
-# MERGED widths: The pixels a clock at which a model can be wired.
 def widths(model: Composite) -> list[int]:
-    """The pixels a clock that divide a row, and go evenly with every block sum.
+    """The pixels a clock that divide a row, and that divide or are multiples of every block sum's size.
 
-    A host view comes a pixel a clock, and a capture gives no more than that.
+    A host view comes one pixel a clock, and a capture gives no more than that.
     """
     graph, views = traced_views(model.specialists, model.image_shape[2])
     columns = model.image_shape[1] if views and not model.capture else 1

@@ -1,4 +1,4 @@
-"""Adds up the weights of the clauses that fired, while the next image streams in."""
+"""The voter, which adds up the weights of the clauses that fired while the next image streams in, and its schedule."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,21 +16,21 @@ from clausewright.export.words import bit_rows, hex_lines, signed_width
 from ..pipeline import batched, delayed, registered, successor, wire
 from ..votes import class_weights, scaled_weights
 
-# MERGED schedule: Plans the order in which the weights are added.
 MAX_LANES = 256
 EMPTY = -1
 
 
 @dataclass(frozen=True, eq=False)
 class VoteSchedule:
-    """Class after class, `turns` steps each. In a step, lane k adds `weights[step, k]` if the clause at the head
-    of ring k fired, and every ring turns by one place.
+    """The order in which the weights are added: one class after another, in `turns` steps each.
+
+    In a step, lane k adds `weights[step, k]` if the clause at the head of ring k fired, and every ring rotates by one.
     """
 
     rings: Integers
     """(places, lanes) of clauses, numbered through all specialists' voting clauses, or `EMPTY`."""
     weights: Integers
-    """With the specialists' multipliers in them."""
+    """(steps, lanes), with the specialists' multipliers applied."""
     turns: int
 
     @property
@@ -42,7 +42,7 @@ class VoteSchedule:
         return self.rings.shape[1]
 
 
-def clauses_a_class(model: Composite) -> int:
+def clauses_per_class(model: Composite) -> int:
     """How many clauses the voter goes through for each class."""
     owners = _owners(model)
     if owners is None:
@@ -52,7 +52,7 @@ def clauses_a_class(model: Composite) -> int:
 
 def plan_votes(model: Composite, budget: int) -> VoteSchedule:
     """The schedule with the fewest lanes that takes at most `budget` steps, or else the quickest one."""
-    classes, count, owners = model.classes, max(1, clauses_a_class(model)), _owners(model)
+    classes, count, owners = model.classes, max(1, clauses_per_class(model)), _owners(model)
     turns = -(-count // min(MAX_LANES, -(-count // max(1, budget // classes))))
     lanes = -(-count // turns)
     rings: Integers
@@ -78,14 +78,14 @@ def _owners(model: Composite) -> Integers | None:
 
 
 class Voter(wiring.Component):
-    """Gives each class's sum. A clock after `start`, which must wait until it is `free`, it takes `flags`: a word
-    for each of the schedule's rings.
+    """Gives each class's sum. A clock after `start`, which must wait until it is `free`, it takes `flags`. Those have a
+    word for each of the schedule's rings.
 
-    A ring is a shift register, so a clause costs one cell and is wired only to its neighbour.
+    A ring is a circular shift register, so a clause costs one cell and is wired only to its neighbour.
     """
 
     idle_clocks = 2
-    """Between one image's last step and the next one's first."""
+    """The clocks between one image's last step and the next one's first."""
 
     def __init__(self, schedule: VoteSchedule, bias: Sequence[int], sum_bits: int) -> None:
         self._schedule, self._bias = schedule, [int(value) for value in bias]
@@ -133,7 +133,7 @@ class Voter(wiring.Component):
             with m.If(valid):
                 m.d.sync += [total.eq(Mux(fresh, 0, total) + votes[0]), fresh.eq(closing)]
             closed = delayed(m, closing, 1)
-        self._give(m, total, closed, moving)
+        self._output(m, total, closed, moving)
         return m
 
     def _weights(self, m: Module, step: Value, moving: Value) -> list[Value]:
@@ -145,8 +145,8 @@ class Voter(wiring.Component):
         m.d.comb += [read.addr.eq(step), read.en.eq(moving)]
         return [read.data.word_select(lane, bits).as_signed() for lane in range(self._schedule.lanes)]
 
-    def _give(self, m: Module, total: Value, closed: Value, moving: Signal) -> None:
-        """Adds the bias. A spare register takes the sum that is under way when `o` stalls, so `moving` can lag."""
+    def _output(self, m: Module, total: Value, closed: Value, moving: Signal) -> None:
+        """Adds the bias. A skid buffer takes the sum that is under way when `o` stalls, so `moving` can lag."""
         o, classes = self.o, len(self._bias)
         m.submodules.bias = memory = Memory(shape=signed(signed_width(self._bias)), depth=classes, init=self._bias)
         bias, index = memory.read_port(), Signal(range(classes))
@@ -162,5 +162,5 @@ class Voter(wiring.Component):
 
 
 def _stages(schedule: VoteSchedule) -> int:
-    """From a step to the sum of its votes."""
+    """The clocks from a step to the sum of its votes."""
     return 2 + (schedule.lanes - 1).bit_length()

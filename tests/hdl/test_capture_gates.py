@@ -13,7 +13,7 @@ from clausewright.capture import PIXEL_FORMATS, Camera, Readings
 from clausewright.hdl import Wired
 from clausewright.hdl.boards import estimate
 from clausewright.hdl.capture import stage_for
-from clausewright.hdl.capture.block import CaptureBlock
+from clausewright.hdl.capture.stage import CaptureBlock
 from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.cost import UP5K
 from clausewright.hdl.ports import Verdict
