@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""The answer "unsure", from the winner and from an engine that is given other margins."""
+"""The answer "unsure", from the argmax block and from an engine that is given other margins."""
 
 from dataclasses import replace
 from itertools import product
@@ -26,28 +26,28 @@ MODEL = with_middling_margin(PLAIN, IMAGES)
 ENGINE = engine_for(MODEL)
 
 
-def test_the_winner_on_all_sums_of_two_bits_and_every_margin():
-    winner, rng = Argmax(4, 2, unsure=True), np.random.default_rng(0)
+def test_the_argmax_on_all_sums_of_two_bits_and_every_margin():
+    argmax, rng = Argmax(4, 2, unsure=True), np.random.default_rng(0)
     sums = np.array(list(product(range(-2, 2), repeat=4)))
     model = composite_of(SHAPE, random_specialist(rng, make_view("threshold"), SHAPE, None, classes=4), classes=4)
 
     async def bench(context):
         for margin in (0, 1, 2, 3, 4, 1 << 40):
-            context.set(winner.slack, slack_for(margin, 2))
+            context.set(argmax.slack, slack_for(margin, 2))
             waiting, beats = sums.ravel().tolist()[::-1], []
             while len(beats) < sums.size:
                 offering, ready = bool(waiting) and rng.random() < 0.9, rng.random() < 0.9
-                context.set(winner.i.valid, offering)
-                context.set(winner.i.payload, waiting[-1] if offering else 0)
-                context.set(winner.o.ready, ready)
-                *_, taken, valid, beat = await context.tick().sample(winner.i.ready, winner.o.valid, winner.o.payload)
+                context.set(argmax.i.valid, offering)
+                context.set(argmax.i.payload, waiting[-1] if offering else 0)
+                context.set(argmax.o.ready, ready)
+                *_, taken, valid, beat = await context.tick().sample(argmax.i.ready, argmax.o.valid, argmax.o.payload)
                 if offering and taken:
                     waiting.pop()
                 beats += [beat] * (valid and ready)
             assert [beat.sum for beat in beats] == sums.ravel().tolist()
             assert [beat.best for beat in beats if beat.last] == replace(model, margin=margin).decide(sums).tolist()
 
-    simulator = Simulator(winner)
+    simulator = Simulator(argmax)
     simulator.add_clock(1e-6)
     simulator.add_testbench(bench)
     simulator.run()

@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""The wired core's views, delay lines and schedule, each beside a plain model of it."""
+"""The wired core's views and delay lines, each beside a plain model of it."""
 
 from collections import Counter
 
@@ -9,15 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
-from clausewright.hdl import WiredCore
-from clausewright.hdl import circuit as nodes
+from clausewright.hdl import WiredCore, circuit
 from clausewright.hdl.circuit import NodeKind
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.hdl.wired.views import widths
-from clausewright.hdl.wired.voter import EMPTY, MAX_LANES, plan_votes
 from clausewright.views import BlockSum, Compare, Fork, Scale, Stencil, StreamingView
 from support.declarations import harsh_images, random_view
-from support.models import composite_of, random_images, random_specialist
+from support.models import composite_of, random_images
 from support.photographs import photo_crops
 from support.wired import drive
 
@@ -108,37 +106,6 @@ def test_a_plane_that_no_clause_uses_is_not_built():
 
 
 def test_views_past_the_limit_are_refused(monkeypatch):
-    monkeypatch.setattr(nodes, "MAX_NODES", 50)
+    monkeypatch.setattr(circuit, "MAX_NODES", 50)
     with pytest.raises(ClausewrightError, match="more than 50 operations a clock"):
         WiredCore(probing((13, 12, 3), make_view("adaptive-gaussian")))
-
-
-@given(
-    st.integers(0, 2**32),
-    st.lists(st.booleans(), min_size=1, max_size=2),
-    st.sampled_from([1, 40, 700]),
-    st.sampled_from([14, 100]),
-)
-def test_a_schedule_adds_each_live_weight_once_within_its_budget(seed, kinds, clauses, budget):
-    rng, shape, view = np.random.default_rng(seed), (3, 3, 1), make_view("threshold")
-    specialists = [
-        random_specialist(
-            rng, view, shape, (2, 2), clauses=clauses, classes=7, shared=shared, name=str(k), multiplier=3
-        )
-        for k, shared in enumerate(kinds)
-    ]
-    weights = np.concatenate(
-        [
-            (each.weights if each.owners is None else each.weights[:, None] * np.eye(7, dtype=int)[each.owners])[
-                each.voting
-            ]
-            for each in specialists
-        ]
-    )
-    schedule, added = plan_votes(composite_of(shape, *specialists, classes=7), budget), np.zeros_like(weights)
-    for step, lane in zip(*np.nonzero(schedule.weights), strict=True):
-        clause = schedule.rings[step % len(schedule.rings), lane]
-        assert clause != EMPTY
-        added[clause, step // schedule.turns] += schedule.weights[step, lane]
-    np.testing.assert_array_equal(added, 3 * weights)
-    assert schedule.steps <= budget or schedule.lanes > MAX_LANES // 2

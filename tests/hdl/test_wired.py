@@ -1,4 +1,6 @@
 # amaranth: UnusedElaboratable=no
+"""The wired core gives exactly its model's class sums, in exactly the predicted clocks."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +11,9 @@ from hypothesis import strategies as st
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl import WiredCore
 from clausewright.hdl.verilog import to_verilog
-from clausewright.hdl.wired import clauses as window
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.hdl.wired.views import widths
+from clausewright.hdl.wired.voter import EMPTY, MAX_LANES, plan_votes
 from clausewright.sim import simulate, verify
 from support.hardware import need, random_model
 from support.models import composite_of, random_images, random_specialist
@@ -57,7 +59,7 @@ def test_many_clauses_of_unequal_spans_are_exact_as_verilog(simulator):
 @pytest.fixture(params=["whole patches", "staged"])
 def either_way(request, monkeypatch):
     """Even a few clauses are staged, in half of the runs."""
-    monkeypatch.setattr(window, "STAGED_CLAUSES", 1 if request.param == "staged" else 10**6)
+    monkeypatch.setattr("clausewright.hdl.wired.clauses.STAGED_CLAUSES", 1 if request.param == "staged" else 10**6)
 
 
 @pytest.mark.parametrize("seed", range(14))
@@ -192,3 +194,34 @@ def test_specialists_that_disagree_on_a_host_views_size_are_refused():
     other = replace(random_specialist(rng, make_view("otsu"), (5, 4, 1), (2, 2)), name="other")
     with pytest.raises(ClausewrightError, match="specialist 'other' are for 5×4×1"):
         WiredCore(composite_of(shape, first, other))
+
+
+@given(
+    st.integers(0, 2**32),
+    st.lists(st.booleans(), min_size=1, max_size=2),
+    st.sampled_from([1, 40, 700]),
+    st.sampled_from([14, 100]),
+)
+def test_a_schedule_adds_each_live_weight_once_within_its_budget(seed, kinds, clauses, budget):
+    rng, shape, view = np.random.default_rng(seed), (3, 3, 1), make_view("threshold")
+    specialists = [
+        random_specialist(
+            rng, view, shape, (2, 2), clauses=clauses, classes=7, shared=shared, name=str(k), multiplier=3
+        )
+        for k, shared in enumerate(kinds)
+    ]
+    weights = np.concatenate(
+        [
+            (each.weights if each.owners is None else each.weights[:, None] * np.eye(7, dtype=int)[each.owners])[
+                each.voting
+            ]
+            for each in specialists
+        ]
+    )
+    schedule, added = plan_votes(composite_of(shape, *specialists, classes=7), budget), np.zeros_like(weights)
+    for step, lane in zip(*np.nonzero(schedule.weights), strict=True):
+        clause = schedule.rings[step % len(schedule.rings), lane]
+        assert clause != EMPTY
+        added[clause, step // schedule.turns] += schedule.weights[step, lane]
+    np.testing.assert_array_equal(added, 3 * weights)
+    assert schedule.steps <= budget or schedule.lanes > MAX_LANES // 2
