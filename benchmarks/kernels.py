@@ -75,7 +75,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
 
 def groups_tried(learner: CpuLearner, tile: Bytes, size: int) -> Words:
     """The offsets of every group of literals that matching the first class has to load."""
-    fixed, bank, tried = learner._fixed, learner._bank, []
+    fixed, bank, tried = learner._constants, learner._clauses, []
     spans, unfired = np.lib.stride_tricks.sliding_window_view(tile, size), np.arange(fixed.clauses_per_class)
     for at in range(0, fixed.span_bytes, size):
         clauses, match, first = unfired, spans[fixed.patches + at], 0
@@ -92,14 +92,14 @@ def measure(recipe: SpecialistRecipe, split: Split) -> str:
     job, count = Job.plan(recipe, split, seed=0), recipe.clauses_per_class
     machine = Machine(job.geometry, recipe, job.classes, seed=0)
     learner = CpuLearner(machine, blank_strings(machine.layout, 0), threads=1)
-    learner.look_at(job.view, split.images, UNCHANGED.draw(np.arange(len(split)), split.image_shape))
+    learner.set_images(job.view, split.images, UNCHANGED.draw(np.arange(len(split)), split.image_shape))
     epochs = [seconds(partial(learner.learn, machine.draw_epoch(n, split.labels), no_progress)) for n in (1, 2)]
 
-    fixed, tables, scratch = learner._fixed, learner._tables, learner._teams[0]._scratches[0]
+    fixed, tables, scratch = learner._constants, learner._tables, learner._teams[0]._scratches[0]
     size, matching, loads = next((each for each in (32, 64) if fixed.span_bytes <= each), 128), 0.0, 0.0
     for image in range(SAMPLES):
         _stage(learner._images, image, fixed, tables, scratch)
-        match = partial(_find_fired, 0, count, scratch.fired[0], fixed, tables, learner._bank, scratch)
+        match = partial(_find_fired, 0, count, scratch.fired[0], fixed, tables, learner._clauses, scratch)
         matching += seconds(match, 20) - seconds(partial(match.func, 0, 0, *match.args[2:]), 20)
         groups = groups_tried(learner, scratch.tile, size)
         loads += seconds(partial(_loads, size, scratch.tile, groups), 20)

@@ -81,15 +81,14 @@ def as_augmentation(setting: AugmentationLike) -> Augmentation:
     return {"auto": AUTOMATIC, "none": UNCHANGED}[setting] if isinstance(setting, str) else setting
 
 
-def mirrored(variations: Transforms, width: int) -> Transforms:
+def mirrored(transforms: Transforms, width: int) -> Transforms:
     """The mirror image of each."""
-    flipped = variations.copy()
-    flipped[:, [1, 4]] += (width - 1) * variations[:, [3, 6]]
+    flipped = transforms.copy()
+    flipped[:, [1, 4]] += (width - 1) * transforms[:, [3, 6]]
     flipped[:, [3, 6]] *= -1
     return flipped
 
 
-# MERGED varying: Makes the images that `Variations` describe. The formulas take numbers or arrays, so every device shares them.
 _WHOLE = 1 << PLACE_BITS
 _BLEND_BITS = 8
 _BLOCK = 512  # pixels that are warped together
@@ -128,7 +127,7 @@ class _Work(NamedTuple):
     """For a block's pixels, the two source pixels above each, and the two below."""
 
 
-def transform_images(images: Images, variations: Transforms) -> Images:
+def transform_images(images: Images, transforms: Transforms) -> Images:
     _, height, width, channels = images.shape
     size = height * width * channels
     flat = np.ascontiguousarray(images).reshape(len(images), size).view()
@@ -136,33 +135,33 @@ def transform_images(images: Images, variations: Transforms) -> Images:
     ys, xs = np.indices((height, width), np.int16).reshape(2, -1)
     source, places = np.zeros(size + width * channels + _SPARE, np.uint8), np.empty(max(_BLOCK, width), np.uint32)
     weights, pairs = np.empty((2, _BLOCK), np.uint8), np.empty((2, _BLOCK), np.int64)
-    varied = np.empty(len(variations) * size + _SPARE, np.uint8)
-    _vary(flat, variations, _Work(height, width, channels, ys, xs, source, places, weights, pairs), varied)
-    return varied[:-_SPARE].reshape(len(variations), height, width, channels)
+    varied = np.empty(len(transforms) * size + _SPARE, np.uint8)
+    _transform(flat, transforms, _Work(height, width, channels, ys, xs, source, places, weights, pairs), varied)
+    return varied[:-_SPARE].reshape(len(transforms), height, width, channels)
 
 
 _locate, _blend, _relight = inlined(locate), inlined(blend), inlined(relight)
 
 
 @inlined
-def _move(variation: Integers, work: _Work, target: Bytes) -> None:
+def _move(transform: Integers, work: _Work, target: Bytes) -> None:
     """Whole pixels need no blending, and every row takes the same columns."""
     row_bytes = work.width * work.channels
     for x in range(work.width):
-        work.places[x] = _locate(variation[4] + x * variation[6], work.width)[0] * work.channels
+        work.places[x] = _locate(transform[4] + x * transform[6], work.width)[0] * work.channels
     for y in range(work.height):
-        row = _locate(variation[1] + y * _WHOLE, work.height)[0] * row_bytes
+        row = _locate(transform[1] + y * _WHOLE, work.height)[0] * row_bytes
         for x in range(work.width):
             store(target, y * row_bytes + x * work.channels, load(work.source, row + work.places[x], splat(0, 1)))
 
 
 @inlined
-def _warp(variation: Integers, first: int, work: _Work, target: Bytes) -> None:
+def _warp(transform: Integers, first: int, work: _Work, target: Bytes) -> None:
     """Makes a block of pixels. The loops that compute are apart from those that fetch, so that they vectorise.
 
     The second of two neighbours has no weight where it is past the border, so it need not be kept inside.
     """
-    _, top, down, drift, left, lean, right, _, _ = variation
+    _, top, down, drift, left, lean, right, _, _ = transform
     ys, xs, places, channels = work.ys[first : first + _BLOCK], work.xs[first:], work.places, work.channels
     downward, rightward, upper, lower = work.weights[0], work.weights[1], work.pairs[0], work.pairs[1]
     height, width = np.int16(work.height), np.int16(work.width)  # so that 32-bit lanes are enough
@@ -183,18 +182,18 @@ def _warp(variation: Integers, first: int, work: _Work, target: Bytes) -> None:
 
 
 @kernel
-def _vary(images: Bytes, variations: Transforms, work: _Work, varied: Bytes) -> None:
+def _transform(images: Bytes, transforms: Transforms, work: _Work, varied: Bytes) -> None:
     size = images.shape[1]
-    for index, variation in enumerate(variations):
-        image, top, down, drift, left, lean, right, gain, offset = variation
+    for index, transform in enumerate(transforms):
+        image, top, down, drift, left, lean, right, gain, offset = transform
         source, target = images[image], varied[index * size :]
         for at in range(size):
             work.source[at] = source[at]
         if down == abs(right) == _WHOLE and drift == lean == (top | left) & (_WHOLE - 1) == 0:
-            _move(variation, work, target)
+            _move(transform, work, target)
         else:
             for first in range(0, len(work.ys), _BLOCK):
-                _warp(variation, first, work, target)
+                _warp(transform, first, work, target)
         for at in range(size):
             # Numba's arithmetic is 64 bits wide. Cutting the product to 32 doubles the lanes.
             target[at] = _relight(np.int32(target[at] * gain + offset), 1, 0)

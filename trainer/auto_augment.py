@@ -19,13 +19,14 @@ from clausewright.views import View
 
 from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation, transform_images
 from .class_imbalance import Priors, announce_balancing, needs_balancing
-from .compression.refinement import seeds
-from .compression.refit import CompressionState, Validation, refit, trial_splits
+from .compression.refinement import random_clauses
+from .compression.refit import Validation, refit
 from .compression.schedule import draw_transforms
-from .compression.state import Bank, encode_views
+from .compression.state import Bank, CompressionState, encode_views
 from .devices import Worker
 from .randomness import derive_seed
 from .recipe import Recipe, checked
+from .sampling import trial_splits
 
 _IMAGES = 4096
 _LEARNED_IMAGES, _LEARNED_A_CLASS = 600, 20  # so few, as a real model has far more clauses for each image
@@ -40,7 +41,7 @@ kinds must lower it by more than luck would.
 """
 
 
-def settle_recipe(
+def resolve_augmentation(
     recipe: Recipe,
     train: Split,
     validation: Split | None,
@@ -60,25 +61,21 @@ def settle_recipe(
     announce_balancing(train, (recipe.compress or recipe.specialists[0]).priors, console)
 
     @cache
-    def settled(setting: AugmentationLike, priors: Priors) -> AugmentationLike:
+    def resolved(setting: AugmentationLike, priors: Priors) -> AugmentationLike:
         first = recipe.specialists[0]
         if setting == "none" and not mirror:
             return setting
         window = first.make_view().fitted(train.images), first.geometry(train.image_shape)
-        return settle(with_mirror(setting, mirror), train, validation, window, worker, seed, console, priors)
+        return choose_augmentation(setting, mirror, train, validation, window, worker, seed, console, priors)
 
-    specialists = tuple(each.changed(augment=settled(each.augment, each.priors)) for each in recipe.specialists)
+    specialists = tuple(each.changed(augment=resolved(each.augment, each.priors)) for each in recipe.specialists)
     recipe, compress = replace(recipe, specialists=specialists), recipe.compress
-    return recipe.compressing(augment=settled(compress.augment, compress.priors)) if compress else recipe
+    return recipe.compressing(augment=resolved(compress.augment, compress.priors)) if compress else recipe
 
 
-def with_mirror(setting: AugmentationLike, mirror: bool | None) -> Augmentation:
-    augmentation = as_augmentation(setting)
-    return augmentation if mirror is None else checked(Augmentation, structs.asdict(augmentation) | {"mirror": mirror})
-
-
-def settle(
-    wanted: Augmentation,
+def choose_augmentation(
+    setting: AugmentationLike,
+    mirror: bool | None,
     train: Split,
     given: Split | None,
     window: tuple[View, Geometry],
@@ -91,6 +88,9 @@ def settle(
 
     Those are the `given` ones, or else are held out of `train`.
     """
+    wanted = as_augmentation(setting)
+    if mirror is not None:
+        wanted = checked(Augmentation, structs.asdict(wanted) | {"mirror": mirror})
     chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
     if chosen != UNCHANGED:
         _check_not_a_table(train, f"augmentation asks for {chosen.describe().removeprefix('no mirroring, ')}")
@@ -114,8 +114,8 @@ def settle(
         more = structs.replace(chosen, **{kind: amounts[kind]})
         new = trial.losses(more)
         rises = new - losses
-        luck = 2 * validation.standard_error(rises)
-        allowed = _TOLERATED[kind] * (validation.mean(losses) + _SMALL_LOSS) if kind in _TOLERATED else -luck
+        noise = 2 * validation.standard_error(rises)
+        allowed = _TOLERATED[kind] * (validation.mean(losses) + _SMALL_LOSS) if kind in _TOLERATED else -noise
         if validation.mean(rises) < allowed and not _harms_a_class(rises, validation.labels):
             chosen, losses = more, new
     console.say(f"Augmentation: {chosen.describe()} (chosen on {len(losses):,} validation images).")
@@ -142,8 +142,8 @@ class _Trial:
         self, train: Split, held_out: Split, window: tuple[View, Geometry], worker: Worker, balanced: bool, seed: int
     ) -> None:
         self._train, self._balanced, self._seed = train, balanced, (seed, "trial")
-        self._feed = worker.feed(train.images)
-        self.validation = Validation(held_out, worker.feed(held_out.images), balanced)
+        self._backend = worker.backend(train.images)
+        self.validation = Validation(held_out, worker.backend(held_out.images), balanced)
         classes = len(train.class_names)
         empty = Bank.empty(*window, classes, _LITERALS)
         sliced = encode_views(
@@ -151,11 +151,15 @@ class _Trial:
             transform_images(train.images, draw_transforms(train, UNCHANGED, balanced, *self._seed)[:LINE_BITS]),
         )
         images = np.arange(max(_FEWEST_CLAUSES, _WEIGHTS // classes)) % LINE_BITS
-        self._start = CompressionState([seeds(empty, sliced, images, *self._seed)], np.zeros(classes, np.int64))
+        self._start = CompressionState(
+            [random_clauses(empty, sliced, images, *self._seed)], np.zeros(classes, np.int64)
+        )
 
     def losses(self, augmentation: Augmentation) -> Floats:
-        fit, paces = self._start, np.linspace(2, 0, _EPOCHS + 1).tolist()
+        state, learning_rates = self._start, np.linspace(2, 0, _EPOCHS + 1).tolist()
         for epoch in range(_EPOCHS):
-            variations = draw_transforms(self._train, augmentation, self._balanced, *self._seed, epoch)
-            fit, _ = refit(fit, self._feed, variations, self._train.labels, (paces[epoch], paces[epoch + 1]))
-        return self.validation.losses(fit)
+            transforms = draw_transforms(self._train, augmentation, self._balanced, *self._seed, epoch)
+            state, _ = refit(
+                state, self._backend, transforms, self._train.labels, (learning_rates[epoch], learning_rates[epoch + 1])
+            )
+        return self.validation.losses(state)

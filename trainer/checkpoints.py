@@ -19,12 +19,13 @@ from clausewright.protection import check_replaceable, remove_own
 
 from .augmentation import UNCHANGED, as_augmentation
 from .class_imbalance import needs_balancing
-from .compression.refit import CompressionState
-from .compression.state import NO_LITERAL, Bank, Banks, clause_count
+from .compression.state import NO_LITERAL, Bank, Banks, CompressionState, clause_count
 from .curves import SizePoint
 from .job import Checkpoint, EpochReport, Job
 from .machine import SLICES
-from .recipe import CompressionRecipe
+from .recipe import CompressionRecipe, SpecialistRecipe
+
+_LARGEST = 2.0**40  # far above any real figure, and far below those that overflow
 
 
 class _Header(msgspec.Struct, forbid_unknown_fields=True):
@@ -40,6 +41,25 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True):
 CHECKPOINT_FORMAT = FileFormat("checkpoint", 1, _Header)
 
 
+class _CompressionHeader(msgspec.Struct, forbid_unknown_fields=True):
+    run: str
+    steps: int
+    error: float
+    unit: float
+    sizes: list[SizePoint]
+
+    def __post_init__(self) -> None:
+        require(
+            0 <= self.error <= _LARGEST
+            and (self.unit == 0 or 1 / _LARGEST <= self.unit <= _LARGEST)
+            and all(point.is_possible for point in self.sizes),
+            "it has a figure that cannot be",
+        )
+
+
+COMPRESSION_FORMAT = FileFormat("compression", 1, _CompressionHeader)
+
+
 def data_digest(split: Split) -> str:
     digest = hashlib.sha256(msgspec.json.encode([split.images.shape, len(split.class_names)]))
     digest.update(np.ascontiguousarray(split.images).data)
@@ -47,17 +67,30 @@ def data_digest(split: Split) -> str:
     return digest.hexdigest()
 
 
+def _banks_digest(banks: Banks) -> str:
+    digest = hashlib.sha256(msgspec.json.encode([(bank.view, bank.geometry) for bank in banks], order="sorted"))
+    for bank in banks:
+        for array in (bank.lengths, bank.literals, bank.boxes, bank.weights):
+            digest.update(np.ascontiguousarray(array, "<i8").data)
+    return digest.hexdigest()
+
+
 def job_digest(job: Job, data: str) -> str:
-    """Differs between any two jobs that would learn differently. More epochs only go on further."""
-    settings = job.recipe.table() | {"view": job.view, "window": job.geometry, "epochs": None}
-    if as_augmentation(job.recipe.augment) == UNCHANGED:  # so that a job's name stays the same in every release
+    """Differs between any two jobs that would learn differently. A job with more epochs has the same digest."""
+    settings = _migrated(job.recipe, job.balanced) | {"view": job.view, "window": job.geometry, "epochs": None}
+    return _digest([data, job.run_seed, settings])
+
+
+def _migrated(recipe: SpecialistRecipe | CompressionRecipe, balanced: bool) -> dict[str, Any]:
+    """Returns the settings as they enter a checkpoint's name, so that the checkpoints of earlier releases are found.
+
+    A setting that a later release added is left out while it has the value that the earlier ones implied.
+    """
+    settings = msgspec.json.decode(msgspec.json.encode(recipe))
+    if isinstance(recipe, SpecialistRecipe) and as_augmentation(recipe.augment) == UNCHANGED:
         del settings["augment"]
-    return _digest([data, job.run_seed, _as_drawn(settings, job.balanced)])
-
-
-def _as_drawn(settings: dict[str, Any], balanced: bool) -> dict[str, Any]:
-    """Work that draws every image once an epoch has the name that it had in every release, and other work another."""
-    return {key: value for key, value in settings.items() if key != "priors"} | ({"balanced": True} if balanced else {})
+    del settings["priors"]
+    return settings | ({"balanced": True} if balanced else {})
 
 
 def _digest(identity: object) -> str:
@@ -71,14 +104,16 @@ class Checkpoints:
         self._folder, self._data, self._labels = folder, data_digest(train), train.labels
 
     def path_for(self, *identity: object) -> Path:
-        """For other work on these images."""
-        parts = (
-            _as_drawn(msgspec.to_builtins(part), needs_balancing(self._labels, part.priors))
-            if isinstance(part, CompressionRecipe)
-            else part
-            for part in identity
-        )
-        return self._folder / f"{_digest([self._data, *parts])}.safetensors"
+        """Returns a file for other work on the same images, which `identity` describes."""
+        return self._folder / f"{_digest([self._data, *identity])}.safetensors"
+
+    def compression_paths(
+        self, banks: Banks, recipe: CompressionRecipe, seed: int, target: str | None
+    ) -> tuple[Path, Path]:
+        """Returns the files for a compression's state, and for the selection that it made for the `target`."""
+        settings = _migrated(recipe, needs_balancing(self._labels, recipe.priors))
+        identity = _banks_digest(banks), settings, seed, *([] if target is None else [target])
+        return self.path_for(*identity), self.path_for(*identity, "selection")
 
     def _path(self, job: Job) -> Path:
         return self._folder / f"{job_digest(job, self._data)}.safetensors"
@@ -121,6 +156,22 @@ class Checkpoints:
         remove_own(self._path(job))
 
 
+class MemoryCheckpoints(Checkpoints):
+    """Keeps each specialist's latest checkpoint in memory, with its job, for a warm start."""
+
+    def __init__(self) -> None:
+        self.saved: dict[str, tuple[Job, Checkpoint]] = {}
+
+    def epochs_done(self, job: Job) -> int:
+        return saved.epochs if (saved := self.load(job)) else 0
+
+    def load(self, job: Job) -> Checkpoint | None:
+        return self.saved[job.recipe.name][1] if job.recipe.name in self.saved else None
+
+    def save(self, job: Job, checkpoint: Checkpoint) -> None:
+        self.saved[job.recipe.name] = job, checkpoint
+
+
 @contextmanager
 def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
     """The checkpoints of the run that writes `output`. Only one run at a time may."""
@@ -143,41 +194,10 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-# MERGED checkpoint: A compression part of the way through, on disk.
-_LARGEST = 2.0**40  # far above any real figure, and far below those that overflow
-
-
-class _CompressionHeader(msgspec.Struct, forbid_unknown_fields=True):
-    run: str
-    steps: int
-    error: float
-    unit: float
-    sizes: list[SizePoint]
-
-    def __post_init__(self) -> None:
-        require(
-            0 <= self.error <= _LARGEST
-            and (self.unit == 0 or 1 / _LARGEST <= self.unit <= _LARGEST)
-            and all(point.is_possible for point in self.sizes),
-            "it has a figure that cannot be",
-        )
-
-
-COMPRESSION_FORMAT = FileFormat("compression", 1, _CompressionHeader)
-
-
-def banks_digest(banks: Banks) -> str:
-    digest = hashlib.sha256(msgspec.json.encode([(bank.view, bank.geometry) for bank in banks], order="sorted"))
-    for bank in banks:
-        for array in (bank.lengths, bank.literals, bank.boxes, bank.weights):
-            digest.update(np.ascontiguousarray(array, "<i8").data)
-    return digest.hexdigest()
-
-
-def save_compression(path: Path, steps: int, fit: CompressionState, sizes: list[SizePoint]) -> None:
-    arrays = {f"{index}.{name}": array for index, bank in enumerate(fit.banks) for name, array in bank.rows().items()}
+def save_compression(path: Path, steps: int, state: CompressionState, sizes: list[SizePoint]) -> None:
+    arrays = {f"{index}.{name}": array for index, bank in enumerate(state.banks) for name, array in bank.rows().items()}
     COMPRESSION_FORMAT.write(
-        path, _CompressionHeader(path.stem, steps, fit.error, fit.unit, sizes), {**arrays, "centre": fit.centre}
+        path, _CompressionHeader(path.stem, steps, state.error, state.unit, sizes), {**arrays, "centre": state.centre}
     )
 
 

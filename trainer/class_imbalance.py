@@ -15,6 +15,9 @@ Priors = Literal["equal", "data"]
 
 _NEARLY_EVEN = 1.5  # the commonest class over the rarest
 
+_MOST_ADJUSTMENT = 0.9
+_HALF_ADJUSTMENT_IMAGES = 100  # the more images, the harder they are to learn by heart
+
 
 def needs_balancing(labels: Integers, priors: Priors) -> bool:
     counts = np.unique(labels, return_counts=True)[1]
@@ -49,26 +52,17 @@ def image_weights(labels: Integers) -> Floats:
     return (1 / np.bincount(labels)[labels]).astype(np.float32)
 
 
-# MERGED leads: Makes up for rare classes being learned by heart, which gives their new images less than their training images.
-_MOST_LEAD = 0.9
-_HALF_LEAD_IMAGES = 100  # the more images, the harder they are to learn by heart
+def logit_adjustment(sums: Floats, labels: Integers, weights: Integers, variances: Floats, counts: Integers) -> Floats:
+    """Returns what to add to the bias of each class, given the class sums of some training images and their labels.
 
-
-def margins(sums: Floats, labels: Integers) -> Floats:
-    """For each class, the mean by which its images win, or 0."""
-    classes = sums.shape[1]
-    own = labels[:, None] == np.arange(classes)
+    A minority class is overfitted most, so its new images get lower sums than its training images do. `weights` and
+    `variances` are those of the clauses, and each class has `counts` training images.
+    """
+    own = labels[:, None] == np.arange(len(counts))
     gaps = sums[own] - np.where(own, -np.inf, sums).max(1)
-    return np.maximum(np.bincount(labels, gaps, classes) / np.maximum(own.sum(0), 1), 0)
-
-
-def swings(weights: Integers, variances: Floats) -> Floats:
-    """How far each class's sum would swing if its clauses all moved together. Many weak clauses make it large."""
-    return (np.abs(weights - weights.mean(1, keepdims=True)) * np.sqrt(variances)[:, None]).sum(0)
-
-
-def rare_leads(margins: Floats, swings: Floats, counts: Integers) -> Floats:
-    """What to add to the bias of each class, which has `counts` images. `docs/training.md` says how it was fitted."""
-    shares = _MOST_LEAD * (1 - np.sqrt(counts / counts.max())) / (1 + counts / _HALF_LEAD_IMAGES)
-    # Among many classes, a lead takes images from all of the others.
+    margins = np.maximum(np.bincount(labels, gaps, len(counts)) / np.maximum(own.sum(0), 1), 0)
+    # This is how far a class's sum would move if all of its clauses changed together.
+    swings = (np.abs(weights - weights.mean(1, keepdims=True)) * np.sqrt(variances)[:, None]).sum(0)
+    shares = _MOST_ADJUSTMENT * (1 - np.sqrt(counts / counts.max())) / (1 + counts / _HALF_ADJUSTMENT_IMAGES)
+    # Among many classes, a higher bias takes images from all of the others.
     return shares * np.sqrt(margins * swings * 2 / np.count_nonzero(counts))

@@ -13,120 +13,22 @@ from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.parallel import no_progress
 
-from . import checkpoints as checkpoint
 from .augmentation import Augmentation, AugmentationLike, as_augmentation
-from .auto_augment import settle, with_mirror
-from .checkpoints import Checkpoints, open_checkpoints
+from .auto_augment import choose_augmentation
+from .checkpoints import Checkpoints, load_compression, open_checkpoints, save_compression
 from .class_imbalance import Priors, announce_balancing
-from .compression.refit import CompressionState
 from .compression.schedule import StepRunner, epoch_length, plan, plan_tail, preview
 from .compression.selection import ResourceConstraint, Selection, Target
-from .compression.simplification import simplified, without_silent
-from .compression.state import Bank, clause_count
+from .compression.simplification import simplified, without_zero_weights
+from .compression.state import Bank, CompressionState, clause_count
 from .curves import SizePoint, write_sizes
 from .devices import Worker, local_worker
-from .job import CHECKPOINT_SECONDS, as_dataset, check_classes, spread_sample, training_split
+from .job import CHECKPOINT_SECONDS
 from .memory import check_can_compress
 from .recipe import CompressionRecipe, checked, recipe_for
+from .sampling import as_dataset, check_classes, stratified_sample, training_split
 
-# MERGED running: Takes a compression through its epochs, with its checkpoint and its curve. `train` and `compress` both end here.
 _TRAIN_IMAGES, _TEST_IMAGES = 2048, 10_000
-
-
-def priors_of(model: Composite) -> Priors:
-    return "data" if model.specialists[0].settings.get("priors") == "data" else "equal"
-
-
-def _with_priors(specialist: Specialist, priors: Priors) -> Specialist:
-    """Recorded as a recipe's are, so that the next compression keeps them."""
-    settings = {key: value for key, value in specialist.settings.items() if key != "priors"}
-    return replace(specialist, settings=settings | ({} if priors == "equal" else {"priors": priors}))
-
-
-class Run:
-    def __init__(
-        self,
-        model: Composite,
-        data: Dataset,
-        recipe: CompressionRecipe,
-        worker: Worker,
-        seed: int,
-        checkpoints: Checkpoints | None,
-        console: Console,
-        target: Target | None = None,
-    ) -> None:
-        train, test = training_split(data), data.test
-        banks = [Bank.of(_with_priors(each, recipe.priors), model.classes) for each in model.specialists]
-        self._banks = without_silent(simplified(banks, model.image_shape[2])[0])
-        require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
-        self._seed, self._worker, self._console = seed, worker, console
-        # With no target, a run has the name that it had in every release.
-        identity = checkpoint.banks_digest(self._banks), recipe, seed, *([target.name] if target else [])
-        self._path = checkpoints.path_for(*identity) if checkpoints else None
-        self._selection_path = checkpoints.path_for(*identity, "selection") if checkpoints else None
-        self._scored = spread_sample(train, _TRAIN_IMAGES), test and spread_sample(test, _TEST_IMAGES)
-        feed = worker.feed(train.images)
-        recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
-        self._compressor = StepRunner(
-            model, train, recipe, as_augmentation(recipe.augment), feed, worker.threads, data.validation
-        )
-        self._fitter = target and ResourceConstraint(
-            target, self._banks, self._compressor, worker, seed, self._selection_path, console
-        )
-        self.selection = self._fitter.selection if self._fitter else None
-
-    def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:
-        """With `tail`, the curve goes on below the model's size."""
-        compressor, fitter = self._compressor, self._fitter
-        banks = fitter.chosen_banks() if fitter else self._banks
-        start = clause_count(banks)
-        steps = plan(start, fitter.selection.size if fitter else compressor.most_learned, compressor.recipe)
-        more = plan_tail(steps[-1].size, compressor.model.classes, compressor.recipe) if tail else []
-        done, fit, sizes = 0, compressor.start(banks), list[SizePoint]()
-        twins = " and their twins" * (compressor.copies == 2)
-        self._console.say(f"Compressing {start:,} clauses to {steps[-1].size:,}{twins}, on {self._worker.device}.")
-        if compressor.recipe.twins and compressor.copies == 1:
-            self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
-        if self._path and self._path.exists():
-            done, fit, sizes = checkpoint.load(self._path, fit, len(steps))
-            self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")
-
-        images = (len(steps) + len(more) - done) * epoch_length(len(compressor.train))
-        with self._console.bar("Compressing", images) as progress:
-            saved = time.monotonic()
-            for number, step in enumerate(steps[done:], done + 1):
-                fit = compressor.take(
-                    fit, fitter.resized(step, fit) if fitter else step, progress, self._seed, "compress", number
-                )
-                if step.on_curve:
-                    sizes.append(self._preview(fit))
-                if self._path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
-                    checkpoint.save(self._path, number, fit, sizes)
-                    saved = time.monotonic()
-            model, fit = fitter.finished(fit) if fitter else (compressor.freeze(fit), fit)
-            fit = replace(fit, unit=0.0)
-            sizes.append(self._measure(model))
-            for number, step in enumerate(more):
-                if fitter and step.size >= clause_count(fit.banks):
-                    continue
-                fit = compressor.take(fit, step, progress, self._seed, "tail", number)
-                sizes.append(self._preview(fit))
-        return model, tuple(sorted(sizes, key=lambda point: -point.clauses))
-
-    def discard_checkpoint(self) -> None:
-        for path in filter(None, (self._path, self._selection_path)):
-            path.unlink(missing_ok=True)
-
-    def _preview(self, fit: CompressionState) -> SizePoint:
-        calm = self._compressor.take(fit, preview(clause_count(fit.banks)), no_progress, self._seed, "preview")
-        return self._measure(self._compressor.freeze(calm))
-
-    def _measure(self, model: Composite) -> SizePoint:
-        train, test = (
-            float((model.predict(split.images, threads=self._worker.threads) == split.labels).mean()) if split else None
-            for split in self._scored
-        )
-        return SizePoint(model.clause_count, model.literal_count, train or 0.0, test)
 
 
 @dataclass(frozen=True)
@@ -174,7 +76,7 @@ def compress(
     does not say that uneven classes get an equal say.
     """
     started, console = time.perf_counter(), Console(quiet)
-    priors = priors or priors_of(model)
+    priors = priors or _priors_of(model)
     settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
     recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors})
     model, data = _with_data(model, as_dataset(data))
@@ -192,11 +94,11 @@ def compress(
         window = first.view, first.clauses.geometry
         if announce:
             announce_balancing(train, recipe.priors, console)
-        augmentation = settle(
-            with_mirror(recipe.augment, mirror), train, data.validation, window, worker, seed, console, recipe.priors
+        augmentation = choose_augmentation(
+            recipe.augment, mirror, train, data.validation, window, worker, seed, console, recipe.priors
         )
         recipe = structs.replace(recipe, augment=augmentation)
-        run = Run(model, data, recipe, worker, seed, checkpoints, console, target)
+        run = CompressionRun(model, data, recipe, worker, seed, checkpoints, console, target)
         compressed, sizes = run.finish(tail)
         if output is not None:
             with atomic_file(output) as unfinished:
@@ -232,3 +134,102 @@ def _useful_clauses(train: Split) -> int:
     """As many as `train` would give by default. Grown past that, a model gains little for what it costs."""
     recipe = recipe_for(None, train).compress
     return (recipe and recipe.clauses) or 0
+
+
+class CompressionRun:
+    def __init__(
+        self,
+        model: Composite,
+        data: Dataset,
+        recipe: CompressionRecipe,
+        worker: Worker,
+        seed: int,
+        checkpoints: Checkpoints | None,
+        console: Console,
+        target: Target | None = None,
+    ) -> None:
+        train, test = training_split(data), data.test
+        banks = [Bank.of(_with_priors(each, recipe.priors), model.classes) for each in model.specialists]
+        self._banks = without_zero_weights(simplified(banks, model.image_shape[2])[0])
+        require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
+        self._seed, self._worker, self._console = seed, worker, console
+        paths = checkpoints and checkpoints.compression_paths(self._banks, recipe, seed, target and target.name)
+        self._path, self._selection_path = paths or (None, None)
+        self._scored = stratified_sample(train, _TRAIN_IMAGES), test and stratified_sample(test, _TEST_IMAGES)
+        backend = worker.backend(train.images)
+        recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
+        self._runner = StepRunner(
+            model, train, recipe, as_augmentation(recipe.augment), backend, worker.threads, data.validation
+        )
+        self._constraint = target and ResourceConstraint(
+            target, self._banks, self._runner, worker, seed, self._selection_path, console
+        )
+        self.selection = self._constraint.selection if self._constraint else None
+
+    def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:
+        """With `tail`, the curve goes on below the model's size."""
+        runner, constraint = self._runner, self._constraint
+        banks = constraint.chosen_banks() if constraint else self._banks
+        start = clause_count(banks)
+        steps = plan(start, constraint.selection.size if constraint else runner.most_learned, runner.recipe)
+        more = plan_tail(steps[-1].size, runner.model.classes, runner.recipe) if tail else []
+        done, state, sizes = 0, runner.start(banks), list[SizePoint]()
+        twins = " and their twins" * (runner.copies == 2)
+        self._console.say(f"Compressing {start:,} clauses to {steps[-1].size:,}{twins}, on {self._worker.device}.")
+        if runner.recipe.twins and runner.copies == 1:
+            self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
+        if self._path and self._path.exists():
+            done, state, sizes = load_compression(self._path, state, len(steps))
+            self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")
+
+        images = (len(steps) + len(more) - done) * epoch_length(len(runner.train))
+        with self._console.bar("Compressing", images) as progress:
+            saved = time.monotonic()
+            for number, step in enumerate(steps[done:], done + 1):
+                state = runner.run(
+                    state,
+                    constraint.resized(step, state) if constraint else step,
+                    progress,
+                    self._seed,
+                    "compress",
+                    number,
+                )
+                if step.on_curve:
+                    sizes.append(self._preview(state))
+                if self._path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
+                    save_compression(self._path, number, state, sizes)
+                    saved = time.monotonic()
+            model, state = constraint.finished(state) if constraint else (runner.freeze(state), state)
+            state = replace(state, unit=0.0)
+            sizes.append(self._measure(model))
+            for number, step in enumerate(more):
+                if constraint and step.size >= clause_count(state.banks):
+                    continue
+                state = runner.run(state, step, progress, self._seed, "tail", number)
+                sizes.append(self._preview(state))
+        return model, tuple(sorted(sizes, key=lambda point: -point.clauses))
+
+    def discard_checkpoint(self) -> None:
+        for path in filter(None, (self._path, self._selection_path)):
+            path.unlink(missing_ok=True)
+
+    def _preview(self, state: CompressionState) -> SizePoint:
+        calm = self._runner.run(state, preview(clause_count(state.banks)), no_progress, self._seed, "preview")
+        return self._measure(self._runner.freeze(calm))
+
+    def _measure(self, model: Composite) -> SizePoint:
+        train, test = (
+            float((model.predict(split.images, threads=self._worker.threads) == split.labels).mean()) if split else None
+            for split in self._scored
+        )
+        return SizePoint(model.clause_count, model.literal_count, train or 0.0, test)
+
+
+def _priors_of(model: Composite) -> Priors:
+    return "data" if model.specialists[0].settings.get("priors") == "data" else "equal"
+
+
+def _with_priors(specialist: Specialist, priors: Priors) -> Specialist:
+    """Recorded as a recipe's are, so that the next compression keeps them."""
+    settings = {key: value for key, value in specialist.settings.items() if key != "priors"}
+    return replace(specialist, settings=settings | ({} if priors == "equal" else {"priors": priors}))

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_COLUMNS = "specialist", "epoch", "seconds", "train_accuracy", "test_accuracy"
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 class CurvePaths(NamedTuple):
     table: Path
@@ -53,11 +56,6 @@ def write_curve_files(output: Path, kind: str, rows: Iterable[Iterable[object]],
             warnings.filterwarnings("ignore", "Glyph .* missing")  # from a user's name in a legend
             figure.savefig(staging / paths.plot.name, format="png")
     return paths
-
-
-# MERGED curves: Learning curves, as a table and a plot.
-_COLUMNS = "specialist", "epoch", "seconds", "train_accuracy", "test_accuracy"
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def write_curves(curve: Sequence[EpochReport], output: Path) -> None:
@@ -97,7 +95,6 @@ def _plot_curves(curve: Sequence[EpochReport]) -> "Figure":
     return figure
 
 
-# MERGED sizes: Accuracy against size, as a table and a plot.
 class SizePoint(msgspec.Struct, frozen=True):
     """The integer model that compression had at one size."""
 

@@ -32,7 +32,7 @@ class Worker:
         return "cpu" if self.gpu is None else "cuda"
 
     def learner(self, machine: Machine, images: Words | None = None) -> Learner:
-        """Without packed `images`, it has none until `look_at`."""
+        """Without packed `images`, it has none until `set_images`."""
         if images is None:
             images = np.empty((0, 2, machine.layout.string_words), np.uint32)
         if self.gpu is None:
@@ -43,7 +43,7 @@ class Worker:
 
         return GpuLearner(machine, images, self.threads, self.gpu)
 
-    def feed(self, images: Images) -> "Backend":
+    def backend(self, images: Images) -> "Backend":
         if self.gpu is None:
             from .compression.backend import CpuBackend
 

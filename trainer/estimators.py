@@ -28,82 +28,40 @@ from clausewright.parallel import thread_count
 
 from .class_imbalance import Priors
 from .compression.refit import calibrate
-from .job import spread_sample
 from .recipe import Recipe, RecipeLike, recipe_for
-from .training import KeptMachines, train
+from .sampling import stratified_sample
+from .training import IncrementalTrainer
 
-# MERGED inputs: Reads an estimator's X as rows: of a table, or of flattened images.
 Rows = NDArray[Any]
 ImageShape = tuple[int, ...] | None
 """Height, width and any channels; None for a table."""
 
 
-def first_rows(estimator: BaseEstimator, X: Any, image_shape: ImageShape, **options: Any) -> tuple[Any, ImageShape]:
-    """What `validate_data` gives at the start of a fit, and the shape of the images, if X holds images."""
-    flat, shape = _flattened(X, image_shape)
-    checked = validate_data(estimator, flat, **options)
-    require(
-        shape is None or (len(shape) in (2, 3) and np.prod(shape) == estimator.n_features_in_),
-        f"X's {estimator.n_features_in_:,} features cannot be images of {shape}; "
-        "use (height, width) or (height, width, channels), with a feature for each value",
-    )
-    return checked, shape
-
-
-def later_rows(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
-    """The same for a fitted estimator, whose `image_shape_` says what it takes."""
-    check_is_fitted(estimator)
-    return validate_data(estimator, _flattened(X, estimator.image_shape_)[0], reset=False, **options)
-
-
-def unflattened(rows: Rows, shape: ImageShape) -> Rows:
-    return rows if shape is None else rows.reshape(len(rows), *shape)
-
-
-def readings_for(estimator: BaseEstimator, rows: Rows, levels: int | Readings) -> Readings:
-    names = tuple(getattr(estimator, "feature_names_in_", ()))
-    if not isinstance(levels, Readings):
-        return fit_readings(rows, levels, names)
-    require(
-        not (names and levels.names) or names == levels.names,
-        "levels was fitted to other columns than X's, or in another order; give both the same",
-    )
-    return levels
-
-
-def _flattened(X: Any, image_shape: ImageShape) -> tuple[Any, ImageShape]:
-    shape = tuple(X.shape if hasattr(X, "shape") else np.asarray(X).shape)
-    wanted = None if image_shape is None else tuple(np.ravel(image_shape).tolist())
-    if len(shape) <= 2:
-        return X, wanted
-    require(
-        wanted in (None, shape[1:], (*shape[1:], 1)) or (*(wanted or ()), 1) == shape[1:],
-        f"X holds images of {shape[1:]}, but this estimator takes {wanted}; resize them",
-    )
-    return np.reshape(X, (shape[0], int(np.prod(shape[1:])))), shape[1:]
-
-
-# MERGED calibration: Turns class sums into probabilities: a softmax with one scale, which leaves the best class the best.
 Scores = NDArray[np.float64]
 
-MOST_ROWS = 2048
+_MOST_ROWS = 2048
+
+_HELD_OUT_SHARE = 0.25
+
+_IMAGE_LEVELS = 4
+_WIDEST_WINDOW = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Calibration:
+class _Calibration:
     """Rows' class sums and true classes."""
 
     sums: Scores
     labels: Integers
 
-    def scaled(self, factor: float) -> "Calibration":
+    def scaled(self, factor: float) -> "_Calibration":
         """For a model whose sums are `factor` times as large."""
-        return Calibration(self.sums * factor, self.labels)
+        return _Calibration(self.sums * factor, self.labels)
 
-    def joined(self, newer: "Calibration") -> "Calibration":
+    def joined(self, newer: "_Calibration") -> "_Calibration":
         """The oldest rows make room."""
         sums, labels = np.concatenate([self.sums, newer.sums]), np.concatenate([self.labels, newer.labels])
-        return Calibration(sums[-MOST_ROWS:], labels[-MOST_ROWS:])
+        return _Calibration(sums[-_MOST_ROWS:], labels[-_MOST_ROWS:])
 
     @cached_property
     def scale(self) -> float:
@@ -113,20 +71,7 @@ class Calibration:
         return calibrate(np.vstack([self.sums, typical]), np.append(self.labels, wrong))[0]
 
 
-def probabilities(sums: Integers, scale: float) -> Scores:
-    return softmax((sums - sums.max(1, keepdims=True)) * scale)
-
-
-def _typical_spread(sums: Scores) -> float:
-    """How far a row's class sums typically lie apart."""
-    return float(sums.std(1).mean()) or 1.0
-
-
-# MERGED base: What the classifiers share. Each says only which recipe its parameters make.
-_HELD_OUT_SHARE = 0.25
-
-
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+class _Classifier(ClassifierMixin, BaseEstimator, ABC):
     levels: int | Readings | None
     image_shape: ImageShape
     priors: Priors | None
@@ -141,48 +86,52 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Learns afresh from a table, (rows, features), or from images, (images, height, width[, channels])."""
         split, seed = self._start(X, y, None), self._seed()
-        recipe, machines = self._recipe(split), KeptMachines()
-        model = self._train(split, recipe.with_priors(self.priors), seed, machines)
+        recipe, trainer = self._recipe(split), IncrementalTrainer()
+        model = trainer.start(split, recipe.with_priors(self.priors), seed, self.device, self._threads())
         calibration = self._scored(model, split)
         if self.calibration == "held-out":
             with suppress(ClausewrightError):  # the rows are too few to hold any out, or to learn without them
-                kept, held_out = spread_sample(split.with_related(), round(MOST_ROWS / _HELD_OUT_SHARE)).hold_out(
+                kept, held_out = stratified_sample(split.with_related(), round(_MOST_ROWS / _HELD_OUT_SHARE)).hold_out(
                     _HELD_OUT_SHARE
                 )
-                trial = self._train(kept, self._recipe(kept).with_priors(self.priors), seed, KeptMachines())
+                trial = IncrementalTrainer().start(
+                    kept, self._recipe(kept).with_priors(self.priors), seed, self.device, self._threads()
+                )
                 factor = _typical_spread(calibration.sums) / _typical_spread(self._scored(trial, kept).sums)
                 calibration = self._scored(trial, held_out).scaled(factor)
-        return self._finish(machines, model, calibration)
+        return self._finish(trainer, model, calibration)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
         """One more epoch of the same automata, on these rows. The first call needs `classes`, and fixes the levels."""
         if not self.__sklearn_is_fitted__():
             require(classes is not None, "classes must be passed on the first call to partial_fit; list all of them")
-            split, machines = self._start(X, y, classes), KeptMachines()
+            split, trainer = self._start(X, y, classes), IncrementalTrainer()
             _warn_of_constant_features(split)
             recipe = replace(self._recipe(split).adjusted(epochs=1), compress=None)
             # A small batch is uneven by chance, and balancing it would leave some of its rows out.
-            model = self._train(split, recipe.with_priors(self.priors or "data"), self._seed(), machines)
-            return self._finish(machines, model, self._scored(model, split))
+            model = trainer.start(
+                split, recipe.with_priors(self.priors or "data"), self._seed(), self.device, self._threads()
+            )
+            return self._finish(trainer, model, self._scored(model, split))
         require(
             classes is None or np.array_equal(unique_labels(classes), self.classes_),
             f"classes is not the same as at first ({listed(self.classes_)}); leave it out, or call fit",
         )
-        (rows, labels), before = later_rows(self, X, y=y), self._machines.vote
-        images = before.check_images(unflattened(rows, self.image_shape_))
+        (rows, labels), before = _later_rows(self, X, y=y), self._trainer.vote
+        images = before.check_images(_unflattened(rows, self.image_shape_))
         batch = self._split(images, labels, before.preparation, None if self.image_shape_ else rows)
         calibration = self._scored(before, batch)  # the rows are held out until they are learned
         if self.model_ is before:
             calibration = self._calibration.joined(calibration)
-        self._machines.learn(batch, self.device, self._threads())
-        after = self._machines.vote
+        self._trainer.learn(batch, self.device, self._threads())
+        after = self._trainer.vote
         return self._finish(
-            self._machines, after, calibration.scaled(after.multipliers.sum() / before.multipliers.sum())
+            self._trainer, after, calibration.scaled(after.multipliers.sum() / before.multipliers.sum())
         )
 
     def class_sums(self, X: ArrayLike) -> Integers:
         """The integers that `model_`, its Verilog and its C give: (rows, classes)."""
-        inputs = unflattened(later_rows(self, X), self.image_shape_)
+        inputs = _unflattened(_later_rows(self, X), self.image_shape_)
         return self.model_.class_sums(inputs, threads=self._threads())
 
     def decision_function(self, X: ArrayLike) -> Scores:
@@ -197,7 +146,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict_proba(self, X: ArrayLike) -> Scores:
         """The softmax of the class sums times `scale_`."""
-        return probabilities(self.class_sums(X), self.scale_)
+        sums = self.class_sums(X)
+        return softmax((sums - sums.max(1, keepdims=True)) * self.scale_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -208,13 +158,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             self.calibration in ("held-out", "training"),
             f"calibration is {self.calibration!r}; use 'held-out' or 'training'",
         )
-        (rows, labels), self.image_shape_ = first_rows(self, X, self.image_shape, y=y)
+        (rows, labels), self.image_shape_ = _first_rows(self, X, self.image_shape, y=y)
         check_classification_targets(labels)
         require(len(np.unique(labels)) >= 2, "y holds only one class; start with rows of two or more")
         self.classes_: NDArray[Any] = unique_labels(labels if classes is None else classes)
         if self.image_shape_:
-            return self._split(interpret_images(unflattened(rows, self.image_shape_)), labels, Preparation())
-        readings = readings_for(self, rows, DEFAULT_LEVELS if self.levels is None else self.levels)
+            return self._split(interpret_images(_unflattened(rows, self.image_shape_)), labels, Preparation())
+        readings = _readings_for(self, rows, DEFAULT_LEVELS if self.levels is None else self.levels)
         return self._split(readings.images(rows), labels, Preparation(capture=readings), rows)
 
     def _split(
@@ -224,16 +174,12 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         require(not len(strays), f"y holds {listed(strays)}, but the classes are {listed(self.classes_)}")
         return Split(images, np.searchsorted(self.classes_, labels), as_class_names(self.classes_), preparation, table)
 
-    def _train(self, split: Split, recipe: Recipe, seed: int, machines: KeptMachines) -> Composite:
-        options: dict[str, Any] = {"device": self.device, "threads": self._threads(), "curve_images": 1, "quiet": True}
-        return train(split, recipe, seed=seed, kept=machines, **options).model
+    def _scored(self, model: Composite, split: Split) -> _Calibration:
+        sample = stratified_sample(split, _MOST_ROWS)
+        return _Calibration(model.class_sums(sample.images, threads=self._threads()).astype(np.float64), sample.labels)
 
-    def _scored(self, model: Composite, split: Split) -> Calibration:
-        sample = spread_sample(split, MOST_ROWS)
-        return Calibration(model.class_sums(sample.images, threads=self._threads()).astype(np.float64), sample.labels)
-
-    def _finish(self, machines: KeptMachines, model: Composite, calibration: Calibration) -> Self:
-        self._machines, self._calibration = machines, calibration
+    def _finish(self, trainer: IncrementalTrainer, model: Composite, calibration: _Calibration) -> Self:
+        self._trainer, self._calibration = trainer, calibration
         self.model_, self.scale_ = model, calibration.scale
         return self
 
@@ -249,23 +195,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return int(jobs if jobs > 0 else max(1, thread_count() + 1 + jobs))
 
 
-def _warn_of_constant_features(first: Split) -> None:
-    if isinstance(readings := first.preparation.capture, Readings):
-        names = readings.names or range(readings.features)
-        if unused := [name for name, levels in zip(names, readings.levels, strict=True) if not levels]:
-            warnings.warn(
-                f"the first batch fixes the levels, and has one value of feature {listed(unused)}, which will never "
-                "be used; start with more rows, or pass levels=QuantileThermometer().fit(rows).readings_",
-                stacklevel=3,
-            )
-
-
-# MERGED classifiers: One Tsetlin machine, and a recipe's composite of them.
-_IMAGE_LEVELS = 4
-_WIDEST_WINDOW = 10
-
-
-class TsetlinClassifier(Classifier):
+class TsetlinClassifier(_Classifier):
     """One Tsetlin machine: flat on a table, and convolutional on images.
 
     `docs/estimators.md` lists the parameters. After `fit`, `model_` is the frozen `Composite`.
@@ -324,7 +254,7 @@ class TsetlinClassifier(Classifier):
         return {"name": "quantile-thermometer", "operations": [{"op": "quantiles", "shares": shares}]}, window
 
 
-class CompositeClassifier(Classifier):
+class CompositeClassifier(_Classifier):
     """A recipe's specialists, trained and compressed as `train` does: by default `table` or, on images, `compact`.
 
     `docs/estimators.md` lists the parameters. After `fit`, `model_` is the frozen `Composite`.
@@ -367,12 +297,6 @@ class CompositeClassifier(Classifier):
         return recipe if self.clauses is None else recipe.compressing(clauses=_plain(self.clauses))
 
 
-def _plain(value: Any) -> Any:
-    """Searches hand over NumPy's numbers."""
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-
-
-# MERGED transformers: Tables and images as rows of 0 and 1, for any estimator.
 class _Bits(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -387,7 +311,7 @@ class QuantileThermometer(_Bits):
         self.levels = levels
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        self.readings_ = readings_for(self, validate_data(self, X), self.levels)
+        self.readings_ = _readings_for(self, validate_data(self, X), self.levels)
         return self
 
     def transform(self, X: ArrayLike) -> Bytes:
@@ -415,17 +339,17 @@ class ViewTransformer(_Bits):
         self.view, self.options, self.image_shape = view, options, image_shape
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        rows, shape = first_rows(self, X, self.image_shape)
+        rows, shape = _first_rows(self, X, self.image_shape)
         require(shape, "a view takes images, but X is a table; give image_shape, or use QuantileThermometer")
-        images = interpret_images(unflattened(rows, shape))
+        images = interpret_images(_unflattened(rows, shape))
         self.view_ = make_view(self.view, **(self.options or {})).fitted(images)
         self.image_shape_, self._seen_shape = shape, images.shape[1:]
         self.output_shape_ = self.view_.output_shape(self._seen_shape)
         return self
 
     def transform(self, X: ArrayLike) -> Bytes:
-        rows = later_rows(self, X)
-        planes = self.view_.planes(interpret_images(unflattened(rows, self.image_shape_), self._seen_shape))
+        rows = _later_rows(self, X)
+        planes = self.view_.planes(interpret_images(_unflattened(rows, self.image_shape_), self._seen_shape))
         return planes.transpose(0, 2, 3, 1).reshape(len(rows), -1).astype(np.uint8)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
@@ -440,4 +364,67 @@ class ViewTransformer(_Bits):
         return tags
 
 
-__all__ = ["CompositeClassifier", "QuantileThermometer", "TsetlinClassifier", "ViewTransformer"]
+def _first_rows(estimator: BaseEstimator, X: Any, image_shape: ImageShape, **options: Any) -> tuple[Any, ImageShape]:
+    """What `validate_data` gives at the start of a fit, and the shape of the images, if X holds images."""
+    flat, shape = _flattened(X, image_shape)
+    checked = validate_data(estimator, flat, **options)
+    require(
+        shape is None or (len(shape) in (2, 3) and np.prod(shape) == estimator.n_features_in_),
+        f"X's {estimator.n_features_in_:,} features cannot be images of {shape}; "
+        "use (height, width) or (height, width, channels), with a feature for each value",
+    )
+    return checked, shape
+
+
+def _later_rows(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
+    """The same for a fitted estimator, whose `image_shape_` says what it takes."""
+    check_is_fitted(estimator)
+    return validate_data(estimator, _flattened(X, estimator.image_shape_)[0], reset=False, **options)
+
+
+def _unflattened(rows: Rows, shape: ImageShape) -> Rows:
+    return rows if shape is None else rows.reshape(len(rows), *shape)
+
+
+def _readings_for(estimator: BaseEstimator, rows: Rows, levels: int | Readings) -> Readings:
+    names = tuple(getattr(estimator, "feature_names_in_", ()))
+    if not isinstance(levels, Readings):
+        return fit_readings(rows, levels, names)
+    require(
+        not (names and levels.names) or names == levels.names,
+        "levels was fitted to other columns than X's, or in another order; give both the same",
+    )
+    return levels
+
+
+def _flattened(X: Any, image_shape: ImageShape) -> tuple[Any, ImageShape]:
+    shape = tuple(X.shape if hasattr(X, "shape") else np.asarray(X).shape)
+    wanted = None if image_shape is None else tuple(np.ravel(image_shape).tolist())
+    if len(shape) <= 2:
+        return X, wanted
+    require(
+        wanted in (None, shape[1:], (*shape[1:], 1)) or (*(wanted or ()), 1) == shape[1:],
+        f"X holds images of {shape[1:]}, but this estimator takes {wanted}; resize them",
+    )
+    return np.reshape(X, (shape[0], int(np.prod(shape[1:])))), shape[1:]
+
+
+def _typical_spread(sums: Scores) -> float:
+    """How far a row's class sums typically lie apart."""
+    return float(sums.std(1).mean()) or 1.0
+
+
+def _warn_of_constant_features(first: Split) -> None:
+    if isinstance(readings := first.preparation.capture, Readings):
+        names = readings.names or range(readings.features)
+        if unused := [name for name, levels in zip(names, readings.levels, strict=True) if not levels]:
+            warnings.warn(
+                f"the first batch fixes the levels, and has one value of feature {listed(unused)}, which will never "
+                "be used; start with more rows, or pass levels=QuantileThermometer().fit(rows).readings_",
+                stacklevel=3,
+            )
+
+
+def _plain(value: Any) -> Any:
+    """Searches hand over NumPy's numbers."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -20,11 +20,16 @@ from clausewright.views import HostView, host_function, register_host_view
 from .devices import Gpu, Worker, find_gpus, uses_gpu
 from .gpu.program import MOST_BYTES
 from .job import Checkpoint, Event, Job, JobData, Resume
-from .memory import available_memory, check_fits, footprint
+from .memory import available_memory, check_job_memory, footprint
 
-# MERGED pool: What every pool of workers does.
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_JOBS_A_GPU = 4  # one job leaves a GPU idle while its classes' blocks meet, and while the host measures its curve
+
+_CONNECT_SECONDS = 10
+_POLL_SECONDS = 0.25
+_ATTEMPTS = 4  # in a row without a new checkpoint
 
 
 class Executor(ABC):
@@ -76,8 +81,13 @@ class Executor(ABC):
             raise CancelledError
 
 
-# MERGED local: Runs jobs on this host. The kernels release the GIL, so threads are enough, and the jobs share the images.
-_JOBS_A_GPU = 4  # one job leaves a GPU idle while its classes' blocks meet, and while the host measures its curve
+@contextmanager
+def open_executor(data: JobData, device: str, threads: int | None, ray: str | None) -> Iterator[Executor]:
+    if ray is None:
+        yield LocalExecutor(data, device, threads)
+    else:
+        with _connect(ray, data, device, threads) as executor:
+            yield executor
 
 
 class LocalExecutor(Executor):
@@ -103,9 +113,9 @@ class LocalExecutor(Executor):
 
     def check(self, job: Job) -> None:
         needed = footprint(job, self._threads)
-        check_fits(job, needed.host, self._memory, "this host")
+        check_job_memory(job, needed.host, self._memory, "this host")
         if self._gpus:
-            check_fits(job, needed.gpu, max(gpu.free_bytes for gpu in self._gpus), "the largest GPU")
+            check_job_memory(job, needed.gpu, max(gpu.free_bytes for gpu in self._gpus), "the largest GPU")
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         self._jobs = max(1, min(self.width, len(items)))
@@ -160,50 +170,6 @@ class LocalExecutor(Executor):
                 self._changed.notify_all()
 
 
-@contextmanager
-def open_executor(data: JobData, device: str, threads: int | None, ray: str | None) -> Iterator[Executor]:
-    if ray is None:
-        yield LocalExecutor(data, device, threads)
-    else:
-        with connect(ray, data, device, threads) as pool:
-            yield pool
-
-
-__all__ = ["Executor", "open_pool"]
-
-
-# MERGED cluster: Runs jobs on a Ray cluster. Checkpoints come back to this host, so the nodes need no shared disk.
-_CONNECT_SECONDS = 10
-_POLL_SECONDS = 0.25
-_ATTEMPTS = 4  # in a row without a new checkpoint
-
-
-@contextmanager
-def connect(address: str, data: JobData, device: str, threads: int | None) -> Iterator["RayExecutor"]:
-    """A program that has called `ray.init` itself keeps that connection."""
-    require(find_spec("ray"), "Ray is not installed; install Clausewright with its ray extra")
-    # Under `uv run`, Ray would otherwise upload the current folder, data and all, to every node.
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
-    # It would also go on trying an address that does not answer for ten minutes.
-    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
-    import ray
-
-    ours = not ray.is_initialized()
-    if ours:
-        with naming(f"cannot reach a Ray cluster at {address}"):
-            if address != "auto":
-                host, _, port = address.rpartition(":")
-                require(host and port.isdigit() and "/" not in host, "give auto, or the head node's HOST:PORT")
-                # A mistyped address fails here at once, with its cause.
-                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    try:
-        yield RayExecutor(ray, data, device, threads)
-    finally:
-        if ours:
-            ray.shutdown()
-
-
 class RayExecutor(Executor):
     def __init__(self, ray: Any, data: JobData, device: str, threads: int | None) -> None:
         super().__init__()
@@ -228,7 +194,7 @@ class RayExecutor(Executor):
 
     def check(self, job: Job) -> None:
         largest = max(node["memory"] for node in self._nodes)
-        check_fits(job, footprint(job, self._threads).host, largest, "the largest node")
+        check_job_memory(job, footprint(job, self._threads).host, largest, "the largest node")
 
     def run(self, job: Job, resume: Resume, progress: Progress) -> Generator[Event]:
         """A job whose node dies goes on elsewhere, from its latest checkpoint."""
@@ -282,6 +248,32 @@ class RayExecutor(Executor):
                     yield self._ray.get(reference)
         finally:
             self._ray.cancel(events)
+
+
+@contextmanager
+def _connect(address: str, data: JobData, device: str, threads: int | None) -> Iterator[RayExecutor]:
+    """A program that has called `ray.init` itself keeps that connection."""
+    require(find_spec("ray"), "Ray is not installed; install Clausewright with its ray extra")
+    # Under `uv run`, Ray would otherwise upload the current folder, data and all, to every node.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    # It would also go on trying an address that does not answer for ten minutes.
+    os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "2")
+    import ray
+
+    ours = not ray.is_initialized()
+    if ours:
+        with naming(f"cannot reach a Ray cluster at {address}"):
+            if address != "auto":
+                host, _, port = address.rpartition(":")
+                require(host and port.isdigit() and "/" not in host, "give auto, or the head node's HOST:PORT")
+                # A mistyped address fails here at once, with its cause.
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    try:
+        yield RayExecutor(ray, data, device, threads)
+    finally:
+        if ours:
+            ray.shutdown()
 
 
 def _run_on_node(

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from clausewright import ClausewrightError, Composite, Dataset, Geometry, Specialist, Split
+from clausewright import Composite, Geometry, Specialist, Split
 from clausewright.arrays import Images, Integers, Shape, Words
 from clausewright.errors import naming, require
 from clausewright.evaluation import plain_accuracy
-from clausewright.limits import MAX_CLASSES, MAX_CLAUSES
+from clausewright.limits import MAX_CLAUSES
 from clausewright.parallel import Progress, batches
 from clausewright.views import View
 
@@ -21,6 +21,7 @@ from .devices import Worker
 from .machine import Layout, Learner, Machine, frozen_clauses
 from .randomness import Epoch, derive_seed
 from .recipe import SpecialistRecipe
+from .sampling import check_classes
 
 CHECKPOINT_SECONDS = 60.0
 
@@ -64,34 +65,6 @@ class JobData:
 Event = EpochReport | Checkpoint
 Resume = Callable[[], Checkpoint | None]
 """Gives a job's latest checkpoint. It is called only once there is memory for the job."""
-
-
-def spread_indices(labels: Integers, count: int) -> Integers:
-    """Up to `count` images, evenly spaced within each class."""
-    count = min(count, len(labels))
-    return np.argsort(labels, kind="stable")[np.arange(count) * len(labels) // count]
-
-
-def spread_sample(split: Split, count: int) -> Split:
-    return split if len(split) <= count else split[spread_indices(split.labels, count)]
-
-
-def as_dataset(data: Dataset | Split) -> Dataset:
-    require(isinstance(data, Split | Dataset), "give a Dataset or a Split: see load_dataset and Split.from_arrays")
-    return Dataset(data, None) if isinstance(data, Split) else data
-
-
-def training_split(data: Dataset | Split) -> Split:
-    split = as_dataset(data).train
-    if split is None:
-        raise ClausewrightError("this data set has only a test split; add training images")
-    return split
-
-
-def check_classes(train: Split) -> None:
-    classes = len(train.class_names)
-    require(len(np.unique(train.labels)) >= 2, "the training images must come from at least two classes")
-    require(classes <= MAX_CLASSES, f"there are {classes:,} classes, and the limit is {MAX_CLASSES:,}")
 
 
 @dataclass(frozen=True)
@@ -181,13 +154,13 @@ class Job:
             drawn = balanced_indices(train.labels, count, *seed) if self.balanced else np.arange(count)
             if varied or number == first:
                 shown = drawn if varied else np.arange(count)
-                learner.look_at(self.view, train.images, self._variations(shown, *seed))
+                learner.set_images(self.view, train.images, self._transforms(shown, *seed))
             epoch = machine.draw_epoch(number, np.tile(train.labels[drawn], len(copies)))
             yield number, epoch if varied else replace(epoch, images=(drawn + count * copies).ravel()[epoch.images])
 
-    def _variations(self, indices: Integers, seed: int, epoch: int) -> Transforms:
+    def _transforms(self, indices: Integers, seed: int, epoch: int) -> Transforms:
         shape = self.image_shape
-        own = as_augmentation(self.recipe.augment).draw(indices, shape, seed, epoch, "variations")
+        own = as_augmentation(self.recipe.augment).draw(indices, shape, seed, epoch, "transforms")
         return np.concatenate([own, mirrored(own, shape[1])]) if self.recipe.mirror else own
 
     def _accuracies(self, machine: Machine, data: JobData, worker: Worker, progress: Progress) -> list[float | None]:

@@ -24,13 +24,15 @@ from clausewright.simd import LANES, aligned_zeros, kernel, trailing_zeros
 from clausewright.views import View
 
 from .augmentation import Transforms
-from .randomness import Epoch, coin_pool, draw_epoch
+from .randomness import Epoch, coin_table, draw_epoch
 from .recipe import Rule
 
 CHUNK = 32
 """Words of a span that are matched together: a warp, or two AVX-512 vectors."""
 
 _LONGEST_LIST = 256
+
+SLICES = 8
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -123,10 +125,6 @@ class Layout:
         return offsets.ravel()
 
 
-# MERGED machine: One Tsetlin machine while it learns: its automata and weights, whichever kernel updates them.
-SLICES = 8
-
-
 class Machine:
     """Class k owns clauses k · clauses_per_class onwards; the first half of them are positive."""
 
@@ -135,7 +133,7 @@ class Machine:
         self.layout = Layout(geometry)
         self.clause_count = classes * rule.clauses_per_class
         self.most_literals = rule.most_literals(geometry.literals)
-        self.coins = coin_pool(seed, rule.s, self.layout.words)
+        self.coins = coin_table(seed, rule.s, self.layout.words)
         self.automata = aligned_zeros((self.clause_count, SLICES, self.layout.words), np.uint32)
         self.automata[:, :-1] = self.layout.literal_mask  # state 127
         self.weights = np.tile(np.repeat(np.array([1, -1], np.int32), rule.clauses_per_class // 2), classes)
@@ -147,14 +145,13 @@ class Machine:
 class Learner(Protocol):
     """A kernel that is bound to one machine and its packed training images."""
 
-    def look_at(self, view: View, images: Images, variations: Transforms) -> None:
-        """Replaces the packed images with `variations` of `images`, which do not change from call to call."""
+    def set_images(self, view: View, images: Images, transforms: Transforms) -> None:
+        """Replaces the packed images with `transforms` of `images`, which do not change from call to call."""
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         """Runs one epoch, after which the machine's arrays are up to date."""
 
 
-# MERGED freezing: Reads the frozen clauses off a machine's automata.
 def frozen_clauses(layout: Layout, automata: Words) -> Clauses:
     """What `Clauses.from_include` gives, in a time that follows the included literals, which are few."""
     geometry, include = layout.geometry, automata[:, -1]

@@ -22,13 +22,25 @@ from .gpu.program import least_chunk_bytes
 from .job import Job
 from .machine import SLICES
 
-# MERGED footprint: How much memory a compression will take.
 _BYTES_PER_WEIGHT = 64  # the refit's arrays, and the temporaries of rounding
 _BYTES_PER_CLAUSE = 2000  # the temporaries of simplifying
 _BYTES_PER_PLACE = 100  # and of doing so at first, when each row is as wide as its bank's longest clause
-_BYTES_PER_IMAGE = 400  # an epoch's variations
+_BYTES_PER_IMAGE = 400  # an epoch's transforms
 _BATCHES_PER_THREAD = 8
 _BYTES_PER_BELIEF = 80
+
+_BYTES_PER_STEP = 192  # an epoch's transforms, order, draws and sorting
+_BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
+_BYTES_PER_THREAD = 48 << 20  # a batch of planes
+_CPU_BYTES_PER_CLAUSE = 384  # its debts, and a spare line in each half of its list
+_SPILLED_TILES = 512  # more than the blocks resident on any GPU
+_GPU_BYTES_PER_WEIGHT = 48  # the refit's arrays, and a step's temporaries
+_GPU_BYTES_PER_CLAUSE = 2 * LINE + 320  # two batches' outputs, and its literals and box
+_GPU_BYTES_PER_SUM = 64  # of a batch, with the temporaries of its probabilities
+_GPU_BYTES_PER_IMAGE = 32  # its answer and its miss
+_GPU_BYTES_PER_BLOCK = 48 << 20  # of clauses being refined: their repeats and costs
+_SUMMED_IMAGES = 4096  # whose class sums are kept together
+_CGROUP = Path("/sys/fs/cgroup")
 
 
 def sample_bytes(geometries: Sequence[Geometry], clauses: int, train: Split) -> int:
@@ -50,20 +62,6 @@ def peak_bytes(banks: Sequence[tuple[Geometry, int, int]], target: int, train: S
     model = clauses * (classes * _BYTES_PER_WEIGHT + _BYTES_PER_CLAUSE)
     places = sum(count * longest for _, count, longest in banks)
     return max(2 * sample + threads * thread, places * _BYTES_PER_PLACE) + model + len(train) * _BYTES_PER_IMAGE
-
-
-_BYTES_PER_STEP = 192  # an epoch's variations, order, draws and sorting
-_BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
-_BYTES_PER_THREAD = 48 << 20  # a batch of planes
-_CPU_BYTES_PER_CLAUSE = 384  # its debts, and a spare line in each half of its list
-_SPILLED_TILES = 512  # more than the blocks resident on any GPU
-_GPU_BYTES_PER_WEIGHT = 48  # the refit's arrays, and a step's temporaries
-_GPU_BYTES_PER_CLAUSE = 2 * LINE + 320  # two batches' outputs, and its literals and box
-_GPU_BYTES_PER_SUM = 64  # of a batch, with the temporaries of its probabilities
-_GPU_BYTES_PER_IMAGE = 32  # its answer and its miss
-_GPU_BYTES_PER_BLOCK = 48 << 20  # of clauses being refined: their repeats and costs
-_SUMMED_IMAGES = 4096  # whose class sums are kept together
-_CGROUP = Path("/sys/fs/cgroup")
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,7 @@ def check_can_compress(
     views: Sequence[View], banks: Sequence[tuple[Geometry, int, int]], target: int | None, train: Split, worker: Worker
 ) -> None:
     """Refuses a compression to `target` clauses that would not fit. The `banks` are as for `peak_bytes`."""
-    check_room("compression", peak_bytes(banks, target or 0, train, worker.threads), available_memory(), "this host")
+    check_memory("compression", peak_bytes(banks, target or 0, train, worker.threads), available_memory(), "this host")
     check_gpu_can_refit(views, max(target or 0, sum(count for _, count, _ in banks)), train, worker)
 
 
@@ -110,7 +108,7 @@ def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worke
     needed += classes * (LINE_BITS * _GPU_BYTES_PER_SUM + _SUMMED_IMAGES * 8)
     geometries = [Geometry(*view.output_shape(train.image_shape), 1, 1) for view in views]
     needed += sample_bytes(geometries, clauses, train) + _GPU_BYTES_PER_BLOCK
-    check_room("compression", needed, free_bytes(worker.gpu), "the GPU")
+    check_memory("compression", needed, free_bytes(worker.gpu), "the GPU")
 
 
 def available_memory() -> int:
@@ -123,11 +121,11 @@ def available_memory() -> int:
     return available
 
 
-def check_fits(job: Job, needed: int, free: int, place: str) -> None:
-    check_room(f"specialist {job.recipe.name!r}", needed, free, place)
+def check_job_memory(job: Job, needed: int, free: int, place: str) -> None:
+    check_memory(f"specialist {job.recipe.name!r}", needed, free, place)
 
 
-def check_room(work: str, needed: int, free: int, place: str) -> None:
+def check_memory(work: str, needed: int, free: int, place: str) -> None:
     require(
         needed <= free,
         f"{work} needs about {needed / 1e9:,.1f} GB, and {place} has "

@@ -26,7 +26,7 @@ def learn_epoch(
     weights: Integers,
     planes: Planes,
     epoch: Epoch,
-    pool: Words,
+    table: Words,
 ) -> None:
     """Updates `states`, shaped (clauses, literals) and from 0 to 255, and `weights`, in place."""
     for image, target, other, step_key in zip(epoch.images, epoch.targets, epoch.others, epoch.keys, strict=True):
@@ -45,7 +45,7 @@ def learn_epoch(
             for i in np.flatnonzero(keys >> (32 - CHANCE_BITS) < limit):
                 type_one, coin = (
                     weights[clauses[i]] * direction > 0,
-                    _coins(geometry, pool, int(coin_draws[i])),
+                    _coins(geometry, table, int(coin_draws[i])),
                 )
                 patches = np.flatnonzero(matches[i])
                 true = truths[patches[int(patch_draws[i]) * len(patches) >> 32]] if fired[i] else coin
@@ -75,9 +75,9 @@ def _patch_literals(geometry: Geometry, planes: Planes) -> Bits:
     return np.hstack([features, ~features])
 
 
-def _coins(geometry: Geometry, pool: Words, draw: int) -> Bits:
+def _coins(geometry: Geometry, table: Words, draw: int) -> Bits:
     """One 1/s coin for each literal. The features and their negations each start on a new word."""
     first, rotation = draw // 32 % COIN_WORDS, draw % 32
-    words = pool[first : first + 2 * -(-geometry.features // 32)]
+    words = table[first : first + 2 * -(-geometry.features // 32)]
     bits = words[:, None] >> (np.arange(32) + rotation) % 32 & 1
     return bits.reshape(2, -1)[:, : geometry.features].ravel() == 1

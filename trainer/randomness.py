@@ -49,7 +49,7 @@ def shuffled(count: int, *parts: object) -> Integers:
     return np.argsort(draws(count, *parts))
 
 
-def coin_pool(seed: int, s: float, words: int) -> Words:
+def coin_table(seed: int, s: float, words: int) -> Words:
     """Random bits, of which exactly one in `s` is set. Feedback reads `words` words of them at a time.
 
     Reading from a random word with a random rotation gives each automaton its 1/s coin for the price of one

@@ -20,9 +20,16 @@ from clausewright.views import View
 from .augmentation import AugmentationLike
 from .class_imbalance import Priors
 
-# MERGED rule: The settings of the learning rule.
 MAX_T = 1 << 30
 MAX_S = 1000
+
+MAX_LITERALS = 64
+
+_BUILT_IN = files(__package__) / "recipes"
+
+_CLASSES = 10
+_FEWEST_CLAUSES = 10  # a class
+_MOST_STRETCH = 6
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -54,39 +61,6 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     def most_literals(self, literals: int) -> int:
         """The budget, for a window that has `literals` in all."""
         return min(self.budget or literals, literals)
-
-
-# MERGED settings: What to compress a model to, and how hard to try.
-MAX_LITERALS = 64
-
-
-class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`docs/compression.md` gives the method."""
-
-    clauses: int | None = None
-    """The most in all. By default, as many as the model has."""
-    bits: int = 4
-    literals: int = 12
-    """The most in a clause."""
-    rounds: int = 16
-    refine: bool = True
-    twins: bool = False
-    """Whether half of the clauses are mirror images of the others, where mirroring is allowed."""
-    augment: AugmentationLike = "auto"
-    priors: Priors = "equal"
-
-    def __post_init__(self) -> None:
-        require(
-            self.clauses is None or 1 <= self.clauses <= MAX_CLAUSES,
-            f"clauses is {self.clauses}; use 1 to {MAX_CLAUSES:,}",
-        )
-        require(2 <= self.bits <= 8, f"bits is {self.bits}; use 2 to 8")
-        require(1 <= self.literals <= MAX_LITERALS, f"literals is {self.literals}; use 1 to {MAX_LITERALS}")
-        require(self.rounds >= 1, f"rounds is {self.rounds}; use 1 or more")
-        check_counts(rounds=self.rounds)
-
-
-_BUILT_IN = files(__package__) / "recipes"
 
 
 class SpecialistRecipe(Rule, frozen=True, kw_only=True):
@@ -136,6 +110,32 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
         check_counts(clauses_per_class=clauses_per_class)
         scaled = round(self.T * max(0, clauses_per_class) / self.clauses_per_class)
         return self.changed(clauses_per_class=clauses_per_class, T=max(1, scaled))
+
+
+class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """`docs/compression.md` gives the method."""
+
+    clauses: int | None = None
+    """The most in all. By default, as many as the model has."""
+    bits: int = 4
+    literals: int = 12
+    """The most in a clause."""
+    rounds: int = 16
+    refine: bool = True
+    twins: bool = False
+    """Whether half of the clauses are mirror images of the others, where mirroring is allowed."""
+    augment: AugmentationLike = "auto"
+    priors: Priors = "equal"
+
+    def __post_init__(self) -> None:
+        require(
+            self.clauses is None or 1 <= self.clauses <= MAX_CLAUSES,
+            f"clauses is {self.clauses}; use 1 to {MAX_CLAUSES:,}",
+        )
+        require(2 <= self.bits <= 8, f"bits is {self.bits}; use 2 to 8")
+        require(1 <= self.literals <= MAX_LITERALS, f"literals is {self.literals}; use 1 to {MAX_LITERALS}")
+        require(self.rounds >= 1, f"rounds is {self.rounds}; use 1 or more")
+        check_counts(rounds=self.rounds)
 
 
 @dataclass(frozen=True)
@@ -264,12 +264,6 @@ def checked(kind: Any, settings: dict[str, Any]) -> Any:
         raise ClausewrightError(str(error).replace("`$.", "`")) from error
 
 
-# MERGED sizing: Makes a recipe suit the size of a data set and of its images.
-_CLASSES = 10
-_FEWEST_CLAUSES = 10  # a class
-_MOST_STRETCH = 6
-
-
 def sized(recipe: Recipe, train: Split) -> Recipe:
     """Clauses grow with the square root of the images, up to `sized_for`, and of the classes. Few images get more
     epochs, and many get fewer.
@@ -292,7 +286,6 @@ def sized(recipe: Recipe, train: Split) -> Recipe:
     return adapted.with_compression_scaled(total)
 
 
-# MERGED recipe_choice: Chooses a recipe for the data, and makes it suit them. A table's "pixels" are counts of levels.
 def default_recipe(train: Split) -> Recipe:
     return load_recipe("table" if train.is_table else "compact")
 

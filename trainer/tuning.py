@@ -29,143 +29,23 @@ from clausewright.limits import check_counts
 from clausewright.parallel import Progress
 from clausewright.protection import check_own, check_writable
 
-from .auto_augment import settle_recipe
+from .auto_augment import resolve_augmentation
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints
 from .class_imbalance import Priors, image_weights
 from .devices import local_worker
 from .executors import Executor, open_executor
-from .job import Checkpoint, Job, JobData, as_dataset, spread_sample, training_split
+from .job import Checkpoint, Job, JobData
 from .randomness import derive_seed
 from .recipe import Recipe, RecipeLike, SpecialistRecipe, recipe_for
+from .sampling import as_dataset, stratified_sample, training_split
 
-# MERGED search_space: The settings that `tune` tries: the paper's, and the literal budget.
 _LARGEST_WINDOW = 32
 _T_PER_CLAUSE = 1.5  # the paper searches T up to 3,000 at 2,000 clauses
 _S = (1.0, 10.0)
 _BUDGETS = (4, 64)
 
-
-class SearchSpace:
-    """The paper's ranges, widened where need be to hold the specialist's own settings, which are tried first."""
-
-    def __init__(self, specialist: SpecialistRecipe, train: Split, seed: int) -> None:
-        self._image_shape = train.image_shape
-        self.first_trial: dict[str, Any] = {
-            "weighted": specialist.weighted,
-            "T": specialist.T,
-            "s": specialist.s,
-            "budget": specialist.budget or _BUDGETS[1],
-        }
-        # A flat machine stays flat, and a window that is not square keeps its shape.
-        if isinstance(specialist.window, int):
-            self._largest_window = min(
-                max(_LARGEST_WINDOW, specialist.window), *specialist.view_shape(train.image_shape)[:2]
-            )
-            self.first_trial["window"] = min(specialist.window, self._largest_window)
-        self.start = Job.plan(specialist.changed(**self.first_trial), train, seed)
-
-    def suggest(self, trial: BaseTrial) -> Job:
-        own = self.start.recipe
-        settings = {
-            "weighted": trial.suggest_categorical("weighted", [False, True]),
-            "T": trial.suggest_int("T", 1, max(own.T, round(_T_PER_CLAUSE * own.clauses_per_class))),
-            "s": trial.suggest_float("s", _S[0], max(own.s, _S[1])),
-            "budget": trial.suggest_int("budget", min(own.budget, _BUDGETS[0]), max(own.budget, _BUDGETS[1]), log=True),
-        }
-        if "window" in self.first_trial:
-            settings["window"] = trial.suggest_int("window", 1, self._largest_window)
-        recipe = own.changed(**settings)
-        return replace(self.start, recipe=recipe, geometry=recipe.geometry(self._image_shape))
-
-
-# MERGED studies: Opens the Optuna storage of a search, and checks what an earlier run left in it.
 STUDY_VERSION = 1
 _OUTCOMES = ("COMPLETE", "PRUNED", "FAIL")
-
-
-@contextmanager
-def open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
-    _check_is_study(database)
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        with _reading(f"cannot use the study {database}"):
-            storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(database)).render_as_string())
-        try:
-            yield storage
-        finally:
-            storage.engine.dispose()
-    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
-        raise ClausewrightError(f"cannot use the study {database}: {_cause(error)}") from error
-    finally:
-        optuna.logging.set_verbosity(verbosity)
-
-
-def _check_is_study(database: Path) -> None:
-    """Optuna would add its tables to any database. A study is extended in place, so no checksum can vouch for it."""
-    check_writable(database)
-    if database.exists():
-        with _reading(f"cannot use the study {database}"), closing(sqlite3.connect(database)) as connection:
-            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-        if tables and "studies" not in tables:
-            check_own({database: []})
-
-
-def open_study(
-    storage: optuna.storages.RDBStorage, name: str, space: SearchSpace, pruner: optuna.pruners.BasePruner
-) -> optuna.Study:
-    with _reading(f"cannot use the study {name!r} in {storage.engine.url.database}"):
-        study = optuna.create_study(
-            storage=storage, study_name=name, direction="maximize", pruner=pruner, load_if_exists=True
-        )
-        version = study.user_attrs.get("format_version", STUDY_VERSION)
-        require(version <= STUDY_VERSION, "it has a newer format; upgrade Clausewright")
-        space.suggest(first := FixedTrial(space.first_trial))
-        trials = study.trials
-        finished = [trial.state.is_finished() for trial in trials]
-        require(
-            study.direction == optuna.study.StudyDirection.MAXIMIZE
-            and finished == sorted(finished, reverse=True)
-            and all(trial.number == n and _is_sound(trial, first, space) for n, trial in enumerate(trials)),
-            "it is damaged; delete it",
-        )
-        study.set_user_attr("format_version", version)
-    return study
-
-
-def _is_sound(trial: FrozenTrial, first: FixedTrial, space: SearchSpace) -> bool:
-    """A run may have stopped at any point of a trial. Optuna's own checks raise an error."""
-    optuna.trial.create_trial(
-        state=trial.state, value=trial.value, params=trial.params, distributions=trial.distributions
-    )
-    outcome, epochs, scores = trial.user_attrs.get("outcome"), space.start.recipe.epochs, trial.intermediate_values
-    return (
-        trial.distributions.items() <= first.distributions.items()
-        and trial.system_attrs.get("fixed_params", space.first_trial) == space.first_trial
-        and all(1 <= epoch <= epochs and 0 <= score <= 1 for epoch, score in scores.items())
-        and 0 <= (trial.value or 0) <= 1
-        and outcome in (None, *_OUTCOMES)
-        and (outcome != "COMPLETE" or epochs in scores)
-        and (
-            not trial.state.is_finished()
-            or (trial.state.name == outcome and trial.params.keys() == first.params.keys())
-        )
-    )
-
-
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """A database has no checksum, and Optuna meets a damaged row with any kind of exception."""
-    try:
-        yield
-    except Exception as error:
-        raise ClausewrightError(f"{what}: {_cause(error)}") from error
-
-
-def _cause(error: Exception) -> str:
-    cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", None) or error
-    return " ".join(str(cause).split()) or type(error).__name__
-
 
 ROUND = 8
 _VALIDATION = 0.1
@@ -227,7 +107,7 @@ def tune(
     if recipe is None and not train.is_table:
         recipe = "thermometer"
     base = recipe_for(recipe, train).with_priors(priors).adjusted(clauses_per_class=clauses_per_class)
-    base = settle_recipe(
+    base = resolve_augmentation(
         base,
         train,
         as_dataset(data).validation and held_out,
@@ -236,25 +116,25 @@ def tune(
         seed,
         console,
     )
-    spaces = [SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
+    spaces = [_SearchSpace(specialist, train, seed) for specialist in base.adjusted(epochs=epochs).specialists]
     database = path.parent / f"{path.name.removesuffix('.toml')}.study.db"
     images = data_digest(train) + data_digest(held_out)
 
     with ExitStack() as stack:
-        shared = JobData(train, spread_sample(train, _TRAIN_SAMPLE), held_out)
-        pool = stack.enter_context(open_executor(shared, device, threads, ray))
+        shared = JobData(train, stratified_sample(train, _TRAIN_SAMPLE), held_out)
+        executor = stack.enter_context(open_executor(shared, device, threads, ray))
         for space in spaces:
-            pool.check(space.start)
+            executor.check(space.start)
         checkpoints = stack.enter_context(open_checkpoints(path, train))
-        storage = stack.enter_context(open_storage(database))
-        console.say(f"Tuning on {pool.description}, with {len(held_out):,} images held out for validation.")
+        storage = stack.enter_context(_open_storage(database))
+        console.say(f"Tuning on {executor.description}, with {len(held_out):,} images held out for validation.")
         weights = image_weights(held_out.labels) if spaces[0].start.balanced else np.ones(len(held_out))
         count = float(weights.sum() ** 2 / (np.bincount(held_out.related, weights) ** 2).sum())
         baseline = float(np.bincount(held_out.labels, weights).max() / weights.sum())
         tuned = []
         for space in spaces:
             name = f"{space.start.recipe.name}-{job_digest(space.start, f'{images}/{epochs}')}"
-            tuned.append(_Search(storage, name, space, pool, checkpoints, console).run(trials, count))
+            tuned.append(_Search(storage, name, space, executor, checkpoints, console).run(trials, count))
         pairs = zip(base.specialists, tuned, strict=True)
         best = replace(base, specialists=tuple(each.changed(**result.settings) for each, result in pairs))
         best.save(path)
@@ -271,6 +151,39 @@ def _splits(data: Dataset, fraction: float | None, seed: int) -> tuple[Split, Sp
     return train, given
 
 
+class _SearchSpace:
+    """The paper's ranges, widened where need be to hold the specialist's own settings, which are tried first."""
+
+    def __init__(self, specialist: SpecialistRecipe, train: Split, seed: int) -> None:
+        self._image_shape = train.image_shape
+        self.first_trial: dict[str, Any] = {
+            "weighted": specialist.weighted,
+            "T": specialist.T,
+            "s": specialist.s,
+            "budget": specialist.budget or _BUDGETS[1],
+        }
+        # A flat machine stays flat, and a window that is not square keeps its shape.
+        if isinstance(specialist.window, int):
+            self._largest_window = min(
+                max(_LARGEST_WINDOW, specialist.window), *specialist.view_shape(train.image_shape)[:2]
+            )
+            self.first_trial["window"] = min(specialist.window, self._largest_window)
+        self.start = Job.plan(specialist.changed(**self.first_trial), train, seed)
+
+    def suggest(self, trial: BaseTrial) -> Job:
+        own = self.start.recipe
+        settings = {
+            "weighted": trial.suggest_categorical("weighted", [False, True]),
+            "T": trial.suggest_int("T", 1, max(own.T, round(_T_PER_CLAUSE * own.clauses_per_class))),
+            "s": trial.suggest_float("s", _S[0], max(own.s, _S[1])),
+            "budget": trial.suggest_int("budget", min(own.budget, _BUDGETS[0]), max(own.budget, _BUDGETS[1]), log=True),
+        }
+        if "window" in self.first_trial:
+            settings["window"] = trial.suggest_int("window", 1, self._largest_window)
+        recipe = own.changed(**settings)
+        return replace(self.start, recipe=recipe, geometry=recipe.geometry(self._image_shape))
+
+
 class _Search:
     """One specialist's study."""
 
@@ -278,14 +191,14 @@ class _Search:
         self,
         storage: optuna.storages.RDBStorage,
         name: str,
-        space: SearchSpace,
-        pool: Executor,
+        space: _SearchSpace,
+        executor: Executor,
         checkpoints: Checkpoints,
         console: Console,
     ) -> None:
-        self._storage, self._space, self._pool = storage, space, pool
+        self._storage, self._space, self._executor = storage, space, executor
         self._checkpoints, self._console, self._lock = checkpoints, console, threading.Lock()
-        self._study = open_study(storage, name, space, optuna.pruners.MedianPruner(n_startup_trials=ROUND // 2))
+        self._study = _open_study(storage, name, space, optuna.pruners.MedianPruner(n_startup_trials=ROUND // 2))
 
     def run(self, trials: int, count: float) -> TunedSpecialist:
         """`count` is the number of independent images that the validation split is worth."""
@@ -298,7 +211,7 @@ class _Search:
             while told < trials:
                 end = min(trials, (told // ROUND + 1) * ROUND)
                 proposals = [self._propose(number) for number in range(told, end)]
-                self._pool.map(lambda proposal: self._train(*proposal, progress), proposals)
+                self._executor.map(lambda proposal: self._train(*proposal, progress), proposals)
                 for trial, job in proposals:
                     self._checkpoints.discard(job)
                     self._tell(study.trials[trial.number])
@@ -347,11 +260,11 @@ class _Search:
 
     def _outcome(self, trial: optuna.Trial, job: Job, reported: set[int], progress: Progress) -> TrialState:
         try:
-            self._pool.check(job)
+            self._executor.check(job)
         except ClausewrightError as error:
             self._console.say(f"Trial {trial.number} is skipped: {error}.")
             return TrialState.FAIL
-        with closing(self._pool.run(job, lambda: self._checkpoints.load(job), progress)) as events:
+        with closing(self._executor.run(job, lambda: self._checkpoints.load(job), progress)) as events:
             for event in events:
                 if isinstance(event, Checkpoint):
                     self._checkpoints.save(job, event)
@@ -370,3 +283,87 @@ class _Search:
         state = TrialState[trial.user_attrs["outcome"]]
         value = trial.intermediate_values[self._space.start.recipe.epochs] if state == TrialState.COMPLETE else None
         self._study.tell(trial.number, value, state)
+
+
+@contextmanager
+def _open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
+    _check_is_study(database)
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with _reading(f"cannot use the study {database}"):
+            storage = optuna.storages.RDBStorage(URL.create("sqlite", database=str(database)).render_as_string())
+        try:
+            yield storage
+        finally:
+            storage.engine.dispose()
+    except (SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        raise ClausewrightError(f"cannot use the study {database}: {_cause(error)}") from error
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _check_is_study(database: Path) -> None:
+    """Optuna would add its tables to any database. A study is extended in place, so no checksum can vouch for it."""
+    check_writable(database)
+    if database.exists():
+        with _reading(f"cannot use the study {database}"), closing(sqlite3.connect(database)) as connection:
+            tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if tables and "studies" not in tables:
+            check_own({database: []})
+
+
+def _open_study(
+    storage: optuna.storages.RDBStorage, name: str, space: _SearchSpace, pruner: optuna.pruners.BasePruner
+) -> optuna.Study:
+    with _reading(f"cannot use the study {name!r} in {storage.engine.url.database}"):
+        study = optuna.create_study(
+            storage=storage, study_name=name, direction="maximize", pruner=pruner, load_if_exists=True
+        )
+        version = study.user_attrs.get("format_version", STUDY_VERSION)
+        require(version <= STUDY_VERSION, "it has a newer format; upgrade Clausewright")
+        space.suggest(first := FixedTrial(space.first_trial))
+        trials = study.trials
+        finished = [trial.state.is_finished() for trial in trials]
+        require(
+            study.direction == optuna.study.StudyDirection.MAXIMIZE
+            and finished == sorted(finished, reverse=True)
+            and all(trial.number == n and _is_sound(trial, first, space) for n, trial in enumerate(trials)),
+            "it is damaged; delete it",
+        )
+        study.set_user_attr("format_version", version)
+    return study
+
+
+def _is_sound(trial: FrozenTrial, first: FixedTrial, space: _SearchSpace) -> bool:
+    """A run may have stopped at any point of a trial. Optuna's own checks raise an error."""
+    optuna.trial.create_trial(
+        state=trial.state, value=trial.value, params=trial.params, distributions=trial.distributions
+    )
+    outcome, epochs, scores = trial.user_attrs.get("outcome"), space.start.recipe.epochs, trial.intermediate_values
+    return (
+        trial.distributions.items() <= first.distributions.items()
+        and trial.system_attrs.get("fixed_params", space.first_trial) == space.first_trial
+        and all(1 <= epoch <= epochs and 0 <= score <= 1 for epoch, score in scores.items())
+        and 0 <= (trial.value or 0) <= 1
+        and outcome in (None, *_OUTCOMES)
+        and (outcome != "COMPLETE" or epochs in scores)
+        and (
+            not trial.state.is_finished()
+            or (trial.state.name == outcome and trial.params.keys() == first.params.keys())
+        )
+    )
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """A database has no checksum, and Optuna meets a damaged row with any kind of exception."""
+    try:
+        yield
+    except Exception as error:
+        raise ClausewrightError(f"{what}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", None) or error
+    return " ".join(str(cause).split()) or type(error).__name__

@@ -31,8 +31,8 @@ class Ours:
     def _learn(self, split: Split, number: int) -> float:
         """The seconds of one epoch, once the images are packed."""
         learner = Worker(threads=1).learner(self.machine)
-        variations = UNCHANGED.draw(np.arange(len(split)), split.image_shape, 0, number, "variations")
-        learner.look_at(self.job.view, split.images, variations)
+        transforms = UNCHANGED.draw(np.arange(len(split)), split.image_shape, 0, number, "transforms")
+        learner.set_images(self.job.view, split.images, transforms)
         return timed(lambda: learner.learn(self.machine.draw_epoch(number, split.labels), no_progress))[0]
 
     def work(self, seconds: float) -> Work:

@@ -28,8 +28,8 @@ from clausewright.margins import check_goal, fit_margin
 from clausewright.trainer.checkpoints import open_checkpoints
 from clausewright.trainer.class_imbalance import Priors
 from clausewright.trainer.curves import SizePoint
-from clausewright.trainer.job import check_classes, training_split
 from clausewright.trainer.recipe import RecipeLike, recipe_for
+from clausewright.trainer.sampling import check_classes, training_split
 
 from ..command import Report
 from ..goals import GOAL_OPTIONS, goal_for

@@ -11,7 +11,7 @@ from clausewright import ClausewrightError, Composite, Dataset, combine, evaluat
 from clausewright.datasets.splits import ungrouped_test
 from clausewright.margins import fit_margin
 from clausewright.trainer import Target, TsetlinClassifier, compress, train, tune
-from clausewright.trainer.compression import refit as validation
+from clausewright.trainer.compression import refit
 from support.commands import run, run_json
 from support.data_files import encoded, write, write_csv
 from support.recordings import clips
@@ -168,8 +168,8 @@ def test_one_recording_a_class_trains_and_asks_for_another(tmp_path):
 @pytest.fixture
 def validated(monkeypatch):
     """The splits on which augmentation and views get chosen."""
-    splits, start = [], validation.Validation.__init__
-    monkeypatch.setattr(validation.Validation, "__init__", lambda self, *a: splits.append(a[0]) or start(self, *a))
+    splits, start = [], refit.Validation.__init__
+    monkeypatch.setattr(refit.Validation, "__init__", lambda self, *a: splits.append(a[0]) or start(self, *a))
     return splits
 
 

@@ -9,9 +9,7 @@ import pytest
 import tomli_w
 
 from clausewright import Split
-from clausewright.trainer import Target, compress, train, training, tune
-from clausewright.trainer import compressor as compressing
-from clausewright.trainer import compressor as running
+from clausewright.trainer import Target, compress, compressor, train, training, tune
 from support.fuzzing import damage_container, damaged_bytes, damaged_tree, deepened, fuzz, read_container
 
 RECIPE = {
@@ -39,7 +37,7 @@ def split():
 def quick(monkeypatch):
     """Plots would take most of the time."""
     monkeypatch.setattr(training, "write_curves", lambda *_: None)
-    monkeypatch.setattr(compressing, "write_sizes", lambda *_: None)
+    monkeypatch.setattr(compressor, "write_sizes", lambda *_: None)
 
 
 def fuzz_checkpoints(count, kind, output, resume):
@@ -68,7 +66,7 @@ def test_a_damaged_training_checkpoint(split, tmp_path):
 def test_a_damaged_compression_checkpoint(kind, split, tmp_path, monkeypatch):
     model, output = train(split, RECIPE, **QUIETLY).model, tmp_path / "m"
     target = Target("a small board", lambda made: made.clause_count <= 10) if kind == "selection" else None
-    save = running.checkpoint.save
+    save = compressor.save_compression
 
     def resume(_):
         return compress(model, split, 12, output=output, target=target, rounds=2, augment="none", tail=False, **QUIETLY)
@@ -79,8 +77,8 @@ def test_a_damaged_compression_checkpoint(kind, split, tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(running, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(running.checkpoint, "save", save_then_stop)
+        patch.setattr(compressor, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(compressor, "save_compression", save_then_stop)
         resume(None)
     fuzz_checkpoints(20, kind, output, resume)
 
@@ -129,17 +127,17 @@ def test_a_damaged_study(split, tmp_path):
 def test_every_checkpoint_that_a_compression_writes_is_accepted(split, tmp_path, monkeypatch):
     model, save, load, saved = (
         train(split, RECIPE, **QUIETLY).model,
-        running.checkpoint.save,
-        running.checkpoint.load,
+        compressor.save_compression,
+        compressor.load_compression,
         [],
     )
 
-    def save_and_load(path, steps, fit, sizes):
-        save(path, steps, fit, sizes)
-        saved.append(load(path, fit, steps))
+    def save_and_load(path, steps, state, sizes):
+        save(path, steps, state, sizes)
+        saved.append(load(path, state, steps))
 
-    monkeypatch.setattr(running, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(running.checkpoint, "save", save_and_load)
+    monkeypatch.setattr(compressor, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(compressor, "save_compression", save_and_load)
     for clauses in (2, 60):
         compress(model, split, clauses, output=tmp_path / "m", rounds=4, augment="none", tail=False, **QUIETLY)
     assert len(saved) > 20

@@ -10,8 +10,8 @@ from clausewright.trainer import train
 from clausewright.trainer.augmentation import UNCHANGED
 from clausewright.trainer.compression.backend import CpuBackend
 from clausewright.trainer.compression.refinement import draw_sample
-from clausewright.trainer.compression.refit import CompressionState, refit
-from clausewright.trainer.compression.state import NO_LITERAL, Bank
+from clausewright.trainer.compression.refit import refit
+from clausewright.trainer.compression.state import NO_LITERAL, Bank, CompressionState
 from support.training import small_digits, small_recipe
 
 THRESHOLD = make_view("threshold")
@@ -78,36 +78,38 @@ def losses(sums, labels):
     return -np.log(softmax(sums)[np.arange(len(labels)), labels])
 
 
-def fit_sums(fit, images):
-    sums = sum(outputs(bank, bank.view.planes(images)) @ bank.weights.astype(float) for bank in fit.banks if len(bank))
-    return sums - sums.mean(0) + fit.centre / 2**16
+def state_sums(state, images):
+    sums = sum(
+        outputs(bank, bank.view.planes(images)) @ bank.weights.astype(float) for bank in state.banks if len(bank)
+    )
+    return sums - sums.mean(0) + state.centre / 2**16
 
 
-def fit_loss(fit, split):
-    return losses(fit_sums(fit, split.images), split.labels).mean()
+def state_loss(state, split):
+    return losses(state_sums(state, split.images), split.labels).mean()
 
 
 def plain_epoch(split, length, seed=0):
     return UNCHANGED.draw(np.random.default_rng(seed).permutation(length) % len(split), split.image_shape)
 
 
-def refitted(fit, split, epochs=3, **options):
-    """`fit` may be a bank, to start from no weights."""
-    if isinstance(fit, Bank):
-        fit = CompressionState(
-            [replace(fit, weights=np.zeros_like(fit.weights))], np.zeros(len(split.class_names), np.int64)
+def refitted(state, split, epochs=3, **options):
+    """`state` may be a bank, to start from no weights."""
+    if isinstance(state, Bank):
+        state = CompressionState(
+            [replace(state, weights=np.zeros_like(state.weights))], np.zeros(len(split.class_names), np.int64)
         )
-    paces = np.linspace(1, 0, epochs + 1).tolist()
+    learning_rates = np.linspace(1, 0, epochs + 1).tolist()
     for epoch in range(epochs):
-        variations, pair = plain_epoch(split, 16384, epoch), tuple(paces[epoch : epoch + 2])
-        fit, _ = refit(fit, CpuBackend(split.images, 1), variations, split.labels, pair, **options)
-    return fit
+        transforms, pair = plain_epoch(split, 16384, epoch), tuple(learning_rates[epoch : epoch + 2])
+        state, _ = refit(state, CpuBackend(split.images, 1), transforms, split.labels, pair, **options)
+    return state
 
 
-def sample_of(fit, split, threads=1):
+def sample_of(state, split, threads=1):
     """Every image once, and the banks' outputs on them."""
-    feed, misses = CpuBackend(split.images, threads), np.ones(len(split), np.float32)
-    return draw_sample(fit, split, plain_epoch(split, len(split)), misses, feed, "test")
+    backend, misses = CpuBackend(split.images, threads), np.ones(len(split), np.float32)
+    return draw_sample(state, split, plain_epoch(split, len(split)), misses, backend, "test")
 
 
 def planted(pattern, count=2048):
@@ -129,3 +131,7 @@ def assert_within(model, clauses, literals, bits):
     for specialist in model.specialists:
         assert specialist.clauses.lengths.max() <= literals and specialist.multiplier == 1
         assert -(2 ** (bits - 1)) <= specialist.weights.min() and specialist.weights.max() < 2 ** (bits - 1)
+
+
+def held(bank):
+    return [sorted(row[row >= 0].tolist()) for row in bank.literals]

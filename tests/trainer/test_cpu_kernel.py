@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -7,7 +9,6 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, Geometry
 from clausewright.trainer.cpu import learner
-from clausewright.trainer.cpu import learner as teams
 from clausewright.trainer.cpu.learner import CpuLearner
 from clausewright.trainer.cpu.matching import Tile
 from clausewright.trainer.machine import Layout, Machine, frozen_clauses
@@ -45,7 +46,7 @@ def test_threads_and_turns_do_not_change_the_result(threads, monkeypatch):
 
 @pytest.mark.parametrize("worn", [False, True])
 @pytest.mark.parametrize("s", [1.2, 40.0])
-def test_clauses_that_go_long_without_firing_settle_all_their_debts(s, worn):
+def test_clauses_that_go_long_without_firing_get_all_their_deferred_feedback(s, worn):
     settings = rule(4, T=1000, s=s, budget=2, boosted=False)
     assert assert_matches_oracle(partial(CpuLearner, threads=1), Geometry(6, 6, 9, 6, 6), settings, 2, 500, worn=worn)
 
@@ -59,15 +60,15 @@ def test_literals_with_their_own_copies_in_the_tile_equal_the_oracle(worn):
 
 def record_turns(monkeypatch, spins):
     """Makes teams of even the smallest classes. Gives (members, steps offered, steps taken) for each member's turn."""
-    turns, walk = [], teams.walk
+    turns, walk = [], learner.train_steps
 
-    def recorded(share, meetings, members, *rest):
-        turns.append((members, len(meetings), taken := walk(share, meetings, members, *rest)))
+    def recorded(share, barriers, members, *rest):
+        turns.append((members, len(barriers), taken := walk(share, barriers, members, *rest)))
         return taken
 
-    monkeypatch.setattr(teams, "_MEETING_CLAUSES", 0)
-    monkeypatch.setattr(teams, "SPINS_A_MILLISECOND", spins)
-    monkeypatch.setattr(teams, "walk", recorded)
+    monkeypatch.setattr(learner, "_BARRIER_CLAUSES", 0)
+    monkeypatch.setattr(learner, "SPINS_A_MILLISECOND", spins)
+    monkeypatch.setattr(learner, "train_steps", recorded)
     return turns
 
 
@@ -90,7 +91,7 @@ def test_threads_that_keep_giving_up_leave_the_class_to_one(monkeypatch):
     [(2, 2, 2000, 1), (3, 2, 2000, 3), (16, 100, 2000, 1), (16, 10, 100, 1), (16, 10, 2000, 2), (16, 2, 2000, 8)],
 )
 def test_a_class_is_shared_only_where_that_pays(threads, classes, clauses, members):
-    assert teams.team_size(threads, classes, clauses) == members
+    assert learner.team_size(threads, classes, clauses) == members
 
 
 @pytest.mark.parametrize("case", ["non-square", "flat", "one row", "one-pixel window"])
@@ -102,3 +103,22 @@ def test_freezing_equals_reading_the_include_masks(case):
     frozen, expected = frozen_clauses(machine.layout, machine.automata), Clauses.from_include(geometry, include)
     for name in ("starts", "literals", "boxes"):
         np.testing.assert_array_equal(getattr(frozen, name), getattr(expected, name), strict=True)
+
+
+TRAIN = """
+from numba.core import event
+
+from clausewright import load_digits
+from clausewright.trainer import train
+
+specialists = [{"view": "edges", "window": 2}, {"view": "otsu", "window": "whole", "augment": {"warp": 0.1}}]
+recipe = {"clauses_per_class": 10, "T": 15, "s": 3, "epochs": 1, "specialist": specialists}
+with event.install_recorder("numba:compile") as compiled:
+    train(load_digits().train[:100], recipe | {"compress": {"clauses": 20, "rounds": 1}}, device="cpu", quiet=True)
+print(sorted({each.data["dispatcher"].py_func.__name__ for _, each in compiled.buffer}))
+"""
+
+
+def test_a_second_process_that_trains_compiles_nothing():
+    exec(TRAIN, {})
+    assert subprocess.run([sys.executable, "-c", TRAIN], capture_output=True, text=True, check=True).stdout == "[]\n"

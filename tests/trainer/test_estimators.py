@@ -14,11 +14,19 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks as checks
 
 from clausewright import ClausewrightError, Composite, Preparation, Split, make_view
 from clausewright.capture.quantiles import fit_readings
 from clausewright.sim import verify
-from clausewright.trainer import CompositeClassifier, QuantileThermometer, TsetlinClassifier, ViewTransformer, train
+from clausewright.trainer import (
+    CompositeClassifier,
+    QuantileThermometer,
+    TsetlinClassifier,
+    ViewTransformer,
+    load_recipe,
+    train,
+)
 from support.c_tools import assert_c_matches
 from support.hardware import need
 
@@ -216,3 +224,35 @@ def test_the_pages_examples(tmp_path, monkeypatch):
     for block in re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
         exec(block, names)
     assert names["accuracy"] >= 0.9 and Composite.load("wine.safetensors").capture.features == 13
+
+
+QUICK = load_recipe("table").compressing(rounds=1, refine=False)
+ESTIMATORS = [
+    TsetlinClassifier(40, epochs=5),
+    CompositeClassifier(QUICK, epochs=3, calibration="training"),
+    QuantileThermometer(),
+]
+
+
+@checks.parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
+def test_column_names_are_checked(estimator):
+    checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X .* feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        checks.check_get_feature_names_out_error,
+        checks.check_transformer_get_feature_names_out,
+        checks.check_transformer_get_feature_names_out_pandas,
+        checks.check_set_output_transform_pandas,
+    ],
+)
+def test_the_thermometers_names(check):
+    check("QuantileThermometer", QuantileThermometer())

@@ -5,7 +5,7 @@ import pytest
 
 from clausewright import ClausewrightError, Composite, Split, evaluate
 from clausewright.trainer import compress, train
-from clausewright.trainer.compression import schedule as compressor
+from clausewright.trainer.compression import schedule
 from support.compression import QUICK, assert_within, digits_model
 from support.models import random_images
 from support.training import small_digits
@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 @pytest.fixture(autouse=True)
 def short_epochs(monkeypatch):
-    monkeypatch.setattr(compressor, "_SHORTEST_EPOCH", 1024)
+    monkeypatch.setattr(schedule, "_SHORTEST_EPOCH", 1024)
 
 
 def noisy_copies(shape, labels):

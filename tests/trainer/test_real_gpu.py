@@ -5,7 +5,7 @@ import pytest
 from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.devices import Worker, find_gpus
-from clausewright.trainer.gpu import program as chunks
+from clausewright.trainer.gpu import program
 from support.cuda.agreement import CHECKS, assert_compressed_models_agree, refinement
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
@@ -34,7 +34,7 @@ def test_the_device_does_not_change_the_model(tmp_path):
 @pytest.mark.parametrize("check", CHECKS)
 def test_augmentation_and_compression_equal_the_cpus(check, small_chunks, monkeypatch):
     if small_chunks:
-        monkeypatch.setattr(chunks, "MOST_BYTES", 1_000_000)
+        monkeypatch.setattr(program, "MOST_BYTES", 1_000_000)
     CHECKS[check](Worker(2, gpu=gpus[-1].index))
 
 

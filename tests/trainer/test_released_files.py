@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from clausewright import Composite, Split, load_split
-from clausewright.trainer import class_imbalance as balance
-from clausewright.trainer import job, train, tune
+from clausewright.trainer import class_imbalance, job, train, tune
 from clausewright.trainer.compression.selection import SELECTION_FORMAT
 from clausewright.trainer.randomness import draws
 from support.data_files import write_csv
@@ -67,7 +66,7 @@ def test_checkpoints_of_augmented_jobs_and_of_a_compression_resume(released, cap
 @pytest.mark.parametrize("released", ["version-2"], indirect=True)
 @pytest.mark.parametrize("priors", ["equal", "data"])
 def test_on_uneven_data_only_the_rule_that_wrote_a_checkpoint_resumes_it(released, priors, monkeypatch, capsys):
-    monkeypatch.setattr(balance, "_NEARLY_EVEN", 1)
+    monkeypatch.setattr(class_imbalance, "_NEARLY_EVEN", 1)
     train(made_up_split(), COMPRESSING | {"priors": priors}, output=released / "model.safetensors")
     assert capsys.readouterr().err.count("Resuming") == (2 if priors == "data" else 0)
 

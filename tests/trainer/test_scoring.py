@@ -1,4 +1,4 @@
-"""The kernels that score literals and judge changes, against brute force."""
+"""The kernels that score literals and accept changes, against brute force."""
 
 from dataclasses import replace
 
@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from clausewright import Geometry
 from clausewright.inference import slice_planes
-from clausewright.trainer.compression import backend as judge
-from clausewright.trainer.compression import refinement as proposals
+from clausewright.trainer.compression import backend, refinement
 from clausewright.trainer.compression.backend import CpuScorer
 from clausewright.trainer.compression.scoring import MOST_REPEATS, accept_changes, patch_layout
 from support.compression import losses, matches, outputs, packed, random_bank, softmax
@@ -30,12 +29,12 @@ GEOMETRIES = {
 }
 
 
-def beliefs_of(sums, labels, importance):
+def predictions_of(sums, labels, importance):
     rows = np.column_stack([softmax(sums), np.eye(sums.shape[1])[labels], importance])
     return np.ascontiguousarray(rows.reshape(-1, 16, rows.shape[1]).transpose(0, 2, 1), np.float32)
 
 
-def judge_of(geometry, planes):
+def scorer_of(geometry, planes):
     sliced = [slice_planes(batch) for batch in np.split(planes, len(planes) // 512)]
     return CpuScorer([sliced], [[patch_layout(geometry).strings(batch) for batch in sliced]], 1)
 
@@ -59,25 +58,27 @@ def test_every_literal_and_box_side_costs_the_repeats_of_the_images_that_it_woul
     density = rng.choice([0.02, 0.5, 0.98], (count, 1, 1, 1))
     planes = rng.random((count, geometry.planes, geometry.height, geometry.width)) < density
     bank = random_bank(rng, geometry, 3, 3, lengths=(0, 3))
-    beliefs = beliefs_of(rng.normal(size=(count, 3)), rng.integers(3, size=count), rng.choice([0, 1, 1, 300], count))
-    sample, fired = judge_of(geometry, planes), packed(outputs(bank, planes))
-    count_batch, repeats = judge.count_batch, np.zeros((len(bank), 2, 512), np.int64)
+    predictions = predictions_of(
+        rng.normal(size=(count, 3)), rng.integers(3, size=count), rng.choice([0, 1, 1, 300], count)
+    )
+    sample, fired = scorer_of(geometry, planes), packed(outputs(bank, planes))
+    count_batch, repeats = backend.count_batch, np.zeros((len(bank), 2, 512), np.int64)
 
-    def one_stem_at_a_time(sliced, strings, beliefs, fired, stems, reading, scratch, counters, totals):
-        for stem in range(len(counters)):
-            own = slice(stem, stem + 1)
-            single = type(stems)(*(array[own] for array in stems))
-            count_batch(sliced, strings, beliefs, fired[own], single, reading, scratch, counters[own], totals[own])
-            repeats[stem, int(sliced is sample.planes[0][1])] = np.clip(scratch.repeats, -MOST_REPEATS, MOST_REPEATS)
+    def one_parent_at_a_time(sliced, strings, predictions, fired, parents, reading, scratch, counters, totals):
+        for parent in range(len(counters)):
+            own = slice(parent, parent + 1)
+            single = type(parents)(*(array[own] for array in parents))
+            count_batch(sliced, strings, predictions, fired[own], single, reading, scratch, counters[own], totals[own])
+            repeats[parent, int(sliced is sample.planes[0][1])] = np.clip(scratch.repeats, -MOST_REPEATS, MOST_REPEATS)
 
-    costs, unchanged = proposals._score(bank, fired, sample, 0, beliefs, 1.0, "seed")
-    monkeypatch.setattr(judge, "count_batch", one_stem_at_a_time)
-    proposals._score(bank, fired, sample, 0, beliefs, 1.0, "seed")
+    costs, unchanged = refinement._score(bank, fired, sample, 0, predictions, 1.0, "seed")
+    monkeypatch.setattr(backend, "count_batch", one_parent_at_a_time)
+    refinement._score(bank, fired, sample, 0, predictions, 1.0, "seed")
     assert {-MOST_REPEATS, -1, 0, 1, MOST_REPEATS} <= set(repeats.flat)
-    for stem, own in enumerate(repeats.reshape(len(bank), count)):
-        found = matches(bank, stem, planes)
-        assert unchanged[stem] == own @ found.any((1, 2))
-        assert_array_equal(costs[stem], np.tensordot(own, firing_with_each_feature(geometry, planes, found), 1))
+    for parent, own in enumerate(repeats.reshape(len(bank), count)):
+        found = matches(bank, parent, planes)
+        assert unchanged[parent] == own @ found.any((1, 2))
+        assert_array_equal(costs[parent], np.tensordot(own, firing_with_each_feature(geometry, planes, found), 1))
 
 
 def test_counted_costs_are_the_true_changes_of_loss_on_average():
@@ -85,24 +86,24 @@ def test_counted_costs_are_the_true_changes_of_loss_on_average():
     planes, bank = rng.random((count, 2, 3, 3)) < 0.5, random_bank(rng, geometry, 4, 3)
     fired, labels, others = outputs(bank, planes), planes[:, 0, 1, 1].astype(int), rng.normal(size=(count, 3))
     sums, detail = others + fired @ bank.weights, 4.0
-    beliefs = beliefs_of(sums, labels, np.ones(count))
-    costs, _ = proposals._score(bank, packed(fired), judge_of(geometry, planes), 0, beliefs, detail)
-    for stem, weights in enumerate(bank.weights):
-        without = sums - fired[:, stem, None] * weights
+    predictions = predictions_of(sums, labels, np.ones(count))
+    costs, _ = refinement._score(bank, packed(fired), scorer_of(geometry, planes), 0, predictions, detail)
+    for parent, weights in enumerate(bank.weights):
+        without = sums - fired[:, parent, None] * weights
         changes = (losses(without + weights, labels) - losses(without, labels)) * detail
-        firing = firing_with_each_feature(geometry, planes, matches(bank, stem, planes))
+        firing = firing_with_each_feature(geometry, planes, matches(bank, parent, planes))
         expected = np.tensordot(changes, firing, 1) / np.linalg.norm(weights - weights.mean())
-        assert_allclose(costs[stem], expected, atol=2 * np.sqrt(count))
+        assert_allclose(costs[parent], expected, atol=2 * np.sqrt(count))
     assert np.abs(costs).max() > 20 * np.sqrt(count)
 
 
 def test_the_cheapest_candidate_is_the_literal_or_box_side_that_is_added():
     geometry, rng = Geometry(4, 6, 2, 2, 2), np.random.default_rng(0)
-    planes, stem = rng.random((200, 2, 4, 6)) < 0.4, random_bank(rng, geometry, 2, 2, lengths=(1, 1))
+    planes, parent = rng.random((200, 2, 4, 6)) < 0.4, random_bank(rng, geometry, 2, 2, lengths=(1, 1))
     for clause in range(2):
-        stems, costs = stem[np.full(geometry.literals, clause)], -np.eye(geometry.literals, dtype=np.int32)
-        tight = proposals._tightened(stems, costs.reshape(len(stems), 2, -1), np.zeros(len(stems), np.int32))
-        expected = firing_with_each_feature(geometry, planes, matches(stem, clause, planes))
+        parents, costs = parent[np.full(geometry.literals, clause)], -np.eye(geometry.literals, dtype=np.int32)
+        tight = refinement._tightened(parents, costs.reshape(len(parents), 2, -1), np.zeros(len(parents), np.int32))
+        expected = firing_with_each_feature(geometry, planes, matches(parent, clause, planes))
         assert_array_equal(outputs(tight, planes), expected.reshape(len(planes), -1))
 
 
@@ -114,16 +115,18 @@ def test_a_gain_is_the_true_fall_in_loss_after_the_changes_taken_before_it(class
     fired, labels, importance = rng.random((count, clauses)) < 0.3, rng.integers(classes, size=count), rng.random(count)
     rows = rng.permutation(clauses)[:9]
     proposed = fired[:, rows] ^ (rng.random((count, len(rows))) < 0.1)
-    beliefs, held = beliefs_of(fired @ bank.weights, labels, importance), packed(fired)
-    hurdles, gains = np.resize(np.float32([-1000, 0, 1000]), len(rows)), np.zeros(len(rows), np.float32)
+    predictions, held = predictions_of(fired @ bank.weights, labels, importance), packed(fired)
+    min_gains, gains = np.resize(np.float32([-1000, 0, 1000]), len(rows)), np.zeros(len(rows), np.float32)
     halves = packed(proposed).view(np.uint16), held.view(np.uint16)
-    accept_changes(beliefs, proposals.votes_of(bank[rows]), rows, hurdles, *halves, np.zeros(16, np.float32), gains)
+    accept_changes(
+        predictions, refinement.votes_of(bank[rows]), rows, min_gains, *halves, np.zeros(16, np.float32), gains
+    )
 
     for index, row in enumerate(rows):
         changed = fired.copy()
         changed[:, row] = proposed[:, index]
         gain = importance @ (losses(fired @ bank.weights, labels) - losses(changed @ bank.weights, labels))
         assert gains[index] == pytest.approx(gain, abs=0.01)
-        fired = changed if gain > hurdles[index] else fired
+        fired = changed if gain > min_gains[index] else fired
     assert_array_equal(held, packed(fired))
-    assert_allclose(beliefs, beliefs_of(fired @ bank.weights, labels, importance), atol=1e-5)
+    assert_allclose(predictions, predictions_of(fired @ bank.weights, labels, importance), atol=1e-5)

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, Dataset, Split, combine, evaluate, load_digits
-from clausewright.trainer import executors as local
-from clausewright.trainer import job, load_recipe, memory, train
+from clausewright.trainer import executors, job, load_recipe, memory, train
 from clausewright.trainer.devices import Gpu, Worker
 from support.public_data import cifar10_sheet
 from support.training import model_bytes, small_digits, small_recipe
@@ -108,7 +107,7 @@ def test_curves_are_written_beside_the_model(tmp_path):
 
 
 def test_without_a_gpu_cuda_is_an_error_and_auto_says_why(monkeypatch, capsys):
-    monkeypatch.setattr(local, "find_gpus", lambda: ([], "CUDA finds no GPU"))
+    monkeypatch.setattr(executors, "find_gpus", lambda: ([], "CUDA finds no GPU"))
     with pytest.raises(ClausewrightError, match="device cuda needs an NVIDIA GPU, but CUDA finds no GPU"):
         train(small_digits(), small_recipe(), device="cuda")
     assert train(small_digits(), small_recipe(), threads=2).device == "cpu"
@@ -166,7 +165,7 @@ def test_jobs_fill_the_cores(monkeypatch):
 
 @pytest.mark.parametrize(("free", "busiest"), [(10**9, [0, 2]), (10**11, [0, 0, 2])])
 def test_jobs_spread_over_the_gpus_that_they_fit_and_share_only_a_large_one(free, busiest, monkeypatch):
-    monkeypatch.setattr(local, "find_gpus", lambda: ([Gpu(0, "a", free), Gpu(1, "b", 10), Gpu(2, "c", free)], ""))
+    monkeypatch.setattr(executors, "find_gpus", lambda: ([Gpu(0, "a", free), Gpu(1, "b", 10), Gpu(2, "c", free)], ""))
     seen = watch_overlap(monkeypatch, together=len(busiest))
     assert train(small_digits(), small_recipe()).device == "cuda"
     assert all(Counter(worker.gpu for worker in busy) <= Counter(busiest) for busy in seen)
@@ -178,7 +177,7 @@ def test_a_lone_job_has_every_core_if_there_is_memory_for_that(monkeypatch):
     needed = memory.footprint(job.Job.plan(load_recipe(recipe).specialists[0], small_digits().train, 0), 16).host
     seen = watch_overlap(monkeypatch, together=1)
     for free in (needed, needed - 1):
-        monkeypatch.setattr(local, "available_memory", lambda free=free: free)
+        monkeypatch.setattr(executors, "available_memory", lambda free=free: free)
         train(small_digits(), recipe, threads=16, device="cpu")
     assert [worker.threads for (worker,) in seen] == [16, 10]
 
@@ -186,11 +185,11 @@ def test_a_lone_job_has_every_core_if_there_is_memory_for_that(monkeypatch):
 def test_jobs_that_do_not_fit_together_queue_and_one_that_never_fits_is_refused(monkeypatch):
     planned = job.Job.plan(load_recipe(small_recipe()).specialists[0], small_digits().train, 0)
     needed = memory.footprint(planned, 10).host
-    monkeypatch.setattr(local, "available_memory", lambda: int(1.5 * needed))
+    monkeypatch.setattr(executors, "available_memory", lambda: int(1.5 * needed))
     seen = watch_overlap(monkeypatch, together=1)
     train(small_digits(), small_recipe(epochs=30), threads=30, device="cpu")
     assert list(map(len, seen)) == [1, 1, 1]
-    monkeypatch.setattr(local, "available_memory", lambda: needed // 2)
+    monkeypatch.setattr(executors, "available_memory", lambda: needed // 2)
     with pytest.raises(ClausewrightError, match=r"'thermometer' needs about 0.5 GB, and this host has 0.3 GB free"):
         train(small_digits(), small_recipe(), threads=30, device="cpu")
 

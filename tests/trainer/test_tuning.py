@@ -4,8 +4,8 @@ from sqlalchemy import URL
 
 from clausewright import ClausewrightError, Dataset, evaluate
 from clausewright.trainer import job, load_recipe, train, tune
-from clausewright.trainer import tuning as search
 from clausewright.trainer.randomness import derive_seed
+from clausewright.trainer.tuning import _Search
 from support.training import small_digits, small_recipe
 
 POOR = small_recipe(specialist=[{"view": "threshold", "window": 1}], epochs=7)
@@ -47,7 +47,7 @@ def test_neither_the_workers_nor_the_test_split_change_the_study(unbroken, tmp_p
 
 @pytest.mark.parametrize(("method", "calls"), [("_train", 11), ("_propose", 10), ("_tell", 12), ("report", 30)])
 def test_an_interrupted_study_resumes_to_the_same_end(method, calls, unbroken, tmp_path, monkeypatch):
-    owner = optuna.Trial if method == "report" else search._Search
+    owner = optuna.Trial if method == "report" else _Search
     original, count = getattr(owner, method), iter(range(calls))
 
     def interrupted(*arguments):

@@ -19,7 +19,7 @@ from clausewright.views.plain import Array
 from ..augmentation import Transforms, transform_images
 from .scoring import (
     MOST_REPEATS,
-    Stems,
+    Parents,
     accept_changes,
     count_batch,
     make_scratch,
@@ -29,12 +29,11 @@ from .scoring import (
 )
 from .state import Bank, BankMatcher, Banks, encode_views
 
-# MERGED judge: Holds a sample's images on a device, and judges literals and changes on them.
 MOST_IMAGES = 32768
 _DIGITS = (MOST_IMAGES * MOST_REPEATS).bit_length()
 
 
-class Pricing(NamedTuple):
+class CostRounding(NamedTuple):
     """What turns each image's cost to each clause into repeats. See `scoring.py`."""
 
     votes: Floats
@@ -46,7 +45,7 @@ class Pricing(NamedTuple):
 class LiteralScorer(Protocol):
     """It is used inside its feed's `current`, and every device gives the same bits.
 
-    An `index` is that of the bank whose view some clauses are on. `toggling.py` describes beliefs and votes.
+    An `index` is that of the bank whose view some clauses are on. `toggling.py` describes predictions and votes.
     """
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -59,14 +58,38 @@ class LiteralScorer(Protocol):
         """(batches, clauses, 64)."""
 
     def costs(
-        self, index: int, bank: Bank, pricing: Pricing, fired: Array, beliefs: Array
+        self, index: int, bank: Bank, rounding: CostRounding, fired: Array, predictions: Array
     ) -> tuple[Integers, Integers]:
         """What each clause would cost with one more literal, as (clauses, negated, features), and as it is."""
 
     def accept(
-        self, beliefs: Array, votes: Floats, rows: Integers, hurdles: Floats, proposed: Array, fired: Array
+        self, predictions: Array, votes: Floats, rows: Integers, min_gains: Floats, proposed: Array, fired: Array
     ) -> Bits:
         """Does what `accept_changes` describes, and gives the proposals that it took."""
+
+
+class Backend(Protocol):
+    """Some training images on a device. Every device gives the same integers."""
+
+    def current(self) -> AbstractContextManager[object]:
+        """The other methods, and all arithmetic on their arrays, run inside this."""
+
+    def put(self, array: NDArray[Any]) -> Array:
+        """A copy on the device."""
+
+    def get(self, array: Array) -> NDArray[Any]: ...
+
+    def outputs(self, banks: Banks, transforms: Transforms) -> Iterator[Array]:
+        """(clauses, 64) bytes, with a bit for each image, for each 512 of `transforms`. None are left over."""
+
+    def class_sums(self, fired: Array, weights: Array) -> Array:
+        """(512, classes), from (clauses, classes). All are 32-bit integers."""
+
+    def clause_sums(self, fired: Array, values: Array) -> Array:
+        """(clauses, columns), from (512, columns): the sums over the images on which each clause fires."""
+
+    def scorer(self, banks: Banks, transforms: Transforms) -> LiteralScorer:
+        """Keeps whole batches of `transforms`, as each bank's view sees them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,19 +110,25 @@ class CpuScorer:
         return np.stack(list(each(lambda planes: matcher.fired([planes]), self.planes[index])))
 
     def costs(
-        self, index: int, bank: Bank, pricing: Pricing, fired: Array, beliefs: Array
+        self, index: int, bank: Bank, rounding: CostRounding, fired: Array, predictions: Array
     ) -> tuple[Integers, Integers]:
         geometry, layout, slot, count = bank.geometry, patch_layout(bank.geometry), slot_bytes(bank.geometry), len(bank)
         row, column, plane, negated = decode_literals(geometry, np.maximum(bank.literals, 0))
         pixels = ((row * geometry.planes + plane) * geometry.width + column).astype(np.int32)
-        stems = Stems(
-            pixels, -negated.astype(np.int32), bank.lengths, bank.boxes, pricing.votes, pricing.scales, pricing.phases
+        parents = Parents(
+            pixels,
+            -negated.astype(np.int32),
+            bank.lengths,
+            bank.boxes,
+            rounding.votes,
+            rounding.scales,
+            rounding.phases,
         )
-        scratch = make_scratch(geometry.patch_rows * geometry.patch_columns, slot, pricing.dither)
+        scratch = make_scratch(geometry.patch_rows * geometry.patch_columns, slot, rounding.dither)
         counters = aligned_zeros((count, _DIGITS, slot // 4), np.uint32)
-        totals, groups = np.zeros((count, 2), np.int32), beliefs.reshape(len(fired), LINE_BITS // LANES, -1, LANES)
+        totals, groups = np.zeros((count, 2), np.int32), predictions.reshape(len(fired), LINE_BITS // LANES, -1, LANES)
         for batch in zip(self.planes[index], self.strings[index], groups, fired.view(np.uint16), strict=True):
-            count_batch(*batch, stems, layout.reading, scratch, counters, totals)
+            count_batch(*batch, parents, layout.reading, scratch, counters, totals)
         counts = np.empty((count, 32, slot // 4), np.int32)
         read_counters(counters, counts)
         costs = counts.reshape(count, -1).take(layout.counts, axis=1)
@@ -109,35 +138,11 @@ class CpuScorer:
         return costs, (harmed - helped)[:, 0]
 
     def accept(
-        self, beliefs: Array, votes: Floats, rows: Integers, hurdles: Floats, proposed: Array, fired: Array
+        self, predictions: Array, votes: Floats, rows: Integers, min_gains: Floats, proposed: Array, fired: Array
     ) -> Bits:
         gains, halves = np.zeros(len(rows), np.float32), (proposed.view(np.uint16), fired.view(np.uint16))
-        accept_changes(beliefs, votes, rows, hurdles, *halves, np.zeros(LANES, np.float32), gains)
-        return gains > hurdles
-
-
-class Backend(Protocol):
-    """Some training images on a device. Every device gives the same integers."""
-
-    def current(self) -> AbstractContextManager[object]:
-        """The other methods, and all arithmetic on their arrays, run inside this."""
-
-    def put(self, array: NDArray[Any]) -> Array:
-        """A copy on the device."""
-
-    def get(self, array: Array) -> NDArray[Any]: ...
-
-    def outputs(self, banks: Banks, variations: Transforms) -> Iterator[Array]:
-        """(clauses, 64) bytes, with a bit for each image, for each 512 of `variations`. None are left over."""
-
-    def class_sums(self, fired: Array, weights: Array) -> Array:
-        """(512, classes), from (clauses, classes). All are 32-bit integers."""
-
-    def clause_sums(self, fired: Array, values: Array) -> Array:
-        """(clauses, columns), from (512, columns): the sums over the images on which each clause fires."""
-
-    def judge(self, banks: Banks, variations: Transforms) -> LiteralScorer:
-        """Keeps whole batches of `variations`, as each bank's view sees them."""
+        accept_changes(predictions, votes, rows, min_gains, *halves, np.zeros(LANES, np.float32), gains)
+        return gains > min_gains
 
 
 class CpuBackend:
@@ -158,20 +163,20 @@ class CpuBackend:
     def get(self, array: Array) -> NDArray[Any]:
         return array
 
-    def outputs(self, banks: Banks, variations: Transforms) -> Iterator[Array]:
+    def outputs(self, banks: Banks, transforms: Transforms) -> Iterator[Array]:
         used = [bank for bank in banks if len(bank)] or banks[:1]
         matcher = BankMatcher(used)
 
         def fired(batch: slice) -> Bytes:
-            return matcher.fired(encode_views(used, transform_images(self._images, variations[batch])))
+            return matcher.fired(encode_views(used, transform_images(self._images, transforms[batch])))
 
-        return thread_map(fired, batches(len(variations), LINE_BITS), self._threads)
+        return thread_map(fired, batches(len(transforms), LINE_BITS), self._threads)
 
-    def judge(self, banks: Banks, variations: Transforms) -> LiteralScorer:
+    def scorer(self, banks: Banks, transforms: Transforms) -> LiteralScorer:
         def look(batch: slice) -> tuple[list[Bytes], list[Bytes]]:
-            sliced = encode_views(banks, transform_images(self._images, variations[batch]))
+            sliced = encode_views(banks, transform_images(self._images, transforms[batch]))
             return sliced, [patch_layout(bank.geometry).strings(own) for bank, own in zip(banks, sliced, strict=True)]
 
-        by_batch = zip(*thread_map(look, batches(len(variations), LINE_BITS), self._threads), strict=True)
+        by_batch = zip(*thread_map(look, batches(len(transforms), LINE_BITS), self._threads), strict=True)
         sliced, strings = ([list(own) for own in zip(*part, strict=True)] for part in by_batch)
         return CpuScorer(sliced, strings, self._threads)

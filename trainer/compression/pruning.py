@@ -11,17 +11,23 @@ from clausewright import Geometry
 from clausewright.arrays import Bytes, Integers
 from clausewright.parallel import batches, thread_map
 from clausewright.views import StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph, Map
 from clausewright.views.operations import Compare, Fork, Minimum, Operations, apply_all
 
-from .state import NO_LITERAL, Bank, BankMatcher
+from .importance import clause_importance
+from .state import NO_LITERAL, Bank, BankMatcher, Banks, Planes, by_bank
 
 _BLOCK = 512
 _LONGEST_TESTED = 64  # testing costs the square of a clause's length
 
 
-def shorten(bank: Bank, sliced: Bytes, most: int, threads: int) -> Bank:
+def prune_clauses(banks: Banks, size: int) -> list[Bank]:
+    """Keeps the clauses of most worth."""
+    kept = np.argsort(np.argsort(-clause_importance(banks), kind="stable")) < size
+    return [bank[own] for bank, own in zip(banks, by_bank(banks, kept), strict=True)]
+
+
+def prune_literals(bank: Bank, sliced: Bytes, most: int, threads: int) -> Bank:
     """Drops the literals without which a clause fires on the fewest more of a batch's images."""
     literals = bank.with_width(max(most, bank.literals.shape[1])).literals.copy()
     long = np.flatnonzero(bank.lengths > most)
@@ -51,12 +57,7 @@ def _cut(bank: Bank, sliced: Bytes, most: int) -> Bank:
     return bank.with_width(most)
 
 
-# MERGED narrowing: Takes planes away from a bank, so that no clause can look at them, and gives them back.
-Planes = tuple[int, ...]
-"""Some of a view's planes, in rising order."""
-
-
-def narrowed(bank: Bank, planes: Planes, channels: int) -> Bank:
+def prune_planes(bank: Bank, planes: Planes, channels: int) -> Bank:
     """On a view that has only `planes`. Clauses lose their literals on the others, and go if none is left."""
     view, count = bank.view, bank.geometry.planes
     if len(planes) == count:
@@ -69,35 +70,9 @@ def narrowed(bank: Bank, planes: Planes, channels: int) -> Bank:
     return bank[bank.lengths > 0]
 
 
-def widened(bank: Bank, planes: Planes, whole: Bank) -> Bank:
+def restore_planes(bank: Bank, planes: Planes, whole: Bank) -> Bank:
     """The same clauses on the view of `whole`, which was narrowed to `planes`."""
     return replace(_renumbered(bank, np.array(planes), whole.geometry), view=whole.view)
-
-
-def plane_ladder(bank: Bank, worth: np.ndarray, channels: int) -> list[Planes]:
-    """Fewer and fewer of the planes, given each clause's `worth`, from all of them to the cheapest alone."""
-    count = bank.geometry.planes
-    if not isinstance(bank.view, StreamingView):
-        return [tuple(range(count))]
-    rows, places = np.nonzero(bank.literals != NO_LITERAL)
-    own = np.bincount((bank.literals[rows, places] >> 1) % count, worth[rows], count)
-    # A map costs far more to compute than to compare with one more level, so its planes go together.
-    _, maps = np.unique(
-        [each.source.number for each in trace(bank.view.operations, Graph(channels))], return_inverse=True
-    )
-    ranked = np.lexsort((-own, maps, -(np.bincount(maps, own) / np.bincount(maps))[maps])).tolist()
-    rungs = [tuple(sorted(ranked[: -(-count * quarters // 4)])) for quarters in (4, 3, 2, 1)]
-    return list(dict.fromkeys([*rungs, cheapest_planes(bank, channels)]))
-
-
-def cheapest_planes(bank: Bank, channels: int) -> Planes:
-    """Of the planes that its clauses look at, the one that takes the fewest steps. A host view cannot be divided."""
-    if not isinstance(bank.view, StreamingView):
-        return tuple(range(bank.geometry.planes))
-    graph = Graph(channels)
-    sources = [plane.source for plane in trace(bank.view.operations, graph)]
-    uses = np.bincount((bank.literals[bank.literals != NO_LITERAL] >> 1) % len(sources))
-    return (min(np.flatnonzero(uses).tolist(), key=lambda plane: (len(graph.order([sources[plane]])), -uses[plane])),)
 
 
 def _renumbered(bank: Bank, numbers: Integers, geometry: Geometry) -> Bank:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from clausewright.arrays import Floats, Integers
+from clausewright.arrays import Bits, Floats, Integers
+
+from .importance import weight_norms
 
 _OFFSETS = (0.0, -0.25, 0.25, 0.5)
 _SAMPLE = 4096
@@ -17,10 +19,21 @@ def best_unit(weights: Floats, variances: Floats, bits: int) -> float:
     return float(units[np.argmin(errors)])
 
 
-def rounded(weights: Floats, unit: float, bits: int) -> Integers:
+def quantise(weights: Floats, unit: float, bits: int) -> Integers:
     """In steps of `unit`, from −2^(bits − 1) to 2^(bits − 1) − 1. A row that would be level is zero."""
     steps = _round(weights, unit, bits)[0].astype(np.int32)
     return steps * (np.ptp(steps, axis=1, keepdims=True) > 0)
+
+
+def quantise_largest(weights: Floats, unit: float, bits: int, share: float) -> tuple[Floats, Bits]:
+    """Rounds the largest `share` of the rows, so that a refit of the others can make up for the error.
+
+    It returns the new weights, and which rows must now stay fixed.
+    """
+    nearest = quantise(weights, unit, bits).astype(np.float32) * np.float32(unit)
+    fixed = weight_norms(nearest - weights) < 1e-3 * unit
+    fixed[np.argsort(-np.where(fixed, np.inf, weight_norms(weights)), kind="stable")[: int(share * len(fixed))]] = True
+    return np.where(fixed[:, None], nearest, weights), fixed
 
 
 def _round(weights: Floats, unit: float, bits: int) -> tuple[Floats, Floats]:

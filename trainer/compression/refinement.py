@@ -14,27 +14,47 @@ from clausewright.views.plain import Array
 
 from ..augmentation import Transforms
 from ..randomness import shuffled, uniform
-from .backend import MOST_IMAGES, Backend, LiteralScorer, Pricing
-from .refit import ONE, CompressionState, probabilities, spread
+from .backend import MOST_IMAGES, Backend, CostRounding, LiteralScorer
+from .importance import weight_norms
+from .refit import ONE, probabilities
 from .scoring import slot_bytes
-from .state import NO_LITERAL, Bank, Banks, all_weights, clause_count, with_weights
+from .state import NO_LITERAL, Bank, Banks, CompressionState, all_weights, clause_count, with_weights
 
-# MERGED sample: The images on which literals are judged: mostly hard ones, each weighted to stand for those left out.
 _FEWEST_IMAGES = 8192
 MOST_BYTES = 1 << 31
 _EASY_SHARE = 0.05  # even the easiest image has this much of the mean chance
 
+_OPEN_BOX, _KEEP_ALL = 0.2, 0.25  # shares of the moves; the rest drop a literal
+_PHASES = 4096
+_NEVER = 1 << 30
+_LARGEST_VOTE = 8
+
+_MIN_GAIN = 0.06
+_COUNTED = 70_000  # about so many repeats stand for a whole sample's errors
+_MOST_DETAIL = 4.0
+_WAVE = 16
+_FEWEST_CLAUSES, _MOST_CLAUSES = (
+    32,
+    384,
+)  # clauses in a block: more would leave the cache, and fewer would read a batch for little
+BLOCK_BYTES = 64 << 20
+BYTES_PER_SLOT_BYTE = 100  # counters, counts and costs
+
+_SEED_LITERALS, _TRIED = 3, 12
+_STEPS = 3
+_TRIAL_SPREAD, _FIRST_SPREAD = 0.1, 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    feed: Backend
-    judge: LiteralScorer
-    beliefs: Array
+    backend: Backend
+    scorer: LiteralScorer
+    predictions: Array
     """On the feed's device, as `toggling.py` describes. Refining keeps them up to date."""
 
     def errors(self) -> tuple[Floats, Floats]:
         """For each image, its targets less its probabilities, and its importance."""
-        rows = self.feed.get(self.beliefs).transpose(0, 2, 1).reshape(-1, self.beliefs.shape[1])
+        rows = self.backend.get(self.predictions).transpose(0, 2, 1).reshape(-1, self.predictions.shape[1])
         chances, targets = np.split(rows[:, :-1], 2, axis=1)
         return targets - chances, rows[:, -1]
 
@@ -45,22 +65,22 @@ def batch_bytes(geometries: Sequence[Geometry], clauses: int) -> int:
 
 
 def draw_sample(
-    fit: CompressionState, train: Split, variations: Transforms, misses: Floats, feed: Backend, *seed: object
+    state: CompressionState, train: Split, transforms: Transforms, misses: Floats, backend: Backend, *seed: object
 ) -> tuple[Sample, list[Array]]:
     """A sample of an epoch's images, and each bank's outputs on it."""
-    banks, classes = fit.banks, len(train.class_names)
+    banks, classes = state.banks, len(train.class_names)
     wanted = min(max(_FEWEST_IMAGES, int(2 * misses.sum())), len(misses), MOST_IMAGES) // LINE_BITS
     fitting = max(1, MOST_BYTES // batch_bytes([bank.geometry for bank in banks], clause_count(banks)))
     chosen, importance = _choose(misses, min(wanted, fitting) * LINE_BITS, *seed)
-    variations = variations[chosen]
-    with feed.current():
-        judge, weights = feed.judge(banks, variations), feed.put((all_weights(banks) * ONE).astype(np.int32))
-        fired = [judge.outputs(index, bank) for index, bank in enumerate(banks)]
-        sums = judge.map(lambda batch: feed.class_sums(np.concatenate(batch), weights), zip(*fired, strict=True))
-        targets = train.labels[variations[:, 0], None] == np.arange(classes)
-        chances = _balanced(feed.get(np.concatenate(list(sums))), fit, targets, importance[:, None])
+    transforms = transforms[chosen]
+    with backend.current():
+        scorer, weights = backend.scorer(banks, transforms), backend.put((all_weights(banks) * ONE).astype(np.int32))
+        fired = [scorer.outputs(index, bank) for index, bank in enumerate(banks)]
+        sums = scorer.map(lambda batch: backend.class_sums(np.concatenate(batch), weights), zip(*fired, strict=True))
+        targets = train.labels[transforms[:, 0], None] == np.arange(classes)
+        chances = _balanced(backend.get(np.concatenate(list(sums))), state, targets, importance[:, None])
         rows = np.column_stack([chances, targets, importance * len(train)]).reshape(-1, LANES, 2 * classes + 1)
-        return Sample(feed, judge, feed.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))), fired
+        return Sample(backend, scorer, backend.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))), fired
 
 
 def _choose(misses: Floats, count: int, *seed: object) -> tuple[np.ndarray, np.ndarray]:
@@ -73,9 +93,9 @@ def _choose(misses: Floats, count: int, *seed: object) -> tuple[np.ndarray, np.n
     return chosen, importance / importance.sum()
 
 
-def _balanced(sums: np.ndarray, fit: CompressionState, targets: np.ndarray, importance: np.ndarray) -> np.ndarray:
+def _balanced(sums: np.ndarray, state: CompressionState, targets: np.ndarray, importance: np.ndarray) -> np.ndarray:
     """The probabilities with the best biases for this sample, so that no clause gains by acting as one."""
-    bias = fit.centre - (sums * importance).sum(0)
+    bias = state.centre - (sums * importance).sum(0)
     for _ in range(5):
         # No class is ruled out, so that every logarithm is finite.
         chances = (probabilities(sums + bias.astype(np.int64)) + 0.25) / ONE
@@ -85,11 +105,49 @@ def _balanced(sums: np.ndarray, fit: CompressionState, targets: np.ndarray, impo
     return chances
 
 
-# MERGED proposals: Proposes a better version of each of some clauses: loosen it a little, then tighten it in the best way.
-_OPEN_BOX, _KEEP_ALL = 0.2, 0.25  # shares of the moves; the rest drop a literal
-_PHASES = 4096
-_NEVER = 1 << 30
-_LARGEST_VOTE = 8
+def refine(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
+    """Gives each clause one chance to change. `fired` and the sample's predictions follow the changes.
+
+    Blocks of clauses are proposed side by side, from a copy of the predictions, and judged one by one on the predictions
+    themselves. So the result does not depend on the threads or the device.
+    """
+    with sample.backend.current():
+        errors, importance = sample.errors()
+        distances = np.square(errors).sum(1)
+        detail = min(_MOST_DETAIL, _COUNTED / float((importance * np.sqrt(distances)).sum() + 1))
+        # A change must gain more than luck would give it.
+        min_gain = _MIN_GAIN * float(np.sqrt((importance * distances).sum()))
+        refined = [replace(bank, literals=bank.literals.copy(), boxes=bank.boxes.copy()) for bank in banks]
+        blocks, scorer = _blocks(banks, *seed), sample.scorer
+        for first in range(0, len(blocks), _WAVE):
+            predictions = sample.predictions.copy()
+
+            def proposal(number: int, predictions: Array = predictions) -> tuple[int, Integers, Bank, Array]:
+                index, rows = blocks[number]
+                old, outputs = banks[index][rows], fired[index].take(sample.backend.put(rows), axis=1)
+                new = _propose(old, outputs, scorer, index, predictions, detail, loosen, *seed, number)
+                differs = (np.sort(old.literals) != np.sort(new.literals)).any(1) | (old.boxes != new.boxes).any(1)
+                return index, rows[differs], new[differs], scorer.outputs(index, new[differs], inside_map=True)
+
+            wave = range(first, min(first + _WAVE, len(blocks)))
+            for index, rows, new, outputs in scorer.map(proposal, wave):
+                min_gains = (min_gain * weight_norms(new.weights) + 1e-4).astype(np.float32)
+                taken = scorer.accept(sample.predictions, votes_of(new), rows, min_gains, outputs, fired[index])
+                refined[index].literals[rows[taken]] = new.literals[taken]
+                refined[index].boxes[rows[taken]] = new.boxes[taken]
+        return refined
+
+
+def _blocks(banks: Banks, *seed: object) -> list[tuple[int, Integers]]:
+    """Each clause once, in a random order, as (bank, rows)."""
+    blocks = []
+    wanted = int(np.clip(clause_count(banks) // _WAVE, _FEWEST_CLAUSES, _MOST_CLAUSES))
+    for index, bank in enumerate(banks):
+        if len(bank):
+            size = max(1, min(wanted, BLOCK_BYTES // (BYTES_PER_SLOT_BYTE * slot_bytes(bank.geometry))))
+            parts = np.array_split(shuffled(len(bank), *seed, index), -(-len(bank) // size))
+            blocks += [(index, rows) for rows in parts]
+    return [blocks[number] for number in shuffled(len(blocks), *seed, "blocks")]
 
 
 def votes_of(bank: Bank) -> Floats:
@@ -99,12 +157,12 @@ def votes_of(bank: Bank) -> Floats:
     return np.stack([exact, np.exp(exact), np.exp(-exact)], axis=1).astype(np.float32)
 
 
-def propose(
+def _propose(
     bank: Bank,
     fired: Array,
-    judge: LiteralScorer,
+    scorer: LiteralScorer,
     index: int,
-    beliefs: Array,
+    predictions: Array,
     detail: float,
     loosen: bool,
     *seed: object,
@@ -113,9 +171,9 @@ def propose(
 
     A clause's cost on an image counts `detail` times for each length of its weights.
     """
-    stems = _loosened(bank, *seed) if loosen else bank
-    costs, unchanged = _score(stems, fired, judge, index, beliefs, detail, *seed)
-    return _tightened(stems, costs, unchanged)
+    parents = _loosened(bank, *seed) if loosen else bank
+    costs, unchanged = _score(parents, fired, scorer, index, predictions, detail, *seed)
+    return _tightened(parents, costs, unchanged)
 
 
 def _loosened(bank: Bank, *seed: object) -> Bank:
@@ -133,27 +191,27 @@ def _loosened(bank: Bank, *seed: object) -> Bank:
 
 
 def _score(
-    bank: Bank, fired: Array, judge: LiteralScorer, index: int, beliefs: Array, detail: float, *seed: object
+    bank: Bank, fired: Array, scorer: LiteralScorer, index: int, predictions: Array, detail: float, *seed: object
 ) -> tuple[Integers, Integers]:
-    pricing = Pricing(
+    rounding = CostRounding(
         votes_of(bank),
-        (detail / (spread(bank.weights) + 1e-4)).astype(np.float32),
+        (detail / (weight_norms(bank.weights) + 1e-4)).astype(np.float32),
         (_PHASES * uniform((len(bank),), *seed, "phase")).astype(np.int64),
         ((np.floor(1024 * uniform((_PHASES + LINE_BITS,), *seed, "dither")) + 0.5) / 1024).astype(np.float32),
     )
-    return judge.costs(index, bank, pricing, fired, beliefs)
+    return scorer.costs(index, bank, rounding, fired, predictions)
 
 
-def _tightened(stems: Bank, costs: Integers, unchanged: Integers) -> Bank:
-    geometry, lengths = stems.geometry, stems.lengths
+def _tightened(parents: Bank, costs: Integers, unchanged: Integers) -> Bank:
+    geometry, lengths = parents.geometry, parents.lengths
     pixels = geometry.pixel_features
-    costs[lengths == stems.literals.shape[1], :, :pixels] = _NEVER
+    costs[lengths == parents.literals.shape[1], :, :pixels] = _NEVER
     costs[lengths == 0, :, pixels:] = _NEVER
     best = costs.reshape(len(costs), -1).argmin(1)
     negated, feature = np.divmod(best, costs.shape[2])
     better = (costs[np.arange(len(costs)), negated, feature] < unchanged) | (lengths == 0)
 
-    literals, boxes = stems.literals.copy(), stems.boxes.copy()
+    literals, boxes = parents.literals.copy(), parents.boxes.copy()
     rows = np.flatnonzero(better & (feature < pixels))
     literals[rows, lengths[rows]] = 2 * feature[rows] + negated[rows]
     rows = np.flatnonzero(better & (feature >= pixels))
@@ -163,77 +221,10 @@ def _tightened(stems: Bank, costs: Integers, unchanged: Integers) -> Bank:
     boxes[rows, side] = np.where(
         negated[rows], np.minimum(boxes[rows, side], edge), np.maximum(boxes[rows, side], edge)
     )
-    return replace(stems, literals=literals, boxes=boxes)
+    return replace(parents, literals=literals, boxes=boxes)
 
 
-_HURDLE = 0.06
-_COUNTED = 70_000  # about so many repeats stand for a whole sample's errors
-_MOST_DETAIL = 4.0
-_WAVE = 16
-_FEWEST_CLAUSES, _MOST_CLAUSES = (
-    32,
-    384,
-)  # clauses in a block: more would leave the cache, and fewer would read a batch for little
-BLOCK_BYTES = 64 << 20
-BYTES_PER_SLOT_BYTE = 100  # counters, counts and costs
-
-
-def refine(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
-    """Gives each clause one chance to change. `fired` and the sample's beliefs follow the changes.
-
-    Blocks of clauses are proposed side by side, from a copy of the beliefs, and judged one by one on the beliefs
-    themselves. So the result does not depend on the threads or the device.
-    """
-    with sample.feed.current():
-        return _refined(banks, fired, sample, loosen, *seed)
-
-
-def _refined(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
-    errors, importance = sample.errors()
-    distances = np.square(errors).sum(1)
-    detail = min(_MOST_DETAIL, _COUNTED / float((importance * np.sqrt(distances)).sum() + 1))
-    # A change must gain more than luck would give it.
-    hurdle = _HURDLE * float(np.sqrt((importance * distances).sum()))
-    refined = [replace(bank, literals=bank.literals.copy(), boxes=bank.boxes.copy()) for bank in banks]
-    blocks, judge = _blocks(banks, *seed), sample.judge
-    for first in range(0, len(blocks), _WAVE):
-        beliefs = sample.beliefs.copy()
-
-        def proposal(number: int, beliefs: Array = beliefs) -> tuple[int, Integers, Bank, Array]:
-            index, rows = blocks[number]
-            old, outputs = banks[index][rows], fired[index].take(sample.feed.put(rows), axis=1)
-            new = propose(old, outputs, judge, index, beliefs, detail, loosen, *seed, number)
-            differs = (np.sort(old.literals) != np.sort(new.literals)).any(1) | (old.boxes != new.boxes).any(1)
-            return index, rows[differs], new[differs], judge.outputs(index, new[differs], inside_map=True)
-
-        wave = range(first, min(first + _WAVE, len(blocks)))
-        for index, rows, new, outputs in judge.map(proposal, wave):
-            hurdles = (hurdle * spread(new.weights) + 1e-4).astype(np.float32)
-            taken = judge.accept(sample.beliefs, votes_of(new), rows, hurdles, outputs, fired[index])
-            refined[index].literals[rows[taken]] = new.literals[taken]
-            refined[index].boxes[rows[taken]] = new.boxes[taken]
-    return refined
-
-
-def _blocks(banks: Banks, *seed: object) -> list[tuple[int, Integers]]:
-    """Each clause once, in a random order, as (bank, rows)."""
-    blocks = []
-    wanted = int(np.clip(clause_count(banks) // _WAVE, _FEWEST_CLAUSES, _MOST_CLAUSES))
-    for index, bank in enumerate(banks):
-        if len(bank):
-            size = max(1, min(wanted, BLOCK_BYTES // (BYTES_PER_SLOT_BYTE * slot_bytes(bank.geometry))))
-            parts = np.array_split(shuffled(len(bank), *seed, index), -(-len(bank) // size))
-            blocks += [(index, rows) for rows in parts]
-    return [blocks[number] for number in shuffled(len(blocks), *seed, "blocks")]
-
-
-# MERGED growth: Makes new clauses where the loss is.
-_SEED_LITERALS, _TRIED = 3, 12
-_STEPS = 3
-_TRIAL_SPREAD, _FIRST_SPREAD = 0.1, 0.01
-
-
-def seeds(like: Bank, sliced: list[Bytes], images: Integers, *seed: object) -> Bank:
+def random_clauses(like: Bank, sliced: list[Bytes], images: Integers, *seed: object) -> Bank:
     """For each of `images`, a clause with no weights that matches a random patch of it, by a few rare literals."""
     geometry, count = like.geometry, len(images)
     sizes = np.array([geometry.patch_rows, geometry.patch_columns])
@@ -262,24 +253,26 @@ def grow(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
     Each starts from an image that the model gets wrong. It then takes its weights from the errors on the images
     where it fires, and the literal that best suits those weights, by turns.
     """
-    with sample.feed.current():
-        young = _young(banks, sample, count, *seed)
-    return [bank.joined(new) for bank, new in zip(banks, young, strict=True)]
+    with sample.backend.current():
+        added = _new_clauses(banks, sample, count, *seed)
+    return [bank.joined(new) for bank, new in zip(banks, added, strict=True)]
 
 
-def _young(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
-    feed, judge = sample.feed, sample.judge
+def _new_clauses(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
+    backend, scorer = sample.backend, sample.scorer
     errors, importance = sample.errors()
     weighted = (errors - (errors * importance[:, None]).sum(0) / importance.sum()) * importance[:, None]
     images = _draw(np.abs(weighted).sum(1), count, *seed, "images")
     homes = _draw(np.array([len(bank) for bank in banks]), count, *seed, "banks")
-    young = [seeds(bank, judge.sliced(k), images[homes == k], *seed, k) for k, bank in enumerate(banks)]
-    fired = [judge.outputs(index, bank) for index, bank in enumerate(young)]
-    whole = feed.put(np.rint(weighted * (2**20 / (np.abs(weighted).max() + 1e-9))).astype(np.int32))
+    added = [random_clauses(bank, scorer.sliced(k), images[homes == k], *seed, k) for k, bank in enumerate(banks)]
+    fired = [scorer.outputs(index, bank) for index, bank in enumerate(added)]
+    whole = backend.put(np.rint(weighted * (2**20 / (np.abs(weighted).max() + 1e-9))).astype(np.int32))
     for step in range(_STEPS):
-        young = [replace(bank, weights=_directions(feed, own, whole)) for bank, own in zip(young, fired, strict=True)]
-        young = refine(young, fired, replace(sample, beliefs=sample.beliefs.copy()), False, *seed, step)
-    return with_weights(young, all_weights(young) * np.float32(_FIRST_SPREAD / _TRIAL_SPREAD))
+        added = [
+            replace(bank, weights=_directions(backend, own, whole)) for bank, own in zip(added, fired, strict=True)
+        ]
+        added = refine(added, fired, replace(sample, predictions=sample.predictions.copy()), False, *seed, step)
+    return with_weights(added, all_weights(added) * np.float32(_FIRST_SPREAD / _TRIAL_SPREAD))
 
 
 def _draw(chances: np.ndarray, count: int, *seed: object) -> Integers:
@@ -287,8 +280,8 @@ def _draw(chances: np.ndarray, count: int, *seed: object) -> Integers:
     return np.searchsorted(bounds, uniform((count,), *seed) * bounds[-1])
 
 
-def _directions(feed: Backend, fired: Array, errors: Array) -> Floats:
+def _directions(backend: Backend, fired: Array, errors: Array) -> Floats:
     parts = errors.reshape(len(fired), LINE_BITS, -1)
-    by_batch = np.stack([feed.clause_sums(*pair) for pair in zip(fired, parts, strict=True)])
-    sums = feed.get(by_batch).sum(0, dtype=np.float64)
+    by_batch = np.stack([backend.clause_sums(*pair) for pair in zip(fired, parts, strict=True)])
+    sums = backend.get(by_batch).sum(0, dtype=np.float64)
     return (_TRIAL_SPREAD * sums / (np.sqrt(np.square(sums).sum(1, keepdims=True)) + 1)).astype(np.float32)

@@ -5,21 +5,21 @@ are centred on each batch, which spares the weights from acting as biases.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from clausewright import ClausewrightError, Split
+from clausewright import Split
 from clausewright.arrays import Bits, Floats, Integers
 from clausewright.parallel import Progress, no_progress
 from clausewright.transposition import LINE_BITS
 from clausewright.views.plain import Array
 
 from ..augmentation import UNCHANGED, Transforms
-from ..class_imbalance import balanced_sample, image_weights
-from ..job import spread_sample
+from ..class_imbalance import image_weights
 from .backend import Backend
-from .state import Bank, Banks, all_weights, by_bank, with_weights
+from .importance import weight_norms
+from .state import Banks, CompressionState, all_weights, by_bank, with_weights
 
 ONE = 1 << 16
 """1 as a weight, a class sum or a probability."""
@@ -35,64 +35,46 @@ _LEAST_WEIGHT = 2.0**-64  # a GPU flushes denormals to zero, which changes only 
 _LASSO = 1.5
 
 
-@dataclass(frozen=True, eq=False)
-class CompressionState:
-    """Banks whose weights are floats in natural logarithms, and what the last epoch showed."""
-
-    banks: list[Bank]
-    centre: Integers
-    """Each class's mean sum. It stands for the bias, and does not change when a clause is added or removed."""
-    error: float = 1.0
-    """The mean squared distance of the probabilities from the answers."""
-    unit: float = 0.0
-    """The value of one step of a weight, once rounding has begun."""
-
-    @property
-    def noise(self) -> float:
-        return math.sqrt(max(self.error, _LEAST_ERROR))
-
-
 def probabilities(sums: Array, decay: Array = _DECAY) -> Array:
     gaps = (sums.max(axis=1, keepdims=True) - sums) >> _GAP_SHIFT
     shares = decay[np.minimum(gaps, len(decay) - 1)]
     return shares * ONE // shares.sum(axis=1, keepdims=True)
 
 
-def spread(weights: Floats) -> Floats:
-    """The length of each clause's row of weights, less its mean, which moves no answer."""
-    return np.sqrt(np.square(weights - weights.mean(1, keepdims=True)).sum(1))
-
-
 def refit(
-    fit: CompressionState,
-    feed: Backend,
-    variations: Transforms,
+    state: CompressionState,
+    backend: Backend,
+    transforms: Transforms,
     labels: Integers,
-    paces: tuple[float, float],
+    learning_rates: tuple[float, float],
     *,
     sparsity: float = 0.0,
     fixed: Bits | None = None,
     progress: Progress = no_progress,
 ) -> tuple[CompressionState, Floats]:
-    """One epoch of gradient descent with momentum, whose pace runs from the first of `paces` to the second.
+    """One epoch of gradient descent with momentum, whose pace runs from the first of `learning_rates` to the second.
 
     `sparsity` is a group lasso, which hands a clause's say to others that can do its job. The weights of `fixed`
     clauses stay as they are. It also gives, for each image, the probability that went to other classes.
     """
-    start = all_weights(fit.banks)
-    (count, classes), steps = start.shape, len(variations) // LINE_BITS
-    rate = _RATE / fit.noise / math.sqrt(max(count, 1) * max(count / _CROWD, 1)) / LINE_BITS
-    answers = labels[variations[:, 0]].reshape(steps, LINE_BITS)
-    with feed.current():
-        weights, centre, decay = feed.put(start * np.float32(ONE)), feed.put(fit.centre), feed.put(_DECAY)
+    start = all_weights(state.banks)
+    (count, classes), steps = start.shape, len(transforms) // LINE_BITS
+    noise = math.sqrt(max(state.error, _LEAST_ERROR))
+    rate = _RATE / noise / math.sqrt(max(count, 1) * max(count / _CROWD, 1)) / LINE_BITS
+    answers = labels[transforms[:, 0]].reshape(steps, LINE_BITS)
+    with backend.current():
+        weights, centre, decay = backend.put(start * np.float32(ONE)), backend.put(state.centre), backend.put(_DECAY)
         velocity, total = np.zeros_like(weights), np.zeros_like(weights)
-        device_answers, class_numbers = feed.put(answers[:, :, None]), feed.put(np.arange(classes))
+        device_answers, class_numbers = backend.put(answers[:, :, None]), backend.put(np.arange(classes))
         # A last column of ones counts each clause's images.
-        values, firings = feed.put(np.ones((LINE_BITS, classes + 1), np.int32)), feed.put(np.zeros(count, np.int64))
+        values, firings = (
+            backend.put(np.ones((LINE_BITS, classes + 1), np.int32)),
+            backend.put(np.zeros(count, np.int64)),
+        )
         misses, squares, averaged = [], [], range(steps // 3, steps)
 
-        for step, fired in enumerate(feed.outputs(fit.banks, variations)):
-            sums = feed.class_sums(fired, weights.astype(np.int32)).astype(np.int64)
+        for step, fired in enumerate(backend.outputs(state.banks, transforms)):
+            sums = backend.class_sums(fired, weights.astype(np.int32)).astype(np.int64)
             errors = probabilities(sums - sums.sum(axis=0) // LINE_BITS + centre, decay)
             errors -= (class_numbers == device_answers[step]) * ONE
             misses.append(-errors.min(axis=1))
@@ -100,18 +82,18 @@ def refit(
             mean = (errors.sum(axis=0) + LINE_BITS // 2) // LINE_BITS
             centre -= mean // 2
             values[:, :classes] = errors - mean
-            gradient = feed.clause_sums(fired, values)
+            gradient = backend.clause_sums(fired, values)
             firings += gradient[:, classes]
             if step == 0:
-                variances = _variances(feed.get(firings), LINE_BITS)
+                variances = _variances(backend.get(firings), LINE_BITS)
                 gains = (rate / np.sqrt(variances + _LEAST_VARIANCE) * (1 if fixed is None else ~fixed))[:, None]
                 # The lasso acts as a ridge that is stronger on smaller rows, so that no step needs a row's length.
-                pull = _LASSO * sparsity * fit.noise * LINE_BITS / (1 - _MOMENTUM) * np.mean(paces)
-                kept = 1 / (1 + pull * gains * (np.sqrt(variances) / (spread(start) + 1e-6))[:, None])
-                gains, kept = (feed.put(np.repeat(rows.astype(np.float32), classes, 1)) for rows in (gains, kept))
+                pull = _LASSO * sparsity * noise * LINE_BITS / (1 - _MOMENTUM) * np.mean(learning_rates)
+                kept = 1 / (1 + pull * gains * (np.sqrt(variances) / (weight_norms(start) + 1e-6))[:, None])
+                gains, kept = (backend.put(np.repeat(rows.astype(np.float32), classes, 1)) for rows in (gains, kept))
             change = gradient[:, :classes].astype(np.float32)
             change *= gains
-            change *= np.float32(paces[0] + (paces[1] - paces[0]) * step / steps)
+            change *= np.float32(learning_rates[0] + (learning_rates[1] - learning_rates[0]) * step / steps)
             velocity *= np.float32(_MOMENTUM)
             velocity += change
             weights -= velocity
@@ -121,17 +103,17 @@ def refit(
                 total += weights
             progress(LINE_BITS)
 
-        fitted = feed.get(total) / np.float32(len(averaged) * ONE)
+        fitted = backend.get(total) / np.float32(len(averaged) * ONE)
         fitted[np.abs(fitted) < _LEAST_WEIGHT] = 0
         if fixed is not None:
             fitted[fixed] = start[fixed]
-        error = float(feed.get(np.stack(squares)).sum(dtype=np.float64)) / ONE**2 / len(variations)
-        measured = by_bank(fit.banks, _variances(feed.get(firings), len(variations)))
+        error = float(backend.get(np.stack(squares)).sum(dtype=np.float64)) / ONE**2 / len(transforms)
+        measured = by_bank(state.banks, _variances(backend.get(firings), len(transforms)))
         banks = [
-            replace(bank, variances=own) for bank, own in zip(with_weights(fit.banks, fitted), measured, strict=True)
+            replace(bank, variances=own) for bank, own in zip(with_weights(state.banks, fitted), measured, strict=True)
         ]
-        missed = (feed.get(np.concatenate(misses)) / ONE).astype(np.float32)
-        return replace(fit, banks=banks, centre=feed.get(centre), error=error), missed
+        missed = (backend.get(np.concatenate(misses)) / ONE).astype(np.float32)
+        return replace(state, banks=banks, centre=backend.get(centre), error=error), missed
 
 
 def _variances(firings: Integers, images: int) -> Floats:
@@ -139,13 +121,13 @@ def _variances(firings: Integers, images: int) -> Floats:
     return share * (1 - share)
 
 
-def sums_of(banks: Banks, weights: Integers, feed: Backend, variations: Transforms) -> Integers:
+def sums_of(banks: Banks, weights: Integers, backend: Backend, transforms: Transforms) -> Integers:
     """The class sums of any number of images, with no bias."""
-    whole = np.resize(variations, (-(-len(variations) // LINE_BITS) * LINE_BITS, variations.shape[1]))
-    with feed.current():
-        on_device = feed.put(weights.astype(np.int32))
-        sums = np.concatenate([feed.class_sums(fired, on_device) for fired in feed.outputs(banks, whole)])
-        return feed.get(sums)[: len(variations)].astype(np.int64)
+    whole = np.resize(transforms, (-(-len(transforms) // LINE_BITS) * LINE_BITS, transforms.shape[1]))
+    with backend.current():
+        on_device = backend.put(weights.astype(np.int32))
+        sums = np.concatenate([backend.class_sums(fired, on_device) for fired in backend.outputs(banks, whole)])
+        return backend.get(sums)[: len(transforms)].astype(np.int64)
 
 
 def calibrate(sums: np.ndarray, labels: Integers, weights: Floats | None = None) -> tuple[float, Floats]:
@@ -158,33 +140,16 @@ def calibrate(sums: np.ndarray, labels: Integers, weights: Floats | None = None)
     return float(scales[best]), losses[best].astype(np.float32)
 
 
-# MERGED validation: Scores a fit on images that it did not learn from.
-def trial_splits(
-    train: Split, given: Split | None, count: int, balanced: bool, fraction: float, seed: int
-) -> tuple[Split, Split] | None:
-    """Up to `count` images to learn from and to validate on, in that order, or None if all are related.
-
-    The second are the `given` ones, or else a `fraction` of the training images.
-    """
-    sample = balanced_sample if balanced else spread_sample
-    if given:
-        return sample(train, round(count * (1 - fraction))), sample(given, round(count * fraction))
-    try:
-        return sample(train.with_related(), count).hold_out(fraction, seed)
-    except ClausewrightError:
-        return None
-
-
 class Validation:
-    def __init__(self, held_out: Split, feed: Backend, balanced: bool) -> None:
-        """`feed` holds the same images. If `balanced`, every class counts the same."""
-        self.labels, self._feed = held_out.labels, feed
+    def __init__(self, held_out: Split, backend: Backend, balanced: bool) -> None:
+        """`backend` holds the same images. If `balanced`, every class counts the same."""
+        self.labels, self._backend = held_out.labels, backend
         self._plain = UNCHANGED.draw(np.arange(len(held_out)), held_out.image_shape)
         self._weights = image_weights(self.labels) if balanced else None
 
-    def losses(self, fit: CompressionState) -> Floats:
-        sums = sums_of(fit.banks, all_weights(fit.banks) * ONE, self._feed, self._plain)
-        return calibrate(sums - np.average(sums, 0, self._weights) + fit.centre, self.labels, self._weights)[1]
+    def losses(self, state: CompressionState) -> Floats:
+        sums = sums_of(state.banks, all_weights(state.banks) * ONE, self._backend, self._plain)
+        return calibrate(sums - np.average(sums, 0, self._weights) + state.centre, self.labels, self._weights)[1]
 
     def mean(self, values: Floats) -> float:
         return float(np.average(values, weights=self._weights))

@@ -9,28 +9,28 @@ from itertools import pairwise
 import numpy as np
 
 from clausewright import Composite, Split
-from clausewright.arrays import Bits, Floats, Integers
+from clausewright.arrays import Integers
 from clausewright.parallel import Progress
 from clausewright.transposition import LINE_BITS
 from clausewright.views import StreamingView
 
 from ..augmentation import UNCHANGED, Augmentation, Transforms, transform_images
-from ..class_imbalance import balanced_indices, margins, needs_balancing, rare_leads, swings
-from ..job import spread_indices
+from ..class_imbalance import balanced_indices, logit_adjustment, needs_balancing
 from ..randomness import shuffled
 from ..recipe import CompressionRecipe
+from ..sampling import stratified_indices
 from .backend import Backend
-from .pruning import shorten
-from .quantisation import best_unit, rounded
+from .pruning import prune_clauses, prune_literals
+from .quantisation import best_unit, quantise, quantise_largest
 from .refinement import draw_sample, grow, refine
-from .refit import ONE, CompressionState, calibrate, refit, spread, sums_of
-from .simplification import frozen, simplified, without_silent
+from .refit import ONE, calibrate, refit, sums_of
+from .simplification import simplified, to_composite, without_zero_weights
 from .state import (
     Bank,
     Banks,
+    CompressionState,
     all_variances,
     all_weights,
-    by_bank,
     clause_count,
     encode_views,
     with_twins,
@@ -40,10 +40,14 @@ from .state import (
 _STEEPEST = 1.5  # the most by which one round divides the clauses
 _ALWAYS_REFINED = 30_000
 _FIXED_SHARES = (0.5, 0.75, 0.9)
-_ROUND_PACES, _FIXING_PACES = (1.0, 0.3), (0.3, 0.1)
+_ROUND_RATES, _QUANTISING_RATES = (1.0, 0.3), (0.3, 0.1)
 _FEW_CLAUSES = 3000
 _CURVE_RATIO = 1.25
 _TRIAL_MULTIPLES = (5, 2)
+
+_SHORTEST_EPOCH = 8192
+_PLAIN_IMAGES = 4096
+_SPARSE_SIZE = 16_000  # past this, the full lasso would silence more clauses than pruning is to remove
 
 
 class Sizing(Enum):
@@ -61,7 +65,7 @@ class ScheduleStep:
     """Prunes to `size`, refits for an epoch, refines `sweeps` times, and grows to `size`."""
 
     size: int
-    paces: tuple[float, float]
+    learning_rates: tuple[float, float]
     sparse: bool = False
     sweeps: int = 0
     shorten: bool = False
@@ -87,31 +91,31 @@ def plan(start: int, target: int, recipe: CompressionRecipe) -> list[ScheduleSte
         sparse, grow = start > target, sweeps > 0 and size <= target
         on_curve = _CURVE_RATIO * target <= size <= shown / _CURVE_RATIO
         shown = size if on_curve else shown
-        steps.append(ScheduleStep(size, _ROUND_PACES, sparse, sweeps, near, grow, on_curve=on_curve, sizing=sizing))
-    settling = np.linspace(1, 0, 4 + recipe.rounds // 4).tolist()
+        steps.append(ScheduleStep(size, _ROUND_RATES, sparse, sweeps, near, grow, on_curve=on_curve, sizing=sizing))
+    decay = np.linspace(1, 0, 4 + recipe.rounds // 4).tolist()
     steps += [
-        ScheduleStep(target, paces, sizing=Sizing.HELD if number else Sizing.MEASURED)
-        for number, paces in enumerate(pairwise(settling))
+        ScheduleStep(target, learning_rates, sizing=Sizing.HELD if number else Sizing.MEASURED)
+        for number, learning_rates in enumerate(pairwise(decay))
     ]
     return steps + [
-        ScheduleStep(target, _FIXING_PACES, fixed_share=share, sizing=Sizing.HELD) for share in _FIXED_SHARES
+        ScheduleStep(target, _QUANTISING_RATES, fixed_share=share, sizing=Sizing.HELD) for share in _FIXED_SHARES
     ]
 
 
 def plan_ranking(size: int, on_curve: bool = False) -> list[ScheduleStep]:
     """The first refit, which shows what each clause is worth."""
-    return [ScheduleStep(size, (0.1, 1.0)), ScheduleStep(size, _ROUND_PACES, on_curve=on_curve)]
+    return [ScheduleStep(size, (0.1, 1.0)), ScheduleStep(size, _ROUND_RATES, on_curve=on_curve)]
 
 
 def plan_trial(size: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
     """From refitted clauses to a rough model of `size`."""
-    steps = [ScheduleStep(times * size, _ROUND_PACES, sparse=True) for times in _TRIAL_MULTIPLES]
-    return [*steps, ScheduleStep(size, _ROUND_PACES, True, int(recipe.refine), True, recipe.refine), preview(size)]
+    steps = [ScheduleStep(times * size, _ROUND_RATES, sparse=True) for times in _TRIAL_MULTIPLES]
+    return [*steps, ScheduleStep(size, _ROUND_RATES, True, int(recipe.refine), True, recipe.refine), preview(size)]
 
 
 def trim(size: int) -> ScheduleStep:
     """Takes a few clauses from a finished model."""
-    return ScheduleStep(size, _FIXING_PACES, fixed_share=_FIXED_SHARES[-1])
+    return ScheduleStep(size, _QUANTISING_RATES, fixed_share=_FIXED_SHARES[-1])
 
 
 def preview(size: int) -> ScheduleStep:
@@ -123,18 +127,12 @@ def plan_tail(start: int, classes: int, recipe: CompressionRecipe) -> list[Sched
     """On from the finished model, quickly, to show what smaller ones would give."""
     count = max(0, math.floor(math.log(start / (2 * classes), _STEEPEST)))
     sizes = [round(start / _STEEPEST**step) for step in range(1, count + 1)]
-    return [ScheduleStep(size, _ROUND_PACES, True, _sweeps(size) * recipe.refine, on_curve=True) for size in sizes]
+    return [ScheduleStep(size, _ROUND_RATES, True, _sweeps(size) * recipe.refine, on_curve=True) for size in sizes]
 
 
 def _sweeps(size: int) -> int:
     """For a small model, an epoch's views cost more than refining does."""
     return int(np.clip(_FEW_CLAUSES // size, 1, 4))
-
-
-# MERGED compressor: Takes a model through the steps of `schedule.py`.
-_SHORTEST_EPOCH = 8192
-_PLAIN_IMAGES = 4096
-_SPARSE_SIZE = 16_000  # past this, the full lasso would silence more clauses than pruning is to remove
 
 
 def epoch_length(images: int) -> int:
@@ -154,7 +152,7 @@ class StepRunner:
     train: Split
     recipe: CompressionRecipe
     augmentation: Augmentation
-    feed: Backend
+    backend: Backend
     threads: int
     validation: Split | None = None
 
@@ -184,72 +182,62 @@ class StepRunner:
             weights[:] = 0
         return CompressionState(with_weights(banks, weights.astype(np.float32)), np.zeros(self.model.classes, np.int64))
 
-    def take(self, fit: CompressionState, step: ScheduleStep, progress: Progress, *seed: object) -> CompressionState:
-        variations = draw_transforms(self.train, self.augmentation, self.balanced, *seed)
-        fit, fixed = replace(fit, banks=pruned(fit.banks, step.size)), None
+    def run(self, state: CompressionState, step: ScheduleStep, progress: Progress, *seed: object) -> CompressionState:
+        transforms = draw_transforms(self.train, self.augmentation, self.balanced, *seed)
+        state, fixed = replace(state, banks=prune_clauses(state.banks, step.size)), None
         if step.shorten:
-            fit = replace(fit, banks=self._shortened(fit.banks, variations))
+            state = replace(state, banks=self._shortened(state.banks, transforms))
         if step.fixed_share:
-            fit, fixed = self._partly_rounded(fit, step.fixed_share)
+            unit = self._unit(state)
+            weights, fixed = quantise_largest(all_weights(state.banks), unit, self.recipe.bits, step.fixed_share)
+            state = replace(state, banks=with_weights(state.banks, weights), unit=unit)
         sparsity = step.sparse * min(1, _SPARSE_SIZE / step.size) / math.sqrt(len(self.train))
-        fit, misses = refit(
-            fit, self.feed, variations, self.train.labels, step.paces, sparsity=sparsity, fixed=fixed, progress=progress
+        state, misses = refit(
+            state,
+            self.backend,
+            transforms,
+            self.train.labels,
+            step.learning_rates,
+            sparsity=sparsity,
+            fixed=fixed,
+            progress=progress,
         )
         if not step.sweeps:
-            return fit
-        sample, fired = draw_sample(fit, self.train, variations, misses, self.feed, *seed)
-        banks = fit.banks
+            return state
+        sample, fired = draw_sample(state, self.train, transforms, misses, self.backend, *seed)
+        banks = state.banks
         for sweep in range(step.sweeps):
             banks = refine(banks, fired, sample, True, *seed, sweep)
         banks, _ = simplified(banks, self.train.image_shape[2])
         if step.grow and clause_count(banks) < step.size:
             banks = grow(banks, sample, step.size - clause_count(banks), *seed, "growth")
-        return replace(fit, banks=banks)
+        return replace(state, banks=banks)
 
-    def freeze(self, fit: CompressionState) -> Composite:
+    def freeze(self, state: CompressionState) -> Composite:
         """The integer model, whose biases give each class its mean sum on the plain training images, and any lead."""
-        unit = self._unit(fit)
-        steps = rounded(all_weights(fit.banks), unit, self.recipe.bits)
-        banks = without_silent(with_weights(fit.banks, steps))
+        unit = self._unit(state)
+        steps = quantise(all_weights(state.banks), unit, self.recipe.bits)
+        banks = without_zero_weights(with_weights(state.banks, steps))
         banks = with_twins(banks) if self.copies == 2 else banks
         sums, labels = self._plain_sums(banks, all_weights(banks))
-        bias = self.copies * fit.centre / ONE / unit - sums.mean(0)
+        bias = self.copies * state.centre / ONE / unit - sums.mean(0)
         if self.balanced:
             counts = np.bincount(self.train.labels, minlength=self.model.classes)
-            bias += rare_leads(margins(sums + bias, labels), swings(all_weights(banks), all_variances(banks)), counts)
-        return frozen(self.model, banks, np.rint(bias - bias.mean()).astype(np.int64))
+            bias += logit_adjustment(sums + bias, labels, all_weights(banks), all_variances(banks), counts)
+        return to_composite(self.model, banks, np.rint(bias - bias.mean()).astype(np.int64))
 
-    def _unit(self, fit: CompressionState) -> float:
-        return fit.unit or best_unit(all_weights(fit.banks), all_variances(fit.banks), self.recipe.bits)
-
-    def _partly_rounded(self, fit: CompressionState, share: float) -> tuple[CompressionState, Bits]:
-        """Rounds the largest rows, so that the others can make up for it."""
-        weights, unit = all_weights(fit.banks), self._unit(fit)
-        nearest = rounded(weights, unit, self.recipe.bits).astype(np.float32) * np.float32(unit)
-        fixed = spread(nearest - weights) < 1e-3 * unit
-        fixed[np.argsort(-np.where(fixed, np.inf, spread(weights)), kind="stable")[: int(share * len(fixed))]] = True
-        return replace(fit, banks=with_weights(fit.banks, np.where(fixed[:, None], nearest, weights)), unit=unit), fixed
+    def _unit(self, state: CompressionState) -> float:
+        return state.unit or best_unit(all_weights(state.banks), all_variances(state.banks), self.recipe.bits)
 
     def _plain_sums(self, banks: Banks, weights: np.ndarray) -> tuple[Integers, Integers]:
-        chosen = (balanced_indices if self.balanced else spread_indices)(self.train.labels, _PLAIN_IMAGES)
+        chosen = (balanced_indices if self.balanced else stratified_indices)(self.train.labels, _PLAIN_IMAGES)
         plain = UNCHANGED.draw(chosen, self.train.image_shape)
-        return sums_of(banks, weights, self.feed, plain), self.train.labels[chosen]
+        return sums_of(banks, weights, self.backend, plain), self.train.labels[chosen]
 
-    def _shortened(self, banks: list[Bank], variations: Transforms) -> list[Bank]:
+    def _shortened(self, banks: list[Bank], transforms: Transforms) -> list[Bank]:
         most = self.recipe.literals
         if all(bank.literals.shape[1] == most for bank in banks):
             return banks
-        sliced = encode_views(banks, transform_images(self.train.images, variations[:LINE_BITS]))
-        short = [shorten(bank, planes, most, self.threads) for bank, planes in zip(banks, sliced, strict=True)]
+        sliced = encode_views(banks, transform_images(self.train.images, transforms[:LINE_BITS]))
+        short = [prune_literals(bank, planes, most, self.threads) for bank, planes in zip(banks, sliced, strict=True)]
         return simplified(short, self.train.image_shape[2])[0]
-
-
-def worth(banks: Banks) -> Floats:
-    """How much each clause moves the class sums."""
-    return np.square(spread(all_weights(banks))) * all_variances(banks)
-
-
-def pruned(banks: Banks, size: int) -> list[Bank]:
-    """Keeps the clauses of most worth."""
-    kept = np.argsort(np.argsort(-worth(banks), kind="stable")) < size
-    return [bank[own] for bank, own in zip(banks, by_bank(banks, kept), strict=True)]

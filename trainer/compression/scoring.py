@@ -36,12 +36,21 @@ from clausewright.simd import (
 )
 from clausewright.transposition import LINE_BITS, transposed
 
-# MERGED toggling: What the loss does when one clause's output changes on some images.
-# MERGED toggling: `beliefs` is shaped (groups, 2 · classes + 1, 16), for 16 images a group: the model's probabilities, the targets, and
-# MERGED toggling: each image's importance. `votes` is (clauses, 3, classes): the weights w, then e^w and e^−w.
 ROOT_HALF_BITS = 0x3F3504F3
 ONE_BITS = 0x3F800000
 CUBE_TERM = 0.6766
+
+PIECE = 32
+"""Bytes of a patch that are read together."""
+RUN = 4
+"""Patches that are matched together."""
+MOST_REPEATS = LANES
+DITHER_BASE = 1024
+"""The dither starts here, so that rounding towards zero is rounding down."""
+_PIECE_LANES, _RUN_LANES = PIECE // 4, RUN * LANES
+_GROUPS = LINE_BITS // LANES
+
+_PIECE_BITS = 8 * PIECE
 
 
 @inlined
@@ -54,47 +63,47 @@ def _logarithm(x: Vector) -> Vector:
 
 
 @inlined
-def firing_cost(beliefs: Floats, group: int, votes: Floats, fired: int) -> Vector:
+def firing_cost(predictions: Floats, group: int, votes: Floats, fired: int) -> Vector:
     """For a group's images, the loss if the clause fires less the loss if not. `fired` says where it does now."""
     classes, zero = votes.shape[1], splat(0.0, LANES)
     at, partition, wanted = group * (2 * classes + 1) * LANES, zero, zero
     for k in range(classes):
         factor = where(fired, splat(votes[2, k], LANES), splat(votes[1, k], LANES))
-        partition += load(beliefs, at + k * LANES, zero) * factor
-        wanted += load(beliefs, at + (classes + k) * LANES, zero) * votes[0, k]
+        partition += load(predictions, at + k * LANES, zero) * factor
+        wanted += load(predictions, at + (classes + k) * LANES, zero) * votes[0, k]
     growth = _logarithm(partition)
-    return (where(fired, zero - growth, growth) - wanted) * load(beliefs, at + 2 * classes * LANES, zero)
+    return (where(fired, zero - growth, growth) - wanted) * load(predictions, at + 2 * classes * LANES, zero)
 
 
 @inlined
-def _toggle_images(beliefs: Floats, group: int, votes: Floats, fired: int, changed: int) -> None:
+def _toggle_images(predictions: Floats, group: int, votes: Floats, fired: int, changed: int) -> None:
     classes, one = votes.shape[1], splat(1.0, LANES)
     at, partition = group * (2 * classes + 1) * LANES, splat(0.0, LANES)
     for k in range(classes):
         factor = where(changed, where(fired, splat(votes[2, k], LANES), splat(votes[1, k], LANES)), one)
-        scaled = load(beliefs, at + k * LANES, one) * factor
-        store(beliefs, at + k * LANES, scaled)
+        scaled = load(predictions, at + k * LANES, one) * factor
+        store(predictions, at + k * LANES, scaled)
         partition += scaled
     inverse = one / partition
     for k in range(classes):
-        store(beliefs, at + k * LANES, load(beliefs, at + k * LANES, one) * inverse)
+        store(predictions, at + k * LANES, load(predictions, at + k * LANES, one) * inverse)
 
 
 @kernel
 def accept_changes(
-    beliefs: Floats,
+    predictions: Floats,
     votes: Floats,
     clauses: Integers,
-    hurdles: Floats,
+    min_gains: Floats,
     proposed: Integers,
     fired: Integers,
     lanes: Floats,
     gains: Floats,
 ) -> None:
-    """Tries each proposal in turn, and takes it if it lowers the loss by more than its hurdle.
+    """Tries each proposal in turn, and takes it if it lowers the loss by more than its min_gain.
 
     Proposal i would give `clauses[i]` the outputs `proposed[:, i]`. Outputs are shaped (batches, clauses, 32 groups).
-    `beliefs` and `fired` follow each change, so two clauses cannot both be paid for mending the same error.
+    `predictions` and `fired` follow each change, so two clauses cannot both be paid for mending the same error.
     """
     batches, _, groups = fired.shape
     zero = splat(0.0, LANES)
@@ -103,33 +112,22 @@ def accept_changes(
         for batch in range(batches):
             for group in range(groups):
                 old, new = fired[batch, clause, group], proposed[batch, index, group]
-                cost = firing_cost(beliefs, batch * groups + group, own, old)
+                cost = firing_cost(predictions, batch * groups + group, own, old)
                 total += where(old ^ new, where(old, cost, zero - cost), zero)
         store(lanes, 0, total)
         gain = np.float32(0)
         for lane in range(LANES):
             gain += lanes[lane]
         gains[index] = gain
-        if gain > hurdles[index]:
+        if gain > min_gains[index]:
             for batch in range(batches):
                 for group in range(groups):
                     old, new = fired[batch, clause, group], proposed[batch, index, group]
-                    _toggle_images(beliefs, batch * groups + group, own, old, old ^ new)
+                    _toggle_images(predictions, batch * groups + group, own, old, old ^ new)
                     fired[batch, clause, group] = new
 
 
-PIECE = 32
-"""Bytes of a patch that are read together."""
-RUN = 4
-"""Patches that are matched together."""
-MOST_REPEATS = LANES
-DITHER_BASE = 1024
-"""The dither starts here, so that rounding towards zero is rounding down."""
-_PIECE_LANES, _RUN_LANES = PIECE // 4, RUN * LANES
-_GROUPS = LINE_BITS // LANES
-
-
-class Stems(NamedTuple):
+class Parents(NamedTuple):
     """The clauses that a literal is to be added to."""
 
     pixels: Integers
@@ -143,7 +141,7 @@ class Stems(NamedTuple):
     """Where each starts in the random numbers that round its costs."""
 
 
-class Reading(NamedTuple):
+class PatchOffsets(NamedTuple):
     """Where a patch's features lie. A slot holds its pieces, and then its position literals."""
 
     pieces: Integers
@@ -152,7 +150,7 @@ class Reading(NamedTuple):
     column_bits: Bytes
 
 
-class Scratch(NamedTuple):
+class ScoringScratch(NamedTuple):
     dither: Floats
     repeats: Integers
     chosen: Integers
@@ -167,21 +165,23 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def _choose_images(beliefs: Floats, votes: Floats, scale: float, fired: Integers, phase: int, s: Scratch) -> None:
+def _choose_images(
+    predictions: Floats, votes: Floats, scale: float, fired: Integers, phase: int, s: ScoringScratch
+) -> None:
     for group in range(len(fired)):
-        cost = firing_cost(beliefs, group, votes, fired[group]) * scale
+        cost = firing_cost(predictions, group, votes, fired[group]) * scale
         repeats = convert(cost + load(s.dither, phase + group * LANES, cost)) - DITHER_BASE
         store(s.repeats, group * LANES, repeats)
         s.chosen[group] = nonzero_lanes(repeats)
 
 
 @inlined
-def _match(sliced: Bytes, stems: Stems, stem: int, s: Scratch) -> int:
+def _match(sliced: Bytes, parents: Parents, parent: int, s: ScoringScratch) -> int:
     """Queues the words in which a chosen image matches a patch, and leaves only such images chosen."""
     _, planes, width, _ = sliced.shape
     line, run, queued = splat(0, LANES), splat(0, _RUN_LANES), 0
-    top, bottom, left, right = stems.boxes[stem]
-    pixels, flips, seen = stems.pixels[stem, : stems.lengths[stem]], stems.flips[stem], line
+    top, bottom, left, right = parents.boxes[parent]
+    pixels, flips, seen = parents.pixels[parent, : parents.lengths[parent]], parents.flips[parent], line
     for part in range(1, RUN):
         store(s.chosen, part * _GROUPS, load(s.chosen, 0, line))
     for y in range(top, bottom):
@@ -201,7 +201,7 @@ def _match(sliced: Bytes, stems: Stems, stem: int, s: Scratch) -> int:
 
 
 @inlined
-def _open_slots(s: Scratch, totals: Integers) -> int:
+def _open_slots(s: ScoringScratch, totals: Integers) -> int:
     """Gives each chosen image a blank slot, and lists that as often as it is repeated. Gives the list's length."""
     zero, pitch = splat(0, _PIECE_LANES), s.slots.shape[1]
     slot, count, helped = pitch, 0, 0
@@ -225,7 +225,7 @@ def _open_slots(s: Scratch, totals: Integers) -> int:
 
 
 @inlined
-def _take_lowest_bits(queued: int, s: Scratch) -> int:
+def _take_lowest_bits(queued: int, s: ScoringScratch) -> int:
     """Moves one match of each queued word to `s.events`, as y << 18 | x << 9 | image. Gives the words left."""
     zero, left = splat(0, LANES), 0
     store(s.words, queued, zero)
@@ -241,7 +241,7 @@ def _take_lowest_bits(queued: int, s: Scratch) -> int:
 
 
 @inlined
-def _gather(strings: Bytes, width: int, reading: Reading, events: Words, s: Scratch) -> None:
+def _gather(strings: Bytes, width: int, reading: PatchOffsets, events: Words, s: ScoringScratch) -> None:
     """ORs and ANDs each matching patch into its image's slot."""
     piece, half, position_bytes = splat(0, _PIECE_LANES), s.slots.shape[1] // 2, reading.row_bits.shape[1]
     for event in events:
@@ -297,45 +297,47 @@ def _count(slots: Bytes, rows: Integers, count: int, counters: Words) -> None:
 def count_batch(
     sliced: Bytes,
     strings: Bytes,
-    beliefs: Floats,
+    predictions: Floats,
     fired: Integers,
-    stems: Stems,
-    reading: Reading,
-    s: Scratch,
+    parents: Parents,
+    reading: PatchOffsets,
+    s: ScoringScratch,
     counters: Words,
     totals: Integers,
 ) -> None:
-    """Adds one batch to each stem's `counters`. An image that the clause helps adds its complement.
+    """Adds one batch to each parent's `counters`. An image that the clause helps adds its complement.
 
     `totals` counts the repeats of the images that it harms, and of those that it helps.
     """
-    for stem in range(len(counters)):
-        _choose_images(beliefs, stems.votes[stem], stems.scales[stem], fired[stem], stems.phases[stem], s)
-        queued = _match(sliced, stems, stem, s)
-        count = _open_slots(s, totals[stem])
+    for parent in range(len(counters)):
+        _choose_images(
+            predictions, parents.votes[parent], parents.scales[parent], fired[parent], parents.phases[parent], s
+        )
+        queued = _match(sliced, parents, parent, s)
+        count = _open_slots(s, totals[parent])
         while queued:
             events, queued = s.events[:queued], _take_lowest_bits(queued, s)
             _gather(strings, sliced.shape[2], reading, events, s)
-        _count(s.slots, s.rows, (count + 7) & -8, counters[stem])
+        _count(s.slots, s.rows, (count + 7) & -8, counters[parent])
 
 
 @kernel
 def read_counters(counters: Words, counts: Integers) -> None:
-    """From (stems, digits, words) to (stems, 32, words), where bit b of word w is at [b, w]."""
-    stems, digits, words = counters.shape
+    """From (parents, digits, words) to (parents, 32, words), where bit b of word w is at [b, w]."""
+    parents, digits, words = counters.shape
     zero = splat(0, LANES)
-    for stem in range(stems):
+    for parent in range(parents):
         for word in range(0, words, LANES):
             for bit in range(32):
                 count = zero
                 for digit in range(digits):
-                    count |= ((load(counters, (stem * digits + digit) * words + word, zero) >> bit) & 1) << digit
-                store(counts, (stem * 32 + bit) * words + word, count)
+                    count |= ((load(counters, (parent * digits + digit) * words + word, zero) >> bit) & 1) << digit
+                store(counts, (parent * 32 + bit) * words + word, count)
 
 
-def make_scratch(patches: int, slot_bytes: int, dither: Floats) -> Scratch:
+def make_scratch(patches: int, slot_bytes: int, dither: Floats) -> ScoringScratch:
     words, places, events = np.zeros((3, (patches + 1) * LANES), np.uint32)
-    return Scratch(
+    return ScoringScratch(
         dither=dither + np.float32(DITHER_BASE),
         repeats=aligned_zeros((LINE_BITS,), np.int32),
         chosen=aligned_zeros((RUN * _GROUPS,), np.uint16),
@@ -348,10 +350,6 @@ def make_scratch(patches: int, slot_bytes: int, dither: Floats) -> Scratch:
         slot_of=np.zeros(LINE_BITS, np.int64),
         rows=np.zeros((LINE_BITS + 1) * MOST_REPEATS, np.int32),
     )
-
-
-# MERGED patches: Where `scoring.py` finds a patch's features, and where it counts them.
-_PIECE_BITS = 8 * PIECE
 
 
 def _sizes(geometry: Geometry) -> tuple[int, int, int]:
@@ -380,7 +378,7 @@ class PatchLayout:
         past = np.zeros((rows + columns, position_pieces * _PIECE_BITS), np.bool_)
         past[:rows, : rows - 1] = np.tri(rows, rows - 1, -1)
         past[rows:, rows - 1 : rows + columns - 2] = np.tri(columns, columns - 1, -1)
-        self.reading = Reading(pieces, pixel_bytes, *np.split(np.packbits(past, 1, "little"), [rows]))
+        self.reading = PatchOffsets(pieces, pixel_bytes, *np.split(np.packbits(past, 1, "little"), [rows]))
 
         pixels = (row * row_pieces * _PIECE_BITS + column * 8 * pixel_bytes + plane).ravel()
         bits = np.concatenate([pixels, len(pieces) * _PIECE_BITS + np.arange(geometry.position_features)])

@@ -22,17 +22,19 @@ _LAST = np.iinfo(np.int64).max
 def simplify(model: Composite) -> Composite:
     """A model with the same class sums for every image, and no duplicate, dead or implied clause or literal."""
     banks, constant = simplified([Bank.of(each, model.classes) for each in model.specialists], model.image_shape[2])
-    return replace(frozen(model, without_silent(banks), np.array(model.bias) + constant), margin=model.margin)
+    return replace(
+        to_composite(model, without_zero_weights(banks), np.array(model.bias) + constant), margin=model.margin
+    )
 
 
-def frozen(like: Composite, banks: Banks, bias: Integers) -> Composite:
+def to_composite(like: Composite, banks: Banks, bias: Integers) -> Composite:
     """A model of `like`'s images and classes, from banks with whole weights. Other sums need another margin."""
     # A model has at least one clause, if only a dead one.
     specialists = tuple(bank.frozen() for bank in [bank for bank in banks if len(bank)] or [banks[0].blank(1)])
     return replace(like, specialists=specialists, bias=tuple(bias.tolist()), margin=0)
 
 
-def without_silent(banks: Banks) -> list[Bank]:
+def without_zero_weights(banks: Banks) -> list[Bank]:
     return [bank[np.flatnonzero(bank.weights.any(1))] for bank in banks]
 
 

@@ -33,6 +33,10 @@ from clausewright.views.operations import Operation, Operations
 NO_LITERAL = -1
 
 
+Planes = tuple[int, ...]
+"""Some of a view's planes, in rising order."""
+
+
 @dataclass(frozen=True, eq=False)
 class Bank:
     """Clauses as rows that are easy to edit. It may have none."""
@@ -113,6 +117,19 @@ Banks = Sequence[Bank]
 """A whole model's. Its clauses are numbered bank after bank."""
 
 
+@dataclass(frozen=True, eq=False)
+class CompressionState:
+    """Banks whose weights are floats in natural logarithms, and what the last epoch showed."""
+
+    banks: list[Bank]
+    centre: Integers
+    """Each class's mean sum. It stands for the bias, and does not change when a clause is added or removed."""
+    error: float = 1.0
+    """The mean squared distance of the probabilities from the answers."""
+    unit: float = 0.0
+    """The value of one step of a weight, once rounding has begun."""
+
+
 def clause_count(banks: Banks) -> int:
     return sum(map(len, banks))
 
@@ -152,9 +169,6 @@ class BankMatcher:
         return np.concatenate([np.empty((0, LINE), np.uint8), *outputs])
 
 
-# MERGED mirroring: Gives each clause a twin that looks for its mirror image.
-# MERGED mirroring: The twins' sums on an image are the clauses' own on the mirrored image. Adding the two cancels much of the noise in
-# MERGED mirroring: each, for no more training.
 def with_twins(banks: Banks) -> list[Bank]:
     """All of the banks' views are streaming ones."""
     names, twins = {bank.name for bank in banks}, []

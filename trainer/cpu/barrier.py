@@ -13,7 +13,7 @@ from clausewright.simd import inlined
 
 # A word counts the arrivals in its low bits. Then come a flag, and the sum.
 MOST_MEMBERS = 255
-_GIVEN_UP = MOST_MEMBERS + 1
+_TIMED_OUT = MOST_MEMBERS + 1
 _SUM_SHIFT = 9
 _WAKING = 8  # how much longer they wait for a member's first step, as its thread has to wake up
 
@@ -60,18 +60,18 @@ def _poll(_: Any, words: Any, index: Any) -> Any:
 
 
 @inlined
-def meet(words: Integers, step: int, part: int, members: int, patience: int) -> tuple[bool, int]:
+def sum_at_barrier(words: Integers, step: int, part: int, members: int, timeout: int) -> tuple[bool, int]:
     """Whether all the members came, and the sum of their parts. They all get the same answer.
 
-    One that has spun `patience` times gives up for them all, as the one that it waits for has likely lost its core.
+    One that has spun `timeout` times gives up for them all, as the one that it waits for has likely lost its core.
     """
     if step == 0:
-        patience *= _WAKING
+        timeout *= _WAKING
     arrival = (part << _SUM_SHIFT) + 1
     word = _add(words, step, arrival) + arrival
-    while word & MOST_MEMBERS != members and not word & _GIVEN_UP:
-        patience -= 1
-        if patience < 0:
-            _replace(words, step, word, word | _GIVEN_UP)
+    while word & MOST_MEMBERS != members and not word & _TIMED_OUT:
+        timeout -= 1
+        if timeout < 0:
+            _replace(words, step, word, word | _TIMED_OUT)
         word = _poll(words, step)
-    return not word & _GIVEN_UP, word >> _SUM_SHIFT
+    return not word & _TIMED_OUT, word >> _SUM_SHIFT

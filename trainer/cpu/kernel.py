@@ -8,13 +8,14 @@ from clausewright.simd import LANES, inlined, kernel, prefetch
 from .. import randomness
 from ..machine import SLICES
 from ..randomness import CHANCE_BITS, CLAUSE_STRIDE, COIN_DRAW, COIN_WORDS, PATCH_DRAW, WEIGHT_DRAW
-from .barrier import meet
-from .feedback import ERASE, RECOGNISE, REJECT, erase, feed, relist, settle
+from .barrier import sum_at_barrier
+from .feedback import ERASE, RECOGNISE, REJECT, apply_deferred, apply_feedback, defer_erase, relist
 from .matching import find_fired, pick_patch, read_patch, stage
 from .structures import ClauseStore, Constants, Scratch, Tables
 
-# MERGED choices: Draws the random choices of a step: which weights move, and which clauses get which feedback.
 _mix = inlined(randomness.mix)
+
+_PREFETCH_WORDS = 512
 
 
 @inlined
@@ -28,18 +29,18 @@ def _draw(key: int, purpose: np.uint32) -> int:
 
 
 @inlined
-def coin_draw(step_key: int, clause: int) -> int:
+def _coin_draw(step_key: int, clause: int) -> int:
     """A word of the pool, and five bits of rotation."""
     return int(np.int64(_draw(_key(step_key, clause), COIN_DRAW))) & 32 * COIN_WORDS - 1
 
 
 @inlined
-def patch_draw(step_key: int, clause: int) -> int:
+def _patch_draw(step_key: int, clause: int) -> int:
     return _draw(_key(step_key, clause), PATCH_DRAW)
 
 
 @inlined
-def decide(
+def _decide(
     step_key: int,
     direction: int,
     limit: int,
@@ -47,15 +48,15 @@ def decide(
     count: int,
     active: Bits,
     fired: Bits,
-    fixed: Constants,
-    bank: ClauseStore,
+    constants: Constants,
+    clauses: ClauseStore,
     scratch: Scratch,
 ) -> None:
     """Moves the weights and chooses each clause's feedback. It has no branch, so that it vectorises."""
     shift, chance = np.uint32(32 - CHANCE_BITS), np.uint32(limit)
-    weights, active = bank.weights[first:], active[first:]
-    listed, unlisted = bank.listed[first:], bank.unlisted[first:]
-    step, budget = np.int32(direction * fixed.weighted), np.int32(fixed.most_literals)
+    weights, active = clauses.weights[first:], active[first:]
+    listed, unlisted = clauses.listed[first:], clauses.unlisted[first:]
+    step, budget = np.int32(direction * constants.weighted), np.int32(constants.most_literals)
     for slot in range(count):
         key, fires, weight = _key(step_key, first + slot), fired[slot], weights[slot]
         type_one, size = (weight > 0) == (direction > 0), np.int32(listed[slot] + unlisted[slot])
@@ -67,7 +68,7 @@ def decide(
 
 
 @inlined
-def enqueue(first: int, count: int, scratch: Scratch) -> tuple[int, int]:
+def _enqueue(first: int, count: int, scratch: Scratch) -> tuple[int, int]:
     """Fills `scratch.erased` and `scratch.raised`, so that no branch has to guess a clause's feedback."""
     erased = raised = np.uint64(0)
     for slot in range(count):
@@ -78,9 +79,6 @@ def enqueue(first: int, count: int, scratch: Scratch) -> tuple[int, int]:
     return int(np.int64(erased)), int(np.int64(raised))
 
 
-_PREFETCH_WORDS = 512
-
-
 @inlined
 def _prefetch(array: Words, row: int, words: int) -> None:
     for word in range(0, min(words, _PREFETCH_WORDS), LANES):
@@ -88,8 +86,8 @@ def _prefetch(array: Words, row: int, words: int) -> None:
 
 
 @inlined
-def _vote(first: int, count: int, active: Bits, bank: ClauseStore, fired: Bits) -> int:
-    total, weights, active = 0, bank.weights[first:], active[first:]
+def _vote(first: int, count: int, active: Bits, clauses: ClauseStore, fired: Bits) -> int:
+    total, weights, active = 0, clauses.weights[first:], active[first:]
     for slot in range(count):
         fired[slot] &= active[slot]
         total += weights[slot] * fired[slot]
@@ -98,69 +96,73 @@ def _vote(first: int, count: int, active: Bits, bank: ClauseStore, fired: Bits) 
 
 @inlined
 def _raise(
-    step_key: int, first: int, count: int, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch
+    step_key: int, first: int, count: int, constants: Constants, tables: Tables, clauses: ClauseStore, scratch: Scratch
 ) -> None:
     """Gives Type Ia or Type II feedback to the first `count` of `scratch.raised`."""
     queue, patches, patch_read = scratch.raised, scratch.draws, np.int64(-1)
     for entry in range(count):
         clause = np.int64(queue[entry])
-        patches[entry] = pick_patch(patch_draw(step_key, clause), clause, fixed, tables, bank, scratch)
+        patches[entry] = pick_patch(_patch_draw(step_key, clause), clause, constants, tables, clauses, scratch)
     for entry in range(count):
         clause, coming = np.int64(queue[entry]), np.int64(queue[min(entry + 2, count - 1)])
-        _prefetch(bank.automata, coming, SLICES * bank.automata.shape[2])
-        prefetch(bank.debts, coming * bank.debts.shape[1])
-        prefetch(bank.states, coming * bank.states.shape[1])
+        _prefetch(clauses.automata, coming, SLICES * clauses.automata.shape[2])
+        prefetch(clauses.deferred, coming * clauses.deferred.shape[1])
+        prefetch(clauses.states, coming * clauses.states.shape[1])
         if patches[entry] != patch_read:
             patch_read = np.int64(patches[entry])
-            read_patch(patch_read, fixed, tables, scratch)
-        settle(clause, fixed, tables, bank)
-        feed(scratch.actions[clause - first], coin_draw(step_key, clause), clause, fixed, tables, bank, scratch)
+            read_patch(patch_read, constants, tables, scratch)
+        apply_deferred(clause, constants, tables, clauses)
+        apply_feedback(
+            scratch.actions[clause - first], _coin_draw(step_key, clause), clause, constants, tables, clauses, scratch
+        )
 
 
 @kernel
-def walk_steps(
+def train_steps(
     share: Integers,
-    meetings: Integers,
+    barriers: Integers,
     members: int,
-    patience: int,
+    timeout: int,
     steps: Words,
     images: Words,
     active: Bits,
-    fixed: Constants,
+    constants: Constants,
     tables: Tables,
-    bank: ClauseStore,
+    clauses: ClauseStore,
     scratch: Scratch,
 ) -> int:
     """Takes `steps` with the clauses in `share`, rows of (first, count). Gives how many the `members` took together."""
     for step in range(len(steps)):
         image, step_key = np.int64(steps[step, 0] >> 1), steps[step, 1]
         direction = 1 if steps[step, 0] & 1 else -1
-        stage(images, image, fixed, tables, scratch)
+        stage(images, image, constants, tables, scratch)
         _prefetch(images, np.int64(steps[min(step + 1, len(steps) - 1), 0] >> 1), 2 * images.shape[2])
         part = 0
         for run, (first, count) in enumerate(share):
-            find_fired(first, count, scratch.fired[run], fixed, tables, bank, scratch)
-            part += _vote(first, count, active, bank, scratch.fired[run])
-        met, total = meet(meetings, step, part, members, patience)
-        if not met:
+            find_fired(first, count, scratch.fired[run], constants, tables, clauses, scratch)
+            part += _vote(first, count, active, clauses, scratch.fired[run])
+        arrived, total = sum_at_barrier(barriers, step, part, members, timeout)
+        if not arrived:
             return step
-        limit = (fixed.T - direction * max(-fixed.T, min(fixed.T, total)) << CHANCE_BITS - 1) // fixed.T
+        limit = (constants.T - direction * max(-constants.T, min(constants.T, total)) << CHANCE_BITS - 1) // constants.T
         if limit == 0:
             continue
         for run, (first, count) in enumerate(share):
-            decide(step_key, direction, limit, first, count, active, scratch.fired[run], fixed, bank, scratch)
-            erased, raised = enqueue(first, count, scratch)
+            _decide(step_key, direction, limit, first, count, active, scratch.fired[run], constants, clauses, scratch)
+            erased, raised = _enqueue(first, count, scratch)
             for entry in range(erased):
-                scratch.draws[entry] = coin_draw(step_key, np.int64(scratch.erased[entry]))
-            erase(erased, fixed, tables, bank, scratch)
-            _raise(step_key, first, raised, fixed, tables, bank, scratch)
+                scratch.draws[entry] = _coin_draw(step_key, np.int64(scratch.erased[entry]))
+            defer_erase(erased, constants, tables, clauses, scratch)
+            _raise(step_key, first, raised, constants, tables, clauses, scratch)
     return len(steps)
 
 
 @kernel
-def refresh(first: int, count: int, everything: bool, fixed: Constants, tables: Tables, bank: ClauseStore) -> None:
+def refresh(
+    first: int, count: int, everything: bool, constants: Constants, tables: Tables, clauses: ClauseStore
+) -> None:
     """Settles some clauses' debts. With `everything`, it also builds their lists."""
     for clause in range(first, first + count):
-        settle(clause, fixed, tables, bank)
+        apply_deferred(clause, constants, tables, clauses)
         if everything:
-            relist(clause, fixed, tables, bank)
+            relist(clause, constants, tables, clauses)

@@ -18,98 +18,15 @@ from ..augmentation import Transforms, transform_images
 from ..machine import CHUNK, Layout, Machine
 from ..randomness import Epoch
 from .barrier import MOST_MEMBERS, SPINS_A_MILLISECOND
-from .feedback import DEBT_SLOTS
-from .kernel import refresh, walk_steps
+from .feedback import DEFERRED_SLOTS
+from .kernel import refresh, train_steps
 from .matching import BLOCK, Tile, plan_runs
 from .structures import PIXELS_WORD, STEP_WORD, ClauseStore, Constants, Scratch, Tables
 
-# MERGED teams: Threads that share one class's clauses, where there are more threads than classes.
-_MEETING_CLAUSES = 150  # a meeting, with the wait for the slowest, takes as long as a step of so many clauses
+_BARRIER_CLAUSES = 150  # a meeting, with the wait for the slowest, takes as long as a step of so many clauses
 _TURN_MILLISECONDS = 100  # roughly
 
-
-def team_size(threads: int, classes: int, clauses_per_class: int) -> int:
-    """The threads for one class that should finish an epoch soonest."""
-
-    def speed(members: int) -> float:
-        return min(classes, threads // members) / (clauses_per_class / members + _MEETING_CLAUSES * (members > 1))
-
-    return max(range(1, min(threads, MOST_MEMBERS) + 1), key=speed)
-
-
-class Team:
-    """Its members spin while they wait for each other, which pays only while each has a core.
-
-    So they give up when one is late. If that keeps happening, the first goes on alone for ever longer.
-    """
-
-    def __init__(self, scratches: list[Scratch], clauses_per_class: int, turn_steps: int) -> None:
-        self._scratches, self._clauses = scratches, clauses_per_class
-        self._helpers: ThreadPoolExecutor | None = None
-        self._worthwhile_steps = -(-turn_steps // 16)
-        self._patience = SPINS_A_MILLISECOND * (1 + _TURN_MILLISECONDS // turn_steps)
-        self._penalty = self._steps_alone = 0
-
-    def walk(self, first: int, steps: Words, *shared: object) -> int:
-        """Takes some of `steps` with the class whose clauses start at `first`, and gives how many."""
-        if self._steps_alone or len(self._scratches) == 1:
-            taken = self._walk(1, first, steps[: self._steps_alone or None], shared)
-            self._steps_alone = max(0, self._steps_alone - taken)
-            return taken
-        taken = self._walk(len(self._scratches), first, steps, shared)
-        if taken < min(len(steps), self._worthwhile_steps):
-            self._steps_alone, self._penalty = self._penalty, 2 * self._penalty + self._worthwhile_steps
-        else:
-            self._penalty //= 4
-        return taken
-
-    def close(self) -> None:
-        """Ends the helpers' threads, until the next `walk`."""
-        if self._helpers:
-            self._helpers.shutdown()
-            self._helpers = None
-
-    def _walk(self, members: int, first: int, steps: Words, shared: tuple[object, ...]) -> int:
-        meetings, half = np.zeros(len(steps), np.int64), self._clauses // 2
-
-        def walk_share(member: int) -> int:
-            # The positive and the negative clauses get different feedback, so each member has some of both.
-            start, end = half * member // members, half * (member + 1) // members
-            share = np.array([[first + start, end - start], [first + half + start, end - start]])
-            return walk_steps(share, meetings, members, self._patience, steps, *shared, self._scratches[member])
-
-        self._helpers = self._helpers or ThreadPoolExecutor(len(self._scratches))
-        others = self._helpers.map(walk_share, range(1, members))
-        return min([walk_share(0), *others])
-
-
-# MERGED packing: Turns images into the strings of bits that both kernels read (see `layout.py`).
 _BATCH_BITS = 1 << 25
-
-
-def blank_strings(layout: Layout, count: int) -> Words:
-    return aligned_zeros((count, 2, layout.string_words), np.uint32)
-
-
-def pack_sliced(sliced: Bytes, packed: Words) -> None:
-    """Fills `packed`, from `blank_strings`, with a batch from `slice_planes`."""
-    height, planes, width, _ = sliced.shape
-    lines = np.arange(height * planes * width).reshape(height, planes, width)
-    for string, axes in enumerate([(1, 0, 2), (0, 2, 1)]):
-        transpose_lines(sliced, lines.transpose(axes).ravel(), packed[:, string])
-
-
-def pack_images(
-    layout: Layout, view: View, images: Images, variations: Transforms, packed: Words, threads: int
-) -> None:
-    """Fills `packed` with each of the `variations` of `images`, through `view`."""
-    size = min(LINE_BITS, max(8, _BATCH_BITS // layout.geometry.view_bits))
-
-    def pack(batch: slice) -> None:
-        pack_sliced(slice_views([view], transform_images(images, variations[batch]))[0], packed[batch])
-
-    list(thread_map(pack, batches(len(variations), size), threads))
-
 
 _TURN_WORK = 1 << 27  # words touched between returns to Python: a fraction of a second
 _TURNS_A_CLASS = 8  # in a short epoch, so that the last classes leave few threads idle
@@ -124,7 +41,7 @@ class CpuLearner:
         tile = Tile(layout, rule.clauses_per_class // members)
         coins = np.pad(machine.coins, (0, layout.words))
         self._tables = Tables(layout.literal_mask, tile.offsets, tile.copies, coins, *plan_runs(layout))
-        self._fixed = Constants(
+        self._constants = Constants(
             rule.clauses_per_class,
             rule.T,
             rule.weighted,
@@ -142,22 +59,22 @@ class CpuLearner:
         )
         # With an odd number of lines in a row, the lists spread over all of a cache's sets.
         count, capacity = machine.clause_count, layout.list_capacity(machine.most_literals) + LANES
-        self._bank = ClauseStore(
+        self._clauses = ClauseStore(
             machine.automata,
             machine.weights,
             offsets=aligned_zeros((count, capacity), np.uint32),
             states=aligned_zeros((count, capacity), np.uint32),
             listed=np.zeros(count, np.int32),
             unlisted=np.zeros(count, np.int32),
-            debts=aligned_zeros((count, DEBT_SLOTS), np.uint32),
-            owed=np.zeros(count, np.int32),
+            deferred=aligned_zeros((count, DEFERRED_SLOTS), np.uint32),
+            pending=np.zeros(count, np.int32),
         )
-        refresh(0, count, True, self._fixed, self._tables, self._bank)
+        refresh(0, count, True, self._constants, self._tables, self._clauses)
 
         step_work = rule.clauses_per_class * (layout.span_words + LANES) + 8 * layout.string_words
         self._turn_steps = max(1, _TURN_WORK // step_work)
         self._teams = [
-            Team([self._scratch(tile) for _ in range(members)], rule.clauses_per_class, self._turn_steps)
+            _Team([self._scratch(tile) for _ in range(members)], rule.clauses_per_class, self._turn_steps)
             for _ in range(min(threads // members, machine.classes))
         ]
 
@@ -179,32 +96,32 @@ class CpuLearner:
             draws=aligned_zeros((count + LINE,), np.uint32),
         )
 
-    def look_at(self, view: View, images: Images, variations: Transforms) -> None:
-        if len(self._images) != len(variations):
-            self._images = blank_strings(self._machine.layout, len(variations))
-        pack_images(self._machine.layout, view, images, variations, self._images, self._threads)
+    def set_images(self, view: View, images: Images, transforms: Transforms) -> None:
+        if len(self._images) != len(transforms):
+            self._images = blank_strings(self._machine.layout, len(transforms))
+        _pack_images(self._machine.layout, view, images, transforms, self._images, self._threads)
 
     def learn(self, epoch: Epoch, progress: Progress) -> None:
         """Classes take short turns on the teams, the one with most left first.
 
         That keeps all busy to the end, and lets Ctrl-C in.
         """
-        classes, count = self._machine.classes, self._fixed.clauses_per_class
+        classes, count = self._machine.classes, self._constants.clauses_per_class
         steps, starts = epoch.by_class(classes)
         waiting = sorted((-len(left), owner, left) for owner, left in enumerate(np.split(steps, starts[1:-1])))
-        lock, stopped, shared = threading.Lock(), threading.Event(), (self._fixed, self._tables, self._bank)
+        lock, stopped, shared = threading.Lock(), threading.Event(), (self._constants, self._tables, self._clauses)
         turn = self._turn_steps
         if 1 < len(self._teams) < classes:
             turn = min(turn, 1 + max(turn, len(steps) // classes) // _TURNS_A_CLASS)
 
-        def work(team: Team) -> None:
+        def work(team: "_Team") -> None:
             with closing(team):
                 while not stopped.is_set():
                     with lock:
                         if not waiting:
                             return
                         _, owner, left = heapq.heappop(waiting)
-                    taken = team.walk(owner * count, left[:turn], self._images, epoch.active, *shared)
+                    taken = team.train(owner * count, left[:turn], self._images, epoch.active, *shared)
                     if taken == len(left):
                         refresh(owner * count, count, False, *shared)
                     with lock:
@@ -220,3 +137,82 @@ class CpuLearner:
                 list(pool.map(work, self._teams))
             finally:
                 stopped.set()
+
+
+def team_size(threads: int, classes: int, clauses_per_class: int) -> int:
+    """The threads for one class that should finish an epoch soonest."""
+
+    def speed(members: int) -> float:
+        return min(classes, threads // members) / (clauses_per_class / members + _BARRIER_CLAUSES * (members > 1))
+
+    return max(range(1, min(threads, MOST_MEMBERS) + 1), key=speed)
+
+
+class _Team:
+    """Its members spin while they wait for each other, which pays only while each has a core.
+
+    So they give up when one is late. If that keeps happening, the first goes on alone for ever longer.
+    """
+
+    def __init__(self, scratches: list[Scratch], clauses_per_class: int, turn_steps: int) -> None:
+        self._scratches, self._clauses = scratches, clauses_per_class
+        self._helpers: ThreadPoolExecutor | None = None
+        self._worthwhile_steps = -(-turn_steps // 16)
+        self._timeout = SPINS_A_MILLISECOND * (1 + _TURN_MILLISECONDS // turn_steps)
+        self._penalty = self._steps_alone = 0
+
+    def train(self, first: int, steps: Words, *shared: object) -> int:
+        """Takes some of `steps` with the class whose clauses start at `first`, and gives how many."""
+        if self._steps_alone or len(self._scratches) == 1:
+            taken = self._train(1, first, steps[: self._steps_alone or None], shared)
+            self._steps_alone = max(0, self._steps_alone - taken)
+            return taken
+        taken = self._train(len(self._scratches), first, steps, shared)
+        if taken < min(len(steps), self._worthwhile_steps):
+            self._steps_alone, self._penalty = self._penalty, 2 * self._penalty + self._worthwhile_steps
+        else:
+            self._penalty //= 4
+        return taken
+
+    def close(self) -> None:
+        """Ends the helpers' threads, until the next `train`."""
+        if self._helpers:
+            self._helpers.shutdown()
+            self._helpers = None
+
+    def _train(self, members: int, first: int, steps: Words, shared: tuple[object, ...]) -> int:
+        barriers, half = np.zeros(len(steps), np.int64), self._clauses // 2
+
+        def train_share(member: int) -> int:
+            # The positive and the negative clauses get different feedback, so each member has some of both.
+            start, end = half * member // members, half * (member + 1) // members
+            share = np.array([[first + start, end - start], [first + half + start, end - start]])
+            return train_steps(share, barriers, members, self._timeout, steps, *shared, self._scratches[member])
+
+        self._helpers = self._helpers or ThreadPoolExecutor(len(self._scratches))
+        others = self._helpers.map(train_share, range(1, members))
+        return min([train_share(0), *others])
+
+
+def blank_strings(layout: Layout, count: int) -> Words:
+    return aligned_zeros((count, 2, layout.string_words), np.uint32)
+
+
+def pack_sliced(sliced: Bytes, packed: Words) -> None:
+    """Fills `packed`, from `blank_strings`, with a batch from `slice_planes`."""
+    height, planes, width, _ = sliced.shape
+    lines = np.arange(height * planes * width).reshape(height, planes, width)
+    for string, axes in enumerate([(1, 0, 2), (0, 2, 1)]):
+        transpose_lines(sliced, lines.transpose(axes).ravel(), packed[:, string])
+
+
+def _pack_images(
+    layout: Layout, view: View, images: Images, transforms: Transforms, packed: Words, threads: int
+) -> None:
+    """Fills `packed` with each of the `transforms` of `images`, through `view`."""
+    size = min(LINE_BITS, max(8, _BATCH_BITS // layout.geometry.view_bits))
+
+    def pack(batch: slice) -> None:
+        pack_sliced(slice_views([view], transform_images(images, transforms[batch]))[0], packed[batch])
+
+    list(thread_map(pack, batches(len(transforms), size), threads))

@@ -19,111 +19,15 @@ from clausewright.simd import (
 )
 
 from ..machine import CHUNK, Layout, pack_words
-from .feedback import GROUP, settle
+from .feedback import GROUP, apply_deferred
 from .structures import PIXELS_WORD, STEP_WORD, ClauseStore, Constants, Scratch, Tables
 
 BLOCK = 48  # clauses sifted together, whose partial matches stay in the first-level cache
 
-
-@inlined
-def _and_group(match: Vector, at: int, clause: int, first: int, bank: ClauseStore, scratch: Scratch) -> Vector:
-    """Narrows `match`, the patches from byte `at` of a span, by a group of the clause's listed literals."""
-    for entry in range(GROUP):
-        match &= load(scratch.tile, at + bank.offsets[np.uint64(clause), np.uint64(first + entry)], match)
-    return match
-
-
-@inlined
-def and_all(at: int, clause: int, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch) -> Vector:
-    """The patches, from byte `at` of a span, on which every literal of the clause holds."""
-    match = load(scratch.tile, fixed.patches + at, splat(0, CHUNK))
-    if not bank.unlisted[clause]:
-        for first in range(0, bank.listed[clause], GROUP):
-            match = _and_group(match, at, clause, first, bank, scratch)
-        return match
-    for word in range(2 * fixed.feature_words):
-        bits = np.int64(bank.automata[clause, -1, word])
-        while bits:
-            match &= load(scratch.tile, at + tables.offsets[32 * word + trailing_zeros(bits)], match)
-            bits &= bits - 1
-        if not nonzero_lanes(match):
-            break
-    return match
-
-
-@inlined
-def _sift(
-    match: Vector,
-    at: int,
-    base: int,
-    slot: int,
-    first: int,
-    kept: int,
-    fired: Bits,
-    bank: ClauseStore,
-    scratch: Scratch,
-) -> int:
-    """Tries one more group of a clause's literals, and keeps it as survivor `kept` if it is still undecided."""
-    match = _and_group(match, at, base + slot, first, bank, scratch)
-    alive, unfinished = nonzero_lanes(match) != 0, bank.listed[np.uint64(base + slot)] > first + GROUP
-    store(scratch.partial_matches, kept * CHUNK, match)
-    scratch.survivors[np.uint64(kept)] = slot
-    fired[np.uint64(slot)] |= alive & (not unfinished)
-    return kept + (alive & unfinished)
-
-
-@inlined
-def _match_lists(
-    like: Vector, base: int, count: int, fired: Bits, fixed: Constants, bank: ClauseStore, scratch: Scratch
-) -> None:
-    """`like` is a chunk, or as much as the span needs.
-
-    Whether a clause fails early is too random for a branch. So a block of clauses is sifted a group of literals at a
-    time, and only the survivors go on to the next group.
-    """
-    for slot in range(count):
-        fired[slot] = False
-    for at in range(0, fixed.span_bytes, 4 * CHUNK):
-        patches = load(scratch.tile, fixed.patches + at, like)
-        for block in range(0, count, BLOCK):
-            first = kept = np.int64(0)  # a plain 0 would have Numba compile `_sift` once more for it
-            for slot in range(block, min(block + BLOCK, count)):
-                if at == 0 or not fired[slot]:
-                    kept = _sift(patches, at, base, slot, first, kept, fired, bank, scratch)
-            while kept:
-                first, survivors, kept = first + GROUP, kept, np.int64(0)
-                for entry in range(survivors):
-                    match = load(scratch.partial_matches, entry * CHUNK, like)
-                    kept = _sift(match, at, base, np.int64(scratch.survivors[entry]), first, kept, fired, bank, scratch)
-
-
-@inlined
-def find_fired(
-    base: int, count: int, fired: Bits, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch
-) -> None:
-    """Sets `fired` for `count` clauses from `base` on. Those that fire then know their size."""
-    if fixed.span_bytes <= 32:
-        _match_lists(splat(0, 8), base, count, fired, fixed, bank, scratch)
-    elif fixed.span_bytes <= 64:
-        _match_lists(splat(0, 16), base, count, fired, fixed, bank, scratch)
-    else:
-        _match_lists(splat(0, CHUNK), base, count, fired, fixed, bank, scratch)
-    # A list that leaves literals out can only rule a clause out. That is rare, so a vector loop looks for it first.
-    unlisted, doubtful = bank.unlisted[base:], False
-    for slot in range(count):
-        doubtful |= fired[slot] & (unlisted[slot] > 0)
-    for slot in range(count * doubtful):
-        if fired[slot] & (unlisted[slot] > 0):
-            settle(base + slot, fixed, tables, bank)
-            fired[slot] = False
-            for at in range(0, fixed.span_bytes, 4 * CHUNK):
-                fired[slot] |= nonzero_lanes(and_all(at, base + slot, fixed, tables, bank, scratch)) != 0
-
-
-# MERGED tile: The CPU's tile: copies of an image's planes, each followed by its negation, and then the layout's constant spans.
-# MERGED tile: A CPU loads from whole bytes, so the planes are copied for each shift that a literal needs. A load is faster still from
-# MERGED tile: the start of a cache line, so where many clauses repay it, each pixel literal gets a copy of its own.
 _MOST_COPY_WORDS = 48 << 10  # of those copies, so that they stay in the second-level cache
+
+_BITS = 32 * LANES
+_ROW, _COLUMN, _PIXEL = range(3)
 
 
 class Tile:
@@ -150,9 +54,9 @@ class Tile:
 
 
 @inlined
-def stage(images: Words, image: int, fixed: Constants, tables: Tables, scratch: Scratch) -> None:
+def stage(images: Words, image: int, constants: Constants, tables: Tables, scratch: Scratch) -> None:
     """Puts an image's first string in the tile, and its second in `scratch.source`."""
-    first, words, vector = 2 * images.shape[2] * image, fixed.copy_words, splat(0, LANES)
+    first, words, vector = 2 * images.shape[2] * image, constants.copy_words, splat(0, LANES)
     for copy, start in enumerate(tables.copies):
         for word in range(0, words, LANES):
             at = first + (start >> 5) + word
@@ -163,9 +67,103 @@ def stage(images: Words, image: int, fixed: Constants, tables: Tables, scratch: 
         store(scratch.source, PIXELS_WORD + word, load(images, first + images.shape[2] + word, vector))
 
 
-# MERGED patches: Picks the patch that a clause learns from, and reads its literals.
-_BITS = 32 * LANES
-_ROW, _COLUMN, _PIXEL = range(3)
+@inlined
+def _and_group(match: Vector, at: int, clause: int, first: int, clauses: ClauseStore, scratch: Scratch) -> Vector:
+    """Narrows `match`, the patches from byte `at` of a span, by a group of the clause's listed literals."""
+    for entry in range(GROUP):
+        match &= load(scratch.tile, at + clauses.offsets[np.uint64(clause), np.uint64(first + entry)], match)
+    return match
+
+
+@inlined
+def _and_all(
+    at: int, clause: int, constants: Constants, tables: Tables, clauses: ClauseStore, scratch: Scratch
+) -> Vector:
+    """The patches, from byte `at` of a span, on which every literal of the clause holds."""
+    match = load(scratch.tile, constants.patches + at, splat(0, CHUNK))
+    if not clauses.unlisted[clause]:
+        for first in range(0, clauses.listed[clause], GROUP):
+            match = _and_group(match, at, clause, first, clauses, scratch)
+        return match
+    for word in range(2 * constants.feature_words):
+        bits = np.int64(clauses.automata[clause, -1, word])
+        while bits:
+            match &= load(scratch.tile, at + tables.offsets[32 * word + trailing_zeros(bits)], match)
+            bits &= bits - 1
+        if not nonzero_lanes(match):
+            break
+    return match
+
+
+@inlined
+def _sift(
+    match: Vector,
+    at: int,
+    base: int,
+    slot: int,
+    first: int,
+    kept: int,
+    fired: Bits,
+    clauses: ClauseStore,
+    scratch: Scratch,
+) -> int:
+    """Tries one more group of a clause's literals, and keeps it as survivor `kept` if it is still undecided."""
+    match = _and_group(match, at, base + slot, first, clauses, scratch)
+    alive, unfinished = nonzero_lanes(match) != 0, clauses.listed[np.uint64(base + slot)] > first + GROUP
+    store(scratch.partial_matches, kept * CHUNK, match)
+    scratch.survivors[np.uint64(kept)] = slot
+    fired[np.uint64(slot)] |= alive & (not unfinished)
+    return kept + (alive & unfinished)
+
+
+@inlined
+def _match_lists(
+    like: Vector, base: int, count: int, fired: Bits, constants: Constants, clauses: ClauseStore, scratch: Scratch
+) -> None:
+    """`like` is a chunk, or as much as the span needs.
+
+    Whether a clause fails early is too random for a branch. So a block of clauses is sifted a group of literals at a
+    time, and only the survivors go on to the next group.
+    """
+    for slot in range(count):
+        fired[slot] = False
+    for at in range(0, constants.span_bytes, 4 * CHUNK):
+        patches = load(scratch.tile, constants.patches + at, like)
+        for block in range(0, count, BLOCK):
+            first = kept = np.int64(0)  # a plain 0 would have Numba compile `_sift` once more for it
+            for slot in range(block, min(block + BLOCK, count)):
+                if at == 0 or not fired[slot]:
+                    kept = _sift(patches, at, base, slot, first, kept, fired, clauses, scratch)
+            while kept:
+                first, survivors, kept = first + GROUP, kept, np.int64(0)
+                for entry in range(survivors):
+                    match = load(scratch.partial_matches, entry * CHUNK, like)
+                    kept = _sift(
+                        match, at, base, np.int64(scratch.survivors[entry]), first, kept, fired, clauses, scratch
+                    )
+
+
+@inlined
+def find_fired(
+    base: int, count: int, fired: Bits, constants: Constants, tables: Tables, clauses: ClauseStore, scratch: Scratch
+) -> None:
+    """Sets `fired` for `count` clauses from `base` on. Those that fire then know their size."""
+    if constants.span_bytes <= 32:
+        _match_lists(splat(0, 8), base, count, fired, constants, clauses, scratch)
+    elif constants.span_bytes <= 64:
+        _match_lists(splat(0, 16), base, count, fired, constants, clauses, scratch)
+    else:
+        _match_lists(splat(0, CHUNK), base, count, fired, constants, clauses, scratch)
+    # A list that leaves literals out can only rule a clause out. That is rare, so a vector loop looks for it first.
+    unlisted, doubtful = clauses.unlisted[base:], False
+    for slot in range(count):
+        doubtful |= fired[slot] & (unlisted[slot] > 0)
+    for slot in range(count * doubtful):
+        if fired[slot] & (unlisted[slot] > 0):
+            apply_deferred(base + slot, constants, tables, clauses)
+            fired[slot] = False
+            for at in range(0, constants.span_bytes, 4 * CHUNK):
+                fired[slot] |= nonzero_lanes(_and_all(at, base + slot, constants, tables, clauses, scratch)) != 0
 
 
 def plan_runs(layout: Layout) -> tuple[Integers, Words]:
@@ -193,32 +191,34 @@ def plan_runs(layout: Layout) -> tuple[Integers, Words]:
 
 
 @inlined
-def read_patch(patch: int, fixed: Constants, tables: Tables, scratch: Scratch) -> None:
+def read_patch(patch: int, constants: Constants, tables: Tables, scratch: Scratch) -> None:
     """Fills `scratch.truth`. It stores only whole vectors, as one that is loaded from smaller stores has to wait."""
     vector, runs = splat(0, LANES), tables.runs
-    y, x = divmod(patch, fixed.width)
+    y, x = divmod(patch, constants.width)
     for run in range(len(runs)):
         word, mover = runs[run, 0], runs[run, 2]
-        bit = runs[run, 1] + (patch * fixed.planes if mover == _PIXEL else -y if mover == _ROW else -x)
+        bit = runs[run, 1] + (patch * constants.planes if mover == _PIXEL else -y if mover == _ROW else -x)
         bits = funnel_shift(load(scratch.source, bit >> 5, vector), load(scratch.source, (bit >> 5) + 1, vector), bit)
         mask = load(tables.run_masks, run * LANES, vector)
         store(scratch.truth, word, load(scratch.truth, word, vector) & ~mask | (bits ^ runs[run, 3]) & mask)
 
 
 @inlined
-def pick_patch(draw: int, clause: int, fixed: Constants, tables: Tables, bank: ClauseStore, scratch: Scratch) -> int:
+def pick_patch(
+    draw: int, clause: int, constants: Constants, tables: Tables, clauses: ClauseStore, scratch: Scratch
+) -> int:
     """One of the patches that a firing clause matches, uniformly, as its bit in a span."""
-    if fixed.patch_rows == fixed.patch_columns == 1:
+    if constants.patch_rows == constants.patch_columns == 1:
         return 0
     span, count = scratch.span, 0
     for first in range(0, len(span), CHUNK):
-        store(span, first, and_all(4 * first, clause, fixed, tables, bank, scratch))
+        store(span, first, _and_all(4 * first, clause, constants, tables, clauses, scratch))
         for word in range(0, CHUNK, 2):
             count += popcount(load64(span, first + word))
     rank = np.int64(draw) * count >> 32
     # Counting, and not searching, leaves no branch to mispredict.
     seen = before = chosen = 0
-    for word in range(0, (fixed.span_bytes + 3) // 4, 2):
+    for word in range(0, (constants.span_bytes + 3) // 4, 2):
         seen += popcount(load64(span, word))
         before, chosen = (seen, word + 2) if seen <= rank else (before, chosen)
     bits, bit = load64(span, chosen), 0

@@ -55,9 +55,9 @@ class ClauseStore(NamedTuple):
     listed: Integers
     unlisted: Integers
     """How many included literals did not fit in the list. While the clause owes anything, there may be fewer."""
-    debts: Words
+    deferred: Words
     """The coin draws of the Type Ib feedback that its automata have yet to get."""
-    owed: Integers
+    pending: Integers
 
 
 class Scratch(NamedTuple):

@@ -20,16 +20,19 @@ from clausewright.views import StreamingView, View
 from clausewright.views.graph import Map, Step
 from clausewright.views.plain import Array, compute_views
 
-from ..augmentation import Transforms, blend, locate, relight
-from ..augmentation import transform_images as vary_on_host
+from ..augmentation import Transforms, blend, locate, relight, transform_images
 from .launch import BitKernel, upload, using
 from .program import MAP_RUN, SHARE_CLAUSES, WORD_IMAGES, bytes_per_image, chunk_images
 
+_HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
 
-def transform_on_gpu(images: Array, variations: Transforms) -> Array:
-    """Integers shaped (channels, height, width, variations), from `images` on the device."""
-    (_, height, width, channels), count = images.shape, len(variations)
-    image, top, down, drift, left, lean, right, gain, offset = upload(variations.T)
+_MOST_WORK = 1 << 38  # clauses × patches × images in a chunk, so that a launch takes a fraction of a second
+
+
+def transform_on_gpu(images: Array, transforms: Transforms) -> Array:
+    """Integers shaped (channels, height, width, transforms), from `images` on the device."""
+    (_, height, width, channels), count = images.shape, len(transforms)
+    image, top, down, drift, left, lean, right, gain, offset = upload(transforms.T)
     y, x = cupy.arange(height, dtype=np.int32).reshape(-1, 1, 1), cupy.arange(width, dtype=np.int32).reshape(-1, 1)
     *rows, downward = locate(top + y * down + x * drift, height)
     *columns, rightward = locate(left + y * lean + x * right, width)
@@ -43,7 +46,6 @@ def transform_on_gpu(images: Array, variations: Transforms) -> Array:
     return relight(blend(top_left, top_right, bottom_left, bottom_right, downward, rightward), gain, offset)
 
 
-# MERGED stencils: Takes a view's step that reads one map in one launch, where whole arrays would need several for each term.
 class Stencils:
     """A `Shortcut`. It is made and used with one GPU current, on whole words of images."""
 
@@ -66,10 +68,6 @@ class Stencils:
         return values
 
 
-# MERGED viewer: Turns variations of some images into the lines of bits that `bits.cu` reads.
-_HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
-
-
 def free_bytes(gpu: int | None = None) -> int:
     """With what CuPy is keeping for reuse. By default, on the current GPU."""
     with using(gpu):
@@ -80,7 +78,7 @@ def _filled(images: int) -> int:
     return -(-images // WORD_IMAGES) * WORD_IMAGES
 
 
-class Viewer:
+class ViewEncoder:
     """It is made and used with one GPU current."""
 
     def __init__(self, images: Images, threads: int) -> None:
@@ -92,18 +90,18 @@ class Viewer:
         return upload(self.images)
 
     def chunk_images(self, views: Sequence[View], more_bytes: int = 0) -> int:
-        """How many variations to give to `lines` at once, if the caller takes `more_bytes` for each."""
+        """How many transforms to give to `lines` at once, if the caller takes `more_bytes` for each."""
         waiting = 0 if "_uploaded" in vars(self) else self.images.nbytes
         return chunk_images(bytes_per_image(views, self.images.shape[1:]) + more_bytes, free_bytes() - waiting)
 
-    def lines(self, views: Sequence[View], variations: Transforms) -> dict[View, Array]:
+    def lines(self, views: Sequence[View], transforms: Transforms) -> dict[View, Array]:
         """Bytes shaped (planes, height, width, bytes) for each view. Repeated images fill up a line's last word."""
-        whole = np.resize(variations, (_filled(len(variations)), variations.shape[1]))
+        whole = np.resize(transforms, (_filled(len(transforms)), transforms.shape[1]))
         return self._lines(
             views,
             len(whole),
             lambda: transform_on_gpu(self._uploaded, whole),
-            lambda part: vary_on_host(self.images, whole[part]),
+            lambda part: transform_images(self.images, whole[part]),
         )
 
     def plain_lines(self, views: Sequence[View]) -> dict[View, Array]:
@@ -148,7 +146,6 @@ class Viewer:
         return lines
 
 
-# MERGED matching: Finds on which images some clauses fire, on the current GPU.
 class GpuMatcher:
     def __init__(self, match: BitKernel, clauses: Clauses) -> None:
         geometry = clauses.geometry
@@ -158,14 +155,10 @@ class GpuMatcher:
         self._match, self._count, self._tables = match, len(clauses), [upload(table) for table in tables]
 
     def fill(self, lines: Array, fired: Array, first_word: int = 0, first_clause: int = 0) -> None:
-        """From a `Viewer`'s lines to part of `fired`, which is shaped (batches, clauses, 64)."""
+        """From a `ViewEncoder`'s lines to part of `fired`, which is shaped (batches, clauses, 64)."""
         width, words = lines.shape[2], lines.shape[3] // 4
         sizes = self._count, words, width, first_word, first_clause, fired.shape[1]
         self._match(self._count * 32 * -(-words // 32), (lines, *self._tables, fired), *sizes)
-
-
-# MERGED composite: A frozen model's class sums on a GPU.
-_MOST_WORK = 1 << 38  # clauses × patches × images in a chunk, so that a launch takes a fraction of a second
 
 
 class _Voter:
@@ -204,7 +197,7 @@ class GpuComposite(Composite):
             voters = self._voters
         for chunk in batches(len(pixels), self._chunk_images(bytes_per_image(views, self.image_shape))):
             with using(self.gpu):  # and not across a `yield`, or the caller's own work would move to this GPU
-                lines = Viewer(pixels[chunk], threads).plain_lines(views)
+                lines = ViewEncoder(pixels[chunk], threads).plain_lines(views)
                 sums = cupy.zeros((len(voters), chunk.stop - chunk.start, self.classes), np.int64)
                 for voter, specialist, own in zip(voters, self.specialists, sums, strict=True):
                     voter.add(lines[specialist.view], own)

@@ -156,8 +156,8 @@ __device__ __forceinline__ void relist(const Clause& clause, int lane) {
 
 // Steps a clause's automata, and returns whether a literal was included or excluded. They pass by the nearest cache,
 // which is better spent on the lists.
-__device__ __forceinline__ bool feed(const Clause& clause, Feedback kind, bool boosted, const u32* __restrict__ string,
-                                     int patch, const u32* __restrict__ pool, u32 draw, int lane) {
+__device__ __forceinline__ bool apply_feedback(const Clause& clause, Feedback kind, bool boosted, const u32* __restrict__ string,
+                                     int patch, const u32* __restrict__ coin_table, u32 draw, int lane) {
   u32 flips = 0;
   for (int word = lane; word < 2 * FEATURE_WORDS; word += 32) {
     const bool negated = word >= FEATURE_WORDS;
@@ -168,7 +168,7 @@ __device__ __forceinline__ bool feed(const Clause& clause, Feedback kind, bool b
 
     // Type II raises the false literals as Type Ia raises the true ones, and has no coins.
     u32 raised = kind == ERASE ? 0 : features(string, patch, feature_word) ^ (negated != (kind == REJECT) ? ALL : 0);
-    u32 coins = kind == REJECT ? 0 : pool[(draw >> 5) % COIN_WORDS + word];
+    u32 coins = kind == REJECT ? 0 : coin_table[(draw >> 5) % COIN_WORDS + word];
     coins = __funnelshift_r(coins, coins, draw);
     const u32 up = boosted ? raised : raised & ~coins, down = ~raised & coins;
 
@@ -203,16 +203,16 @@ __device__ __forceinline__ void prefetch(const u32* address) {
 }
 
 // Takes each class through its steps `skip` to `skip + count`.
-extern "C" __global__ void __launch_bounds__(WALK_THREADS, 1024 / WALK_THREADS)
-walk(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* __restrict__ starts,
-     const bool* __restrict__ active, const u32* __restrict__ pool, const u32* __restrict__ offsets,
+extern "C" __global__ void __launch_bounds__(TRAIN_THREADS, 1024 / TRAIN_THREADS)
+train_steps(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* __restrict__ starts,
+     const bool* __restrict__ active, const u32* __restrict__ coin_table, const u32* __restrict__ offsets,
      const u32* __restrict__ blank_tile, u32* automata, int* weights, u32* lists, int* sizes, bool* fired,
      u64* tallies, u32* spilled_tiles, int classes, int clauses_per_class, int T, int weighted, int boosted,
      int most_literals, int team_size, int skip, int count) {
   __shared__ u32 shared_tile[TILE_IS_SHARED ? TILE_WORDS + STRING_WORDS : 1];  // with the image's second string
-  __shared__ uint4 boards[WALK_THREADS / 4];
-  __shared__ int queue[WALK_THREADS], queued[2];
-  __shared__ i64 warp_votes[WALK_THREADS / 32];
+  __shared__ uint4 boards[TRAIN_THREADS / 4];
+  __shared__ int queue[TRAIN_THREADS], queued[2];
+  __shared__ i64 warp_votes[TRAIN_THREADS / 32];
   __shared__ u32 shortfall;
 
   const int thread = threadIdx.x, threads = blockDim.x, lane = thread % 32, warps = blockDim.x / 32;
@@ -226,7 +226,7 @@ walk(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* _
   };
 
   for (int word = PATCHES_WORD + thread; word < TILE_WORDS; word += threads) tile[word] = blank_tile[word];
-  if (thread < WALK_THREADS / 32) warp_votes[thread] = 0;
+  if (thread < TRAIN_THREADS / 32) warp_votes[thread] = 0;
   if (thread == 0) queued[0] = queued[1] = 0;
   int turn = 0;  // which of the two queue counters is in use, while the other is cleared
 
@@ -277,7 +277,7 @@ walk(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* _
           if (thread == 0) {
             votes = 0;
 #pragma unroll
-            for (int each = 0; each < WALK_THREADS / 32; each++) votes += warp_votes[each];
+            for (int each = 0; each < TRAIN_THREADS / 32; each++) votes += warp_votes[each];
             shortfall = T - direction * max(-(i64)T, min((i64)T, class_sum(tallies + step, votes, team_size)));
           }
           __syncthreads();
@@ -291,7 +291,7 @@ walk(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* _
           // Those that need a patch are slower. They queue from the front, so that the warps share them evenly.
           const Feedback kind = !type_one ? REJECT : on && short_enough ? RECOGNISE : ERASE;
           const int before = atomicAdd(queued + turn, kind == ERASE ? 1 << 16 : 1);
-          queue[kind == ERASE ? WALK_THREADS - 1 - (before >> 16) : before & 0xffff] = 4 * index + kind;
+          queue[kind == ERASE ? TRAIN_THREADS - 1 - (before >> 16) : before & 0xffff] = 4 * index + kind;
         }
         if (on) fired[index] = false;
         if (weighted && on && lucky(mix(key + WEIGHT_DRAW)) && weight != -direction)
@@ -301,12 +301,12 @@ walk(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* _
 
         const int front = queued[turn] & 0xffff, length = front + (queued[turn] >> 16);
         for (int place = warp; place < length; place += warps) {
-          const u32 waiting = queue[place < front ? place : place + WALK_THREADS - length], index = waiting / 4;
+          const u32 waiting = queue[place < front ? place : place + TRAIN_THREADS - length], index = waiting / 4;
           const u32 key = mix(step_key ^ index * CLAUSE_STRIDE);
           const Feedback kind = (Feedback)(waiting % 4);
           const Clause clause = clause_at(index);
           const int patch = kind == ERASE ? 0 : pick_patch(tile, clause, mix(key + PATCH_DRAW), lane);
-          if (feed(clause, kind, boosted, second_string, patch, pool, mix(key + COIN_DRAW), lane)) relist(clause, lane);
+          if (apply_feedback(clause, kind, boosted, second_string, patch, coin_table, mix(key + COIN_DRAW), lane)) relist(clause, lane);
         }
         __syncthreads();
       }

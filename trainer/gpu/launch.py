@@ -31,7 +31,7 @@ def resident_blocks(kernel: cupy.RawKernel, threads: int) -> int:
 
 
 class BitKernel:
-    """One of the kernels of `bits.cu` or `judging.cu`."""
+    """One of the kernels of `bits.cu` or `scoring.cu`."""
 
     def __init__(self, name: str, threads: int = 256) -> None:
         self._kernel, self._threads = cupy.RawKernel(program.bits_source(), name), threads

@@ -17,13 +17,13 @@ from ..augmentation import Transforms
 from ..machine import Machine
 from ..randomness import Epoch
 from . import program
-from .inference import Viewer
+from .inference import ViewEncoder
 from .launch import BitKernel, resident_blocks, using
 
 _LAUNCH_SECONDS = 0.25  # well inside a display's watchdog, and quick enough for Ctrl-C
 _FIRST_LAUNCH_STEPS = 8
 _BUSY = 0.75  # about so many of a GPU's jobs have a launch to make, while the host works for the others
-_WARPS = program.WALK_THREADS // 32
+_WARPS = program.TRAIN_THREADS // 32
 
 _learners: dict[int, "WeakSet[GpuLearner]"] = defaultdict(WeakSet)
 """Those that share each GPU."""
@@ -53,13 +53,15 @@ class GpuLearner:
         layout, count = machine.layout, machine.clause_count
         self._machine, self._gpu = machine, gpu
         self._threads, self._launch_steps = threads, _FIRST_LAUNCH_STEPS
-        self._viewer: Viewer | None = None
+        self._encoder: ViewEncoder | None = None
         capacity = layout.list_capacity(machine.most_literals)
         source = program.source(layout, capacity)
         with using(gpu):
-            self._alone = cupy.RawKernel(source, "walk")
-            self._in_teams = cupy.RawKernel(source, "walk", enable_cooperative_groups=True)  # compiled if it is used
-            self._resident = resident_blocks(self._alone, program.WALK_THREADS)
+            self._alone = cupy.RawKernel(source, "train_steps")
+            self._in_teams = cupy.RawKernel(
+                source, "train_steps", enable_cooperative_groups=True
+            )  # compiled if it is used
+            self._resident = resident_blocks(self._alone, program.TRAIN_THREADS)
             self._cooperative = bool(cupy.cuda.Device().attributes["CooperativeLaunch"])
 
             self._images, self._pack_strings = cupy.asarray(images), BitKernel("pack_strings")
@@ -75,15 +77,15 @@ class GpuLearner:
             self._spilled_tiles = cupy.empty(spilled, np.uint32)
         _learners[gpu].add(self)
 
-    def look_at(self, view: View, images: Images, variations: Transforms) -> None:
+    def set_images(self, view: View, images: Images, transforms: Transforms) -> None:
         string_words = self._machine.layout.string_words
         with using(self._gpu) as stream:
-            if self._viewer is None or self._viewer.images is not images:
-                self._viewer = Viewer(images, self._threads)
-            if len(self._images) != len(variations):
-                self._images = cupy.empty((len(variations), 2, string_words), np.uint32)
-            for chunk in batches(len(variations), self._viewer.chunk_images([view])):
-                lines, strings = self._viewer.lines([view], variations[chunk])[view], self._images[chunk]
+            if self._encoder is None or self._encoder.images is not images:
+                self._encoder = ViewEncoder(images, self._threads)
+            if len(self._images) != len(transforms):
+                self._images = cupy.empty((len(transforms), 2, string_words), np.uint32)
+            for chunk in batches(len(transforms), self._encoder.chunk_images([view])):
+                lines, strings = self._encoder.lines([view], transforms[chunk])[view], self._images[chunk]
                 planes, height, width, line_bytes = lines.shape
                 sizes = len(strings), line_bytes // 4, planes, height * width, string_words
                 self._pack_strings(strings.size, (lines, strings), *sizes)

@@ -19,11 +19,18 @@ from ..compression.scoring import CUBE_TERM, DITHER_BASE, MOST_REPEATS, ONE_BITS
 from ..machine import SLICES, Layout
 
 MAX_THREADS = 1024
-WALK_THREADS = 512  # two blocks share a multiprocessor, so that one can match while the other waits
+TRAIN_THREADS = 512  # two blocks share a multiprocessor, so that one can match while the other waits
 MAP_RUN = 8  # values of a view's map that one thread computes
 SHARE_CLAUSES = 128  # that one thread adds up for a class sum
 REPEAT_DIGITS = MOST_REPEATS.bit_length() + 1  # with a sign
 _SHARED_TILE_WORDS = 10_000  # with the queue and the boards, within the 48 KB that every GPU gives a block
+
+WORD_IMAGES = 32
+"""A chunk is a whole number of these."""
+
+MOST_BYTES = 4 << 30  # enough to make a launch's own cost small, and too little for a 32-bit index to overflow
+_SHARE_OF_FREE = 2  # the rest is for gaps in CuPy's pool
+_BYTES_PER_PLACE, _BYTES_PER_VALUE = 56, 40  # the temporaries of varying
 
 
 def tile_is_shared(layout: Layout) -> bool:
@@ -51,7 +58,7 @@ def source(layout: Layout, capacity: int) -> str:
         "TILE_IS_SHARED": int(tile_is_shared(layout)),
         "CAPACITY": capacity,
         "SLICES": SLICES,
-        "WALK_THREADS": WALK_THREADS,
+        "TRAIN_THREADS": TRAIN_THREADS,
     }
     draws = ("COIN_WORDS", "CLAUSE_STRIDE", "CHANCE_BITS", "WEIGHT_DRAW", "PATCH_DRAW", "COIN_DRAW")
     return _with_constants(integers | {name: f"{getattr(randomness, name)}u" for name in draws}, "kernel.cu")
@@ -77,21 +84,12 @@ def bits_source() -> str:
         "FOLD_LEAST": Fold.LEAST.value,
         "LOG_TWO": math.log(2),
     }
-    return _with_constants(constants, "bits.cu", "judging.cu")
+    return _with_constants(constants, "bits.cu", "scoring.cu")
 
 
 def _with_constants(constants: Mapping[str, object], *names: str) -> str:
     lines = [f"#define {name} {value}" for name, value in constants.items()]
     return "\n".join([*lines, *(files(__package__).joinpath(name).read_text(encoding="utf-8") for name in names)])
-
-
-# MERGED chunks: How many images a GPU varies and views at a time. It needs no CuPy, so that any host can plan a job.
-WORD_IMAGES = 32
-"""A chunk is a whole number of these."""
-
-MOST_BYTES = 4 << 30  # enough to make a launch's own cost small, and too little for a 32-bit index to overflow
-_SHARE_OF_FREE = 2  # the rest is for gaps in CuPy's pool
-_BYTES_PER_PLACE, _BYTES_PER_VALUE = 56, 40  # the temporaries of varying
 
 
 def bytes_per_image(views: Sequence[View], shape: Shape) -> int:

@@ -9,8 +9,15 @@ from clausewright import Geometry, Split
 from clausewright.trainer import train
 from clausewright.trainer.augmentation import Augmentation, mirrored
 from clausewright.trainer.compression.refinement import _score, draw_sample, grow, refine
-from clausewright.trainer.compression.refit import ONE, CompressionState, refit, sums_of
-from clausewright.trainer.compression.state import NO_LITERAL, Bank, all_variances, all_weights, clause_count
+from clausewright.trainer.compression.refit import ONE, refit, sums_of
+from clausewright.trainer.compression.state import (
+    NO_LITERAL,
+    Bank,
+    CompressionState,
+    all_variances,
+    all_weights,
+    clause_count,
+)
 from clausewright.trainer.devices import Worker, on_device
 from clausewright.trainer.machine import Machine
 from clausewright.views import BlockSum, Compare, Scale, Stencil, StreamingView, make_view
@@ -80,50 +87,50 @@ def strings(worker, shape, name, augmentation, count):
     for epoch in range(2):
         own = augmentation.draw(np.arange(count), shape, epoch)
         for learner in learners:
-            learner.look_at(view, images, np.concatenate([own, mirrored(own, shape[1])]))
+            learner.set_images(view, images, np.concatenate([own, mirrored(own, shape[1])]))
         expected = learners[0]._images
-        with worker.feed(images).current():
+        with worker.backend(images).current():
             np.testing.assert_array_equal(learners[1]._images.get(), expected)
         assert (expected != expected[0]).any()
 
 
 def outputs_and_products(worker, counts, classes):
-    images, banks, variations = varied_task(counts, classes, 1024)
+    images, banks, transforms = varied_task(counts, classes, 1024)
     rng = np.random.default_rng(2)
     weights, values = (
         rng.integers(-(2**31), 2**31, (rows, classes), dtype=np.int32) for rows in (clause_count(banks), 512)
     )
 
-    def results(feed):
-        with feed.current():
+    def results(backend):
+        with backend.current():
             return [
-                feed.get(array)
-                for fired in feed.outputs(banks, variations)
+                backend.get(array)
+                for fired in backend.outputs(banks, transforms)
                 for array in (
                     fired,
-                    feed.class_sums(fired, feed.put(weights)),
-                    feed.clause_sums(fired, feed.put(values)),
+                    backend.class_sums(fired, backend.put(weights)),
+                    backend.clause_sums(fired, backend.put(values)),
                 )
             ]
 
-    expected = results(CPU.feed(images))
+    expected = results(CPU.backend(images))
     assert len(expected) == 6 and expected[0].any() == any(counts)
-    for got, wanted in zip(results(worker.feed(images)), expected, strict=True):
+    for got, wanted in zip(results(worker.backend(images)), expected, strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-def refit_epoch(worker, paces=(1.0, 0.3), scale=1, **options):
-    images, banks, variations = varied_task((40, 0, 7, 10), 5, 2048)
+def refit_epoch(worker, learning_rates=(1.0, 0.3), scale=1, **options):
+    images, banks, transforms = varied_task((40, 0, 7, 10), 5, 2048)
     start = CompressionState(
         [replace(bank, weights=scale * bank.weights) for bank in banks], np.arange(5) * 1000 - 2000
     )
 
-    def results(feed):
-        fit, misses = refit(start, feed, variations, np.arange(len(images)) % 5, paces, **options)
-        sums = sums_of(fit.banks, all_weights(fit.banks) * ONE, feed, variations[:600])
-        return all_weights(fit.banks), all_variances(fit.banks), fit.centre, np.array(fit.error), misses, sums
+    def results(backend):
+        state, misses = refit(start, backend, transforms, np.arange(len(images)) % 5, learning_rates, **options)
+        sums = sums_of(state.banks, all_weights(state.banks) * ONE, backend, transforms[:600])
+        return all_weights(state.banks), all_variances(state.banks), state.centre, np.array(state.error), misses, sums
 
-    for got, wanted in zip(results(worker.feed(images)), results(CPU.feed(images)), strict=True):
+    for got, wanted in zip(results(worker.backend(images)), results(CPU.backend(images)), strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
@@ -131,36 +138,36 @@ def literal_costs(worker, shape, name, window):
     rng, images = np.random.default_rng(3), random_images(50, shape)
     view = fitted_view(name, images)[0]
     bank = random_bank(rng, Geometry(*view.output_shape(shape), *window), 5, 3, lengths=(0, 3), view=view)
-    variations, whole = WARPED.draw(np.arange(1024) % 50, shape), replace(bank, literals=np.maximum(bank.literals, 0))
+    transforms, whole = WARPED.draw(np.arange(1024) % 50, shape), replace(bank, literals=np.maximum(bank.literals, 0))
     rows = rng.dirichlet([0.3] * 3, 1024), np.eye(3)[rng.integers(3, size=1024)], rng.choice([0, 1, 1, 300], 1024)
-    beliefs = np.column_stack(rows).reshape(-1, 16, 7).transpose(0, 2, 1).astype(np.float32)
+    predictions = np.column_stack(rows).reshape(-1, 16, 7).transpose(0, 2, 1).astype(np.float32)
 
-    def results(feed):
-        with feed.current():
-            judge = feed.judge([bank], variations)
-            return _score(bank, judge.outputs(0, whole), judge, 0, feed.put(beliefs), 1.0, "seed")
+    def results(backend):
+        with backend.current():
+            scorer = backend.scorer([bank], transforms)
+            return _score(bank, scorer.outputs(0, whole), scorer, 0, backend.put(predictions), 1.0, "seed")
 
-    expected = results(CPU.feed(images))
+    expected = results(CPU.backend(images))
     assert all(part.any() for part in expected)
-    for got, wanted in zip(results(worker.feed(images)), expected, strict=True):
+    for got, wanted in zip(results(worker.backend(images)), expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
 
 
 def refinement(worker, counts=(12, 0, 3, 5), classes=7, length=1024):
-    """The beliefs show a difference in the last bit of any change that was taken."""
-    images, banks, variations = varied_task(counts, classes, length)
+    """The predictions show a difference in the last bit of any change that was taken."""
+    images, banks, transforms = varied_task(counts, classes, length)
     split, misses = Split.from_arrays(images, np.arange(50) % classes), np.linspace(0, 1, length, dtype=np.float32)
-    fit = CompressionState([replace(bank, weights=5 * bank.weights) for bank in banks], np.zeros(classes, np.int64))
+    state = CompressionState([replace(bank, weights=5 * bank.weights) for bank in banks], np.zeros(classes, np.int64))
 
-    def results(feed):
-        sample, fired = draw_sample(fit, split, variations, misses, feed, "seed")
-        refined = refine(fit.banks, fired, sample, True, "seed")
+    def results(backend):
+        sample, fired = draw_sample(state, split, transforms, misses, backend, "seed")
+        refined = refine(state.banks, fired, sample, True, "seed")
         assert any((new.literals != old.literals).any() for new, old in zip(refined, banks, strict=True))
         rows = [array for bank in grow(refined, sample, 4, "seed") for array in bank.rows().values()]
-        with feed.current():
-            return *rows, *map(feed.get, (sample.beliefs, *fired))
+        with backend.current():
+            return *rows, *map(backend.get, (sample.predictions, *fired))
 
-    for got, wanted in zip(results(worker.feed(images)), results(CPU.feed(images)), strict=True):
+    for got, wanted in zip(results(worker.backend(images)), results(CPU.backend(images)), strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
@@ -187,7 +194,7 @@ CHECKS = {
     **{f"products: {counts}": partial(outputs_and_products, counts=counts, classes=n) for counts, n in BANKS},
     "refit": refit_epoch,
     "refit: sparse, with fixed clauses": partial(refit_epoch, sparsity=0.05, fixed=np.arange(57) % 3 == 0),
-    "refit: denormal steps": partial(refit_epoch, paces=(1e-39, 1e-39), scale=0),
+    "refit: denormal steps": partial(refit_epoch, learning_rates=(1e-39, 1e-39), scale=0),
     **{f"costs: {name}": lambda worker, case=case: literal_costs(worker, *case) for name, case in WINDOWS.items()},
     "refinement": refinement,
 }

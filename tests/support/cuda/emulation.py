@@ -12,16 +12,8 @@ from weakref import WeakSet
 
 import numpy as np
 
-from clausewright.trainer import devices
-from clausewright.trainer import executors as local
-from clausewright.trainer.gpu import backend as feed
-from clausewright.trainer.gpu import backend as judge
-from clausewright.trainer.gpu import inference as composite
-from clausewright.trainer.gpu import inference as stencils
-from clausewright.trainer.gpu import inference as varying
-from clausewright.trainer.gpu import inference as viewer
-from clausewright.trainer.gpu import launch as launching
-from clausewright.trainer.gpu import learner
+from clausewright.trainer import devices, executors
+from clausewright.trainer.gpu import backend, inference, launch, learner
 from support.tools import need_tools
 
 from .arrays import DeviceArray, current, unwrapped
@@ -57,11 +49,11 @@ def emulate(monkeypatch, multiprocessors=2, cooperative=True, free_bytes=10**10)
     """Two GPUs, of which the second has more free memory. It returns a list that records the launches."""
     need_tools("g++")
     cupy = emulated_cupy(multiprocessors, cooperative, free_bytes)
-    for module in (composite, feed, judge, launching, learner, stencils, varying, viewer):
+    for module in (backend, inference, launch, learner):
         monkeypatch.setattr(module, "cupy", cupy)
     monkeypatch.setattr(learner, "_learners", defaultdict(WeakSet))
     gpus = [devices.Gpu(0, "a", free_bytes - 1), devices.Gpu(1, "b", free_bytes)]
-    for module in (devices, local):
+    for module in (devices, executors):
         monkeypatch.setattr(module, "find_gpus", lambda: (gpus, ""))
     return cupy.launches
 
@@ -111,8 +103,8 @@ def emulated_cupy(multiprocessors, cooperative, free_bytes):
             pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
             self.run(grid[0], block[0], self.cooperative, pointers)
             assert all(a.intact() for a in arguments if isinstance(a, DeviceArray))
-            launch = {"name": self.name, "blocks": grid[0], "cooperative": self.cooperative, "gpu": current.device}
-            launches.append(SimpleNamespace(**launch))
+            record = {"name": self.name, "blocks": grid[0], "cooperative": self.cooperative, "gpu": current.device}
+            launches.append(SimpleNamespace(**record))
 
     return SimpleNamespace(
         launches=launches,

@@ -1,6 +1,6 @@
 // The kernels of refinement: scoring.py and toggling.py say what they compute. This file follows bits.cu.
 //
-// `beliefs` is (2 · classes + 1, LANES, groups): image i is in lane i % LANES of group i / LANES.
+// `predictions` is (2 · classes + 1, LANES, groups): image i is in lane i % LANES of group i / LANES.
 
 constexpr u32 ALL = 0xffffffffu;
 constexpr int LANE_FEATURES = 12;  // that a thread keeps in registers
@@ -57,19 +57,19 @@ __device__ __forceinline__ bool fires_on(const u32* fired, int clauses, int clau
   return fired[(batch * clauses + clause) * BATCH_WORDS + image / 32 % BATCH_WORDS] >> image % 32 & 1;
 }
 
-// An item is a stem on 32 images. `repeats` is (stems, words, REPEAT_DIGITS): two's complement, a digit to a word.
-extern "C" __global__ void draw_repeats(i64 items, const Exact* __restrict__ beliefs, const u32* __restrict__ fired,
+// An item is a parent on 32 images. `repeats` is (parents, words, REPEAT_DIGITS): two's complement, a digit to a word.
+extern "C" __global__ void draw_repeats(i64 items, const Exact* __restrict__ predictions, const u32* __restrict__ fired,
                                         const Exact* __restrict__ votes, const Exact* __restrict__ scales,
                                         const i64* __restrict__ phases, const Exact* __restrict__ dither,
-                                        u32* __restrict__ repeats, int stems, int words, int classes) {
+                                        u32* __restrict__ repeats, int parents, int words, int classes) {
   FOR_EACH(item, items) {
-    const int word = item % words, stem = item / words, images = 32 * words;
+    const int word = item % words, parent = item / words, images = 32 * words;
     u32 digits[REPEAT_DIGITS] = {};
     for (int bit = 0; bit < 32; bit++) {
       const int image = 32 * word + bit;
-      const Exact cost = firing_cost(beliefs + image % LANES * (images / LANES) + image / LANES, images,
-                                     votes + (i64)stem * 3 * classes, classes, fires_on(fired, stems, stem, image));
-      const Exact raised = cost * scales[stem] + (dither[phases[stem] + image % BATCH_IMAGES] + exact(DITHER_BASE));
+      const Exact cost = firing_cost(predictions + image % LANES * (images / LANES) + image / LANES, images,
+                                     votes + (i64)parent * 3 * classes, classes, fires_on(fired, parents, parent, image));
+      const Exact raised = cost * scales[parent] + (dither[phases[parent] + image % BATCH_IMAGES] + exact(DITHER_BASE));
       const int count = max(-MOST_REPEATS, min(MOST_REPEATS, (int)raised.value - DITHER_BASE));
 #pragma unroll
       for (int digit = 0; digit < REPEAT_DIGITS; digit++) digits[digit] |= ((u32)count >> digit & 1) << bit;
@@ -86,22 +86,22 @@ __device__ __forceinline__ void add_repeats(int* cost, u32 images, const u32* di
   if (sum) atomicAdd(cost, sum);
 }
 
-// A warp's items are a stem on 32 images: its lanes take a patch each to match, then share out the patches' features.
+// A warp's items are a parent on 32 images: its lanes take a patch each to match, then share out the patches' features.
 // `tiles` is (words, height, width, planes). A feature's spot is its offset in a patch, or else ~(2 · least + across)
-// for a patch's row or column being so much at least. `costs` is (stems, negated, features), and starts as zeros.
+// for a patch's row or column being so much at least. `costs` is (parents, negated, features), and starts as zeros.
 extern "C" __global__ void count_costs(i64 items, const u32* __restrict__ tiles, const int* __restrict__ spots,
                                        const int* __restrict__ literals, const int* __restrict__ boxes,
-                                       const u32* __restrict__ repeats, int* costs, int stems, int words, int longest,
+                                       const u32* __restrict__ repeats, int* costs, int parents, int words, int longest,
                                        int features, int height, int width, int planes) {
   FOR_EACH(item, items) {
-    const int lane = item % 32, stem = item / 32 % stems, word = item / 32 / stems;
+    const int lane = item % 32, parent = item / 32 % parents, word = item / 32 / parents;
     const u32* const tile = tiles + (i64)word * height * width * planes;
-    const int *const own = literals + (i64)stem * longest, *const box = boxes + 4 * stem;
+    const int *const own = literals + (i64)parent * longest, *const box = boxes + 4 * parent;
     const int columns = max(0, box[3] - box[2]), patches = columns * max(0, box[1] - box[0]);
     u32 digits[REPEAT_DIGITS], chosen = 0;
 #pragma unroll
     for (int digit = 0; digit < REPEAT_DIGITS; digit++)
-      chosen |= digits[digit] = repeats[((i64)stem * words + word) * REPEAT_DIGITS + digit];
+      chosen |= digits[digit] = repeats[((i64)parent * words + word) * REPEAT_DIGITS + digit];
 
     for (int first = 0; chosen && first < features; first += 32 * LANE_FEATURES) {
       int spot[LANE_FEATURES];
@@ -130,7 +130,7 @@ extern "C" __global__ void count_costs(i64 items, const u32* __restrict__ tiles,
 #pragma unroll
       for (int k = 0; k < LANE_FEATURES; k++)
         if (first + 32 * k + lane < features) {
-          int* const cost = costs + (i64)stem * 2 * features + first + 32 * k + lane;
+          int* const cost = costs + (i64)parent * 2 * features + first + 32 * k + lane;
           add_repeats(cost, plain[k], digits);
           add_repeats(cost + features, negated[k], digits);
         }
@@ -141,8 +141,8 @@ extern "C" __global__ void count_costs(i64 items, const u32* __restrict__ tiles,
 // Settles proposal `next - 1`, from each lane's share of its gain, and then finds the shares of proposal `next`.
 // A block takes one lane's images, and one thread adds up their gains in order, as the CPU's vector does.
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
-try_change(i64 items, Exact* beliefs, const Exact* __restrict__ votes, const i64* __restrict__ rows,
-           const float* __restrict__ hurdles, const u32* __restrict__ proposed, const u32* __restrict__ fired,
+try_change(i64 items, Exact* predictions, const Exact* __restrict__ votes, const i64* __restrict__ rows,
+           const float* __restrict__ min_gains, const u32* __restrict__ proposed, const u32* __restrict__ fired,
            Exact* shares, bool* taken, int next, int proposals, int clauses, int groups, int classes) {
   __shared__ Exact gains[MOST_GROUPS];
   const int last = next - 1, images = groups * LANES;
@@ -151,13 +151,13 @@ try_change(i64 items, Exact* beliefs, const Exact* __restrict__ votes, const i64
     Exact gain{0};
 #pragma unroll
     for (int lane = 0; lane < LANES; lane++) gain = gain + shares[last * LANES + lane];
-    takes = gain.value > hurdles[last];
+    takes = gain.value > min_gains[last];
     if (blockIdx.x == 0 && threadIdx.x == 0) taken[last] = takes;
   }
   for (int lane = blockIdx.x; lane < LANES; lane += gridDim.x) {
     for (int group = threadIdx.x; group < groups; group += blockDim.x) {
       const int image = group * LANES + lane;
-      Exact* const own = beliefs + lane * groups + group;
+      Exact* const own = predictions + lane * groups + group;
       if (takes) {
         const bool old = fires_on(fired, clauses, rows[last], image);
         const Exact* const factors = votes + ((i64)last * 3 + (old ? 2 : 1)) * classes;

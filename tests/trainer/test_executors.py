@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, register_host_view
-from clausewright.trainer import executors as cluster_module
-from clausewright.trainer import train, tune
+from clausewright.trainer import executors, train, tune
 from clausewright.trainer.checkpoints import Checkpoints
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -59,9 +58,9 @@ def test_what_a_cluster_cannot_do_is_refused(cluster):
 
 def test_a_node_that_is_killed_mid_run_changes_nothing(cluster, tmp_path, monkeypatch):
     run_on_node, save, attempt = (
-        cluster_module._run_on_node,
+        executors._run_on_node,
         Checkpoints.save,
-        cluster_module.ClusterPool._attempt,
+        executors.RayExecutor._attempt,
     )
     saved, resumed_from, once = {}, [], threading.Lock()
 
@@ -88,8 +87,8 @@ def test_a_node_that_is_killed_mid_run_changes_nothing(cluster, tmp_path, monkey
 
     recipe = small_recipe(epochs=40)
     expected = model_bytes(train(small_digits(), recipe).model, tmp_path)
-    monkeypatch.setattr(cluster_module, "_run_on_node", slowly_with_checkpoints)
-    monkeypatch.setattr(cluster_module.ClusterPool, "_attempt", noting)
+    monkeypatch.setattr(executors, "_run_on_node", slowly_with_checkpoints)
+    monkeypatch.setattr(executors.RayExecutor, "_attempt", noting)
     monkeypatch.setattr(Checkpoints, "save", save_then_kill)
     train(small_digits(), recipe, ray=cluster.address, output=tmp_path / "m")
     assert len(cluster.worker_nodes) == 1 and any(0 < epochs < 40 for epochs in resumed_from)

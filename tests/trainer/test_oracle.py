@@ -5,7 +5,7 @@ import pytest
 
 from clausewright import Geometry
 from clausewright.trainer import oracle
-from clausewright.trainer.randomness import coin_pool, draw_epoch
+from clausewright.trainer.randomness import coin_table, draw_epoch
 from support.learning import rule
 
 CLAUSES = 4000  # copies of one situation, so that frequencies show
@@ -20,7 +20,7 @@ def one_step(start, *, planes=(1, 0), window=2, weight=1, **settings):
     before = weights.copy()
     epoch = draw_epoch(0, 1, np.array([0]), 2, len(states), settings.drop)
     image = np.array(planes, bool).reshape(1, 1, 1, -1)
-    oracle.learn_epoch(geometry, settings, states, weights, image, epoch, coin_pool(0, settings.s, 16))
+    oracle.learn_epoch(geometry, settings, states, weights, image, epoch, coin_table(0, settings.s, 16))
     return (states - start).reshape(4, CLAUSES, -1).mean(1), (weights - before).reshape(4, CLAUSES).mean(1)
 
 
@@ -58,7 +58,7 @@ def test_weights_move_towards_the_example_and_never_across_one():
 
 @pytest.mark.parametrize("s", [1, 3.9, 10, 1000])
 def test_one_coin_in_s_is_set(s):
-    assert np.bitwise_count(coin_pool(3, s, 48)[:-48]).mean() / 32 == pytest.approx(1 / s, rel=0.002)
+    assert np.bitwise_count(coin_table(3, s, 48)[:-48]).mean() / 32 == pytest.approx(1 / s, rel=0.002)
 
 
 def test_an_epoch_shuffles_the_images_and_draws_other_classes_evenly():

@@ -1,4 +1,4 @@
-"""The steps that change clauses: refining, growing, shortening and mirroring."""
+"""Refining clauses, growing new ones, and giving them mirrored twins."""
 
 from dataclasses import replace
 
@@ -8,20 +8,20 @@ from numpy.testing import assert_array_equal
 
 from clausewright import Geometry, make_view
 from clausewright.inference import slice_planes
-from clausewright.trainer.compression.pruning import shorten
-from clausewright.trainer.compression.refinement import grow, refine, seeds
+from clausewright.trainer.compression.refinement import grow, random_clauses, refine
 from clausewright.trainer.compression.state import with_twins, with_weights
 from clausewright.views.fitted_views import FITTED_VIEWS
 from support.compression import (
     THRESHOLD,
     bank_of,
-    fit_loss,
+    held,
     literal,
     outputs,
     planted,
     random_bank,
     refitted,
     sample_of,
+    state_loss,
 )
 from support.models import composite_of
 from support.photographs import photo_crops
@@ -30,21 +30,17 @@ from support.training import small_digits
 PATTERN = [(0, 0), (1, 2), (2, 1, 0, True), (2, 2)]
 
 
-def held(bank):
-    return [sorted(row[row >= 0].tolist()) for row in bank.literals]
-
-
 def test_refining_lowers_the_true_loss_and_keeps_its_outputs_whatever_the_threads():
     split = small_digits().train[np.arange(1024) % 300]
-    fit = refitted(random_bank(np.random.default_rng(0), Geometry(8, 8, 1, 4, 4), 100, 10), split, epochs=1)
+    state = refitted(random_bank(np.random.default_rng(0), Geometry(8, 8, 1, 4, 4), 100, 10), split, epochs=1)
     results = []
     for threads in (1, 3):
-        sample, fired = sample_of(fit, split, threads)
-        [bank] = refine(fit.banks, fired, sample, True, "seed")
-        assert_array_equal(fired[0], sample.judge.outputs(0, bank))
+        sample, fired = sample_of(state, split, threads)
+        [bank] = refine(state.banks, fired, sample, True, "seed")
+        assert_array_equal(fired[0], sample.scorer.outputs(0, bank))
         results.append((held(bank), bank.boxes.tolist()))
     assert results[0] == results[1] and bank.lengths.min() >= 1
-    assert fit_loss(replace(fit, banks=[bank]), split) < 0.95 * fit_loss(fit, split)
+    assert state_loss(replace(state, banks=[bank]), split) < 0.95 * state_loss(state, split)
 
 
 @pytest.mark.parametrize("fault", ["a literal short", "a wrong literal", "a small box"])
@@ -54,9 +50,9 @@ def test_refining_finds_a_planted_clause(fault):
     start = {"a literal short": literals[:3], "a wrong literal": [*literals[:3], literal(geometry, 1, 1)]}
     boxes = [(0, 2, int(fault == "a small box"), 3)]
     bank = bank_of(geometry, [start.get(fault, literals)], np.zeros((1, 2), np.float32), boxes=boxes)
-    fit = refitted(bank.with_width(4), split, epochs=1)
-    sample, fired = sample_of(fit, split)
-    banks = fit.banks
+    state = refitted(bank.with_width(4), split, epochs=1)
+    sample, fired = sample_of(state, split)
+    banks = state.banks
     for sweep in range(120):
         banks = refine(banks, fired, sample, True, sweep)
     assert held(banks[0]) == held(truth) and (banks[0].boxes == truth.boxes).all()
@@ -65,11 +61,11 @@ def test_refining_finds_a_planted_clause(fault):
 def test_growing_adds_clauses_that_find_a_planted_pattern():
     split, truth = planted(PATTERN)
     useless = bank_of(truth.geometry, [[literal(truth.geometry, 1, 1)]], np.zeros((1, 2), np.float32), width=6)
-    fit = refitted(useless, split, epochs=1)
-    [grown] = grow(fit.banks, sample_of(fit, split)[0], 60, "seed")
+    state = refitted(useless, split, epochs=1)
+    [grown] = grow(state.banks, sample_of(state, split)[0], 60, "seed")
     unguided = useless.joined(random_bank(np.random.default_rng(0), truth.geometry, 60, 2, lengths=(3, 6), width=6))
     assert len(grown) == 61 and held(grown)[0] == held(useless)[0]
-    assert fit_loss(refitted(grown, split, 1), split) < 0.6 * fit_loss(refitted(unguided, split, 1), split)
+    assert state_loss(refitted(grown, split, 1), split) < 0.6 * state_loss(refitted(unguided, split, 1), split)
 
 
 @pytest.mark.parametrize("width", [1, 5])
@@ -77,26 +73,9 @@ def test_a_seed_fires_on_the_image_that_it_came_from(width):
     rng, geometry = np.random.default_rng(0), Geometry(5, 7, 11, 3, 2)
     planes, images = rng.random((1024, 11, 5, 7)) < 0.1, rng.integers(1024, size=50)
     like = random_bank(rng, geometry, 1, 2, lengths=(1, 1), width=width)
-    young = seeds(like, [slice_planes(batch) for batch in np.split(planes, 2)], images, "seed")
-    assert young.literals.shape == (50, width) and young.lengths.min() >= 1
-    assert outputs(young, planes[images]).diagonal().all()
-
-
-@pytest.mark.parametrize(("most", "longest"), [(1, 9), (4, 9), (12, 9), (5, 150), (64, 150)])
-def test_shortening_keeps_as_many_of_a_clauses_own_literals_as_it_may(most, longest):
-    rng, geometry = np.random.default_rng(0), Geometry(6, 6, 8, 5, 5)
-    clauses = [rng.permutation(400)[:length] for length in (1, longest, 2, most, longest - 1)]
-    bank = bank_of(geometry, clauses, np.zeros((5, 2)))
-    short = shorten(bank, slice_planes(rng.random((512, 8, 6, 6)) < 0.5), most, 1)
-    assert_array_equal(short.lengths, np.minimum(bank.lengths, most))
-    assert all(set(new) <= set(old) for new, old in zip(held(short), held(bank), strict=True))
-    assert short.literals.shape[1] == most and (short.boxes == bank.boxes).all()
-
-
-def test_shortening_drops_the_literals_that_matter_least():
-    planes = np.random.default_rng(0).random((512, 6, 1, 1)) < np.reshape([0.99, 0.4, 1, 0.97, 0.5, 0.98], (6, 1, 1))
-    bank = bank_of(Geometry(1, 1, 6, 1, 1), [range(0, 12, 2)], np.zeros((1, 2)))
-    assert held(shorten(bank, slice_planes(planes), 2, 1)) == [[2, 8]]
+    added = random_clauses(like, [slice_planes(batch) for batch in np.split(planes, 2)], images, "seed")
+    assert added.literals.shape == (50, width) and added.lengths.min() >= 1
+    assert outputs(added, planes[images]).diagonal().all()
 
 
 @pytest.mark.parametrize("name", [*FITTED_VIEWS, "thermometer", "adaptive-mean"])

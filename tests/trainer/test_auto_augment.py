@@ -7,19 +7,18 @@ from clausewright import ClausewrightError, Geometry, Split, load_digits, make_v
 from clausewright.capture.quantiles import fit_readings
 from clausewright.console import Console
 from clausewright.preparation import Preparation
-from clausewright.trainer import auto_augment as settling
-from clausewright.trainer import load_recipe
-from clausewright.trainer.augmentation import AUTOMATIC, UNCHANGED, Augmentation
-from clausewright.trainer.auto_augment import settle, settle_recipe
+from clausewright.trainer import auto_augment, load_recipe
+from clausewright.trainer.augmentation import AUTOMATIC, UNCHANGED, Augmentation, as_augmentation
+from clausewright.trainer.auto_augment import choose_augmentation, resolve_augmentation
 from clausewright.trainer.devices import Worker
 from support.training import small_digits, small_recipe
 
 MIRROR = Augmentation()
 
 
-def settled(wanted, split):
+def resolved(wanted, split):
     view = make_view("edges").fitted(split.images)
-    return settle(
+    return choose_augmentation(
         wanted, split, None, (view, Geometry(*view.output_shape(split.image_shape), 3, 3)), Worker(1), 0, Console()
     )
 
@@ -42,7 +41,7 @@ def symmetrical(count):
 
 
 def test_digits_are_not_mirrored_and_the_choice_is_printed(capsys):
-    assert settled(MIRROR, load_digits().train).mirror is False
+    assert resolved(MIRROR, load_digits().train).mirror is False
     assert "Augmentation: no mirroring (chosen on" in capsys.readouterr().err
 
 
@@ -50,13 +49,15 @@ def test_digits_are_not_mirrored_and_the_choice_is_printed(capsys):
 def test_a_few_digits_are_not_mirrored_by_luck(count):
     recipe = load_recipe(small_recipe(augment={}, specialist=[{"view": "edges", "window": 3}]))
     for seed in range(5):
-        chosen = settle_recipe(recipe, load_digits().train[:count], None, None, Worker(1), seed, Console(quiet=True))
+        chosen = resolve_augmentation(
+            recipe, load_digits().train[:count], None, None, Worker(1), seed, Console(quiet=True)
+        )
         assert chosen.specialists[0].augment.mirror is False
 
 
 @pytest.mark.parametrize("others", [0, 18])
 def test_left_and_right_arrows_are_not_mirrored(others):
-    assert settled(MIRROR, noisy(arrows() + symmetrical(others))).mirror is False
+    assert resolved(MIRROR, noisy(arrows() + symmetrical(others))).mirror is False
 
 
 def test_two_arrows_are_noticed_among_classes_that_gain_from_mirroring():
@@ -64,50 +65,50 @@ def test_two_arrows_are_noticed_among_classes_that_gain_from_mirroring():
     images = np.where(rng.random((len(digits), 1, 1, 1)) < 0.5, digits.images, digits.images[:, :, ::-1])
     images = np.clip(images + rng.normal(0, 70, images.shape), 0, 255).astype(np.uint8)
     either_way, pair = Split.from_arrays(images, digits.labels), noisy(arrows())
-    assert settled(MIRROR, either_way).mirror is True
+    assert resolved(MIRROR, either_way).mirror is True
     both = Split.from_arrays(np.concatenate([images, pair.images]), np.concatenate([digits.labels, 10 + pair.labels]))
-    assert settled(MIRROR, both).mirror is False
+    assert resolved(MIRROR, both).mirror is False
 
 
 def test_a_rare_arrow_is_not_mirrored_into_a_common_one():
     split = noisy(arrows(), each=300)
-    assert settled(MIRROR, split[(split.labels == 0) | (np.arange(600) < 30)]).mirror is False
+    assert resolved(MIRROR, split[(split.labels == 0) | (np.arange(600) < 30)]).mirror is False
 
 
 def test_symmetrical_shapes_are_mirrored_where_that_helps():
-    assert settled(MIRROR, noisy(symmetrical(5), noise=150)).mirror is True
+    assert resolved(MIRROR, noisy(symmetrical(5), noise=150)).mirror is True
 
 
 def test_shifts_are_refused_where_position_is_the_class():
     bars = [np.where(np.arange(8)[:, None] == row, 200, np.full((8, 8), 60)) for row in (2, 3, 4, 5)]
-    chosen = settled(AUTOMATIC, noisy(bars, noise=20))
+    chosen = resolved(AUTOMATIC, noisy(bars, noise=20))
     assert chosen.shift == 0
 
 
 def test_shifts_are_used_where_shapes_wander():
     digits, rng = load_digits().train[:600], np.random.default_rng(0)
     images = [np.roll(image, rng.integers(-1, 2, 2), (0, 1)) for image in digits.images]
-    assert settled(Augmentation(mirror=False, shift="auto"), Split.from_arrays(images, digits.labels)).shift
+    assert resolved(Augmentation(mirror=False, shift="auto"), Split.from_arrays(images, digits.labels)).shift
 
 
 def test_light_is_refused_where_brightness_is_the_class():
     split = noisy([np.full((8, 8), level) for level in (110, 120, 130, 140)], noise=10)
-    assert settled(Augmentation(mirror=False, light="auto"), split).light == 0
+    assert resolved(Augmentation(mirror=False, light="auto"), split).light == 0
 
 
 def test_with_one_image_a_class_nothing_is_chosen(capsys):
-    assert settled(AUTOMATIC, noisy(arrows(), each=1)) == Augmentation(mirror=False)
-    assert "too few images" in capsys.readouterr().err
+    assert resolved(AUTOMATIC, noisy(arrows(), each=1)) == Augmentation(mirror=False)
+    assert "too few unrelated images" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("mirror", [False, True])
 @pytest.mark.parametrize("augment", ["none", {"shift": 1}, {"mirror": True}, {"mirror": False}], ids=str)
 def test_the_callers_word_on_mirroring_is_final_and_needs_no_trial(mirror, augment, monkeypatch):
-    monkeypatch.setattr(settling, "_Trial", None)
+    monkeypatch.setattr(auto_augment, "_Trial", None)
     recipe = load_recipe(small_recipe(augment=augment, compress={}, specialist=[{"view": "edges", "window": 3}]))
-    chosen = settle_recipe(recipe, small_digits().train, None, mirror, Worker(1), 0, Console())
+    chosen = resolve_augmentation(recipe, small_digits().train, None, mirror, Worker(1), 0, Console())
     for each in (chosen.compress, *chosen.specialists):
-        assert settling.as_augmentation(each.augment) == Augmentation(mirror=mirror, shift=int("shift" in augment))
+        assert as_augmentation(each.augment) == Augmentation(mirror=mirror, shift=int("shift" in augment))
 
 
 def table():
@@ -117,9 +118,9 @@ def table():
 
 
 def test_a_table_is_never_varied(monkeypatch):
-    monkeypatch.setattr(settling, "_Trial", None)
+    monkeypatch.setattr(auto_augment, "_Trial", None)
     recipe = load_recipe(small_recipe(augment="auto", compress={}, specialist=[{"view": "otsu", "window": "whole"}]))
-    chosen = settle_recipe(recipe, table(), None, None, Worker(1), 0, Console())
+    chosen = resolve_augmentation(recipe, table(), None, None, Worker(1), 0, Console())
     assert chosen.compress.augment == chosen.specialists[0].augment == UNCHANGED
 
 
@@ -135,9 +136,9 @@ def test_a_table_is_never_varied(monkeypatch):
 def test_asking_to_vary_a_table_is_an_error(settings, mirror, wish):
     recipe = load_recipe(small_recipe(**settings, specialist=[{"view": "otsu", "window": "whole"}]))
     with pytest.raises(ClausewrightError, match=f"{wish}.*the data is a table"):
-        settle_recipe(recipe, table(), None, mirror, Worker(1), 0, Console())
+        resolve_augmentation(recipe, table(), None, mirror, Worker(1), 0, Console())
 
 
 def test_no_mirroring_is_refused_for_a_recipe_that_trains_on_mirror_images():
     with pytest.raises(ClausewrightError, match="specialist 'mirrored' has mirror = true"):
-        settle_recipe(load_recipe(small_recipe()), small_digits().train, None, False, Worker(1), 0, Console())
+        resolve_augmentation(load_recipe(small_recipe()), small_digits().train, None, False, Worker(1), 0, Console())

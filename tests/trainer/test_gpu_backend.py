@@ -15,7 +15,7 @@ from support.cuda.agreement import CHECKS, WARPED, assert_compressed_models_agre
 if sys.platform != "linux":
     pytest.skip("CuPy and the emulator need Linux", allow_module_level=True)
 
-from clausewright.trainer.gpu.inference import Viewer
+from clausewright.trainer.gpu.inference import ViewEncoder
 from clausewright.trainer.gpu.launch import using
 from support.cuda.emulation import emulate
 
@@ -47,7 +47,7 @@ def test_little_memory_means_more_chunks_and_the_same_result(check, kernel, unch
 def test_an_augmented_and_compressed_model_is_the_cpus(monkeypatch, tmp_path):
     launches = emulate(monkeypatch, multiprocessors=1)
     assert_compressed_models_agree(tmp_path)
-    assert {launch.name for launch in launches} >= {"pack_strings", "walk", "match", "clause_sums", "try_change"}
+    assert {launch.name for launch in launches} >= {"pack_strings", "train_steps", "match", "clause_sums", "try_change"}
 
 
 @pytest.mark.parametrize(
@@ -57,12 +57,12 @@ def test_an_augmented_and_compressed_model_is_the_cpus(monkeypatch, tmp_path):
 def test_a_chunk_takes_no_more_than_its_estimate(shape, names, monkeypatch):
     emulate(monkeypatch)
     images = random_images(4, shape)
-    views, variations = [fitted_view(name, images)[0] for name in names], WARPED.draw(np.arange(64) % 4, shape)
+    views, transforms = [fitted_view(name, images)[0] for name in names], WARPED.draw(np.arange(64) % 4, shape)
     estimate = 64 * bytes_per_image(views, shape)
     tracemalloc.start()
     try:
         with using(0):
-            Viewer(images, 1).lines(views, variations)
+            ViewEncoder(images, 1).lines(views, transforms)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

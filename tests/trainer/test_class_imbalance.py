@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Split, evaluate, load_digits
-from clausewright.trainer import Target, compress, job, load_recipe, train, tune
-from clausewright.trainer import class_imbalance as leads
-from clausewright.trainer.checkpoints import Checkpoints
+from clausewright.trainer import Target, class_imbalance, compress, job, load_recipe, train, tune
 from clausewright.trainer.class_imbalance import balanced_indices, balanced_sample, needs_balancing
-from clausewright.trainer.compression import schedule as compressor
+from clausewright.trainer.compression import schedule
 from clausewright.trainer.compression.refit import Validation
 from clausewright.trainer.devices import Worker
 from support.compression import QUICK
@@ -23,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 @pytest.fixture(autouse=True)
 def short_epochs(monkeypatch):
-    monkeypatch.setattr(compressor, "_SHORTEST_EPOCH", 2048)
+    monkeypatch.setattr(schedule, "_SHORTEST_EPOCH", 2048)
 
 
 def threes_and_eights(threes, eights, seed=0):
@@ -69,15 +67,16 @@ def test_a_sample_keeps_the_rare_images_once_each():
     assert np.bincount(balanced_sample(split, 30).labels).tolist() == [10, 0, 7, 1]
 
 
-def test_only_a_rare_class_that_wins_its_own_images_gets_a_lead():
+def test_only_a_rare_class_that_wins_its_own_images_gets_a_higher_bias():
     sums, labels = np.diag([10.0, 10, 10, -10, 0])[:4], np.arange(4)
-    lead = leads.rare_leads(leads.margins(sums, labels), np.full(5, 10), np.array([90_000, 9000, 9, 9, 0]))
-    assert lead[0] == lead[3] == lead[4] == 0 and 0 < lead[1] < 0.1 and 5 < lead[2] < 10
+    counts = np.array([90_000, 9000, 9, 9, 0])
+    bias = class_imbalance.logit_adjustment(sums, labels, 10 * np.eye(5), np.full(5, 0.4), counts)
+    assert bias[0] == bias[3] == bias[4] == 0 and 0 < bias[1] < 0.1 and 5 < bias[2] < 10
 
 
 def test_validation_gives_each_class_the_same_say():
     split = threes_and_eights(40, 2)
-    plain, balanced = (Validation(split, Worker(1).feed(split.images), flag) for flag in (False, True))
+    plain, balanced = (Validation(split, Worker(1).backend(split.images), flag) for flag in (False, True))
     values = split.labels.astype(np.float32)
     assert (plain.mean(values), balanced.mean(values)) == pytest.approx((2 / 42, 0.5))
     assert plain.standard_error(values) == pytest.approx(values.std() / np.sqrt(42))
@@ -91,9 +90,9 @@ def test_specialists_learn_the_rare_class(more, capsys):
     assert "equal say" not in capsys.readouterr().err
 
 
-def test_balanced_drawing_and_the_lead_each_help_a_compressed_model(monkeypatch):
+def test_balanced_drawing_and_logit_adjustment_each_help_a_compressed_model(monkeypatch):
     equal, as_data = score(learned(COMPRESSING)), score(learned(COMPRESSING | {"priors": "data"}))
-    monkeypatch.setattr(leads, "_MOST_LEAD", 0)
+    monkeypatch.setattr(class_imbalance, "_MOST_ADJUSTMENT", 0)
     assert equal > 0.72 and equal > max(as_data, score(learned(COMPRESSING))) + 0.05
 
 
@@ -117,11 +116,6 @@ def test_more_epochs_end_as_an_unbroken_run_does_on_any_threads(tmp_path, capsys
     train(split, COMPRESSING, output=output, threads=3)
     assert "Resuming: 2 of 4" in capsys.readouterr().err
     assert output.read_bytes() == model_bytes(learned(COMPRESSING, split), tmp_path)
-
-
-def test_a_compression_is_not_resumed_under_other_priors(tmp_path):
-    checkpoints, recipe = Checkpoints(tmp_path, threes_and_eights(40, 2)), load_recipe(COMPRESSING)
-    assert checkpoints.path_for(recipe.compress) != checkpoints.path_for(recipe.compressing(priors="data").compress)
 
 
 def test_tuning_does_not_reward_ignoring_the_rare_class(tmp_path, monkeypatch):

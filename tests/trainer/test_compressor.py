@@ -8,10 +8,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, Dataset, Geometry, Split, evaluate, make_view
-from clausewright.trainer import checkpoints as checkpoint
-from clausewright.trainer import compress, job, memory, train
-from clausewright.trainer import compressor as compressing
-from clausewright.trainer import compressor as running
+from clausewright.trainer import checkpoints, compress, compressor, job, memory, train
 from clausewright.trainer.compression.schedule import StepRunner
 from support.compression import QUICK, assert_within, digits_model, random_bank
 from support.models import composite_of, random_images
@@ -60,17 +57,17 @@ def test_neither_threads_nor_the_test_split_nor_the_order_of_class_names_has_a_s
 
 def interrupt_after_each_step(patch):
     """So each call takes one step, and leaves a checkpoint of it. The steps past the model have none."""
-    take, taken = StepRunner.take, []
+    take, taken = StepRunner.run, []
 
-    def interrupted(self, fit, step, progress, *seed):
+    def interrupted(self, state, step, progress, *seed):
         if "compress" in seed:
             taken.append(seed)
             if len(taken) > 1 and taken.count(seed) == 1:
                 raise KeyboardInterrupt
-        return take(self, fit, step, progress, *seed)
+        return take(self, state, step, progress, *seed)
 
-    patch.setattr(running, "CHECKPOINT_SECONDS", 0)
-    patch.setattr(StepRunner, "take", interrupted)
+    patch.setattr(compressor, "CHECKPOINT_SECONDS", 0)
+    patch.setattr(StepRunner, "run", interrupted)
     return taken
 
 
@@ -118,10 +115,10 @@ def test_a_damaged_checkpoint_is_named(fault, message, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         compress(digits_model(), small_digits(), output=tmp_path / "m", **SETTINGS)
     [file] = (tmp_path / "m.checkpoints").glob("*.safetensors")
-    with checkpoint.COMPRESSION_FORMAT.read(file) as (header, arrays):
+    with checkpoints.COMPRESSION_FORMAT.read(file) as (header, arrays):
         header.run += "x" * (fault == "a name")
         arrays["0.weights"] = arrays["0.weights"][int(fault == "a row") :]
-    checkpoint.COMPRESSION_FORMAT.write(file, header, arrays)
+    checkpoints.COMPRESSION_FORMAT.write(file, header, arrays)
     content = bytearray(file.read_bytes())
     content[-50] ^= fault == "a bit"
     file.write_bytes(content)
@@ -194,7 +191,7 @@ def test_twins_do_not_double_a_single_clause(streaming):
 )
 def test_a_bad_setting_is_one_line_before_any_work(settings, message, tmp_path, monkeypatch):
     model = digits_model()
-    monkeypatch.setattr(compressing, "Run", None)
+    monkeypatch.setattr(compressor, "CompressionRun", None)
     monkeypatch.setattr(memory, "available_memory", lambda: 10**10)
     with pytest.raises(ClausewrightError, match=message) as error:
         compress(model, small_digits(), output=tmp_path / "m", **QUICK | settings)
@@ -238,16 +235,16 @@ def test_the_memory_estimate_is_above_the_real_peak(shape, window, clauses, long
     bank = replace(bank.with_width(longest), weights=rng.integers(-3, 4, (clauses, classes)))
     bank.literals[0] = np.arange(longest) * 2
     model = composite_of(shape, bank.frozen(), classes=classes)
-    split, take = Split.from_arrays(random_images(rng, 400, shape), np.arange(400) % classes), StepRunner.take
+    split, take = Split.from_arrays(random_images(rng, 400, shape), np.arange(400) % classes), StepRunner.run
 
-    def until_it_has_refined(self, fit, step, *rest):
-        fit = take(self, fit, replace(step, size=min(step.size, 2000), sweeps=min(step.sweeps, 1)), *rest)
+    def until_it_has_refined(self, state, step, *rest):
+        state = take(self, state, replace(step, size=min(step.size, 2000), sweeps=min(step.sweeps, 1)), *rest)
         if step.sweeps:
             raise Enough
-        return fit
+        return state
 
-    monkeypatch.setattr(StepRunner, "take", until_it_has_refined)
-    monkeypatch.setattr(memory, "check_room", lambda work, needed, *_: estimates.append(needed))
+    monkeypatch.setattr(StepRunner, "run", until_it_has_refined)
+    monkeypatch.setattr(memory, "check_memory", lambda work, needed, *_: estimates.append(needed))
     tracemalloc.start()
     try:
         with pytest.raises(Enough):

@@ -3,24 +3,20 @@
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
 import pytest
 
-from clausewright import ClausewrightError, Geometry, evaluate, make_view
-from clausewright.trainer import Target, compress, train
-from clausewright.trainer import compressor as running
-from clausewright.trainer.compression.pruning import narrowed, plane_ladder, widened
+from clausewright import ClausewrightError, evaluate
+from clausewright.trainer import Target, compress, compressor, train
 from clausewright.trainer.compression.schedule import StepRunner
 from clausewright.trainer.compression.selection import NO_ROOM, OUTWEIGHED, Selector
-from support.compression import QUICK, assert_within, digits_model, outputs, random_bank
-from support.photographs import photo_crops
+from support.compression import QUICK, assert_within, digits_model
 from support.training import model_bytes, small_digits, small_recipe
 
 SETTINGS = QUICK | {"literals": 4, "tail": False, "quiet": True}
 
 
 @cache
-def pool():
+def uncompressed():
     """No digit shows in the view called blind, but for the darkest pixels."""
     specialists = [
         {"name": "blind", "view": {"name": "threshold", "level": 255}, "window": 1},
@@ -55,7 +51,7 @@ def reasons(result):
 
 def test_it_fills_the_room_with_the_views_that_earn_their_place():
     target, cost = priced(100, views={"blind": 40, "thermometer": 30, "adaptive-mean": 101})
-    result = compress(pool(), small_digits(), target=target, **SETTINGS)
+    result = compress(uncompressed(), small_digits(), target=target, **SETTINGS)
     assert [each.name for each in result.model.specialists] == ["thermometer"] and 95 <= cost(result.model) <= 100
     assert reasons(result) == {"blind": OUTWEIGHED, "adaptive-mean": NO_ROOM}
     assert evaluate(result.model, small_digits().test).accuracy >= 0.8
@@ -63,23 +59,23 @@ def test_it_fills_the_room_with_the_views_that_earn_their_place():
 
 def test_a_cheap_view_wins_over_a_better_one_that_leaves_little_room():
     target, _ = priced(80, views={"blind": 100, "thermometer": 68})
-    result = compress(pool(), small_digits(), target=target, **SETTINGS)
+    result = compress(uncompressed(), small_digits(), target=target, **SETTINGS)
     assert reasons(result) == {"blind": NO_ROOM, "thermometer": NO_ROOM}
 
 
 def test_dropped_planes_stay_unused_in_a_view_that_is_declared_as_before():
     target, cost = priced(150, views={"blind": 200, "adaptive-mean": 200}, plane=20)
-    result = compress(pool(), small_digits(), target=target, **SETTINGS | {"rounds": 4})
+    result = compress(uncompressed(), small_digits(), target=target, **SETTINGS | {"rounds": 4})
     [specialist], [share] = result.model.specialists, [each for each in result.selection.shares if each.planes]
     assert used_planes(specialist) <= set(share.planes) and 2 <= len(share.planes) <= 6 and cost(result.model) <= 150
-    assert specialist.view == pool().specialists[1].view and not result.selection.redeclared
+    assert specialist.view == uncompressed().specialists[1].view and not result.selection.redeclared
 
 
 def test_a_view_is_declared_anew_only_if_nothing_else_fits():
     def fits(model):
         return all(each.name == "thermometer" and each.clauses.geometry.planes <= 4 for each in model.specialists)
 
-    result = compress(pool(), small_digits(), 60, target=Target("four planes", fits), **SETTINGS)
+    result = compress(uncompressed(), small_digits(), 60, target=Target("four planes", fits), **SETTINGS)
     assert (
         fits(result.model) and result.selection.redeclared and result.model.specialists[0].clauses.geometry.planes == 4
     )
@@ -97,15 +93,15 @@ def test_with_room_to_spare_the_model_is_that_of_no_target(tmp_path):
 
 def test_a_large_room_is_not_filled_past_the_default_recipes_size(monkeypatch):
     """That is 5,000 · √(300 / 50,000)."""
-    monkeypatch.setattr(running, "plan", lambda start, size, recipe: pytest.fail(f"size {size}."))
+    monkeypatch.setattr(compressor, "plan", lambda start, size, recipe: pytest.fail(f"size {size}."))
     with pytest.raises(pytest.fail.Exception, match=r"size 387\."):
-        compress(pool(), small_digits(), target=priced(10**6)[0], **SETTINGS)
+        compress(uncompressed(), small_digits(), target=priced(10**6)[0], **SETTINGS)
 
 
 def test_the_size_follows_the_real_clauses_and_twins_count():
-    """The pool's clauses are cut to 4 literals and then refined, which changes what they cost."""
+    """The model's clauses are cut to 4 literals and then refined, which changes what they cost."""
     target, cost = priced(400, literal=1)
-    model = compress(pool(), small_digits(), target=target, **SETTINGS | {"twins": True, "mirror": True}).model
+    model = compress(uncompressed(), small_digits(), target=target, **SETTINGS | {"twins": True, "mirror": True}).model
     assert 360 <= cost(model) <= 400 and any(each.name.endswith("mirrored") for each in model.specialists)
     assert_within(model, 200, literals=4, bits=4)
 
@@ -113,46 +109,32 @@ def test_the_size_follows_the_real_clauses_and_twins_count():
 def test_it_prunes_on_if_only_the_finished_model_does_not_fit():
     """No made-up model has biases."""
     target = Target("a trap", lambda model: model.clause_count + 8 * any(model.bias) <= 50)
-    assert 30 <= compress(pool(), small_digits(), 50, target=target, **SETTINGS).model.clause_count <= 42
+    assert 30 <= compress(uncompressed(), small_digits(), 50, target=target, **SETTINGS).model.clause_count <= 42
 
 
 def test_a_target_that_nothing_fits_is_refused_before_any_learning(tmp_path, monkeypatch):
-    monkeypatch.setattr(StepRunner, "take", None)
+    monkeypatch.setattr(StepRunner, "run", None)
     with pytest.raises(ClausewrightError, match="no part of this model fits a room of 9, not even 10 clauses"):
-        compress(pool(), small_digits(), target=priced(9)[0], output=tmp_path / "m", **SETTINGS)
+        compress(uncompressed(), small_digits(), target=priced(9)[0], output=tmp_path / "m", **SETTINGS)
     assert not any(tmp_path.iterdir())
 
 
 def test_it_resumes_to_the_same_model_without_choosing_again_but_not_for_another_target(tmp_path, monkeypatch):
-    target, take, output = priced(120, views={"blind": 200}, plane=10, literal=1)[0], StepRunner.take, tmp_path / "m"
-    expected = compress(pool(), small_digits(), target=target, **SETTINGS | {"threads": 3})
+    target, take, output = priced(120, views={"blind": 200}, plane=10, literal=1)[0], StepRunner.run, tmp_path / "m"
+    expected = compress(uncompressed(), small_digits(), target=target, **SETTINGS | {"threads": 3})
 
-    def interrupted(self, fit, step, progress, *seed):
+    def interrupted(self, state, step, progress, *seed):
         if seed[1:] == ("compress", 9):
             raise KeyboardInterrupt
-        return take(self, fit, step, progress, *seed)
+        return take(self, state, step, progress, *seed)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(running, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(StepRunner, "take", interrupted)
-        compress(pool(), small_digits(), target=target, output=output, **SETTINGS)
+        patch.setattr(compressor, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(StepRunner, "run", interrupted)
+        compress(uncompressed(), small_digits(), target=target, output=output, **SETTINGS)
     monkeypatch.setattr(Selector, "select", lambda *_: pytest.fail("it chose again"))
     with pytest.raises(pytest.fail.Exception):
-        compress(pool(), small_digits(), target=replace(target, name="another"), output=output, **SETTINGS)
-    resumed = compress(pool(), small_digits(), target=target, output=output, **SETTINGS)
+        compress(uncompressed(), small_digits(), target=replace(target, name="another"), output=output, **SETTINGS)
+    resumed = compress(uncompressed(), small_digits(), target=target, output=output, **SETTINGS)
     assert output.read_bytes() == model_bytes(expected.model, tmp_path) and resumed.selection == expected.selection
     assert not (tmp_path / "m.checkpoints").exists()
-
-
-@pytest.mark.parametrize("name", ["thermometer", "edges", "colour", "texture"])
-def test_a_narrowed_view_gives_the_kept_planes_and_its_clauses_mean_the_same_widened(name):
-    rng, images = np.random.default_rng(0), photo_crops(8, (16, 18, 3))
-    view = make_view(name).fitted(images)
-    bank = random_bank(rng, Geometry(*view.output_shape((16, 18, 3)), 2, 3), 60, 2, view=view)
-    whole, ladder = view.planes(images), plane_ladder(bank, rng.random(60), 3)
-    assert [len(rung) for rung in ladder] == [whole.shape[1] * quarters // 4 for quarters in (4, 3, 2, 1)] + [1]
-    for planes in [*ladder, tuple(np.flatnonzero(rng.random(whole.shape[1]) < 0.5).tolist())]:
-        narrow = narrowed(bank, planes, 3)
-        bits = np.stack(list(narrow.view.bits(images.transpose(3, 1, 2, 0)))).transpose(3, 0, 1, 2)
-        np.testing.assert_array_equal(bits, whole[:, planes])
-        np.testing.assert_array_equal(outputs(widened(narrow, planes, bank), whole), outputs(narrow, bits))
