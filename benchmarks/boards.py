@@ -11,8 +11,8 @@ from pathlib import Path
 
 from clausewright import Composite, evaluate, load_split, with_camera
 from clausewright.hdl.boards import build
-from clausewright.hdl.stimulus import Stimulus
 from clausewright.sim import verify
+from clausewright.stimulus import Stimulus
 
 MODELS = Path(__file__).resolve().parents[1] / "models"
 ROWS = [

@@ -15,7 +15,7 @@ from peers.environments import PEERS
 
 from clausewright import Composite, load_dataset
 from clausewright.export.c import write_c
-from clausewright.sim.c.verification import host_compiler
+from clausewright.sim.c import host_compiler
 from clausewright.trainer import load_recipe, train
 
 RECIPE = """

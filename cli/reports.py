@@ -213,6 +213,7 @@ def verify_verilog(console: Console, model: Composite, images: Images, **options
     port = options.get("port")
     with console.bar("Simulating" if port is None else "Classifying", len(images)) as progress:
         result = sim.verify(model, images, target="verilog", progress=progress, **options)
+    assert isinstance(result, sim.Verification)
     place = (
         f"in {result.simulator.capitalize().replace('Cxxrtl', 'CXXRTL')}" if port is None else f"on the board at {port}"
     )
@@ -235,6 +236,7 @@ def verify_c(console: Console, model: Composite, images: Images, **options: Any)
 
     with console.bar("Running the C", len(images)) as progress:
         result = sim.verify(model, images, target="c", progress=progress, **options)
+    assert isinstance(result, sim.CVerification)
     return Report(asdict(result), result.lines(), failed=not result.passed)
 
 

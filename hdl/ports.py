@@ -1,5 +1,7 @@
 """A core's interface: its streams, its timing, and the encoding of images as input beats."""
 
+from collections.abc import Iterator, Sequence
+
 import msgspec
 import numpy as np
 from amaranth import signed
@@ -8,9 +10,8 @@ from amaranth.lib.wiring import In, Out
 from numpy.typing import NDArray
 
 from clausewright import Composite
-from clausewright.arrays import Images, Shape, describe_shape
-from clausewright.errors import require
-from clausewright.parallel import batches
+from clausewright.arrays import Shape
+from clausewright.stimulus import Stimulus
 from clausewright.views import HostView
 
 PIXELS = "pixels"
@@ -123,21 +124,8 @@ def input_streams(model: Composite, width: int = 1) -> tuple[InputStream, ...]:
 Beats = NDArray[np.uint8]
 """(beats, bytes), the lowest byte first."""
 
-_VIEW_BATCH = 256
 
-
-def input_beats(stream: InputStream, images: Images) -> Beats:
-    """Encodes `images` as the beats of `stream`, computing its host view if it has one."""
-    view = stream.host_view
-    if view is None:
-        return images.reshape(len(images) * stream.beats, -1)
-    parts = []
-    for batch in batches(len(images), _VIEW_BATCH):
-        bits = view.planes(images[batch]).transpose(0, 2, 3, 1)
-        require(
-            bits.shape[1:] == stream.shape,
-            f"view {view.name!r} gives {describe_shape(bits.shape[1:])} bits, "
-            f"but the model's clauses are for {describe_shape(stream.shape)}",
-        )
-        parts.append(np.packbits(bits.reshape(-1, stream.payload_bits), axis=1, bitorder="little"))
-    return np.concatenate(parts)
+def input_beats(stimulus: Stimulus, streams: Sequence[InputStream]) -> Iterator[list[Beats]]:
+    """Batch after batch, the beats of each stream."""
+    for batch in stimulus.packed([each.host_view for each in streams]):
+        yield [rows.reshape(len(rows) * each.beats, -1) for each, rows in zip(streams, batch, strict=True)]

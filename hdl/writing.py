@@ -12,13 +12,13 @@ from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.readable_json import readable_json
 from clausewright.protection import check_replaceable
+from clausewright.stimulus import Stimulus
 
 from .bundle import write_bundle
 from .choice import CoreOptions, Target
 from .design import Design, Names, checksum
 from .header import core_header
 from .shapes import packet_for
-from .stimulus import Stimulus
 from .verilog import design_file
 
 

@@ -1,8 +1,8 @@
-"""The test bench, as hardware: every simulator runs this same stimulus, and Python wakes only to fetch results.
+"""The test bench, and the monitor that collects its results.
 
-After a `Rehearsal` on wrong pixels and a reset of one clock, it feeds the real images through spells of idle gaps,
-back-pressure and full rate. An engine is sent its model after each reset. The reset is the core's alone, so
-the bench's registers ignore it.
+The bench is itself hardware, so every simulator runs the same stimulus, and Python wakes only to fetch results. After
+a timing and reset test on wrong pixels, it feeds the real images through phases of idle gaps, back-pressure and full
+rate. An engine is sent its model after each reset. The reset is the core's alone, so the bench's registers ignore it.
 """
 
 from collections import Counter, defaultdict
@@ -17,64 +17,34 @@ from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
+from clausewright.arrays import Integers
+from clausewright.errors import require
 from clausewright.hdl import Ports
 from clausewright.hdl.pipeline import register, successor, transfer, wire
-from clausewright.hdl.ports import MODEL, RESULTS, Beats
-from clausewright.hdl.stimulus import Stimulus
+from clausewright.hdl.ports import MODEL, REFUSALS, RESULTS, Beats, Verdict, input_beats
+from clausewright.stimulus import Stimulus
 
-# MERGED rehearsal: The bench's first act: it times the core at full rate, and then resets it in the middle of its work.
-CLOCK_BITS = 40
+_CLOCK_BITS = 40
+_PAGE_BITS = 2048  # the widest value that every Verilator hands to cocotb
+_PAGE_IMAGES = 16  # enough to make Python's share of the time small
 
-
-class Rehearsal(Elaboratable):
-    """`fed` and `answered` say that a beat of an image, or of its results, passes. `stuck` ends it early.
-
-    `latency` is that of the first image. `cycles_per_image` runs from the second image's first result to the
-    third's. Each stays 0 until it has been measured. From then on the bench is `holding` results back, for half an
-    image; `reset` is then high for one clock, as it is at the start, and `over` rises.
-    """
-
-    def __init__(self, ports: Ports) -> None:
-        self._ports = ports
-        self.fed, self.answered, self.stuck = Signal(), Signal(), Signal()
-        self.latency, self.cycles_per_image = register(CLOCK_BITS, "latency"), register(CLOCK_BITS, "period")
-        self.holding, self.reset, self.over = register(1, "holding"), register(1, "reset", 1), register(1, "over")
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        classes, hold = self._ports.classes, max(each.beats for each in self._ports.inputs) // 2 + 1
-        age, mark = register(CLOCK_BITS, "age"), register(CLOCK_BITS, "mark")
-        answers, held = register(range(2 * classes + 2), "answers"), register(range(hold + 3), "held")
-        m.d.sync += self.reset.eq(self.holding & (held == hold))
-        with m.If(self.holding):
-            m.d.sync += held.eq(held + 1)
-            with m.If(self.reset):
-                m.d.sync += [self.holding.eq(0), self.over.eq(1)]
-        with m.Elif(~self.over & ~self.reset):
-            with m.If(self.fed | (age != 0)):
-                m.d.sync += age.eq(age + 1)
-            with m.If(self.stuck):
-                m.d.sync += self.holding.eq(1)
-            with m.If(self.answered):
-                m.d.sync += answers.eq(answers + 1)
-                with m.If(answers == classes - 1):
-                    m.d.sync += self.latency.eq(age)
-                with m.If(answers == classes):
-                    m.d.sync += mark.eq(age)
-                with m.If(answers == 2 * classes):
-                    m.d.sync += [self.cycles_per_image.eq(age - mark), self.holding.eq(1)]
-        return m
+# A phase lasts a little longer than an image, so that its edges fall all over the images.
+_PHASES = 32
+_GAP_PHASES = (0, 1, 9)
+_STALL_PHASES = (0, 1, 2, 7, 8)
+_BLOCKED_PHASES = (3, 4, 5, 6)  # long enough for the stall to reach the inputs
+_NOISE_TAPS = 0x80200003  # of a maximal 32-bit LFSR
+_LOADING_PATIENCE = 4096  # more clocks that an engine may be silent for, while it has no model
 
 
-# MERGED tapes: What the bench plays into the core: in Verilog from files, and in Amaranth's simulator from memories.
 class StimulusPlayer:
-    """Every beat of each input stream. With a `folder`, they are written there for `tape.v` to read."""
+    """Plays the beats of each input stream: from memories, or with a `folder`, from files that `player.v` reads."""
 
-    def __init__(self, ports: Ports, feed: Stimulus, packet: bytes | None, folder: Path | None = None) -> None:
+    def __init__(self, ports: Ports, stimulus: Stimulus, packet: bytes | None, folder: Path | None = None) -> None:
         self._folder, self._words, self._bits = folder, defaultdict[str, list[int]](list), dict[str, int]()
         self.lengths = Counter[str]()
         """The number of beats on each stream."""
-        for batch in feed.beats(ports.inputs):
+        for batch in input_beats(stimulus, ports.inputs):
             for stream, beats in zip(ports.inputs, batch, strict=True):
                 self._record(stream.name, beats)
         if packet is not None:
@@ -87,16 +57,16 @@ class StimulusPlayer:
         if self._folder is None:
             self._words[name] += (int.from_bytes(row.tobytes(), "little") for row in beats)
         else:
-            with (self._folder / f"{name}.tape").open("ab") as tape:
-                tape.write(beats[:, ::-1].tobytes())  # $fread takes the highest byte first
+            with (self._folder / f"{name}.beats").open("ab") as file:
+                file.write(beats[:, ::-1].tobytes())  # $fread takes the highest byte first
 
     def play(self, m: Module, name: str, position: Value, read: Value) -> Signal:
         """The beat at `position` when `read` was last high. From read to read it must rise by one, or be 0."""
         beat = Signal(self._bits[name], name=f"{name}_beat")
         if self._folder is not None:
-            m.submodules[f"{name}_tape"] = Instance(
-                "clausewright_tape",
-                p_FILE=f"{name}.tape",
+            m.submodules[f"{name}_player"] = Instance(
+                "clausewright_player",
+                p_FILE=f"{name}.beats",
                 p_BITS=len(beat),
                 i_clk=ClockSignal(),
                 i_read=read,
@@ -105,111 +75,31 @@ class StimulusPlayer:
             )
         else:
             words = self._words[name]
-            m.submodules[f"{name}_tape"] = memory = Memory(shape=len(beat), depth=len(words), init=words)
+            m.submodules[f"{name}_player"] = memory = Memory(shape=len(beat), depth=len(words), init=words)
             port = memory.read_port()
             m.d.comb += [port.addr.eq(position), port.en.eq(read), beat.eq(port.data)]
         return beat
 
 
-# MERGED host: The software beside the bench: it keeps the results, in every simulator.
-_PAGE_BITS = 2048  # the widest value that every Verilator hands to cocotb
-_PAGE_IMAGES = 16  # enough to make Python's share of the time small
-
-Read = Callable[[str], int | None]
-"""The value on one of the bench's ports, or None if any bit of it is X or Z."""
-
-
-class BenchJob(msgspec.Struct, frozen=True):
-    ports: Ports
-    images: int
-
-
-class BenchResult(msgspec.Struct):
-    beats: list[int] = []
-    fault: str | None = None
-    """How the core broke the rules of its streams, if it did."""
-    cycles_per_image: int | None = None
-    latency: int | None = None
-    verdict: int | None = None
-
-
-def page_beats(ports: Ports) -> int:
-    """How many results the bench holds for its host: a power of two."""
-    return 1 << min(_PAGE_BITS // ports.result.size, _PAGE_IMAGES * ports.classes).bit_length() - 1
-
-
-class Monitor:
-    def __init__(self, job: BenchJob, read: Read) -> None:
-        self._job, self._read = job, read
-        self._slots, self._slot_bits = page_beats(job.ports), job.ports.result.size
-        self.outcome = BenchResult()
-
-    @property
-    def images_done(self) -> int:
-        return min(self._job.images, len(self.outcome.beats) // self._job.ports.classes)
-
-    def serve(self) -> bool:
-        """Call it once the bench has settled after each change of `wake`, until it gives False."""
-        try:
-            self._known("unknown")  # it is 0, or X once any output has been
-            if self._known("unsteady"):
-                self.outcome.fault = "changed a result before it was taken"
-                return False
-            self._keep_results()
-            if not self._known("finished"):
-                return True
-        except _UnknownBitsError:
-            self.outcome.fault = "drove X or Z on an output"
-            return False
-        for port in ("cycles_per_image", "latency", "verdict"):
-            setattr(self.outcome, port, self._read(port) or None)
-        return False
-
-    def _keep_results(self) -> None:
-        beats, slots, bits = self.outcome.beats, self._slots, self._slot_bits
-        if new := self._known("received") - len(beats):
-            page = self._known("collected")
-            beats.extend(page >> slot * bits & (1 << bits) - 1 for slot in range(slots - new, slots))
-
-    def _known(self, port: str) -> int:
-        value = self._read(port)
-        if value is None:
-            raise _UnknownBitsError
-        return value
-
-
-class _UnknownBitsError(Exception):
-    pass
-
-
-# A spell lasts a little longer than an image, so that its edges fall all over the images.
-_SPELLS = 32
-_GAPPY_SPELLS = (0, 1, 9)
-_HALTING_SPELLS = (0, 1, 2, 7, 8)
-_BLOCKED_SPELLS = (3, 4, 5, 6)  # long enough for the stall to reach the inputs
-_NOISE_TAPS = 0x80200003  # of a maximal 32-bit LFSR
-_LOADING_PATIENCE = 4096  # more clocks that an engine may be silent for, while it has no model
-
-
 class Bench(wiring.Component):
-    """Puts the `images` images of `tapes` through `core`, which may be a `VerilogCore`.
+    """Puts the `images` images of `player` through `core`, which may be a `VerilogCore`.
 
     `collected` holds the latest of the `received` results, the newest in the highest bits. `wake` changes when
-    the `Host` is needed, and about every `heartbeat` clocks.
+    the `Monitor` is needed, and about every `heartbeat` clocks.
     """
 
-    def __init__(self, core: wiring.Component, tapes: StimulusPlayer, images: int, heartbeat: int) -> None:
-        self._core, self._tapes, self._heartbeat_bit = core, tapes, ceil_log2(heartbeat)
+    def __init__(self, core: wiring.Component, player: StimulusPlayer, images: int, heartbeat: int) -> None:
+        self._core, self._player, self._heartbeat_bit = core, player, ceil_log2(heartbeat)
         self._ports: Ports = core.ports
-        self._expected, self._page_beats = images * self._ports.classes, page_beats(self._ports)
-        self._rehearsal = Rehearsal(self._ports)
+        self._expected, self._page_beats = images * self._ports.classes, _page_beats(self._ports)
+        self._timing = _TimingTest(self._ports)
         super().__init__(
             {
                 "clk": In(1),
                 "collected": Out(self._page_beats * self._ports.result.size),
                 "received": Out(range(2 * self._expected + self._page_beats + 1)),
-                "latency": Out(CLOCK_BITS),
-                "cycles_per_image": Out(CLOCK_BITS),
+                "latency": Out(_CLOCK_BITS),
+                "cycles_per_image": Out(_CLOCK_BITS),
                 "verdict": Out(3),
                 "unknown": Out(1),
                 "unsteady": Out(1),
@@ -222,28 +112,28 @@ class Bench(wiring.Component):
         m = Module()
         m.domains.sync = domain = ClockDomain()
         domain.clk = self.clk
-        m.submodules.core, m.submodules.rehearsal = core, rehearsal = self._core, self._rehearsal
-        results, running = getattr(core, RESULTS), rehearsal.over
+        m.submodules.core, m.submodules.timing = core, timing = self._core, self._timing
+        results, running = getattr(core, RESULTS), timing.over
         loaded = core.loaded if self._ports.loads_model else Const(1)
 
-        spell, noise = self._spell(m, running & loaded), register(32, "noise", 0x9E3779B9)
+        phase, noise = self._phase(m, running & loaded), register(32, "noise", 0x9E3779B9)
         m.d.sync += noise.eq(noise[1:] ^ Mux(noise[0], _NOISE_TAPS, 0))
-        gappy = wire(m, "gappy", running & spell.matches(*_GAPPY_SPELLS))
+        idling = wire(m, "idling", running & phase.matches(*_GAP_PHASES))
         passing = {
-            name: self._feed(m, name, gappy & noise[(7 + 5 * index) % 32])
-            for index, name in enumerate(self._tapes.lengths)
+            name: self._drive(m, name, idling & noise[(7 + 5 * index) % 32])
+            for index, name in enumerate(self._player.lengths)
         }
-        halting, ready = spell.matches(*_BLOCKED_SPELLS) | spell.matches(*_HALTING_SPELLS) & noise[0], register(1, "go")
-        m.d.sync += ready.eq(~(running & halting))
-        m.d.comb += results.ready.eq(ready & ~rehearsal.holding)
+        stalling, ready = phase.matches(*_BLOCKED_PHASES) | phase.matches(*_STALL_PHASES) & noise[0], register(1, "go")
+        m.d.sync += ready.eq(~(running & stalling))
+        m.d.comb += results.ready.eq(ready & ~timing.holding)
 
         loading, answered = passing.pop(MODEL, Const(0)), transfer(m, "answered", results)
         fed = wire(m, "fed", Cat(passing.values()).any())
-        # A rehearsal has no end of pixels, so there they are no sign of progress.
-        stuck = self._stuck(m, answered | loading | fed & running | rehearsal.holding, loaded)
-        m.d.comb += [domain.rst.eq(rehearsal.reset), rehearsal.fed.eq(fed), rehearsal.answered.eq(answered)]
-        m.d.comb += [rehearsal.stuck.eq(stuck), self.verdict.eq(core.verdict if self._ports.loads_model else 0)]
-        m.d.comb += [self.latency.eq(rehearsal.latency), self.cycles_per_image.eq(rehearsal.cycles_per_image)]
+        # The timing test never runs out of pixels, so there they are no sign of progress.
+        stuck = self._stuck(m, answered | loading | fed & running | timing.holding, loaded)
+        m.d.comb += [domain.rst.eq(timing.reset), timing.fed.eq(fed), timing.answered.eq(answered)]
+        m.d.comb += [timing.stuck.eq(stuck), self.verdict.eq(core.verdict if self._ports.loads_model else 0)]
+        m.d.comb += [self.latency.eq(timing.latency), self.cycles_per_image.eq(timing.cycles_per_image)]
         self._collect(m, answered & running)
         self._watch(m, stuck)
 
@@ -253,30 +143,30 @@ class Bench(wiring.Component):
         m.d.comb += self.wake.eq(Cat(self.finished, self.unknown, self.unsteady, cycle[-1], turned))
         return m
 
-    def _spell(self, m: Module, ageing: Value) -> Signal:
+    def _phase(self, m: Module, ageing: Value) -> Signal:
         length = self._ports.cycles_per_image * 9 // 8 + 3
-        spell, age = register(range(_SPELLS), "spell"), register(range(length), "age")
+        phase, age = register(range(_PHASES), "phase"), register(range(length), "age")
         with m.If(age == length - 1):
-            m.d.sync += [age.eq(0), spell.eq(spell + 1)]
+            m.d.sync += [age.eq(0), phase.eq(phase + 1)]
         with m.Elif(ageing):
             m.d.sync += age.eq(age + 1)
-        return spell
+        return phase
 
-    def _feed(self, m: Module, name: str, idle: Value) -> Signal:
-        """Plays a tape into its stream, and gives the signal that says that a beat passes."""
-        stream, beats, reset = getattr(self._core, name), self._tapes.lengths[name], self._rehearsal.reset
-        in_earnest = Const(1) if name == MODEL else self._rehearsal.over
+    def _drive(self, m: Module, name: str, idle: Value) -> Signal:
+        """Drives one input stream, and gives the signal that says that a beat passes."""
+        stream, beats, reset = getattr(self._core, name), self._player.lengths[name], self._timing.reset
+        real = Const(1) if name == MODEL else self._timing.over
         position, valid = register(range(max(2, beats)), f"{name}_position"), register(1, f"{name}_valid")
         ended, free = register(1, f"{name}_ended"), wire(m, f"{name}_free", stream.ready | ~valid)
         read = wire(m, f"{name}_read", free & ~reset & ~idle & ~ended)
-        beat = self._tapes.play(m, name, position, read)
-        # In a gap and in the rehearsal the payload is wrong, so a core that takes it is caught.
-        m.d.comb += [stream.valid.eq(valid), Value.cast(stream.payload).eq(Mux(valid & in_earnest, beat, ~beat))]
+        beat = self._player.play(m, name, position, read)
+        # In a gap and in the timing test the payload is wrong, so a core that takes it is caught.
+        m.d.comb += [stream.valid.eq(valid), Value.cast(stream.payload).eq(Mux(valid & real, beat, ~beat))]
         with m.If(reset):
             m.d.sync += [valid.eq(0), position.eq(0), ended.eq(0)]
         with m.Elif(read):
             m.d.sync += [valid.eq(1), position.eq(successor(position, beats))]
-            m.d.sync += ended.eq(in_earnest & (position == beats - 1))
+            m.d.sync += ended.eq(real & (position == beats - 1))
         with m.Elif(free):
             m.d.sync += valid.eq(0)
         return transfer(m, f"{name}_passes", stream)
@@ -305,14 +195,142 @@ class Bench(wiring.Component):
         results = getattr(self._core, RESULTS)
         outputs = wire(m, "outputs", Cat(results.valid, Mux(results.valid, results.payload.as_value(), 0)))
         parity = wire(
-            m, "parity", Cat(outputs, *(getattr(self._core, name).ready for name in self._tapes.lengths)).xor()
+            m, "parity", Cat(outputs, *(getattr(self._core, name).ready for name in self._player.lengths)).xor()
         )
         finished, unknown, unsteady, waiting = (register(1, name) for name in ("done", "poison", "changed", "waiting"))
         offered = register(len(outputs), "offered")
-        with m.If(self._rehearsal.over):
+        with m.If(self._timing.over):
             # x ^ x is 0 unless x is X or Z, which then stays in the register.
             m.d.sync += unknown.eq(unknown | parity ^ parity)
             m.d.sync += [waiting.eq(results.valid & ~results.ready), offered.eq(outputs)]
             m.d.sync += unsteady.eq(unsteady | waiting & (outputs != offered))
             m.d.sync += finished.eq(finished | stuck | (self.received > self._expected))
         m.d.comb += [self.finished.eq(finished), self.unknown.eq(unknown), self.unsteady.eq(unsteady)]
+
+
+class _TimingTest(Elaboratable):
+    """Times the core at full rate, and then resets it in the middle of its work.
+
+    `fed` and `answered` say that a beat of an image, or of its results, passes. `stuck` ends it early.
+
+    `latency` is that of the first image. `cycles_per_image` runs from the second image's first result to the
+    third's. Each stays 0 until it has been measured. From then on the bench is `holding` results back, for half an
+    image; `reset` is then high for one clock, as it is at the start, and `over` rises.
+    """
+
+    def __init__(self, ports: Ports) -> None:
+        self._ports = ports
+        self.fed, self.answered, self.stuck = Signal(), Signal(), Signal()
+        self.latency, self.cycles_per_image = register(_CLOCK_BITS, "latency"), register(_CLOCK_BITS, "period")
+        self.holding, self.reset, self.over = register(1, "holding"), register(1, "reset", 1), register(1, "over")
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        classes, hold = self._ports.classes, max(each.beats for each in self._ports.inputs) // 2 + 1
+        age, mark = register(_CLOCK_BITS, "age"), register(_CLOCK_BITS, "mark")
+        answers, held = register(range(2 * classes + 2), "answers"), register(range(hold + 3), "held")
+        m.d.sync += self.reset.eq(self.holding & (held == hold))
+        with m.If(self.holding):
+            m.d.sync += held.eq(held + 1)
+            with m.If(self.reset):
+                m.d.sync += [self.holding.eq(0), self.over.eq(1)]
+        with m.Elif(~self.over & ~self.reset):
+            with m.If(self.fed | (age != 0)):
+                m.d.sync += age.eq(age + 1)
+            with m.If(self.stuck):
+                m.d.sync += self.holding.eq(1)
+            with m.If(self.answered):
+                m.d.sync += answers.eq(answers + 1)
+                with m.If(answers == classes - 1):
+                    m.d.sync += self.latency.eq(age)
+                with m.If(answers == classes):
+                    m.d.sync += mark.eq(age)
+                with m.If(answers == 2 * classes):
+                    m.d.sync += [self.cycles_per_image.eq(age - mark), self.holding.eq(1)]
+        return m
+
+
+class BenchJob(msgspec.Struct, frozen=True):
+    ports: Ports
+    images: int
+
+
+class BenchResult(msgspec.Struct):
+    beats: list[int] = []
+    fault: str | None = None
+    """How the core broke the rules of its streams, if it did."""
+    cycles_per_image: int | None = None
+    latency: int | None = None
+    verdict: int | None = None
+
+
+def _page_beats(ports: Ports) -> int:
+    """How many results the bench holds for the monitor: a power of two."""
+    return 1 << min(_PAGE_BITS // ports.result.size, _PAGE_IMAGES * ports.classes).bit_length() - 1
+
+
+class Monitor:
+    """The software beside the bench, which reads its ports and keeps the results.
+
+    `read` gives the value on a port, or None if any bit of it is X or Z.
+    """
+
+    def __init__(self, job: BenchJob, read: Callable[[str], int | None]) -> None:
+        self._job, self._read = job, read
+        self._slots, self._slot_bits = _page_beats(job.ports), job.ports.result.size
+        self.result = BenchResult()
+
+    @property
+    def images_done(self) -> int:
+        return min(self._job.images, len(self.result.beats) // self._job.ports.classes)
+
+    def sample(self) -> bool:
+        """Reads the ports. Call it once the bench has settled after each change of `wake`, until it gives False."""
+        try:
+            self._known("unknown")  # it is 0, or X once any output has been
+            if self._known("unsteady"):
+                self.result.fault = "changed a result before it was taken"
+                return False
+            self._keep_results()
+            if not self._known("finished"):
+                return True
+        except _UnknownBitsError:
+            self.result.fault = "drove X or Z on an output"
+            return False
+        for port in ("cycles_per_image", "latency", "verdict"):
+            setattr(self.result, port, self._read(port) or None)
+        return False
+
+    def _keep_results(self) -> None:
+        beats, slots, bits = self.result.beats, self._slots, self._slot_bits
+        if new := self._known("received") - len(beats):
+            page = self._known("collected")
+            beats.extend(page >> slot * bits & (1 << bits) - 1 for slot in range(slots - new, slots))
+
+    def _known(self, port: str) -> int:
+        value = self._read(port)
+        if value is None:
+            raise _UnknownBitsError
+        return value
+
+
+class _UnknownBitsError(Exception):
+    pass
+
+
+def decode_results(result: BenchResult, ports: Ports, images: int) -> tuple[Integers, Integers]:
+    """Each image's class sums and class, from results that are all there and properly framed."""
+    given, due = len(result.beats), images * ports.classes
+    require(result.fault is None, f"the design {result.fault}, after {given:,} of {due:,} class sums")
+    refusal = REFUSALS.get(Verdict(result.verdict)) if result.verdict else None
+    require(refusal is None, f"the engine refused the model as {refusal}; export it again")
+    require(given >= due, f"the design deadlocked or lost results: it gave {given:,} of {due:,} class sums")
+    require(given == due, f"the design gave more than the {due:,} class sums that were due")
+    beats = np.array(result.beats, object).reshape(images, ports.classes)
+    sums, best, last = ((beats >> field.offset & (1 << field.width) - 1) for _, field in ports.result)
+    require(
+        (last == (np.arange(ports.classes) == ports.classes - 1)).all(),
+        "the design did not mark the last class sum of each image, and only that, as last",
+    )
+    sign = 1 << ports.sum_bits - 1
+    return ((sums ^ sign) - sign).astype(np.int64), best[:, -1].astype(np.int64)

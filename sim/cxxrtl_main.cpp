@@ -19,24 +19,24 @@ static const std::string &file_bytes(const std::string &name) {
   return files[name];
 }
 
-struct tape_byte : bb_p_clausewright__tape__byte {
+struct player_byte : bb_p_clausewright__player__byte {
   const std::string &bytes;
   size_t position = 0;
 
-  explicit tape_byte(metadata_map &parameters) : bytes(file_bytes(parameters["FILE"].as_string())) {}
+  explicit player_byte(metadata_map &parameters) : bytes(file_bytes(parameters["FILE"].as_string())) {}
 
   bool eval(performer *performer) override {
     if (posedge_p_clk() && p_read) {
       position = p_first ? p_offset.get<uint32_t>() : position + p_stride.get<uint32_t>();
       p_data.next.set<uint8_t>(bytes.at(position));
     }
-    return bb_p_clausewright__tape__byte::eval(performer);
+    return bb_p_clausewright__player__byte::eval(performer);
   }
 };
 
-std::unique_ptr<bb_p_clausewright__tape__byte> bb_p_clausewright__tape__byte::create(
+std::unique_ptr<bb_p_clausewright__player__byte> bb_p_clausewright__player__byte::create(
     std::string, metadata_map parameters, metadata_map) {
-  return std::make_unique<tape_byte>(parameters);
+  return std::make_unique<player_byte>(parameters);
 }
 
 }  // namespace cxxrtl_design

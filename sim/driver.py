@@ -18,9 +18,9 @@ from clausewright.hdl.link.protocol import CLASS_BYTES, Command, Description, St
 from clausewright.hdl.link.uart import DEFAULT_BAUD
 from clausewright.hdl.ports import REFUSALS, Verdict, input_streams
 from clausewright.hdl.shapes import CoreShape
-from clausewright.hdl.stimulus import Stimulus
 from clausewright.hdl.wired import Wired
 from clausewright.parallel import Progress, no_progress
+from clausewright.stimulus import Stimulus
 
 from .exchange import Exchange
 from .frames import Reply
@@ -164,7 +164,5 @@ def run_on_board(
 
 
 def _bodies(model: Composite, feed: Stimulus) -> Iterator[bytes]:
-    streams = input_streams(model)
-    for batch in feed.beats(streams):
-        count = len(batch[0]) // streams[0].beats
-        yield from map(bytes, np.hstack([beats.reshape(count, -1) for beats in batch]))
+    for batch in feed.packed([each.host_view for each in input_streams(model)]):
+        yield from map(bytes, np.hstack(batch))

@@ -1,41 +1,84 @@
 # amaranth: UnusedElaboratable=no
-"""Images in, the hardware's answers out."""
+"""Runs an FPGA core on images, in a simulator or on a real board, and compares its answers with the model's."""
 
 import shutil
 import tempfile
+import time
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
 from clausewright import Composite
 from clausewright.arrays import Integers
+from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.hdl import Ports
-from clausewright.hdl.choice import Target
+from clausewright.hdl.choice import CoreOptions, Target
 from clausewright.hdl.cost import UP5K
-from clausewright.hdl.design import Design, Names, read_design
+from clausewright.hdl.design import Design, Names, design_faults, read_design
 from clausewright.hdl.ports import input_streams
 from clausewright.hdl.shapes import packet_for
-from clausewright.hdl.stimulus import Stimulus
 from clausewright.hdl.writing import write_core
-from clausewright.parallel import Progress, no_progress
+from clausewright.parallel import Progress
 from clausewright.process import Watchdog
+from clausewright.stimulus import Stimulus, coverage
 
-from .bench import BenchJob, BenchResult, StimulusPlayer
+from .bench import BenchJob, BenchResult, StimulusPlayer, decode_results
 from .driver import run_on_board
 from .netlist import NETLIST_FILE, write_netlist
-from .options import Options
-from .results import decode_results
-from .simulators import AMARANTH, Heartbeat, Workload, choose_simulator, run_in_amaranth, run_in_verilog
+from .simulators import Heartbeat, Workload, choose_simulator, simulate_in_amaranth
+from .verification import AMARANTH, Verification, find_mismatches, without_nan_inputs
 
-BOARD = "board"
+_BOARD = "board"
 """Stands for the simulator's name when a real board gave the answers."""
 
-_EXTRA_IMAGES = 8  # the time of the bench's rehearsal, stalls and last wait
+_CHOICE_OF_CORE = [field.name for field in fields(CoreOptions)]
+_EXTRA_IMAGES = 8  # the time of the bench's timing test, stalls and last wait
 
 
-class Answers(NamedTuple):
+@dataclass(frozen=True)
+class Options(CoreOptions):
+    """What `verify` and `simulate` run, and where. Options that make no sense together are refused."""
+
+    simulator: str = "auto"
+    design: PathLike | None = None
+    """A folder that `write_verilog` wrote. Without one, the model is exported afresh."""
+    name: str | None = None
+    """As for `write_verilog`. It picks one of several designs in a folder."""
+    netlist: bool = False
+    """Simulates the gates that Yosys makes of the core, for the board's chip or else an iCE40."""
+    port: str | None = None
+    """The serial port of a real board, which then takes the simulator's place."""
+    baud: int | None = None
+    timeout: float | None = None
+    """Seconds for the whole run, or for each of a board's replies. Without it, a simulator that stalls is stopped."""
+
+    def __post_init__(self) -> None:
+        require(self.baud is None or self.port is not None, f"baud is {self.baud}, but there is no port; name it too")
+        self._refuse(
+            "port",
+            "a board runs the design that it was flashed with",
+            "simulator",
+            "design",
+            "name",
+            "netlist",
+            *_CHOICE_OF_CORE,
+        )
+        self._refuse("design", "an exported folder already holds a core", *_CHOICE_OF_CORE)
+        super().__post_init__()
+
+    def _refuse(self, option: str, reason: str, *others: str) -> None:
+        if getattr(self, option) is not None:
+            for other in others:
+                left_alone = getattr(self, other) == getattr(Options, other)
+                require(left_alone, f"{other} makes no sense with {option}, because {reason}; leave one of them out")
+
+
+class HardwareAnswers(NamedTuple):
+    """What the hardware answered, and what is known of the run."""
+
     class_sums: Integers
     classes: Integers
     simulator: str
@@ -47,26 +90,51 @@ class Answers(NamedTuple):
 
 
 class _Run(NamedTuple):
-    outcome: BenchResult
+    result: BenchResult
     ports: Ports
     target: Target
     simulator: str
     netlist: str | None = None
 
 
-def simulate(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Integers:
-    """The class sums that the hardware gives: (images, classes). The options are those of `verify`."""
-    return run_hardware(model, Stimulus(model, images), Options(**options), progress).class_sums
+def verify_hardware(model: Composite, images: ArrayLike, options: Options, progress: Progress) -> Verification:
+    """Runs a core on `images`, and compares every class sum and answer with the model's."""
+    started = time.perf_counter()
+    stimulus = Stimulus(model, images, try_nan=True)
+    faults = () if options.design is None else design_faults(model, options.design, options.name)
+    answers = run_hardware(model, stimulus, options, without_nan_inputs(progress, stimulus))
+    mismatches, first_mismatches = find_mismatches(stimulus, answers.class_sums, answers.classes)
+    covered, target = coverage(model, stimulus.images), answers.target
+    return Verification(
+        passed=not mismatches and not faults,
+        images=len(stimulus) - stimulus.nan_inputs,
+        nan_inputs=stimulus.nan_inputs,
+        mismatches=mismatches,
+        first_mismatches=first_mismatches,
+        design_faults=faults,
+        simulator=answers.simulator,
+        verilog_simulated=answers.simulator not in (AMARANTH, _BOARD),
+        core=None if target is None else target.shape.kind,
+        width=None if target is None else target.shape.width,
+        netlist=answers.netlist,
+        cycles_per_image=answers.cycles_per_image,
+        predicted_cycles_per_image=answers.predicted_cycles_per_image,
+        latency=answers.latency,
+        clauses=covered.clauses,
+        clauses_fired=covered.fired,
+        clauses_toggled=covered.toggled,
+        seconds=time.perf_counter() - started,
+    )
 
 
-def run_hardware(model: Composite, feed: Stimulus, options: Options, progress: Progress) -> Answers:
+def run_hardware(model: Composite, stimulus: Stimulus, options: Options, progress: Progress) -> HardwareAnswers:
     watchdog, reported = Watchdog(options.timeout), 0
-    require(len(feed), "there are no images, and a simulation of none would show nothing; give at least one")
+    require(len(stimulus), "there are no images, and a simulation of none would show nothing; give at least one")
     if options.port is not None:
         answers = run_on_board(
-            model, feed.given, options.port, baud=options.baud, timeout=options.timeout, progress=progress
+            model, stimulus.given, options.port, baud=options.baud, timeout=options.timeout, progress=progress
         )
-        return Answers(*answers, BOARD)
+        return HardwareAnswers(*answers, _BOARD)
 
     def report(done: int) -> None:
         nonlocal reported
@@ -75,15 +143,17 @@ def run_hardware(model: Composite, feed: Stimulus, options: Options, progress: P
             reported = done
 
     # Which Verilog simulator is quicker shows only later, but that there is none should show at once.
-    runner = _run_verilog if choose_simulator(options.simulator, Workload(0, 0)) else _run_amaranth
-    outcome, ports, target, simulator, netlist = runner(model, feed, options, watchdog, report)
-    sums, classes = decode_results(outcome, ports, len(feed))
-    report(len(feed))
-    timing = (outcome.cycles_per_image, outcome.latency, ports.cycles_per_image)
-    return Answers(sums, classes, simulator, target, netlist, *timing)
+    runner = _run_verilog if choose_simulator(options.simulator) else _run_amaranth
+    result, ports, target, simulator, netlist = runner(model, stimulus, options, watchdog, report)
+    sums, classes = decode_results(result, ports, len(stimulus))
+    report(len(stimulus))
+    timing = (result.cycles_per_image, result.latency, ports.cycles_per_image)
+    return HardwareAnswers(sums, classes, simulator, target, netlist, *timing)
 
 
-def _run_amaranth(model: Composite, feed: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
+def _run_amaranth(
+    model: Composite, stimulus: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat
+) -> _Run:
     verilog = "a netlist" if options.netlist else f"the Verilog in {options.design}"
     require(
         options.design is None and not options.netlist,
@@ -92,13 +162,13 @@ def _run_amaranth(model: Composite, feed: Stimulus, options: Options, watchdog: 
     require(options.name is None, "Amaranth's simulator runs no Verilog, so a name has no effect; leave it out")
     target = options.target(model)
     packet, core = packet_for(model, target.shape), target.core(model)
-    outcome = run_in_amaranth(
-        core, StimulusPlayer(core.ports, feed, packet), BenchJob(core.ports, len(feed)), watchdog, report
+    result = simulate_in_amaranth(
+        core, StimulusPlayer(core.ports, stimulus, packet), BenchJob(core.ports, len(stimulus)), watchdog, report
     )
-    return _Run(outcome, core.ports, target, AMARANTH)
+    return _Run(result, core.ports, target, AMARANTH)
 
 
-def _run_verilog(model: Composite, feed: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
+def _run_verilog(model: Composite, stimulus: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
         if options.design is None:
@@ -109,19 +179,19 @@ def _run_verilog(model: Composite, feed: Stimulus, options: Options, watchdog: W
         source, netlist = names.core_file, None
         packet = (folder / names.packet_file).read_bytes() if ports.loads_model else None
         require(packet != b"", f"{names.packet_file} in {options.design} is empty; export the model again")
-        tapes = StimulusPlayer(ports, feed, packet, folder)
+        player = StimulusPlayer(ports, stimulus, packet, folder)
         if options.netlist:
             chip = design.chip or UP5K
             write_netlist(source, chip, folder, watchdog, names.core)
             source, netlist = NETLIST_FILE, chip.name
-        cycles = (len(feed) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")
+        cycles = (len(stimulus) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")
         work = Workload.of(folder / source, cycles)
         simulator = choose_simulator(options.simulator, work)
         assert simulator
-        outcome = run_in_verilog(
-            simulator, folder, source, names.core, tapes, BenchJob(ports, len(feed)), work, watchdog, report
+        result = simulator.simulate(
+            folder, source, names.core, player, BenchJob(ports, len(stimulus)), work, watchdog, report
         )
-    return _Run(outcome, ports, design.target, simulator.name, netlist)
+    return _Run(result, ports, design.target, simulator.name, netlist)
 
 
 def _copy_design(model: Composite, exported: Path, name: str | None, folder: Path) -> Design:

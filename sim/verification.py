@@ -1,21 +1,16 @@
-"""Holds the hardware's answers against the model's."""
+"""The results of verification, and the comparison with the model that the Verilog and the C share."""
 
-import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.hdl.design import design_faults
-from clausewright.hdl.stimulus import Stimulus, coverage
-from clausewright.parallel import Progress, no_progress
+from clausewright.parallel import Progress
+from clausewright.stimulus import Stimulus
 
-from .options import Options
-from .simulation import BOARD, run_hardware
-from .simulators import AMARANTH
+AMARANTH = "amaranth"
+SIMULATORS = ("auto", "verilator", "cxxrtl", "icarus", AMARANTH)
+"""The names that the option `simulator` takes."""
 
 _SHOWN_MISMATCHES = 5
 
@@ -25,7 +20,7 @@ class Mismatch:
     """An image on which the hardware and the model differ."""
 
     image: int
-    """Below 0 for the inputs with a NaN that `verify` adds."""
+    """The image's index. It is negative for the inputs with a NaN that `verify` adds."""
     model_sums: tuple[int, ...]
     hardware_sums: tuple[int, ...]
     model_class: int
@@ -48,21 +43,26 @@ class Comparison:
     """What is reported of the Verilog and of the C alike."""
 
     passed: bool
-    """There is no mismatch and no design fault."""
+    """Whether there is no mismatch and no design fault."""
     images: int
+    """How many images were run."""
     nan_inputs: int
-    """Tried before the images, if the model takes floats. The answer to each must be "unsure"."""
+    """How many inputs with a NaN were run first, if the model takes floats. Each must be answered "unsure"."""
     mismatches: int
-    """Inputs with a wrong class sum or answer."""
+    """How many inputs had a wrong class sum or answer."""
     first_mismatches: tuple[Mismatch, ...]
+    """Up to five of those inputs."""
     design_faults: tuple[str, ...]
     """Why the files of `design` are not the model's export. These do not depend on the images."""
     clauses: int
+    """How many clauses the model has."""
     clauses_fired: int
-    """Those that fired on at least one image. A fault in any other could go unseen."""
+    """How many of them fired on at least one image. A fault in any other could go unseen."""
     seconds: float
+    """How long the verification took."""
 
     def verdict(self, place: str) -> str:
+        """Gives the result as a sentence, in which `place` says where the design ran."""
         more = f"and {self.nan_inputs} inputs with a NaN " if self.nan_inputs else ""
         return (
             f"{'Passed' if self.passed else 'FAILED'}: {self.mismatches:,} mismatches over {self.images:,} images "
@@ -72,30 +72,35 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Verification(Comparison):
+    """The result of verifying an FPGA core."""
+
     simulator: str
-    """Its name, or "board" with `port`. A board has None for the fields from `core` to `latency`."""
+    """The simulator's name, or "board" with `port`. A board has None for the fields from `core` to `latency`."""
     verilog_simulated: bool
-    """False for Amaranth's simulator, which runs the design that the Verilog would be written from."""
+    """This is False for Amaranth's simulator, which runs the design that the Verilog would be written from."""
     core: str | None
+    """The kind of core, "wired" or "engine"."""
     width: int | None
+    """The width of the core."""
     netlist: str | None
     """The chip whose gates were simulated, if any were."""
     cycles_per_image: int | None
-    """Measured in the simulation, at full rate."""
+    """The clocks from one image to the next, as measured at full rate."""
     predicted_cycles_per_image: int | None
+    """The cost model's figure for the same. A difference does not fail the check."""
     latency: int | None
-    """Measured too: the clocks from an image's first beat to its last result."""
+    """The measured clocks from an image's first beat to its last result."""
     clauses_toggled: int
-    """The clauses that fired on one image and not on another."""
+    """How many clauses fired on one image and not on another."""
 
 
-def find_mismatches(feed: Stimulus, class_sums: Integers, classes: Integers) -> tuple[int, tuple[Mismatch, ...]]:
+def find_mismatches(stimulus: Stimulus, class_sums: Integers, classes: Integers) -> tuple[int, tuple[Mismatch, ...]]:
     """On how many inputs a device's sums or answer are not the model's, and the first few of those."""
-    sums, answers = feed.expected()
+    sums, answers = stimulus.expected()
     wrong = np.flatnonzero((class_sums != sums).any(1) | (classes != answers)).tolist()
     return len(wrong), tuple(
         Mismatch(
-            k - feed.nan_inputs,
+            k - stimulus.nan_inputs,
             tuple(sums[k].tolist()),
             tuple(class_sums[k].tolist()),
             int(answers[k]),
@@ -105,49 +110,14 @@ def find_mismatches(feed: Stimulus, class_sums: Integers, classes: Integers) -> 
     )
 
 
-def without_probes(progress: Progress, feed: Stimulus) -> Progress:
-    """The caller's total is its own images."""
-    owed = feed.nan_inputs
+def without_nan_inputs(progress: Progress, stimulus: Stimulus) -> Progress:
+    """Leaves the inputs with a NaN out of the progress, because the caller counts only its own images."""
+    skipped = stimulus.nan_inputs
 
     def report(count: int) -> None:
-        nonlocal owed
-        if count > owed:
-            progress(count - owed)
-        owed = max(0, owed - count)
+        nonlocal skipped
+        if count > skipped:
+            progress(count - skipped)
+        skipped = max(0, skipped - count)
 
     return report
-
-
-def verify(model: Composite, images: ArrayLike, *, progress: Progress = no_progress, **options: Any) -> Verification:
-    """Runs a core on `images`, and compares every class sum and answer with the model's.
-
-    A model with a capture takes its raw input too, and for plain images it makes that up.
-    The `options` are the fields of `Options`. A run that does not yield one answer for each image raises
-    `ClausewrightError`.
-    """
-    started, chosen = time.perf_counter(), Options(**options)
-    feed = Stimulus(model, images, try_nan=True)
-    faults = () if chosen.design is None else design_faults(model, chosen.design, chosen.name)
-    answers = run_hardware(model, feed, chosen, without_probes(progress, feed))
-    mismatches, first_mismatches = find_mismatches(feed, answers.class_sums, answers.classes)
-    covered, target = coverage(model, feed.images), answers.target
-    return Verification(
-        passed=not mismatches and not faults,
-        images=len(feed) - feed.nan_inputs,
-        nan_inputs=feed.nan_inputs,
-        mismatches=mismatches,
-        first_mismatches=first_mismatches,
-        design_faults=faults,
-        simulator=answers.simulator,
-        verilog_simulated=answers.simulator not in (AMARANTH, BOARD),
-        core=None if target is None else target.shape.kind,
-        width=None if target is None else target.shape.width,
-        netlist=answers.netlist,
-        cycles_per_image=answers.cycles_per_image,
-        predicted_cycles_per_image=answers.predicted_cycles_per_image,
-        latency=answers.latency,
-        clauses=covered.clauses,
-        clauses_fired=covered.fired,
-        clauses_toggled=covered.toggled,
-        seconds=time.perf_counter() - started,
-    )

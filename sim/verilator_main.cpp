@@ -1,7 +1,7 @@
 // Gives cocotb's `main` a model that makes its own clock.
 //
 // Between time steps that `main` asks the model for its next event. Ours runs the bench up to the next clock
-// that the host cares about, so that the clocks in between cost only Verilator's own evaluation.
+// that the monitor cares about, so that the clocks in between cost only Verilator's own evaluation.
 
 #include "Vtop.h"
 

@@ -1,6 +1,5 @@
 """A microcontroller's flash, RAM and clock as a goal."""
 
-import shutil
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -27,15 +26,15 @@ class MicrocontrollerGoal(Goal):
         return self.device.fits(model, self.min_rate)
 
     def check_possible(self, least: Composite, console: Console) -> None:
-        from clausewright.sim.c.verification import host_compiler
+        from clausewright.sim.c import host_compiler
 
         self.device.check(self.device.footprint(least), self.min_rate)
-        if missing := _missing_tools():
+        if missing := " and ".join(self.device.toolchain.missing_tools()):
             host_compiler()
             console.say(f"Without {missing}, the C will be verified on this machine, not on a {self.device.name}.")
 
     def verify(self, model: Composite, inputs: Bytes, console: Console) -> Report:
-        return verify_c(console, model, inputs, board=None if _missing_tools() else self.device)
+        return verify_c(console, model, inputs, board=None if self.device.toolchain.missing_tools() else self.device)
 
     def build(self, model: Composite, work: Path, destination: Path, console: Console) -> Made:
         from clausewright.sim.c import build_c
@@ -52,9 +51,3 @@ class MicrocontrollerGoal(Goal):
 
         plan = measure_c(model, self.device, estimate=True)
         return Report(asdict(plan), plan.lines())
-
-
-def _missing_tools() -> str:
-    from clausewright.sim.c.verification import COMPILER, EMULATOR
-
-    return " and ".join(tool for tool in (COMPILER, EMULATOR) if not shutil.which(tool))

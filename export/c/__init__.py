@@ -1,4 +1,4 @@
-"""A model as one C99 file and a header. `docs/c.md` describes them."""
+"""A model as one C99 file and a header."""
 
 from .source import DEFAULT_NAME, c_files, write_arduino, write_c
 

@@ -1,4 +1,4 @@
-"""The literals of the clauses that can change a class sum, with those likeliest to be false first."""
+"""The tables from which the C tests a specialist's clauses, flat or sliding, and adds up their votes."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Self
@@ -12,23 +12,29 @@ from clausewright.clauses import PixelLiterals, decode_literals
 from .tables import WORD, WORD_BITS, CArray, CInteger, CTable, ceiling
 from .views import PlaneBuffer, PlaneBuffers
 
+_BYTE = CInteger(1, signed=False)
+_MOST_BYTES = 4096  # of literals' values; a byte is quicker to test than a bit
+_MOST_WORDS = 8  # more take more RAM and code, and are hardly quicker
+
 
 def clauses_to_test(specialist: Specialist) -> Integers:
-    """Those that may or may not fire, and have a vote."""
+    """The clauses that have a vote, and that may or may not fire."""
     return np.flatnonzero(specialist.voting & (specialist.clauses.lengths > 0))
 
 
 @dataclass(frozen=True, eq=False)
-class Literals:
-    sheet: PlaneBuffer
+class _Literals:
+    """The literals of some clauses. Within a clause, those likeliest to be false come first."""
+
+    buffer: PlaneBuffer
     places: list[int]
-    """Of the planes that are used, in the sheet. The literals count planes along this list."""
+    """Where the planes that are used lie in the buffer. The literals count planes along this list."""
     lengths: Integers
     pixels: PixelLiterals
     """Clause after clause."""
 
     @classmethod
-    def of(cls, specialist: Specialist, clauses: Integers, sheets: PlaneBuffers, shortest: int = 1) -> Self:
+    def of(cls, specialist: Specialist, clauses: Integers, buffers: PlaneBuffers, shortest: int = 1) -> Self:
         """For these of its clauses, in this order. One with fewer literals than `shortest` repeats some."""
         geometry, own_lengths = specialist.clauses.geometry, specialist.clauses.lengths[clauses].astype(np.int64)
         lengths = np.maximum(own_lengths, shortest)
@@ -36,7 +42,7 @@ class Literals:
         within = (np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]) % own_lengths[owner]
         codes = specialist.clauses.literals[specialist.clauses.starts[clauses][owner] + within].astype(np.int64)
         row, column, plane, negated = decode_literals(geometry, codes)
-        density = np.array(sheets.densities(specialist))[plane]
+        density = np.array(buffers.densities(specialist))[plane]
         # Where the levels tell nothing: training includes a literal that is mostly true more than its negation.
         uses = np.bincount(codes, minlength=2 * geometry.pixel_features)
         favour = (uses[codes] + 1) / (uses[codes] + uses[codes ^ 1] + 2)
@@ -44,16 +50,17 @@ class Literals:
         order = np.argsort(owner << 16 | (chance * 2**15).astype(np.int64), kind="stable")
         used = np.flatnonzero(np.bincount(plane))
         pixels = PixelLiterals(row[order], column[order], np.searchsorted(used, plane[order]), negated[order])
-        return cls(*sheets.place(specialist, used), lengths, pixels)
+        return cls(*buffers.place(specialist, used), lengths, pixels)
 
     @property
     def starts(self) -> Integers:
         return np.concatenate([[0], np.cumsum(self.lengths)])
 
 
-# MERGED votes: What a clause adds to the class sums when it fires.
 @dataclass(frozen=True, eq=False)
 class VoteTables:
+    """What each clause adds to the class sums when it fires."""
+
     most_unrolled: ClassVar = 16
 
     tables: dict[str, CTable]
@@ -77,39 +84,38 @@ class VoteTables:
         return VoteTables({"weights": CTable(weights)}, specialist.multiplier, nibbles, weights.shape[1])
 
 
-# MERGED flat: Clauses on a single patch, tested in rounds.
-# MERGED flat: Each round tests the next few literals of the clauses that are still true, and lists those that stay so. It does that
-# MERGED flat: without a branch, since no processor can predict which clauses are true. The longest clauses come first, so those that
-# MERGED flat: have passed all their rounds are at the end of the list.
-_BYTE = CInteger(1, signed=False)
-_MOST_BYTES = 4096  # of literals' values; a byte is quicker to test than a bit
-
-
 @dataclass(frozen=True, eq=False)
 class FlatClauses:
+    """Clauses on a single patch, which are tested in rounds.
+
+    Each round tests the next few literals of the clauses that are still true, and lists those that stay so. It does
+    that without a branch, since no processor can predict which clauses are true. The longest clauses come first, so
+    those that have passed all their rounds are at the end of the list.
+    """
+
     kind: ClassVar = "flat"
     per_round: ClassVar = 4
     batch: ClassVar = 256
     """The clauses that go through the rounds together, so that the list is short."""
 
-    sheet: PlaneBuffer
+    buffer: PlaneBuffer
     planes: int
     in_bytes: bool
     values: CArray
-    """Of every feature, and then of their negations."""
+    """The values of all the features, and then of their negations."""
     lengths: Integers
     tables: dict[str, CTable]
     votes: VoteTables
 
     @staticmethod
-    def of(specialist: Specialist, clauses: Integers, sheets: PlaneBuffers) -> "FlatClauses":
+    def of(specialist: Specialist, clauses: Integers, buffers: PlaneBuffers) -> "FlatClauses":
         clauses = clauses[np.argsort(-specialist.clauses.lengths[clauses].astype(np.int64), kind="stable")]
-        literals = Literals.of(specialist, clauses, sheets)
-        sheet, planes, lengths = literals.sheet, len(literals.places), literals.lengths
-        in_bytes = 2 * planes * sheet.height * sheet.width <= min(_MOST_BYTES, int(lengths.sum()))
-        pitch, rows = sheet.width if in_bytes else sheet.row_words * WORD_BITS, 2 * planes * sheet.height
+        literals = _Literals.of(specialist, clauses, buffers)
+        buffer, planes, lengths = literals.buffer, len(literals.places), literals.lengths
+        in_bytes = 2 * planes * buffer.height * buffer.width <= min(_MOST_BYTES, int(lengths.sum()))
+        pitch, rows = buffer.width if in_bytes else buffer.row_words * WORD_BITS, 2 * planes * buffer.height
         row, column, plane, negated = literals.pixels
-        codes = ((negated * planes + plane) * sheet.height + row) * pitch + column
+        codes = ((negated * planes + plane) * buffer.height + row) * pitch + column
         tested = np.searchsorted(-lengths, -np.arange(0, lengths[0], FlatClauses.per_round))
         rounds = np.repeat(np.arange(len(tested)), tested)
         clause = np.arange(len(rounds)) - (np.cumsum(tested) - tested)[rounds]
@@ -118,27 +124,25 @@ class FlatClauses:
             rounds[:, None] * FlatClauses.per_round + np.arange(FlatClauses.per_round), lengths[clause, None] - 1
         )
         tables = {
-            "planes": CTable(np.multiply(literals.places, sheet.plane_words)),
+            "planes": CTable(np.multiply(literals.places, buffer.plane_words)),
             "round_clauses": CTable(np.append(tested, 0)),
             "literals": CTable(codes[literals.starts[clause, None] + within]),
         }
-        values = CArray(_BYTE, rows * pitch) if in_bytes else CArray(WORD, rows * sheet.row_words)
-        return FlatClauses(sheet, planes, in_bytes, values, lengths, tables, VoteTables.of(specialist, clauses))
+        values = CArray(_BYTE, rows * pitch) if in_bytes else CArray(WORD, rows * buffer.row_words)
+        return FlatClauses(buffer, planes, in_bytes, values, lengths, tables, VoteTables.of(specialist, clauses))
 
     @property
     def scratch(self) -> dict[str, CArray]:
         return {"values": self.values, "passed": CArray(_BYTE, min(self.batch, len(self.lengths)))}
 
 
-# MERGED sliding: Clauses on a sliding window, tested on a tile of patches at a time.
-# MERGED sliding: A tile's patches are a few words. Narrow rows lie side by side in lanes: word i has the rows i, i + `words`, and so on.
-# MERGED sliding: For each tile, every plane is first copied at each sideways shift, plain and negated. A literal is then only a place in
-# MERGED sliding: those copies, and one row down is one word on. A word is dropped once no patch is left, and a clause once it has fired.
-_MOST_WORDS = 8  # more take more RAM and code, and are hardly quicker
-
-
 @dataclass(frozen=True)
 class Tiling:
+    """How a window's patches are divided into tiles of a few words.
+
+    Narrow rows lie side by side in lanes: word i has the rows i, i + `words`, and so on.
+    """
+
     geometry: Geometry
     lanes: int
     words: int
@@ -185,12 +189,19 @@ class Tiling:
 
 @dataclass(frozen=True, eq=False)
 class SlidingClauses:
+    """Clauses on a sliding window, which are tested on a tile of patches at a time.
+
+    For each tile, every plane is first copied at each sideways shift, plain and negated. A literal is then only a place
+    in those copies, and one row down is one word on. A word is dropped once no patch is left, and a clause once it has
+    fired.
+    """
+
     kind: ClassVar = "sliding"
     leading: ClassVar = 3
     """The literals that are ANDed before the first look at whether any patch is left."""
 
     tiling: Tiling
-    sheet: PlaneBuffer
+    buffer: PlaneBuffer
     planes: int
     groups: int
     """Runs of clauses whose boxes have the same rows."""
@@ -200,15 +211,15 @@ class SlidingClauses:
     votes: VoteTables
 
     @staticmethod
-    def of(specialist: Specialist, clauses: Integers, sheets: PlaneBuffers) -> "SlidingClauses":
+    def of(specialist: Specialist, clauses: Integers, buffers: PlaneBuffers) -> "SlidingClauses":
         geometry, boxes = specialist.clauses.geometry, specialist.clauses.boxes.astype(np.int64)
         clauses = clauses[np.lexsort((specialist.clauses.lengths[clauses], boxes[clauses, 1], boxes[clauses, 0]))]
         tiling, boxes = Tiling.of(geometry), boxes[clauses]
-        literals = Literals.of(specialist, clauses, sheets, SlidingClauses.leading)
+        literals = _Literals.of(specialist, clauses, buffers, SlidingClauses.leading)
         row, column, plane, negated = literals.pixels
         firsts = np.flatnonzero(np.diff(boxes[:, :2], axis=0, prepend=-1).any(1))
         tables = {
-            "planes": CTable(np.multiply(literals.places, literals.sheet.plane_words)),
+            "planes": CTable(np.multiply(literals.places, literals.buffer.plane_words)),
             "rows_from": CTable(tiling.rows_from()),
             "columns_from": CTable(tiling.columns_from()),
             "group_rows": CTable(boxes[firsts, :2]),
@@ -219,7 +230,7 @@ class SlidingClauses:
         }
         votes = VoteTables.of(specialist, clauses)
         return SlidingClauses(
-            tiling, literals.sheet, len(literals.places), len(firsts), literals.lengths, boxes, tables, votes
+            tiling, literals.buffer, len(literals.places), len(firsts), literals.lengths, boxes, tables, votes
         )
 
     @property

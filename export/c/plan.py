@@ -24,7 +24,7 @@ ClauseCode = FlatClauses | SlidingClauses
 class CPlan:
     model: Composite
     capture: CameraInput | ReadingsInput | None
-    sheets: PlaneBuffers
+    buffers: PlaneBuffers
     views: ViewCode
     machines: dict[int, ClauseCode]
     """By the numbers of their specialists. One with no clause to test has none."""
@@ -32,14 +32,14 @@ class CPlan:
 
     @staticmethod
     def of(model: Composite) -> "CPlan":
-        sheets, machines = PlaneBuffers(model), dict[int, ClauseCode]()
+        buffers, machines = PlaneBuffers(model), dict[int, ClauseCode]()
         for number, specialist in enumerate(model.specialists):
             if len(clauses := clauses_to_test(specialist)):
                 kind = SlidingClauses if specialist.clauses.geometry.position_features else FlatClauses
-                machines[number] = kind.of(specialist, clauses, sheets)
+                machines[number] = kind.of(specialist, clauses, buffers)
         source = model.capture
         capture = CameraInput(source) if isinstance(source, Camera) else ReadingsInput(source) if source else None
-        return CPlan(model, capture, sheets, ViewCode.of(sheets, model.image_shape), machines, CTable(_bias(model)))
+        return CPlan(model, capture, buffers, ViewCode.of(buffers, model.image_shape), machines, CTable(_bias(model)))
 
     @property
     def interface(self) -> int:
@@ -84,14 +84,14 @@ class CPlan:
         arrays = {"sums": CArray(self.sum_type, self.model.classes)}
         if self.capture:
             arrays |= {"image": CArray(CInteger(1, signed=False), prod(self.model.image_shape)), **self.capture.arrays}
-        return arrays | {f"sheet{sheet.number}": sheet.array for sheet in self.sheets.all}
+        return arrays | {f"sheet{buffer.number}": buffer.array for buffer in self.buffers.all}
 
     @property
     def tables(self) -> dict[str, CTable]:
         tables = {"bias": self.bias} | (self.capture.tables if self.capture else {})
-        for sheet in self.sheets.all:
-            if sheet.fed is not None:
-                tables[f"fed_planes_{sheet.number}"] = CTable(np.array(list(sheet.places)))
+        for buffer in self.buffers.all:
+            if buffer.fed is not None:
+                tables[f"fed_planes_{buffer.number}"] = CTable(np.array(list(buffer.places)))
         for number, machine in self.machines.items():
             tables |= {f"{name}_{number}": table for name, table in (machine.tables | machine.votes.tables).items()}
         return tables

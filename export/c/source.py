@@ -1,4 +1,4 @@
-"""Writes the C files, alone or as an Arduino library."""
+"""Writes a model's C from the templates, alone or as an Arduino library, and keeps a user's text as text in it."""
 
 import re
 import string
@@ -22,11 +22,56 @@ from .views import linear
 if TYPE_CHECKING:
     import jinja2
 
-# MERGED text: Renders the templates, and keeps a user's text as text in C.
+
+DEFAULT_NAME = "model"
+
 _PLAIN = frozenset((string.ascii_letters + string.digits + " !#%&()+,-.:;<=>[]^_{|}~").encode())
 _LONGEST_STRING = 4095  # that C99 promises
 _LONGEST_NAME = 40
 _LINE = 116
+
+# A header of such a name would hide the system's.
+_TAKEN = re.compile(
+    r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time"
+)
+
+
+def write_c(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
+    """Writes `name`.c and `name`.h in `folder`, and gives their paths. Every public identifier starts with `name`."""
+    return write_files(c_files(model, name), folder)
+
+
+def write_arduino(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
+    """Makes `folder` an Arduino library with an example sketch, and gives the paths of its files."""
+    values = template_values(model, name)
+    files = {f"src/{file}": text for file, text in sources(values).items()}
+    files["library.properties"] = render("library.properties", **values)
+    files["examples/Classify/Classify.ino"] = render("sketch.ino", **values)
+    return write_files(files, folder)
+
+
+def c_files(model: Composite, name: str = DEFAULT_NAME) -> dict[str, str]:
+    """Gives the text of each file that `write_c` would write, by its name."""
+    return sources(template_values(model, name))
+
+
+def template_values(model: Composite, name: str) -> dict[str, Any]:
+    check_name(name)
+    require(not _TAKEN.fullmatch(name.lower()), f"{name}.h would hide a standard header; use another name")
+    return {"plan": CPlan.of(model), "model": model, "name": name, "NAME": name.upper(), "id": fingerprint(model)}
+
+
+def write_files(files: dict[str, str], folder: PathLike) -> list[Path]:
+    """No file appears until all are whole."""
+    with atomic_files(folder) as staging:
+        for name, text in files.items():
+            (staging / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).write_bytes(text.encode())
+    return [Path(folder, name) for name in files]
+
+
+def sources(values: dict[str, Any]) -> dict[str, str]:
+    return {f"{values['name']}.{kind}": render(f"model.{kind}", **values) for kind in "ch"}
 
 
 def render(template: str, **values: Any) -> str:
@@ -37,19 +82,19 @@ def utf8(text: str) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def quoted(text: str) -> str:
-    """Safe in a comment too: no quote, backslash, `?`, `*` or `/` is left. Octal escapes end after three digits."""
+def _quoted(text: str) -> str:
+    """A string literal that is safe in a comment too: a quote, backslash, `?`, `*` or `/` is escaped, in octal."""
     return '"' + "".join(chr(byte) if byte in _PLAIN else f"\\{byte:03o}" for byte in utf8(text)) + '"'
 
 
-def c_string(text: str) -> str:
+def _c_string(text: str) -> str:
     if len(utf8(text)) <= _LONGEST_STRING:
-        return quoted(text)
+        return _quoted(text)
     return "(const char[]){" + "".join(f"'\\{byte:o}'," for byte in utf8(text)) + "0}"
 
 
-def identifiers(names: Sequence[str]) -> list[str]:
-    """For the ends of macros' names. Where capitals and digits do not tell a name, its checksum follows them.
+def _identifiers(names: Sequence[str]) -> list[str]:
+    """The ends of macros' names. Where capitals and digits do not identify a name, its checksum follows them.
 
     So none depends on its place in `names`, and retraining cannot hand one name's identifier to another.
     """
@@ -86,53 +131,7 @@ def _environment() -> "jinja2.Environment":
         keep_trailing_newline=True,
     )
     environment.filters.update(
-        quoted=quoted, c_string=c_string, identifiers=identifiers, initialiser=_initialiser, hex="0x{:X}u".format
+        quoted=_quoted, c_string=_c_string, identifiers=_identifiers, initialiser=_initialiser, hex="0x{:X}u".format
     )
     environment.globals.update(linear=linear, zip=zip)
     return environment
-
-
-DEFAULT_NAME = "model"
-
-# A header of such a name would hide the system's.
-_TAKEN = re.compile(
-    r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time"
-)
-
-
-def write_c(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
-    """Writes `name`.c and `name`.h. Every public identifier starts with `name`."""
-    return write_files(c_files(model, name), folder)
-
-
-def write_arduino(model: Composite, folder: PathLike, name: str = DEFAULT_NAME) -> list[Path]:
-    """Makes `folder` an Arduino library, with an example sketch."""
-    values = template_values(model, name)
-    files = {f"src/{file}": text for file, text in sources(values).items()}
-    files["library.properties"] = render("library.properties", **values)
-    files["examples/Classify/Classify.ino"] = render("sketch.ino", **values)
-    return write_files(files, folder)
-
-
-def c_files(model: Composite, name: str = DEFAULT_NAME) -> dict[str, str]:
-    """The text of each file, by its name."""
-    return sources(template_values(model, name))
-
-
-def template_values(model: Composite, name: str) -> dict[str, Any]:
-    check_name(name)
-    require(not _TAKEN.fullmatch(name.lower()), f"{name}.h would hide a standard header; use another name")
-    return {"plan": CPlan.of(model), "model": model, "name": name, "NAME": name.upper(), "id": fingerprint(model)}
-
-
-def write_files(files: dict[str, str], folder: PathLike) -> list[Path]:
-    """None appears until all are whole."""
-    with atomic_files(folder) as staging:
-        for name, text in files.items():
-            (staging / name).parent.mkdir(parents=True, exist_ok=True)
-            (staging / name).write_bytes(text.encode())
-    return [Path(folder, name) for name in files]
-
-
-def sources(values: dict[str, Any]) -> dict[str, str]:
-    return {f"{values['name']}.{kind}": render(f"model.{kind}", **values) for kind in "ch"}

@@ -34,7 +34,7 @@ class CTable:
 
     @cached_property
     def items(self) -> np.ndarray:
-        """C has no empty array."""
+        """The values in a row. C has no empty array, so there is at least one."""
         flat = np.ravel(np.asarray(self.values, np.int64))
         return flat if len(flat) else np.zeros(1, np.int64)
 
@@ -48,7 +48,7 @@ class CTable:
 
 
 class CArray(NamedTuple):
-    """One in the workspace."""
+    """An array in the workspace."""
 
     type: CInteger
     length: int
@@ -59,7 +59,7 @@ class CArray(NamedTuple):
 
 
 def aligned(size: int) -> int:
-    """With the most padding that may follow it."""
+    """The size with the most padding that may follow it."""
     return size + -size % 8
 
 

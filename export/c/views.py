@@ -1,4 +1,9 @@
-"""Where the bit planes lie. Only those that a clause reads are made, and once however many views have them."""
+"""The C that computes the streaming views, and the buffers that hold their bit planes.
+
+Only the planes that a clause reads are made, and each only once, however many views have it. The work is split into
+stages, each of which makes one row of several maps in one loop. A map is stored only if it is thresholded, or read at a
+neighbouring pixel or by two stages, and then only for the rows that are still needed. Any other lives in a register.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,10 +18,13 @@ from clausewright.views.graph import Bounds, Fold, Graph, Map, Plane, Step, fits
 
 from .tables import WORD_BITS, CArray, CInteger, aligned, ceiling
 
+_MOST_UNROLLED = 2  # a stage computes the maps under its blocks itself, for blocks of up to this side
+_MOST_LEVELS = 6  # in one loop, which holds a word in a register for each
+
 
 @dataclass(eq=False)
 class PlaneBuffer:
-    """Planes of one size, by (plane, row, word). Bit x of a row is column x."""
+    """Bit planes of one size, by (plane, row, word). Bit x of a row is column x. The C calls it a sheet."""
 
     number: int
     height: int
@@ -24,7 +32,7 @@ class PlaneBuffer:
     fed: int | None
     """Which of the caller's host views it is; None if it is computed."""
     fed_bytes: int
-    """That a pixel of the host view takes."""
+    """The bytes that a pixel of the host view takes."""
     places: dict[Plane | int, int] = field(default_factory=dict)
     """The place of each plane: a comparison, or a bit of a host view's pixel."""
 
@@ -42,15 +50,17 @@ class PlaneBuffer:
 
 
 class PlaneBuffers:
+    """All of a model's plane buffers. They grow as the specialists ask for planes."""
+
     def __init__(self, model: Composite) -> None:
         self.graph, self._host_views = Graph(model.image_shape[2]), list(model.host_views)
         views = dict.fromkeys(specialist.view for specialist in model.specialists)
         self._planes = {view: trace(view.operations, self.graph) for view in views if isinstance(view, StreamingView)}
-        self._sheets: dict[HostView | int, PlaneBuffer] = {}
+        self._buffers: dict[HostView | int, PlaneBuffer] = {}
 
     @property
     def all(self) -> list[PlaneBuffer]:
-        return list(self._sheets.values())
+        return list(self._buffers.values())
 
     def place(self, specialist: Specialist, used: Integers) -> tuple[PlaneBuffer, list[int]]:
         """Makes room for the `used` planes of its view, and says where they are."""
@@ -62,8 +72,8 @@ class PlaneBuffers:
         else:
             assert isinstance(view, HostView)
             planes, key, fed = used.tolist(), view, self._host_views.index(view)
-        sheet = self._sheets.setdefault(key, PlaneBuffer(len(self._sheets), height, width, fed, ceiling(depth, 8)))
-        return sheet, [sheet.places.setdefault(plane, len(sheet.places)) for plane in planes]
+        buffer = self._buffers.setdefault(key, PlaneBuffer(len(self._buffers), height, width, fed, ceiling(depth, 8)))
+        return buffer, [buffer.places.setdefault(plane, len(buffer.places)) for plane in planes]
 
     def densities(self, specialist: Specialist) -> list[float]:
         """A guess at how often each plane is set: the levels on a map are mostly its quantiles."""
@@ -75,15 +85,9 @@ class PlaneBuffers:
         return [sum(other >= (level or 0) for other in levels[m]) / (len(levels[m]) + 1) for m, level in planes]
 
 
-# MERGED stages: The streaming views as stages, each of which makes one row of several maps in one loop.
-# MERGED stages: Only a map that is compared, or that is read at a neighbour or by two stages, is stored, and only for the few rows that
-# MERGED stages: are still needed. Any other lives in a register.
-_MOST_UNROLLED = 2  # a stage computes the maps under its blocks itself, for blocks of up to this side
-
-
 @dataclass(eq=False)
 class RowStage:
-    """It makes its row y at the time `block` · y + `delay`, where time is counted in the image's rows."""
+    """A loop that makes its row y at the time `block` · y + `delay`, where time is counted in the image's rows."""
 
     number: int
     block: int
@@ -117,7 +121,7 @@ class RowStage:
         return aligned((sum(sizes) + -sum(sizes) % sizes[0]) * (self.width + 2 * self.margin) * self.rows)
 
 
-def assign_stages(graph: Graph, compared: Collection[Map], shape: Shape) -> dict[Map, RowStage]:
+def _assign_stages(graph: Graph, compared: Collection[Map], shape: Shape) -> dict[Map, RowStage]:
     """The stage that stores each map that must be stored."""
     order = sorted(graph.order(list(compared)))
     stored, levels = {each for each in compared if each in graph.steps}, dict.fromkeys(graph.pixels, 0)
@@ -148,8 +152,7 @@ def assign_stages(graph: Graph, compared: Collection[Map], shape: Shape) -> dict
     return {each: stages[keys[each]] for each in sorted(stored)}
 
 
-# MERGED expressions: The C statements that make one pixel of a stage.
-class Place(NamedTuple):
+class _Operand(NamedTuple):
     """A value of a map, from the corner of the block under the stage's pixel."""
 
     source: Map
@@ -161,8 +164,8 @@ class Place(NamedTuple):
         return f"m{self.source.number}{offset}"
 
 
-class Row(NamedTuple):
-    """One that the loop reads, of a stage or else of the image."""
+class _Row(NamedTuple):
+    """A row that the loop reads, of a stage or else of the image."""
 
     stage: RowStage | None
     down: int
@@ -172,27 +175,29 @@ class Row(NamedTuple):
 
 
 class LoopBody:
+    """The C statements that make one pixel of a stage."""
+
     def __init__(self, stage: RowStage, graph: Graph, homes: dict[Map, RowStage]) -> None:
         self.stage, self._graph, self._homes = stage, graph, homes
-        self.loads: dict[Place, Row] = {}
-        self.computed: dict[Place, list[Place]] = {}
-        waiting = [Place(each, 0, 0) for each in stage.stored]
+        self.loads: dict[_Operand, _Row] = {}
+        self.computed: dict[_Operand, list[_Operand]] = {}
+        waiting = [_Operand(each, 0, 0) for each in stage.stored]
         while waiting:
             place = waiting.pop()
             if place not in self.loads and place not in self.computed:
                 waiting += self._visit(place)
 
-    def _visit(self, place: Place) -> list[Place]:
+    def _visit(self, place: _Operand) -> list[_Operand]:
         home, step = self._homes.get(place.source, self.stage), self._graph.steps.get(place.source)
         if home is not self.stage or step is None:
-            self.loads[place] = Row(None if home is self.stage else home, place.down)
+            self.loads[place] = _Row(None if home is self.stage else home, place.down)
             return []
         down, right = place.down * step.stride, place.right * step.stride
-        self.computed[place] = [Place(term.source, down + term.down, right + term.right) for term in step.terms]
+        self.computed[place] = [_Operand(term.source, down + term.down, right + term.right) for term in step.terms]
         return self.computed[place]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[_Row]:
         return sorted(set(self.loads.values()), key=str)
 
     @property
@@ -201,7 +206,7 @@ class LoopBody:
 
     @property
     def operations(self) -> int:
-        """About the instructions of a pixel's arithmetic."""
+        """Roughly the number of instructions that a pixel's arithmetic takes."""
         steps = [self._graph.steps[place.source] for place in self.computed]
         adding = sum(len(step.terms) * (1 if step.fold == Fold.SUM else 2) + 3 * (step.shift > 0) for step in steps)
         weights = [abs(term.weight) for step in steps for term in step.terms]
@@ -210,8 +215,8 @@ class LoopBody:
 
     def statements(self) -> list[str]:
         """Each value comes as late as it can, so that few are held at a time."""
-        lines: dict[Place, list[str]] = {}
-        waiting = [Place(each, 0, 0) for each in reversed(self.stage.stored)]
+        lines: dict[_Operand, list[str]] = {}
+        waiting = [_Operand(each, 0, 0) for each in reversed(self.stage.stored)]
         while waiting:
             place = waiting.pop()
             if missing := [each for each in self.computed.get(place, ()) if each not in lines]:
@@ -222,7 +227,7 @@ class LoopBody:
                     lines[place].append(f"out[x].{place} = ({CInteger.holding(*place.source.bounds)}){place};")
         return [line for each in lines.values() for line in each]
 
-    def _define(self, place: Place) -> list[str]:
+    def _define(self, place: _Operand) -> list[str]:
         if place in self.computed:
             return _step_lines(str(place), self._graph.steps[place.source], list(map(str, self.computed[place])))
         row, number, channels = self.loads[place], place.source.number, len(self._graph.pixels)
@@ -249,7 +254,7 @@ def _step_lines(name: str, step: Step, operands: list[str]) -> list[str]:
 
 
 def exact_sum(terms: Sequence[tuple[int, str]], bounds: Sequence[Bounds], start: int) -> str:
-    """Each term and the whole fit 32 bits, but a partial sum may not."""
+    """A C expression for a sum whose terms and total fit 32 bits, although a partial sum may not."""
     lows, highs = zip((start, start), *bounds, strict=True)
     if fits([sum(min(low, 0) for low in lows), sum(max(high, 0) for high in highs)], 32):
         return linear(terms, start)
@@ -263,17 +268,13 @@ def linear(terms: Sequence[tuple[int, str]], constant: int = 0) -> str:
     return text[2:] if text[0] == "+" else "-" + text[2:]
 
 
-# MERGED views: The streaming views of a whole model: its stages in order, and the comparisons that follow each.
-_MOST_LEVELS = 6  # in one loop, which holds a word in a register for each
-
-
 class ThresholdLoop(NamedTuple):
     """One loop along a row of a map. It gives a row of a plane for each level."""
 
     source: Map
     stage: RowStage | None
     """None for a channel of the image."""
-    sheet: PlaneBuffer
+    buffer: PlaneBuffer
     places: list[int]
     levels: list[int]
 
@@ -285,27 +286,31 @@ class ThresholdLoop(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ViewCode:
+    """The streaming views of a whole model: the stages in order, and the threshold loops that follow each."""
+
     bodies: list[LoopBody]
     comparisons: list[ThresholdLoop]
 
     @staticmethod
-    def of(sheets: PlaneBuffers, shape: Shape) -> "ViewCode":
+    def of(buffers: PlaneBuffers, shape: Shape) -> "ViewCode":
         planes: dict[tuple[Map, PlaneBuffer], list[tuple[int, int]]] = {}
-        for sheet in sheets.all:
-            for plane, place in sheet.places.items():
+        for buffer in buffers.all:
+            for plane, place in buffer.places.items():
                 if isinstance(plane, Plane):
                     assert plane.level is not None
                     low, high = plane.source.bounds
-                    planes.setdefault((plane.source, sheet), []).append((place, min(max(plane.level, low), high + 1)))
-        homes = assign_stages(sheets.graph, [source for source, _ in planes], shape)
-        bodies = [LoopBody(stage, sheets.graph, homes) for stage in sorted(set(homes.values()), key=lambda s: s.number)]
+                    planes.setdefault((plane.source, buffer), []).append((place, min(max(plane.level, low), high + 1)))
+        homes = _assign_stages(buffers.graph, [source for source, _ in planes], shape)
+        bodies = [
+            LoopBody(stage, buffers.graph, homes) for stage in sorted(set(homes.values()), key=lambda s: s.number)
+        ]
         for body in bodies:
             _schedule(body)
         comparisons = []
-        for (source, sheet), pairs in planes.items():
+        for (source, buffer), pairs in planes.items():
             for start in range(0, len(pairs), _MOST_LEVELS):
                 places, levels = map(list, zip(*pairs[start : start + _MOST_LEVELS], strict=True))
-                comparisons.append(ThresholdLoop(source, homes.get(source), sheet, places, levels))
+                comparisons.append(ThresholdLoop(source, homes.get(source), buffer, places, levels))
         return ViewCode(bodies, comparisons)
 
     @property
@@ -314,7 +319,7 @@ class ViewCode:
 
     @property
     def duration(self) -> int:
-        """In the image's rows."""
+        """The time until the last stage is done, in the image's rows."""
         return max(stage.delay + stage.block * (stage.height - 1) + 1 for stage in self.stages)
 
     def after(self, stage: RowStage | None) -> list[ThresholdLoop]:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from clausewright import Composite
 from clausewright.arrays import Bytes
+from clausewright.stimulus import Stimulus, coverage
 from clausewright.views.registry import has_host_function
 
 from ..design import Design
 from ..ports import host_views
-from ..stimulus import Stimulus, coverage
 from ..verilog import design_file
 from .axi import AxiTop
 from .bench import bench_verilog

@@ -5,13 +5,13 @@ from math import prod
 from clausewright import Composite
 from clausewright.arrays import describe_shape
 from clausewright.capture import Camera, Capture
+from clausewright.stimulus import Coverage
 
 from ..capture import float_readings
 from ..choice import aimed_mhz
 from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
 from ..design import Design, Names
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
-from ..stimulus import Coverage
 from ..verilog import quoted
 from .axi import interface, result_word_bits, tdata_bits
 from .bench import bench_command

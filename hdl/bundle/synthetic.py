@@ -5,8 +5,7 @@ import numpy as np
 from clausewright import Composite
 from clausewright.arrays import Images, Integers, Shape
 from clausewright.capture import Readings
-
-from ..stimulus import firings
+from clausewright.stimulus import firings
 
 _CANDIDATES = 512
 _CANDIDATE_PIXELS = 1 << 20  # fewer candidates, where they are large

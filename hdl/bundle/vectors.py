@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from clausewright import Composite
+from clausewright.stimulus import Stimulus
 
 from ..design import Names
-from ..ports import MODEL, RESULTS, Beats, Ports
-from ..stimulus import Stimulus
+from ..ports import MODEL, RESULTS, Beats, Ports, input_beats
 from .axi import result_word_bits
 
 _FEWEST_IMAGES, MOST_DEFAULT_IMAGES = 2, 20
@@ -24,7 +24,7 @@ def write_vectors(model: Composite, ports: Ports, feed: Stimulus, packet: bytes,
         with (folder / names.vector_file(name)).open("ab") as file:
             file.write(beats[:, ::-1].tobytes().hex("\n", beats.shape[1]).encode() + b"\n")
 
-    for batch in feed.beats(ports.inputs):
+    for batch in input_beats(feed, ports.inputs):
         for stream, beats in zip(ports.inputs, batch, strict=True):
             append(stream.name, beats)
     append(RESULTS, _result_beats(ports, feed))

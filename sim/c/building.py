@@ -1,6 +1,5 @@
 """Holds a model against a microcontroller's budget, and writes its C with a report."""
 
-import shutil
 from dataclasses import dataclass
 
 from clausewright import Composite
@@ -8,11 +7,11 @@ from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.c import DEFAULT_NAME, c_files
-from clausewright.export.c.microcontrollers import CPUS, Processor
+from clausewright.export.c.microcontrollers import Processor
 from clausewright.export.c.source import write_files
 from clausewright.export.readable_json import readable_json
 
-from .verification import COMPILER, bench_for, link
+from .verification import linked_sizes
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,8 @@ def measure_c(
         "an estimate writes no C and runs no tool, so a name or a timeout has no effect; leave it out",
     )
     footprint, stack = board.footprint(model), None
-    if not estimate and shutil.which(COMPILER):
-        with bench_for(model, name, timeout) as bench:
-            flash, ram, stack = link(bench, board.name)
+    if not estimate and (sizes := linked_sizes(model, board, name, timeout)):
+        flash, ram, stack = sizes
         footprint = footprint._replace(flash=flash, ram=ram)
     board.check(footprint, min_rate)
     return CBuild(
@@ -78,7 +76,7 @@ def measure_c(
         stack=stack,
         estimated_instructions=footprint.instructions,
         clock_mhz=board.clock,
-        cycles_per_instruction=CPUS[board.name].cycles_per_instruction,
+        cycles_per_instruction=board.cpu.cycles_per_instruction,
         images_per_second=footprint.images_per_second,
     )
 

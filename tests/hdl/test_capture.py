@@ -16,13 +16,13 @@ from clausewright.hdl.capture import stage_for
 from clausewright.hdl.capture.stage import CaptureBlock
 from clausewright.hdl.choice import choose, fits
 from clausewright.hdl.cost import UP5K
-from clausewright.hdl.ports import Verdict
+from clausewright.hdl.ports import Verdict, input_beats
 from clausewright.hdl.rates import link_rate
 from clausewright.hdl.shapes import shape_for
-from clausewright.hdl.stimulus import Stimulus
 from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.preparation import Preparation
 from clausewright.sim import verify
+from clausewright.stimulus import Stimulus
 from support.captures import model_taking, random_camera, random_readings, raw_input
 from support.engines import drive as drive_engine
 from support.engines import engine_for
@@ -202,10 +202,10 @@ def test_what_a_capture_cannot_do_is_refused():
 
 def test_made_up_frames_come_in_batches_that_agree_with_their_images(monkeypatch):
     rng, camera = np.random.default_rng(0), Camera("yuyv", 7, 12, 1, 1, 3, 2, 3)
-    monkeypatch.setattr("clausewright.hdl.stimulus._BATCH_BYTES", 2 * 7 * 12 * 2)
+    monkeypatch.setattr("clausewright.stimulus._BATCH_BYTES", 2 * 7 * 12 * 2)
     model = model_taking(rng, camera)
     feed = Stimulus(model, random_images(rng, 5, camera.image_shape))
-    frames = [beats.reshape(-1, *camera.input_shape) for [beats] in feed.beats(Wired().ports(model).inputs)]
+    frames = [beats.reshape(-1, *camera.input_shape) for [beats] in input_beats(feed, Wired().ports(model).inputs)]
     assert list(map(len, frames)) == [2, 2, 1]
     np.testing.assert_array_equal(camera.images(np.concatenate(frames)), feed.images)
     check_core(model, feed.given, core=Wired())

@@ -17,13 +17,14 @@ from clausewright.hdl.link.uart import phase_bits, phase_step
 from clausewright.hdl.ports import Ports, Verdict, input_beats, input_streams
 from clausewright.hdl.wired import Wired
 from clausewright.sim.frames import frame
+from clausewright.stimulus import Stimulus
 from support.boards import SimulatedBoard, booted, design_of, engine_case, wired_case
 
 MODEL, SHAPE, IMAGES = wired_case()
 
 
 def body_of(model, image):
-    return b"".join(input_beats(each, image[None]).tobytes() for each in input_streams(model))
+    return b"".join(beats.tobytes() for beats in next(input_beats(Stimulus(model, image[None]), input_streams(model))))
 
 
 def classify(sequence, body):

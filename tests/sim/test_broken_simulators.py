@@ -63,7 +63,7 @@ def has_ended(pid):
 )
 def test_a_broken_simulator(body, message, design, fake_vvp, monkeypatch):
     fake_vvp(body)
-    monkeypatch.setattr("clausewright.sim.simulators.patience", lambda seconds: 1)
+    monkeypatch.setattr("clausewright.sim.simulators.SILENCE_SECONDS", 1)
     with pytest.raises(ClausewrightError, match=message):
         verify(MODEL, IMAGES, simulator="icarus", design=design)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from amaranth.sim import Simulator
 
-from clausewright.hdl.ports import input_beats
+from clausewright.stimulus import pack_view
 
 
 class Run(NamedTuple):
@@ -17,7 +17,8 @@ class Run(NamedTuple):
 
 
 def beats_of(stream, images):
-    return [int.from_bytes(beat.tobytes(), "little") for beat in input_beats(stream, images)]
+    packed = pack_view(stream.host_view, stream.shape, images) if stream.host_view else images
+    return [int.from_bytes(beat.tobytes(), "little") for beat in packed.reshape(len(images) * stream.beats, -1)]
 
 
 def drive(core, images, *, most_beats=None, pauses=None):

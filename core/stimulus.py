@@ -1,4 +1,4 @@
-"""What a device is fed, a batch at a time, as frames can be far larger than their images."""
+"""The inputs that a device is tested with, the answers that it must give, and the clauses that those inputs cover."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,21 +8,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from clausewright import Composite, Readings
-from clausewright.arrays import Bytes, Images, Integers
-from clausewright.parallel import batches
-from clausewright.views import StreamingView
-
-from .capture import float_readings
-from .ports import Beats, InputStream, input_beats
+from .arrays import Bytes, Images, Integers, Shape, describe_shape
+from .capture import Readings
+from .composite import Composite
+from .errors import require
+from .parallel import batches
+from .views import HostView, StreamingView
 
 _BATCH_BYTES, _BATCH_IMAGES = 1 << 24, 256
+_COVERAGE_BATCH = 64
 _NANS = 0x7FC00000, 0xFF800001  # the usual one, and the one nearest to −∞
 
 
 class Stimulus:
-    """`inputs` are images, or the raw input of the model's capture. For images, a capture makes up its input.
+    """What a device is fed. It is made a batch at a time, as frames can be far larger than their images.
 
+    `inputs` are images, or the raw input of the model's capture. For images, a capture makes up its input.
     With `try_nan`, a device that takes floats is first fed `nan_inputs` more, each with one reading that is NaN.
     """
 
@@ -33,7 +34,10 @@ class Stimulus:
             self.given = model.device_input(self.given)
         # With only host views a device is fed no readings, and the host refuses a NaN.
         is_fed = any(isinstance(each.view, StreamingView) for each in model.specialists)
-        self._floats, self.nan_inputs = float_readings(model.capture) if is_fed else None, 0
+        self._floats = (
+            model.capture if is_fed and isinstance(model.capture, Readings) and model.capture.floats else None
+        )
+        self.nan_inputs = 0
         if try_nan and len(self) and (readings := self._floats):
             probes = np.repeat(self.given[:1], len(_NANS), 0)
             probes.reshape(len(_NANS), -1).view("<u4")[[0, 1], [0, readings.features - 1]] = _NANS
@@ -44,7 +48,7 @@ class Stimulus:
 
     @cached_property
     def images(self) -> Images:
-        """Those that the views see, and from which the expected sums follow. Made-up input changes them a little."""
+        """The images that the views see, from which the expected sums follow. Made-up input changes them a little."""
         model = self._model
         if model.capture is None:
             return self.given
@@ -56,10 +60,14 @@ class Stimulus:
         has_nan = self._floats.nans(self.given).any(1) if self._floats else False
         return sums, np.where(has_nan, model.unsure, model.decide(sums))
 
-    def beats(self, streams: Sequence[InputStream]) -> Iterator[list[Beats]]:
-        """Batch after batch, the beats of each stream."""
+    def packed(self, views: Sequence[HostView | None]) -> Iterator[list[Bytes]]:
+        """Batch after batch, each view's bits as (inputs, bytes). For None, they are the device's own input."""
+        shapes = self._model.host_views
         for raw in self._batches():
-            yield [input_beats(each, self._images_of(raw) if each.host_view else raw) for each in streams]
+            yield [
+                raw.reshape(len(raw), -1) if view is None else pack_view(view, shapes[view], self._images_of(raw))
+                for view in views
+            ]
 
     def _images_of(self, raw: Bytes) -> Images:
         return self._floats.count_levels(raw) if self._floats else self._model.check_images(raw)
@@ -69,11 +77,20 @@ class Stimulus:
         return (self._model.device_input(self.given[batch]) for batch in batches(len(self), size))
 
 
-# MERGED coverage: How much of a model a set of images puts to the test.
-_COVERAGE_BATCH = 64
+def pack_view(view: HostView, shape: Shape, images: Images) -> Bytes:
+    """A host view as a device takes it: (images, bytes), with whole bytes for each pixel and the first plane lowest."""
+    bits = view.planes(images).transpose(0, 2, 3, 1)
+    require(
+        bits.shape[1:] == shape,
+        f"view {view.name!r} gives {describe_shape(bits.shape[1:])} bits, "
+        f"but the model's clauses are for {describe_shape(shape)}",
+    )
+    return np.packbits(bits, axis=3, bitorder="little").reshape(len(images), -1)
 
 
 class Coverage(NamedTuple):
+    """How many of a model's clauses a set of images puts to the test."""
+
     clauses: int
     fired: int
     """Those that fire on at least one image."""
@@ -88,8 +105,8 @@ def coverage(model: Composite, images: Images) -> Coverage:
 
 def firings(model: Composite, images: Images) -> Iterator[NDArray[np.bool_]]:
     """Batch after batch, (clauses, images): which fire. The clauses are those of specialist after specialist."""
-    from clausewright.inference import slice_views  # Numba must not load inside the simulator
-    from clausewright.matching import Matcher
+    from .inference import slice_views  # Numba must not load inside the simulator
+    from .matching import Matcher
 
     views = list(dict.fromkeys(each.view for each in model.specialists))
     matchers = [(views.index(each.view), Matcher(each.clauses)) for each in model.specialists]

@@ -1,6 +1,6 @@
 // Plays a file of beats, so that no input has to pass through Python. It acts as a memory's read port would,
 // for positions that rise by one or return to 0.
-module clausewright_tape #(parameter FILE = "", parameter BITS = 8) (
+module clausewright_player #(parameter FILE = "", parameter BITS = 8) (
   input clk, input read, input first, output reg [BITS-1:0] beat = 0
 );
   reg [BITS-1:0] next;

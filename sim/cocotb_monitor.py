@@ -1,4 +1,4 @@
-"""The cocotb test. It runs inside the Verilog simulator, in the folder that holds the job."""
+"""The cocotb test that runs the monitor inside the Verilog simulator, in the folder that holds the job."""
 
 import os
 from pathlib import Path
@@ -11,22 +11,22 @@ from cocotb.triggers import ReadOnly
 from clausewright.process import HEARTBEAT
 
 from .bench import BenchJob, Monitor
-from .simulators import JOB_FILE, OUTCOME_FILE
+from .simulators import JOB_FILE, RESULT_FILE
 
 
 @cocotb.test()
-async def serve_bench(bench: Any) -> None:
+async def watch_bench(bench: Any) -> None:
     def read(port: str) -> int | None:
         try:
             return int(str(getattr(bench, port).value), 2)
         except ValueError:
             return None
 
-    host = Monitor(msgspec.msgpack.decode(Path(JOB_FILE).read_bytes(), type=BenchJob), read)
+    monitor = Monitor(msgspec.msgpack.decode(Path(JOB_FILE).read_bytes(), type=BenchJob), read)
     await ReadOnly()  # for the initial values; the simulator makes the clock, so that no edge wakes Python
-    while host.serve():
+    while monitor.sample():
         # If the caller has been killed this fails, and that ends the simulation.
-        os.write(1, b"\n%s%d\n" % (HEARTBEAT, host.images_done))
+        os.write(1, b"\n%s%d\n" % (HEARTBEAT, monitor.images_done))
         await bench.wake.value_change
         await ReadOnly()
-    Path(OUTCOME_FILE).write_text(msgspec.json.encode(host.outcome).decode())
+    Path(RESULT_FILE).write_text(msgspec.json.encode(monitor.result).decode())
