@@ -1,6 +1,6 @@
 """Builds and verifies the shipped models: `python benchmarks/boards.py MNIST CIFAR10 [--rows N…] [--folder DIR]`.
 
-It prints the table in docs/hardware.md, and exits with a non-zero status on a mismatch or a wrong prediction of clocks.
+It prints the table in docs/results.md, and exits with a non-zero status on a mismatch or a wrong prediction of clocks.
 """
 
 import argparse

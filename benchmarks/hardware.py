@@ -1,4 +1,4 @@
-"""Times the Verilog export and verification. `docs/verification.md` holds the figures.
+"""Times the Verilog export and verification. `docs/speed.md` holds the figures.
 
 python benchmarks/hardware.py export 2000 20000 MODEL [--classes 100]
 python benchmarks/hardware.py verify MODEL DATA 200 verilator icarus [--board B] [--core C] [--netlist]

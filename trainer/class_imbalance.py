@@ -1,4 +1,4 @@
-"""Gives every class the same say, however few images it has. `docs/training.md` gives the method."""
+"""Gives every class the same say, however few images it has. `docs/algorithms.md` gives the method."""
 
 from typing import Literal
 

@@ -33,7 +33,7 @@ _MOST_STRETCH = 6
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`docs/training.md` gives the rule in full."""
+    """`docs/algorithms.md` gives the rule in full."""
 
     clauses_per_class: int
     T: int
@@ -113,7 +113,7 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
 
 
 class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`docs/compression.md` gives the method."""
+    """`docs/algorithms.md` gives the method."""
 
     clauses: int | None = None
     """The most in all. By default, as many as the model has."""
