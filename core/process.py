@@ -1,4 +1,4 @@
-"""Runs an outside program so that it can neither hang us nor outlive us."""
+"""The watchdog, which runs an outside program so that it can neither hang us nor outlive us."""
 
 import os
 import signal
@@ -50,8 +50,9 @@ class Watchdog:
         on_line: Callable[[str], object] = lambda line: None,
         name: str | None = None,
     ) -> list[str]:
-        """Runs `command` to a successful end and gives its last lines. `patience` is the seconds that may
-        pass without a heartbeat.
+        """Runs `command` to a successful end and gives its last lines.
+
+        `patience` is the seconds that may pass without a heartbeat.
         """
         name, log = name or Path(command[0]).name, deque[str](maxlen=_KEPT_LINES)
         # A compiler that is killed leaves its temporary files: keep them where they are removed.
@@ -99,7 +100,7 @@ def likely_cause(log: Sequence[str]) -> str:
 
 
 def _kill_all(process: "subprocess.Popen[bytes]") -> None:
-    """With all that it has started."""
+    """Kills the process, with all that it has started."""
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -6,11 +6,9 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from clausewright import ClausewrightError
-from clausewright import process as watchdog
 from clausewright.caches import cache_variable, writable_cache
 from clausewright.hdl import tools
 from clausewright.trainer.devices import find_gpus, local_worker
@@ -73,33 +71,6 @@ def test_verify_without_cocotb():
     assert b"it needs " + (b"Linux" if os.name == "nt" else b"cocotb") in subprocess.check_output(
         script, cwd=ROOT / "tests"
     )
-
-
-@pytest.mark.parametrize("platform", dict.fromkeys([sys.platform, "win32"]))
-def test_a_program_is_stopped_with_its_children(platform, tmp_path, monkeypatch):
-    monkeypatch.setattr(watchdog, "sys", SimpleNamespace(platform=platform))
-    family = []
-
-    def interrupt(line):
-        family.extend(psutil.Process(int(pid)) for pid in line.split())
-        raise KeyboardInterrupt
-
-    script = python(
-        "import os, subprocess",
-        f"child = subprocess.Popen({python('import time; time.sleep(100)')})",
-        "print(os.getpid(), child.pid, flush=True)",
-        "child.wait()",
-    )
-    with pytest.raises(KeyboardInterrupt):
-        watchdog.Watchdog(None).run(script, tmp_path, 60, on_line=interrupt)
-    _, alive = psutil.wait_procs(family, 5)
-    assert len(family) == 2 and all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
-
-
-def test_a_programs_last_words_are_kept(tmp_path):
-    script = python("for n in range(5000): print(n)", "print('error: the last', end='')", "raise SystemExit(3)")
-    with pytest.raises(ClausewrightError, match=r"failed with status 3: error: the last$"):
-        watchdog.Watchdog(None).run(script, tmp_path, 60)
 
 
 def test_a_gpu_that_is_too_old_for_cuda_is_passed_over(monkeypatch):

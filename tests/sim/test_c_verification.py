@@ -1,6 +1,7 @@
 """`verify`, `build` and `export` for C, on this machine and on emulated microcontrollers."""
 
 import json
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +11,11 @@ import pytest
 from clausewright import ClausewrightError, Composite, sim
 from clausewright.capture import Camera
 from clausewright.export.c import write_arduino, write_c
-from clausewright.export.c.microcontrollers import CPUS, find_microcontroller
+from clausewright.export.c.microcontrollers import CPUS, Processor, QemuMachine, find_microcontroller
 from clausewright.preparation import Preparation
 from clausewright.sim.c import build_c
-from clausewright.sim.c import verification as firmware
 from clausewright.views import Compare, Mix, Stencil, StreamingView
-from support.c_tools import CROSS, assert_c_matches
+from support.c_tools import CROSS, assert_c_matches, output_of
 from support.commands import assert_one_line_fault, run, run_json
 from support.hardware import small_case, with_changed_weight
 from support.models import composite_of, random_images, random_specialist
@@ -48,11 +48,11 @@ def test_camera_frames_to_classes_on_a_cortex_m4():
     assert_estimated_from_above(model, result, 1.15)
 
 
-@pytest.mark.parametrize("core", CPUS)
-def test_every_core(core):
+@pytest.mark.parametrize("cpu", CPUS)
+def test_every_processor(cpu):
     model, images = small_case()
     model = replace(model, bias=(2**40, 2**40, 2**40 + 9), margin=3)
-    assert_estimated_from_above(model, assert_c_matches(model, images, board=core), 2)
+    assert_estimated_from_above(model, assert_c_matches(model, images, board=cpu), 2)
 
 
 def test_a_loop_that_gcc_12_takes_to_write_nothing():
@@ -63,7 +63,8 @@ def test_a_loop_that_gcc_12_takes_to_write_nothing():
 
 
 def test_a_wrong_instruction_count_is_noticed(monkeypatch):
-    monkeypatch.setitem(firmware._MACHINES, "cortex-m4", firmware.Machine("mps2-an386", timer_hz=24_900_000))
+    slow_timer = QemuMachine("mps2-an386", timer_hz=24_900_000)
+    monkeypatch.setitem(CPUS, "cortex-m4", CPUS["cortex-m4"]._replace(machine=slow_timer))
     with pytest.raises(ClausewrightError, match=r"QEMU counted 100,4\d\d instructions in a loop of 100,000"):
         assert_c_matches(*small_case(), board="cortex-m4")
 
@@ -128,6 +129,38 @@ def test_missing_tools(monkeypatch, tmp_path):
     with pytest.raises(ClausewrightError, match="apt install gcc-arm-none-eabi"):
         sim.verify(model, images, board="cortex-m4")
     assert not build_c(model, find_microcontroller("cortex-m4"), tmp_path).linked and (tmp_path / "model.c").is_file()
+
+
+def test_verifying_c_loads_no_hardware_library():
+    need_tools("cc")
+    script = f"""
+import sys, numpy
+from clausewright import Composite, sim
+model = Composite.load({str(MODELS / "mnist-128.safetensors")!r})
+assert sim.verify(model, numpy.zeros((1, *model.image_shape), "uint8"), target="c").passed
+print([name for name in ("amaranth", "cocotb", "cocotb_tools") if name in sys.modules])
+"""
+    assert output_of(MODELS, sys.executable, "-c", script).strip() == b"[]"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": "c", "simulator": "icarus"}, "simulator is not for C"),
+        ({"board": "cortex-m4", "width": 0}, "width is not for C"),
+        ({"flash": "64K"}, "flash is not for Verilog"),
+        ({"target": "verilog", "board": "cortex-m4"}, "runs C and not Verilog"),
+        ({"board": "cortex-m55"}, "no microcontroller called 'cortex-m55'; use one of cortex-m0,"),
+    ],
+)
+def test_verify_refuses_the_options_of_the_other_target(options, message):
+    with pytest.raises(ClausewrightError, match=message):
+        sim.verify(*small_case(), **options)
+
+
+def test_an_unknown_processor_is_an_error():
+    with pytest.raises(ClausewrightError, match="no microcontroller called 'rv32imc'"):
+        Processor("rv32imc", 1 << 18, 1 << 16, 100)
 
 
 def test_each_budget_decides_what_fits():

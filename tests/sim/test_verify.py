@@ -1,7 +1,5 @@
 """`verify` passes what is right."""
 
-import os
-import shutil
 import tempfile
 
 import numpy as np
@@ -10,12 +8,9 @@ import pytest
 from clausewright import ClausewrightError, make_view
 from clausewright.hdl import write_verilog
 from clausewright.sim import simulate, verify
-from clausewright.sim.simulators import Workload, choose_simulator
 from support.hardware import need, small_case
 from support.models import composite_of, plain_fired, random_specialist
 from support.public_data import cifar10_sheet, mnist_test_images, published_chip
-
-SMALL, LARGE = Workload(5000, 5000), Workload(40_000, 10**6)
 
 
 def test_the_published_chip_gives_its_published_sums_in_cocotb():
@@ -77,21 +72,3 @@ def test_with_no_simulator_it_says_that_the_verilog_was_not_simulated(tmp_path, 
     for name in ("icarus", "verilator", "cxxrtl"):
         with pytest.raises(ClausewrightError, match=f"cannot use the simulator {name}: .* not on PATH; install"):
             verify(model, images, simulator=name)
-
-
-def test_auto_takes_the_quicker_simulator():
-    need("icarus"), need("verilator")
-    assert [choose_simulator("auto", work).name for work in (SMALL, LARGE)] == ["icarus", "verilator"]
-    sizes, lengths = (0, 1000, 5000, 50_000), (0, 10**5, 10**7, 10**9)
-    assert "cxxrtl" not in {choose_simulator("auto", Workload(s, n)).name for s in sizes for n in lengths}
-
-
-def test_auto_passes_over_a_verilator_that_is_too_old(tmp_path, monkeypatch):
-    need("icarus")
-    (tmp_path / "verilator").write_text("#!/bin/sh\necho 'Verilator 5.006 2023-01-22 rev (Debian 5.006-3)'\n")
-    (tmp_path / "verilator").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    assert shutil.which("verilator") == str(tmp_path / "verilator")
-    assert choose_simulator("auto", LARGE).name == need("cxxrtl")
-    with pytest.raises(ClausewrightError, match=r"needs Verilator 5\.036 or later, not 5\.006"):
-        choose_simulator("verilator", LARGE)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from clausewright import Clauses, make_view
-from clausewright.sim.simulators import Cxxrtl, Icarus, Verilator
+from clausewright.sim.simulators import VERILOG_SIMULATORS
 from clausewright.views import register_host_view
 from support.declarations import random_view
 from support.models import composite_of, random_images, random_specialist
@@ -16,8 +16,7 @@ from support.tools import skip_unless
 
 def need(simulator):
     """Skips a test whose simulator does not work here. In CI, fails it."""
-    kinds = {"icarus": Icarus, "verilator": Verilator, "cxxrtl": Cxxrtl}
-    obstacle = None if simulator == "amaranth" else kinds[simulator]().obstacle()
+    obstacle = None if simulator == "amaranth" else VERILOG_SIMULATORS[simulator].obstacle()
     skip_unless(not obstacle, f"{simulator}: {obstacle}")
     return simulator
 

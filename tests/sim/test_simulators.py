@@ -1,4 +1,4 @@
-"""`verify` fails on a simulator that misbehaves, and leaves no process or file behind."""
+"""How a simulator is chosen, and that `verify` fails on one that misbehaves and leaves no process or file behind."""
 
 import os
 import shutil
@@ -9,10 +9,44 @@ import pytest
 
 from clausewright import ClausewrightError
 from clausewright.hdl import write_verilog
-from clausewright.sim import verify
+from clausewright.sim import SIMULATORS, verify
+from clausewright.sim.simulators import VERILOG_SIMULATORS, Workload, choose_simulator
 from support.hardware import need, small_case
 
 MODEL, IMAGES = small_case()
+
+
+@pytest.mark.parametrize(
+    ("work", "best", "without_verilator"),
+    [
+        (Workload(4600, 28 * 784), "icarus", "icarus"),
+        (Workload(4600, 1008 * 784), "verilator", "cxxrtl"),
+        (Workload(19_000, 108 * 1024), "verilator", "icarus"),
+        (Workload(4400, 9 * 179_024), "verilator", "cxxrtl"),
+    ],
+    ids=["a short run", "a long run", "a large wired core", "an engine"],
+)
+def test_auto_takes_the_first_simulator_that_repays_its_build(work, best, without_verilator, monkeypatch):
+    def chosen(*working):
+        for name, simulator in VERILOG_SIMULATORS.items():
+            monkeypatch.setattr(simulator, "obstacle", lambda name=name: None if name in working else "not here")
+        return choose_simulator("auto", work).name
+
+    assert chosen("verilator", "cxxrtl", "icarus") == best
+    assert chosen("cxxrtl", "icarus") == without_verilator
+    assert chosen("verilator", "cxxrtl") == "verilator"
+    assert all(chosen(name) == name for name in set(SIMULATORS) - {"auto", "amaranth"})
+
+
+def test_auto_passes_over_a_verilator_that_is_too_old(tmp_path, monkeypatch):
+    need("icarus")
+    (tmp_path / "verilator").write_text("#!/bin/sh\necho 'Verilator 5.006 2023-01-22 rev (Debian 5.006-3)'\n")
+    (tmp_path / "verilator").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert shutil.which("verilator") == str(tmp_path / "verilator")
+    assert choose_simulator("auto").name == need("cxxrtl")
+    with pytest.raises(ClausewrightError, match=r"needs Verilator 5\.036 or later, not 5\.006"):
+        choose_simulator("verilator")
 
 
 @pytest.fixture(scope="module")
