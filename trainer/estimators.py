@@ -198,7 +198,10 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):
 class TsetlinClassifier(_Classifier):
     """One Tsetlin machine: flat on a table, and convolutional on images.
 
-    `docs/estimators.md` lists the parameters. After `fit`, `model_` is the frozen `Composite`.
+    `clauses_per_class`, `T`, `s`, `epochs`, `budget` and `weighted` are a recipe's settings. `T` defaults to a tenth of
+    `clauses_per_class`, or to twice it if `weighted`. On images, `view` is a name or a dictionary of a name and
+    options, and defaults to a thermometer at `levels` (4) quantiles of the pixels. `window` defaults to three quarters
+    of the shorter side, up to 10. The other parameters are those of `CompositeClassifier`.
     """
 
     def __init__(
@@ -257,7 +260,12 @@ class TsetlinClassifier(_Classifier):
 class CompositeClassifier(_Classifier):
     """A recipe's specialists, trained and compressed as `train` does: by default `table` or, on images, `compact`.
 
-    `docs/estimators.md` lists the parameters. After `fit`, `model_` is the frozen `Composite`.
+    `recipe` is a name, a TOML file, a dictionary or a `Recipe`. `clauses`, `clauses_per_class`, `epochs` and `priors`
+    override it. `levels` is the most thresholds for each feature of a table (24), or the `readings_` of a fitted
+    `QuantileThermometer`. With `image_shape`, rows are flattened images. `calibration` is "held-out" or "training".
+    `random_state` is the seed, `device` is where to train, and `n_jobs` is the number of threads, or -1 for all.
+
+    After `fit`, `model_` is the frozen `Composite`, and `scale_` is the inverse temperature of `predict_proba`.
     """
 
     def __init__(
