@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .estimators import CompositeClassifier, QuantileThermometer, TsetlinClassifier, ViewTransformer
     from .tuning import Tuning, tune
 
-_LAZY = dict.fromkeys(("Tuning", "tune"), ".search") | dict.fromkeys(
+_LAZY = dict.fromkeys(("Tuning", "tune"), ".tuning") | dict.fromkeys(
     ("CompositeClassifier", "QuantileThermometer", "TsetlinClassifier", "ViewTransformer"), ".estimators"
 )
 
