@@ -1,4 +1,4 @@
-"""Learns specialists from labelled images, on a CPU or a GPU."""
+"""Trains, tunes and compresses models from labelled images, on a CPU or a GPU."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,8 @@
-"""How training images are varied, afresh in each epoch."""
+"""Data augmentation: random mirroring, shifts, changes of light and warps, drawn afresh in each epoch.
+
+A transform is a row of fixed-point numbers. `locate`, `blend` and `relight` take numbers or arrays, so the CPU and the
+GPU apply it with the same formulas.
+"""
 
 from typing import Any, Literal, NamedTuple
 
@@ -17,21 +21,29 @@ GAIN_BITS = 8
 _WARPED_SHARE = 2 / 3  # the rest stay as sharp as the images that the model will meet
 
 Transforms = Integers
-"""A row for each varied image, in fixed point: the source image's index; the source row of the top left pixel, and
-its steps down and right; the same three for the source column; then the gain and the offset of each value.
+"""A row for each transformed image, in fixed point. It holds the source image's index; the source row of the top left
+pixel, and its steps down and right; the same three for the source column; and the gain and offset of each value.
 """
 
 
+_WHOLE = 1 << PLACE_BITS
+_BLEND_BITS = 8
+_BLOCK = 512  # pixels that are warped together
+_SPARE = 8  # bytes: a pixel is read and written as a whole word
+
+
 class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Any of these may be "auto", which `choose_augmentation` settles on a validation split."""
+    """How training images are transformed. A setting that is "auto" is chosen on validation images."""
 
     mirror: bool | Literal["auto"] = "auto"
+    """Whether half of the images are mirrored from left to right."""
     shift: int | Literal["auto"] = 0
-    """The most pixels by which an image moves, each way."""
+    """The largest shift in each direction, in pixels."""
     light: float | Literal["auto"] = 0.0
-    """The most by which contrast changes, as a fraction. Brightness changes by a quarter of that of the range."""
+    """The largest change of contrast, as a fraction. Brightness changes by up to a quarter of that part of its range.
+    """
     warp: float | Literal["auto"] = 0.0
-    """The most by which size and shape change, as a fraction. An image turns by twice that, in radians."""
+    """The largest change of size and shape, as a fraction. An image turns by up to twice that, in radians."""
 
     def __post_init__(self) -> None:
         for name, most in (("shift", MAX_IMAGE_SIDE), ("light", 1), ("warp", 0.5)):
@@ -40,9 +52,11 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
     @property
     def undecided(self) -> list[str]:
+        """The names of the settings that are "auto"."""
         return [name for name in self.__struct_fields__ if getattr(self, name) == "auto"]
 
     def describe(self) -> str:
+        """Returns a phrase for messages, such as "mirroring, changes of light"."""
         parts = {
             "shift": f"shifts of up to {self.shift} pixel{'s' * (self.shift != 1)}",
             "light": "changes of light",
@@ -52,7 +66,7 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         return ", ".join(["mirroring" if self.mirror else "no mirroring", *chosen])
 
     def draw(self, indices: Integers, shape: Shape, *seed: object) -> Transforms:
-        """A random variation of each of the images at `indices`."""
+        """Draws a random transform for each of the images at `indices`."""
         random = uniform((11, len(indices)), *seed)
         zoom, turn, stretch, shear, down, right, gain, offset = 2 * random[:8] - 1
         warp, light = float(self.warp) * (random[8] < _WARPED_SHARE), float(self.light)
@@ -82,17 +96,11 @@ def as_augmentation(setting: AugmentationLike) -> Augmentation:
 
 
 def mirrored(transforms: Transforms, width: int) -> Transforms:
-    """The mirror image of each."""
+    """Returns the transforms that give the mirror images of what `transforms` give."""
     flipped = transforms.copy()
     flipped[:, [1, 4]] += (width - 1) * transforms[:, [3, 6]]
     flipped[:, [3, 6]] *= -1
     return flipped
-
-
-_WHOLE = 1 << PLACE_BITS
-_BLEND_BITS = 8
-_BLOCK = 512  # pixels that are warped together
-_SPARE = 8  # bytes: a pixel is read and written as a whole word
 
 
 def locate(place: Any, side: int) -> tuple[Any, Any, Any]:
@@ -128,6 +136,7 @@ class _Work(NamedTuple):
 
 
 def transform_images(images: Images, transforms: Transforms) -> Images:
+    """Returns the image that each of the `transforms` describes."""
     _, height, width, channels = images.shape
     size = height * width * channels
     flat = np.ascontiguousarray(images).reshape(len(images), size).view()
@@ -135,9 +144,9 @@ def transform_images(images: Images, transforms: Transforms) -> Images:
     ys, xs = np.indices((height, width), np.int16).reshape(2, -1)
     source, places = np.zeros(size + width * channels + _SPARE, np.uint8), np.empty(max(_BLOCK, width), np.uint32)
     weights, pairs = np.empty((2, _BLOCK), np.uint8), np.empty((2, _BLOCK), np.int64)
-    varied = np.empty(len(transforms) * size + _SPARE, np.uint8)
-    _transform(flat, transforms, _Work(height, width, channels, ys, xs, source, places, weights, pairs), varied)
-    return varied[:-_SPARE].reshape(len(transforms), height, width, channels)
+    result = np.empty(len(transforms) * size + _SPARE, np.uint8)
+    _transform(flat, transforms, _Work(height, width, channels, ys, xs, source, places, weights, pairs), result)
+    return result[:-_SPARE].reshape(len(transforms), height, width, channels)
 
 
 _locate, _blend, _relight = inlined(locate), inlined(blend), inlined(relight)
@@ -182,11 +191,11 @@ def _warp(transform: Integers, first: int, work: _Work, target: Bytes) -> None:
 
 
 @kernel
-def _transform(images: Bytes, transforms: Transforms, work: _Work, varied: Bytes) -> None:
+def _transform(images: Bytes, transforms: Transforms, work: _Work, result: Bytes) -> None:
     size = images.shape[1]
     for index, transform in enumerate(transforms):
         image, top, down, drift, left, lean, right, gain, offset = transform
-        source, target = images[image], varied[index * size :]
+        source, target = images[image], result[index * size :]
         for at in range(size):
             work.source[at] = source[at]
         if down == abs(right) == _WHOLE and drift == lean == (top | left) & (_WHOLE - 1) == 0:

@@ -1,4 +1,4 @@
-"""Settles the kinds of augmentation that are "auto", by trying each on a validation split.
+"""Chooses the kinds of augmentation that are set to "auto", by trying each on validation images.
 
 The trial model is a refit of random clauses, which takes a fraction of a second.
 """
@@ -36,8 +36,8 @@ _LITERALS = 3
 _SMALL_LOSS = 0.05
 _HARM = 0.25  # two classes that become one lose log 2 = 0.69
 _TOLERATED = {"shift": 0.02, "light": 0.02}
-"""By how much of itself each may raise the loss, as they pay more in a real model than in the trial. The other
-kinds must lower it by more than luck would.
+"""The fraction by which each may raise the trial's loss, since they help a real model more than the trial. The other
+kinds must lower the loss by more than two standard errors.
 """
 
 
@@ -50,7 +50,7 @@ def resolve_augmentation(
     seed: int,
     console: Console,
 ) -> Recipe:
-    """`recipe` with nothing left to decide. `mirror`, if given, replaces the mirroring of every augmentation."""
+    """Returns `recipe` with no "auto" left in any augmentation. `mirror`, if given, overrides their mirroring."""
     for specialist in recipe.specialists:
         require(
             not (specialist.mirror and mirror is False),
@@ -84,9 +84,10 @@ def choose_augmentation(
     console: Console,
     priors: Priors = "equal",
 ) -> Augmentation:
-    """Adds the undecided kinds one by one, and keeps those that do not raise the loss on validation images.
+    """Adds the kinds that are "auto" one by one, and keeps those that do not raise the validation loss.
 
-    Those are the `given` ones, or else are held out of `train`.
+    The validation images are the `given` ones, or else are held out of `train`. The trial's clauses look through
+    `window`. `mirror`, if given, overrides the setting's mirroring.
     """
     wanted = as_augmentation(setting)
     if mirror is not None:
@@ -130,7 +131,7 @@ def _check_not_a_table(train: Split, wish: str) -> None:
 
 
 def _harms_a_class(rises: Floats, labels: Integers) -> bool:
-    """Two arrows among many classes hardly move the mean loss."""
+    """Checks each class's own loss, since confusing two of many classes hardly moves the mean."""
     counts = np.maximum(np.bincount(labels), 1)
     means = np.bincount(labels, rises) / counts
     errors = np.sqrt(np.bincount(labels, np.square(rises - means[labels]))) / counts

@@ -1,4 +1,4 @@
-"""Keeps checkpoints on disk, so that the same command goes on where it stopped."""
+"""Saves the checkpoints of training and compression, so that the same command goes on where it stopped."""
 
 import hashlib
 from collections.abc import Iterator
@@ -98,7 +98,7 @@ def _digest(identity: object) -> str:
 
 
 class Checkpoints:
-    """One file for each job, named by its digest: another run neither resumes from it nor replaces it."""
+    """A folder with a file for each job, named by a digest of the job so that no other run reads or replaces it."""
 
     def __init__(self, folder: Path, train: Split) -> None:
         self._folder, self._data, self._labels = folder, data_digest(train), train.labels
@@ -119,7 +119,7 @@ class Checkpoints:
         return self._folder / f"{job_digest(job, self._data)}.safetensors"
 
     def epochs_done(self, job: Job) -> int:
-        """Reads the header alone."""
+        """Reads only the checkpoint's header."""
         path = self._path(job)
         done = len(CHECKPOINT_FORMAT.read_header(path).curve) if path.exists() else 0
         require(
@@ -174,7 +174,7 @@ class MemoryCheckpoints(Checkpoints):
 
 @contextmanager
 def open_checkpoints(output: Path, train: Split) -> Iterator[Checkpoints]:
-    """The checkpoints of the run that writes `output`. Only one run at a time may."""
+    """Opens the checkpoints of the run that writes `output`, and locks out any other such run."""
     check_replaceable(output)
     folder = output.with_name(f"{output.name}.checkpoints")
     check_replaceable(folder / "lock")
@@ -202,7 +202,7 @@ def save_compression(path: Path, steps: int, state: CompressionState, sizes: lis
 
 
 def load_compression(path: Path, start: CompressionState, steps: int) -> tuple[int, CompressionState, list[SizePoint]]:
-    """How many of the `steps` are done, where they led from `start`, and the curve so far."""
+    """Returns how many of the `steps` are done, the state that they led to from `start`, and the size curve so far."""
     with COMPRESSION_FORMAT.read(path) as (header, arrays):
         banks = [
             bank.with_rows({name: arrays[f"{index}.{name}"] for name in bank.rows()})
@@ -230,7 +230,7 @@ def load_compression(path: Path, start: CompressionState, steps: int) -> tuple[i
 
 
 def _check_bank(bank: Bank) -> None:
-    """The kernels index with its rows unchecked."""
+    """Checks every row, since the kernels use them as indices without checking."""
     filled = bank.literals != NO_LITERAL
     require(filled.shape[1] and not (filled[:, 1:] > filled[:, :-1]).any(), "a clause's literals have a gap")
     require(
@@ -242,5 +242,5 @@ def _check_bank(bank: Bank) -> None:
 
 
 def _within(values: NDArray[Any], least: float, most: float) -> bool:
-    """NaN is not."""
+    """Returns False for NaN too."""
     return bool(((least <= values) & (values <= most)).all())

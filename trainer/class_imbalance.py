@@ -1,4 +1,7 @@
-"""Gives every class the same say, however few images it has. `docs/algorithms.md` gives the method."""
+"""Handles class imbalance by balanced sampling, sample weights and logit adjustment.
+
+`docs/training.md` gives the method.
+"""
 
 from typing import Literal
 
@@ -34,7 +37,7 @@ def announce_balancing(train: Split, priors: Priors, console: Console) -> None:
 
 
 def balanced_indices(labels: Integers, count: int, *seed: object) -> Integers:
-    """`count` images, from each class in turn. None comes again before all of its class have come."""
+    """Draws `count` images, from each class in turn. None is repeated before all of its class have been drawn."""
     counts = np.unique(labels, return_counts=True)[1]
     by_class = np.lexsort((draws(len(labels), *seed, "balance"), labels))
     places = np.arange(count)
@@ -43,12 +46,12 @@ def balanced_indices(labels: Integers, count: int, *seed: object) -> Integers:
 
 
 def balanced_sample(split: Split, count: int) -> Split:
-    """Up to `count` different images. It is the common classes that lose some."""
+    """Returns up to `count` different images. Only the common classes lose any."""
     return split if len(split) <= count else split[np.unique(balanced_indices(split.labels, count))]
 
 
 def image_weights(labels: Integers) -> Floats:
-    """With these, a mean over the images is a mean over the classes."""
+    """Returns sample weights with which a mean over the images is a mean over the classes."""
     return (1 / np.bincount(labels)[labels]).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""`compress`: checks and settles what is asked, runs it, and saves the result."""
+"""`compress`, and the loop that takes a model through a compression's schedule with checkpoints and a size curve."""
 
 import time
 from contextlib import nullcontext
@@ -33,14 +33,20 @@ _TRAIN_IMAGES, _TEST_IMAGES = 2048, 10_000
 
 @dataclass(frozen=True)
 class Compression:
+    """What `compress` returns."""
+
     model: Composite
+    """The compressed model."""
     sizes: tuple[SizePoint, ...]
-    """From the most clauses to the fewest."""
+    """Accuracy against size, from the most clauses to the fewest."""
     augmentation: Augmentation
+    """The augmentation that was used, with every "auto" resolved."""
     device: str
+    """Where it ran: "cpu" or "cuda"."""
     seconds: float
+    """How long the call took."""
     selection: Selection | None = None
-    """What was kept for the target, if there was one."""
+    """The specialists and planes that were kept for the target, if there was one."""
 
 
 def compress(
@@ -65,15 +71,19 @@ def compress(
     threads: int | None = None,
     quiet: bool = False,
 ) -> Compression:
-    """Refits, prunes, refines and rounds `model` to at most `clauses`, on `data`'s training split.
+    """Refits, prunes, refines and quantises `model` to at most `clauses`, on the training split of `data`.
 
-    It never learns what was held out of `model`, and keeps the model's `priors` unless others are given.
-    The test split is used only for the curve, which with `tail` goes on below that size. With `output`,
-    the model is saved there, the curve beside it, and the same call resumes after any interruption. The model does
-    not depend on `device` or `threads`.
+    By default the model keeps its number of clauses. With a `target`, it keeps the views, planes and clauses that make
+    the best model that fits it. `bits`, `literals`, `rounds`, `refine`, `twins` and `augment` are the settings of
+    `CompressionRecipe`. `mirror` says whether augmentation may mirror the images, and `priors` replaces the model's
+    own.
 
-    With `target`, it keeps the views, planes and clauses that make the best model to fit it. Without `announce`, it
-    does not say that uneven classes get an equal say.
+    Images that were held out of `model` are never learned. The test split is used only for the size curve, which goes
+    on below the model's size unless `tail` is off. With `output`, the model is saved there with the curve beside it,
+    and the same call resumes after any interruption.
+
+    For a given `seed`, the model does not depend on `device` or `threads`. `quiet` turns off all messages, and
+    `announce=False` turns off only the one about class imbalance.
     """
     started, console = time.perf_counter(), Console(quiet)
     priors = priors or _priors_of(model)
@@ -109,7 +119,7 @@ def compress(
 
 
 def _with_data(model: Composite, data: Dataset) -> tuple[Composite, Dataset]:
-    """The model with a record that includes `data`, and the data as that model may use it."""
+    """Returns the model with a provenance that includes `data`, and the data as that model may use it."""
 
     def adapted(split: Split | None) -> Split | None:
         if split is None:
@@ -131,12 +141,14 @@ def _with_data(model: Composite, data: Dataset) -> tuple[Composite, Dataset]:
 
 
 def _useful_clauses(train: Split) -> int:
-    """As many as `train` would give by default. Grown past that, a model gains little for what it costs."""
+    """Returns the size that `train` gives by default. Past that, a model gains little for what it costs."""
     recipe = recipe_for(None, train).compress
     return (recipe and recipe.clauses) or 0
 
 
 class CompressionRun:
+    """One compression. `train` and `compress` both end here."""
+
     def __init__(
         self,
         model: Composite,
@@ -167,7 +179,9 @@ class CompressionRun:
         self.selection = self._constraint.selection if self._constraint else None
 
     def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:
-        """With `tail`, the curve goes on below the model's size."""
+        """Takes the steps that remain, and returns the model and its size curve. With `tail`, the curve goes on below
+        the model's size.
+        """
         runner, constraint = self._runner, self._constraint
         banks = constraint.chosen_banks() if constraint else self._banks
         start = clause_count(banks)
@@ -230,6 +244,6 @@ def _priors_of(model: Composite) -> Priors:
 
 
 def _with_priors(specialist: Specialist, priors: Priors) -> Specialist:
-    """Recorded as a recipe's are, so that the next compression keeps them."""
+    """Records the priors as a recipe's are recorded, so that the next compression keeps them."""
     settings = {key: value for key, value in specialist.settings.items() if key != "priors"}
     return replace(specialist, settings=settings | ({} if priors == "equal" else {"priors": priors}))

@@ -1,4 +1,4 @@
-"""The table and the plot in which a curve of accuracy is kept beside its model."""
+"""Writes learning curves and curves of accuracy against size, each as a table and a plot beside the model."""
 
 import csv
 import itertools
@@ -35,7 +35,7 @@ def curve_paths(output: Path, kind: str) -> CurvePaths:
 
 
 def accuracy_figure(panels: int = 1) -> tuple["Figure", list["Axes"]]:
-    """Empty panels side by side, which share an axis of percentages."""
+    """Returns empty panels side by side, which share an axis of percentages."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
@@ -47,7 +47,7 @@ def accuracy_figure(panels: int = 1) -> tuple["Figure", list["Axes"]]:
 
 
 def write_curve_files(output: Path, kind: str, rows: Iterable[Iterable[object]], figure: "Figure") -> CurvePaths:
-    """Both appear together, beside the model's file `output`."""
+    """Writes both files atomically, beside the model's file `output`."""
     paths = curve_paths(output, kind)
     with atomic_files(output.parent) as staging:
         with (staging / paths.table.name).open("w", newline="", encoding="utf-8") as file:
@@ -96,7 +96,7 @@ def _plot_curves(curve: Sequence[EpochReport]) -> "Figure":
 
 
 class SizePoint(msgspec.Struct, frozen=True):
-    """The integer model that compression had at one size."""
+    """The size and accuracy of the integer model at one point of a compression."""
 
     clauses: int
     literals: int
@@ -105,7 +105,7 @@ class SizePoint(msgspec.Struct, frozen=True):
 
     @property
     def is_possible(self) -> bool:
-        """One from a file may not be."""
+        """Whether its figures are in range, which those from a file may not be."""
         scores = self.train_accuracy, self.test_accuracy or 0
         return 0 < self.clauses <= MAX_CLAUSES * MAX_SPECIALISTS and all(0 <= score <= 1 for score in scores)
 
@@ -120,7 +120,7 @@ def write_sizes(points: Sequence[SizePoint], output: Path) -> None:
 
 
 def read_sizes(model: Composite, path: Path) -> list[SizePoint]:
-    """The size curve in `path`, which must pass through this model."""
+    """Reads the size curve in `path`, which must pass through this model."""
     with naming(f"cannot use {path} as the size curve"), path.open(newline="", encoding="utf-8") as file:
         try:
             rows = [{name: value or None for name, value in row.items()} for row in csv.DictReader(file)]

@@ -1,4 +1,4 @@
-"""Which kernel runs, and where."""
+"""Finds the GPUs, and chooses between the CPU's and the GPU's kernels."""
 
 import os
 from dataclasses import dataclass, fields
@@ -22,7 +22,7 @@ DEVICES = ("auto", "cpu", "cuda")
 
 @dataclass(frozen=True)
 class Worker:
-    """What one job has to itself."""
+    """The threads, and the GPU if any, that one job runs on."""
 
     threads: int
     gpu: int | None = None
@@ -32,7 +32,7 @@ class Worker:
         return "cpu" if self.gpu is None else "cuda"
 
     def learner(self, machine: Machine, images: Words | None = None) -> Learner:
-        """Without packed `images`, it has none until `set_images`."""
+        """Returns the training kernel for `machine`. Without packed `images`, it has none until `set_images`."""
         if images is None:
             images = np.empty((0, 2, machine.layout.string_words), np.uint32)
         if self.gpu is None:
@@ -53,7 +53,7 @@ class Worker:
         return GpuBackend(images, self.threads, self.gpu)
 
     def placed(self, model: Composite) -> Composite:
-        """`model`, with its class sums computed on this worker's device."""
+        """Returns `model` with its class sums computed on this worker's device."""
         parts = {field.name: getattr(model, field.name) for field in fields(Composite)}
         if self.gpu is None:
             return model if type(model) is Composite else Composite(**parts)
@@ -70,7 +70,7 @@ class Gpu:
 
 
 def find_gpus() -> tuple[list[Gpu], str]:
-    """This host's GPUs that we can compile for, and why there are none if so."""
+    """Returns this host's GPUs that we can compile for and, if there are none, the reason."""
     os.environ.update(cache_variable("CUPY_CACHE_DIR", "~/.cupy/kernel_cache"))  # importing CuPy makes it
     try:
         import cupy
@@ -96,22 +96,23 @@ def find_gpus() -> tuple[list[Gpu], str]:
 
 
 def local_worker(device: str, threads: int | None) -> Worker:
-    """All of this host's cores and, if `device` calls for one, its GPU with the most free memory."""
+    """Takes this host's cores and, if `device` calls for one, its GPU with the most free memory."""
     gpus, why_no_gpu = ([], "") if device == "cpu" else find_gpus()
     gpu = max(gpus, key=lambda gpu: gpu.free_bytes).index if uses_gpu(device, why_no_gpu) else None
     return Worker(thread_count(threads), gpu)
 
 
 def on_device(model: Composite, device: str = "auto") -> Composite:
-    """The same model, with its class sums computed on `device`. They are the same numbers on each.
+    """Returns the same model with its class sums computed on `device`, which is "auto", "cpu" or "cuda".
 
-    So `predict`, `class_sums` and `evaluate` run there. Keep the result, as it keeps its clauses on the GPU.
+    `predict`, `class_sums` and `evaluate` then run there, and give the same numbers on every device. Keep the result
+    between calls, since it holds its clauses on the GPU.
     """
     return local_worker(device, threads=1).placed(model)
 
 
 def uses_gpu(device: str, why_no_gpu: str) -> bool:
-    """Settles `device`. `why_no_gpu` is empty where there is one."""
+    """Checks `device`, and says whether it means a GPU. `why_no_gpu` is empty if there is one."""
     require(device in DEVICES, f"there is no device called {device!r}; use {', '.join(DEVICES)}")
     require(
         device != "cuda" or not why_no_gpu,

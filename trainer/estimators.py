@@ -1,4 +1,4 @@
-"""scikit-learn's interface to the trainer and the views. `docs/estimators.md` describes it."""
+"""Classifiers and transformers with scikit-learn's interface."""
 
 import math
 import warnings
@@ -49,17 +49,17 @@ _WIDEST_WINDOW = 10
 
 @dataclass(frozen=True, eq=False)
 class _Calibration:
-    """Rows' class sums and true classes."""
+    """The class sums and true classes of some rows, from which the temperature of the softmax is chosen."""
 
     sums: Scores
     labels: Integers
 
     def scaled(self, factor: float) -> "_Calibration":
-        """For a model whose sums are `factor` times as large."""
+        """Returns the calibration for a model whose sums are `factor` times as large."""
         return _Calibration(self.sums * factor, self.labels)
 
     def joined(self, newer: "_Calibration") -> "_Calibration":
-        """The oldest rows make room."""
+        """Adds newer rows, and drops the oldest to make room."""
         sums, labels = np.concatenate([self.sums, newer.sums]), np.concatenate([self.labels, newer.labels])
         return _Calibration(sums[-_MOST_ROWS:], labels[-_MOST_ROWS:])
 
@@ -72,6 +72,8 @@ class _Calibration:
 
 
 class _Classifier(ClassifierMixin, BaseEstimator, ABC):
+    """What both classifiers share. Each subclass says only which recipe its parameters make."""
+
     levels: int | Readings | None
     image_shape: ImageShape
     priors: Priors | None
@@ -102,7 +104,10 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):
         return self._finish(trainer, model, calibration)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """One more epoch of the same automata, on these rows. The first call needs `classes`, and fixes the levels."""
+        """Trains the same automata for one more epoch, on these rows.
+
+        The first call needs `classes`, and fixes the thermometer levels.
+        """
         if not self.__sklearn_is_fitted__():
             require(classes is not None, "classes must be passed on the first call to partial_fit; list all of them")
             split, trainer = self._start(X, y, classes), IncrementalTrainer()
@@ -130,22 +135,22 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):
         )
 
     def class_sums(self, X: ArrayLike) -> Integers:
-        """The integers that `model_`, its Verilog and its C give: (rows, classes)."""
+        """Returns the integers that `model_`, its Verilog and its C give, shaped (rows, classes)."""
         inputs = _unflattened(_later_rows(self, X), self.image_shape_)
         return self.model_.class_sums(inputs, threads=self._threads())
 
     def decision_function(self, X: ArrayLike) -> Scores:
-        """The class sums as floats, or for two classes the second's less the first's."""
+        """Returns the class sums as floats or, for two classes, the second sum minus the first."""
         sums = self.class_sums(X).astype(np.float64)
         return sums[:, 1] - sums[:, 0] if len(self.classes_) == 2 else sums
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """The class with the greatest sum, or the first of those that tie."""
+        """Returns the class with the greatest sum, or the first of those that tie."""
         best = self.class_sums(X).argmax(1)
         return self.classes_[best]
 
     def predict_proba(self, X: ArrayLike) -> Scores:
-        """The softmax of the class sums times `scale_`."""
+        """Returns the softmax of the class sums times `scale_`."""
         sums = self.class_sums(X)
         return softmax((sums - sums.max(1, keepdims=True)) * self.scale_)
 
@@ -196,12 +201,20 @@ class _Classifier(ClassifierMixin, BaseEstimator, ABC):
 
 
 class TsetlinClassifier(_Classifier):
-    """One Tsetlin machine: flat on a table, and convolutional on images.
+    """One Tsetlin machine, which is flat on a table and convolutional on images.
 
-    `clauses_per_class`, `T`, `s`, `epochs`, `budget` and `weighted` are a recipe's settings. `T` defaults to a tenth of
-    `clauses_per_class`, or to twice it if `weighted`. On images, `view` is a name or a dictionary of a name and
-    options, and defaults to a thermometer at `levels` (4) quantiles of the pixels. `window` defaults to three quarters
-    of the shorter side, up to 10. The other parameters are those of `CompositeClassifier`.
+    `clauses_per_class`, `T`, `s`, `epochs`, `budget`, `weighted`, `view` and `window` are the settings of a
+    `SpecialistRecipe`. `T` defaults to a tenth of `clauses_per_class`, or to twice it if `weighted`. On images, the
+    default view is a thermometer at `levels` (4) quantiles of the pixels, and the default window is three quarters of
+    the shorter side, up to 10.
+
+    `levels` is the most thermometer levels for each feature of a table, or the `readings_` of a fitted
+    `QuantileThermometer`. `image_shape` says that the rows of X are flattened images. `priors` is "equal" to balance
+    the classes, or "data" to keep their shares. `calibration` is "held-out" or "training", and says which rows the
+    probabilities are calibrated on. `random_state` and `device` are the seed and device of `train`, and `n_jobs` is the
+    number of threads.
+
+    After `fit`, `model_` is the `Composite`, which can be saved, exported and built.
     """
 
     def __init__(
@@ -258,14 +271,18 @@ class TsetlinClassifier(_Classifier):
 
 
 class CompositeClassifier(_Classifier):
-    """A recipe's specialists, trained and compressed as `train` does: by default `table` or, on images, `compact`.
+    """A recipe's specialists, trained and compressed as `train` does it.
 
-    `recipe` is a name, a TOML file, a dictionary or a `Recipe`. `clauses`, `clauses_per_class`, `epochs` and `priors`
-    override it. `levels` is the most thresholds for each feature of a table (24), or the `readings_` of a fitted
-    `QuantileThermometer`. With `image_shape`, rows are flattened images. `calibration` is "held-out" or "training".
-    `random_state` is the seed, `device` is where to train, and `n_jobs` is the number of threads, or -1 for all.
+    `recipe` defaults to `table` on a table, and to `compact` on images. `clauses`, `clauses_per_class` and `epochs`
+    replace the recipe's own.
 
-    After `fit`, `model_` is the frozen `Composite`, and `scale_` is the inverse temperature of `predict_proba`.
+    `levels` is the most thermometer levels for each feature of a table, or the `readings_` of a fitted
+    `QuantileThermometer`. `image_shape` says that the rows of X are flattened images. `priors` is "equal" to balance
+    the classes, or "data" to keep their shares. `calibration` is "held-out" or "training", and says which rows the
+    probabilities are calibrated on. `random_state` and `device` are the seed and device of `train`, and `n_jobs` is the
+    number of threads.
+
+    After `fit`, `model_` is the `Composite`, which can be saved, exported and built.
     """
 
     def __init__(
@@ -288,7 +305,7 @@ class CompositeClassifier(_Classifier):
         self.calibration, self.random_state, self.device, self.n_jobs = calibration, random_state, device, n_jobs
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """One more epoch of every specialist. They then vote, as compression would fit them to these rows alone."""
+        """Trains every specialist for one more epoch. They then vote, since a compression would see only these rows."""
         require(
             self.clauses is None,
             f"clauses is {self.clauses}, but partial_fit cannot compress; leave it out, and compress model_ at the end",
@@ -313,16 +330,21 @@ class _Bits(TransformerMixin, BaseEstimator):
 
 
 class QuantileThermometer(_Bits):
-    """A bit for each of a feature's up to `levels` quantiles, set if the value reaches it. `readings_` holds them."""
+    """Encodes each feature of a table as a bit for each of up to `levels` quantiles, set if the value reaches it.
+
+    After `fit`, `readings_` holds the levels.
+    """
 
     def __init__(self, levels: int = DEFAULT_LEVELS) -> None:
         self.levels = levels
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Finds the quantiles of each feature."""
         self.readings_ = _readings_for(self, validate_data(self, X), self.levels)
         return self
 
     def transform(self, X: ArrayLike) -> Bytes:
+        """Returns the rows as bits."""
         check_is_fitted(self, "readings_")
         counts = self.readings_.images(validate_data(self, X, reset=False))
         features = [feature for feature, levels in enumerate(self.readings_.levels) for _ in levels]
@@ -330,7 +352,7 @@ class QuantileThermometer(_Bits):
         return (counts.reshape(len(counts), -1)[:, features] > ranks).view(np.uint8)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
-        """Such as "age>=31"."""
+        """Returns a name for each bit, such as "age>=31"."""
         check_is_fitted(self, "readings_")
         features = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         levels = (self.readings_.level_values(feature) + 0 for feature in range(len(features)))  # −0.0 + 0 is 0.0
@@ -339,7 +361,11 @@ class QuantileThermometer(_Bits):
 
 
 class ViewTransformer(_Bits):
-    """The bits of the view called `view`, with its `options`, by (row, column, plane). `view_` is the fitted view."""
+    """Encodes images as the bits of the view called `view`, in the order (row, column, plane).
+
+    `options` are the view's options, and `image_shape` says that the rows of X are flattened images. After `fit`,
+    `view_` is the fitted view.
+    """
 
     def __init__(
         self, view: str = "thermometer", options: dict[str, Any] | None = None, *, image_shape: ImageShape = None
@@ -347,6 +373,7 @@ class ViewTransformer(_Bits):
         self.view, self.options, self.image_shape = view, options, image_shape
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fits the view's levels to the images."""
         rows, shape = _first_rows(self, X, self.image_shape)
         require(shape, "a view takes images, but X is a table; give image_shape, or use QuantileThermometer")
         images = interpret_images(_unflattened(rows, shape))
@@ -356,12 +383,13 @@ class ViewTransformer(_Bits):
         return self
 
     def transform(self, X: ArrayLike) -> Bytes:
+        """Returns a row of bits for each image."""
         rows = _later_rows(self, X)
         planes = self.view_.planes(interpret_images(_unflattened(rows, self.image_shape_), self._seen_shape))
         return planes.transpose(0, 2, 3, 1).reshape(len(rows), -1).astype(np.uint8)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
-        """Such as "edges_3_5_0", for row 3, column 5 and plane 0."""
+        """Returns a name for each bit, such as "edges_3_5_0" for row 3, column 5 and plane 0."""
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks them, and that this is fitted
         names = ["_".join(map(str, (self.view_.name, *place))) for place in np.ndindex(self.output_shape_)]
         return np.array(names, object)
@@ -373,7 +401,7 @@ class ViewTransformer(_Bits):
 
 
 def _first_rows(estimator: BaseEstimator, X: Any, image_shape: ImageShape, **options: Any) -> tuple[Any, ImageShape]:
-    """What `validate_data` gives at the start of a fit, and the shape of the images, if X holds images."""
+    """Returns what `validate_data` gives at the start of a fit, and the shape of the images if X holds images."""
     flat, shape = _flattened(X, image_shape)
     checked = validate_data(estimator, flat, **options)
     require(
@@ -385,7 +413,7 @@ def _first_rows(estimator: BaseEstimator, X: Any, image_shape: ImageShape, **opt
 
 
 def _later_rows(estimator: BaseEstimator, X: Any, **options: Any) -> Any:
-    """The same for a fitted estimator, whose `image_shape_` says what it takes."""
+    """Validates X for a fitted estimator, whose `image_shape_` says what it takes."""
     check_is_fitted(estimator)
     return validate_data(estimator, _flattened(X, estimator.image_shape_)[0], reset=False, **options)
 
@@ -434,5 +462,5 @@ def _warn_of_constant_features(first: Split) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Searches hand over NumPy's numbers."""
+    """Converts the NumPy numbers that a grid search passes in."""
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -1,4 +1,4 @@
-"""The places where jobs run: this host's cores or GPUs, or a Ray cluster."""
+"""Runs training jobs in parallel: on this host's cores or GPUs, or on a Ray cluster."""
 
 import logging
 import os
@@ -25,7 +25,9 @@ from .memory import available_memory, check_job_memory, footprint
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_JOBS_A_GPU = 4  # one job leaves a GPU idle while its classes' blocks meet, and while the host measures its curve
+_JOBS_A_GPU = (
+    4  # one job leaves a GPU idle while its classes' blocks synchronise, and while the host measures its curve
+)
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 0.25
@@ -36,9 +38,9 @@ class Executor(ABC):
     device: str
     """"cpu" or "cuda"."""
     description: str
-    """What was chosen, for the user."""
+    """The device, in words for the user."""
     width: int
-    """How many jobs it takes to fill the pool."""
+    """How many jobs can run at once."""
 
     def __init__(self) -> None:
         self._stopping = threading.Event()
@@ -91,6 +93,8 @@ def open_executor(data: JobData, device: str, threads: int | None, ray: str | No
 
 
 class LocalExecutor(Executor):
+    """Runs jobs on this host. The kernels release the GIL, so threads are enough, and the jobs share the images."""
+
     def __init__(self, data: JobData, device: str, threads: int | None) -> None:
         super().__init__()
         cores = self._cores = thread_count(threads)
@@ -171,6 +175,8 @@ class LocalExecutor(Executor):
 
 
 class RayExecutor(Executor):
+    """Runs jobs on a Ray cluster. Checkpoints come back to this host, so the nodes need no shared disk."""
+
     def __init__(self, ray: Any, data: JobData, device: str, threads: int | None) -> None:
         super().__init__()
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
@@ -252,7 +258,7 @@ class RayExecutor(Executor):
 
 @contextmanager
 def _connect(address: str, data: JobData, device: str, threads: int | None) -> Iterator[RayExecutor]:
-    """A program that has called `ray.init` itself keeps that connection."""
+    """Connects to the cluster, unless the program has called `ray.init` itself."""
     require(find_spec("ray"), "Ray is not installed; install Clausewright with its ray extra")
     # Under `uv run`, Ray would otherwise upload the current folder, data and all, to every node.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")

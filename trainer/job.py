@@ -1,4 +1,4 @@
-"""One specialist's training, as a job that depends on no other and can run anywhere."""
+"""A job trains one specialist. It depends on no other job, and can run on any worker."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -27,12 +27,12 @@ CHECKPOINT_SECONDS = 60.0
 
 
 class EpochReport(msgspec.Struct, frozen=True):
-    """A point on a learning curve. Long runs measure accuracy on only some epochs."""
+    """A point on a specialist's learning curve. Long runs measure accuracy in only some epochs."""
 
     specialist: str
     epoch: int
     seconds: float
-    """Spent in the kernel on this epoch."""
+    """The time that the kernel spent on this epoch."""
     train_accuracy: float | None = None
     held_out_accuracy: float | None = None
 
@@ -146,17 +146,17 @@ class Job:
                 last_checkpoint = time.monotonic()
 
     def _epochs(self, machine: Machine, learner: Learner, train: Split, first: int) -> Iterator[tuple[int, Epoch]]:
-        """Shows `learner` each epoch's images, then yields its steps. Images that never vary are shown only once."""
+        """Gives `learner` each epoch's images, then yields its steps. Unaugmented images are given only once."""
         count, copies = len(train), np.arange(1 + self.recipe.mirror)[:, None]
-        varied = as_augmentation(self.recipe.augment) != UNCHANGED
+        augmented = as_augmentation(self.recipe.augment) != UNCHANGED
         for number in range(first, self.recipe.epochs + 1):
             seed = machine.seed, number
             drawn = balanced_indices(train.labels, count, *seed) if self.balanced else np.arange(count)
-            if varied or number == first:
-                shown = drawn if varied else np.arange(count)
+            if augmented or number == first:
+                shown = drawn if augmented else np.arange(count)
                 learner.set_images(self.view, train.images, self._transforms(shown, *seed))
             epoch = machine.draw_epoch(number, np.tile(train.labels[drawn], len(copies)))
-            yield number, epoch if varied else replace(epoch, images=(drawn + count * copies).ravel()[epoch.images])
+            yield number, epoch if augmented else replace(epoch, images=(drawn + count * copies).ravel()[epoch.images])
 
     def _transforms(self, indices: Integers, seed: int, epoch: int) -> Transforms:
         shape = self.image_shape
@@ -168,7 +168,7 @@ class Job:
         model = worker.placed(Composite(data.train.image_shape, data.train.class_names, (specialist,)))
 
         def accuracy(split: Split) -> float:
-            # Reporting no progress still lets the pool stop the job.
+            # Reporting no progress still lets the executor stop the job.
             return plain_accuracy(model, split, self.balanced, worker.threads, lambda _: progress(0))
 
         return [accuracy(split) if split else None for split in (data.train_sample, data.held_out)]

@@ -1,4 +1,4 @@
-"""Where each bit lies, for both kernels.
+"""A Tsetlin machine while it learns: its automata and weights, and the memory layout that both kernels use.
 
 An **image** is two strings of bits: its planes one after another, then its bits by (row, column, plane).
 Patch (y, x) is bit y · width + x of a **span**. A pixel literal at every patch at once is thus a span read
@@ -48,6 +48,8 @@ def pack_words(bits: Bits, words: int) -> Words:
 
 @dataclass(frozen=True)
 class Layout:
+    """Says where each bit of an image, a tile and a clause's automata lies."""
+
     geometry: Geometry
 
     @property
@@ -153,7 +155,7 @@ class Learner(Protocol):
 
 
 def frozen_clauses(layout: Layout, automata: Words) -> Clauses:
-    """What `Clauses.from_include` gives, in a time that follows the included literals, which are few."""
+    """Reads the clauses off the automata. It equals `Clauses.from_include`, but visits only the included literals."""
     geometry, include = layout.geometry, automata[:, -1]
     include.flags.writeable = False  # or the kernel would be compiled once more for a checkpoint's
     sizes = np.bitwise_count(include).sum(1)

@@ -1,4 +1,4 @@
-"""How much memory a job or a compression will take, and how much there is."""
+"""Estimates how much memory a job or a compression will take, and refuses one that needs more than there is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,12 +27,12 @@ _BYTES_PER_CLAUSE = 2000  # the temporaries of simplifying
 _BYTES_PER_PLACE = 100  # and of doing so at first, when each row is as wide as its bank's longest clause
 _BYTES_PER_IMAGE = 400  # an epoch's transforms
 _BATCHES_PER_THREAD = 8
-_BYTES_PER_BELIEF = 80
+_BYTES_PER_PREDICTION = 80
 
 _BYTES_PER_STEP = 192  # an epoch's transforms, order, draws and sorting
 _BYTES_PER_FROZEN_LITERAL = 40  # with the temporaries of freezing and decoding
 _BYTES_PER_THREAD = 48 << 20  # a batch of planes
-_CPU_BYTES_PER_CLAUSE = 384  # its debts, and a spare line in each half of its list
+_CPU_BYTES_PER_CLAUSE = 384  # its deferred draws, and a spare line in each half of its list
 _SPILLED_TILES = 512  # more than the blocks resident on any GPU
 _GPU_BYTES_PER_WEIGHT = 48  # the refit's arrays, and a step's temporaries
 _GPU_BYTES_PER_CLAUSE = 2 * LINE + 320  # two batches' outputs, and its literals and box
@@ -47,12 +47,13 @@ def sample_bytes(geometries: Sequence[Geometry], clauses: int, train: Split) -> 
     """What refinement's sample takes, on either device."""
     batch, images = batch_bytes(geometries, clauses), min(MOST_IMAGES, epoch_length(len(train)))
     return (
-        max(batch, min(MOST_BYTES, batch * images // LINE_BITS)) + images * len(train.class_names) * _BYTES_PER_BELIEF
+        max(batch, min(MOST_BYTES, batch * images // LINE_BITS))
+        + images * len(train.class_names) * _BYTES_PER_PREDICTION
     )
 
 
 def peak_bytes(banks: Sequence[tuple[Geometry, int, int]], target: int, train: Split, threads: int) -> int:
-    """An estimate from above, beyond the images, for banks of these geometries, sizes and longest clauses."""
+    """Returns an upper bound on a compression's memory, beyond the images. A bank is (geometry, clauses, longest)."""
     geometries, classes = [geometry for geometry, _, _ in banks], len(train.class_names)
     clauses = max(target, sum(count for _, count, _ in banks))
     batch, slot = batch_bytes(geometries, clauses), max(map(slot_bytes, geometries))
@@ -72,7 +73,7 @@ class Footprint:
 
 
 def footprint(job: Job, threads: int) -> Footprint:
-    """An estimate from above of a job's peak, beyond the images that all jobs share."""
+    """Returns an upper bound on a job's peak memory, beyond the images that all jobs share."""
     layout, recipe = job.layout, job.recipe
     capacity = layout.list_capacity(recipe.most_literals(job.geometry.literals))
     automata = job.clause_count * SLICES * layout.words * 4
@@ -91,13 +92,13 @@ def footprint(job: Job, threads: int) -> Footprint:
 def check_can_compress(
     views: Sequence[View], banks: Sequence[tuple[Geometry, int, int]], target: int | None, train: Split, worker: Worker
 ) -> None:
-    """Refuses a compression to `target` clauses that would not fit. The `banks` are as for `peak_bytes`."""
+    """Refuses a compression to `target` clauses that needs too much memory. The `banks` are as for `peak_bytes`."""
     check_memory("compression", peak_bytes(banks, target or 0, train, worker.threads), available_memory(), "this host")
     check_gpu_can_refit(views, max(target or 0, sum(count for _, count, _ in banks)), train, worker)
 
 
 def check_gpu_can_refit(views: Sequence[View], clauses: int, train: Split, worker: Worker) -> None:
-    """Refuses a compression, of at most `clauses` on `views`, that would not fit on the worker's GPU if it has one."""
+    """Refuses a compression of up to `clauses` on `views` that needs more memory than the worker's GPU has."""
     if worker.gpu is None:
         return
     from .gpu.inference import free_bytes

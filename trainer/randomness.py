@@ -53,7 +53,7 @@ def coin_table(seed: int, s: float, words: int) -> Words:
     """Random bits, of which exactly one in `s` is set. Feedback reads `words` words of them at a time.
 
     Reading from a random word with a random rotation gives each automaton its 1/s coin for the price of one
-    load. The pool is a ring, and its start is repeated at its end so that no read has to wrap.
+    load. The table is a ring, and its start is repeated at its end so that no read has to wrap.
     """
     period = max(COIN_WORDS, words)
     ranks = draws(32 * period, seed, "coins")
@@ -76,7 +76,7 @@ class Epoch:
     def by_class(self, classes: int) -> tuple[NDArray[np.uint32], Integers]:
         """Rows of (2 · image + is target, key), with class k's, in order, from `starts[k]` to `starts[k + 1]`.
 
-        Classes share no state, so each can walk its own rows alone, and the result is exact.
+        Classes share no state, so each can go through its own rows alone, and the result is exact.
         """
         owners = np.stack([self.targets, self.others], axis=1).ravel().astype(np.uint16)
         rows = np.argsort(owners, kind="stable")

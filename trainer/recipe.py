@@ -1,4 +1,4 @@
-"""A recipe lists the specialists to train. `docs/recipes.md` describes its TOML form."""
+"""A recipe lists the specialists to train, and says how to compress them. `docs/recipes.md` gives its TOML form."""
 
 import math
 import tomllib
@@ -33,19 +33,22 @@ _MOST_STRETCH = 6
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`docs/algorithms.md` gives the rule in full."""
+    """The hyperparameters of the Tsetlin machine's learning rule."""
 
     clauses_per_class: int
+    """An even number, since half of a class's clauses vote for it and half against."""
     T: int
-    """The class sum at which a class stops learning from an example."""
+    """The vote threshold. A class stops learning from an example once its sum reaches this."""
     s: float
-    """Specificity: an automaton forgets with probability 1/s."""
+    """The specificity. An automaton forgets with probability 1/s."""
     weighted: bool = True
+    """Whether each clause learns an integer weight."""
     boosted: bool = True
+    """Whether true literals are always reinforced, which is called boosted true positive feedback."""
     budget: int = 32
-    """A clause with more literals than this only forgets. 0 means no budget."""
+    """The literal budget. A clause with more literals than this only forgets, and 0 means no budget."""
     drop: float = 0.0
-    """The fraction of clauses left out of each epoch."""
+    """The fraction of the clauses that is left out of each epoch."""
 
     def __post_init__(self) -> None:
         require(
@@ -59,20 +62,27 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         require(0 <= self.drop < 1, f"drop is {self.drop}; use a fraction from 0 up to, but not, 1")
 
     def most_literals(self, literals: int) -> int:
-        """The budget, for a window that has `literals` in all."""
+        """Returns the budget for a window that has `literals` in all."""
         return min(self.budget or literals, literals)
 
 
 class SpecialistRecipe(Rule, frozen=True, kw_only=True):
+    """The settings of one specialist: those of the learning rule, and what it sees."""
+
     name: str
+    """A name that no other specialist in the recipe has."""
     view: str | dict[str, Any]
     """A view's name, or a table of its name and options."""
     window: int | tuple[int, int] | Literal["whole"]
+    """The size of the convolution window: a side, a height and a width, or "whole" for a flat machine."""
     epochs: int = 10
+    """The number of passes over the training images."""
     mirror: bool = False
     """Whether to train on every image's mirror image too."""
     augment: AugmentationLike = "none"
+    """An `Augmentation`, "auto" or "none"."""
     priors: Priors = "equal"
+    """"equal" balances the classes, and "data" keeps the shares that they have in the training images."""
 
     def __post_init__(self) -> None:
         check_counts(clauses_per_class=self.clauses_per_class, epochs=self.epochs)
@@ -81,51 +91,60 @@ class SpecialistRecipe(Rule, frozen=True, kw_only=True):
         require(self.epochs >= 1, f"epochs is {self.epochs}; use 1 or more")
 
     def make_view(self) -> View:
+        """Returns its view, not yet fitted to any images."""
         options = {"name": self.view} if isinstance(self.view, str) else dict(self.view)
         name = options.pop("name", None)
         require(isinstance(name, str), 'its view has no name; write view = { name = "...", ... }')
         return make_view(str(name), **options)
 
     def view_shape(self, image_shape: Shape) -> Shape:
+        """Returns the height, width and planes that its view gives for such images."""
         return self.make_view().output_shape(image_shape)
 
     def geometry(self, image_shape: Shape) -> Geometry:
+        """Returns the geometry of its clauses on such images."""
         height, width, planes = self.view_shape(image_shape)
         if self.window == "whole":
             return Geometry(height, width, planes, height, width)
         return Geometry(height, width, planes, *((self.window,) * 2 if isinstance(self.window, int) else self.window))
 
     def table(self) -> dict[str, Any]:
-        """Its settings as plain data, with the name, view and window first."""
+        """Returns its settings as plain data, with the name, view and window first."""
         settings = msgspec.json.decode(msgspec.json.encode(self))
         if self.priors == "equal":  # so that a model's file stays the same in every release
             del settings["priors"]
         return {key: settings[key] for key in ("name", "view", "window")} | settings
 
     def changed(self, **settings: Any) -> Self:
+        """Returns a copy with these fields replaced, and checks them."""
         return checked(type(self), self.table() | msgspec.to_builtins(settings))
 
     def resized(self, clauses_per_class: int) -> Self:
-        """T keeps in proportion."""
+        """Returns a copy with this many clauses in each class, and with T scaled in proportion."""
         check_counts(clauses_per_class=clauses_per_class)
         scaled = round(self.T * max(0, clauses_per_class) / self.clauses_per_class)
         return self.changed(clauses_per_class=clauses_per_class, T=max(1, scaled))
 
 
 class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """`docs/algorithms.md` gives the method."""
+    """The settings of a compression, which a recipe holds in its `[compress]` table."""
 
     clauses: int | None = None
-    """The most in all. By default, as many as the model has."""
+    """The most clauses in all. By default, the model keeps as many as it has."""
     bits: int = 4
+    """The number of bits in a weight, from 2 to 8."""
     literals: int = 12
-    """The most in a clause."""
+    """The most literals in a clause, besides its box."""
     rounds: int = 16
+    """The number of rounds of pruning and refinement. More take longer, and do better."""
     refine: bool = True
+    """Whether to search for better literals, and to grow new clauses."""
     twins: bool = False
     """Whether half of the clauses are mirror images of the others, where mirroring is allowed."""
     augment: AugmentationLike = "auto"
+    """An `Augmentation`, "auto" or "none"."""
     priors: Priors = "equal"
+    """"equal" balances the classes, and "data" keeps the shares that they have in the training images."""
 
     def __post_init__(self) -> None:
         require(
@@ -140,11 +159,14 @@ class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
 
 @dataclass(frozen=True)
 class Recipe:
+    """What `train` does: the specialists to train, and how to combine them. `load_recipe` makes one."""
+
     specialists: tuple[SpecialistRecipe, ...]
+    """The specialists, which are trained independently."""
     compress: CompressionRecipe | None = None
-    """What to make of the specialists. Without it, they vote as in the paper."""
+    """How to compress the specialists into one model. Without it, they vote."""
     sized_for: int | None = None
-    """The number of training images, of ten classes, that its sizes suit. With it, they follow the data."""
+    """The number of training images, of ten classes, that its sizes suit. If set, the sizes are scaled to the data."""
 
     def __post_init__(self) -> None:
         require(self.specialists, "it lists no specialist; add a [[specialist]] table")
@@ -161,7 +183,7 @@ class Recipe:
 
     @staticmethod
     def from_dict(content: Mapping[str, Any]) -> "Recipe":
-        """From what a recipe's TOML holds: a list under "specialist", and settings for all of them."""
+        """Makes a recipe from the content of its TOML file: a list under "specialist", and settings for all of them."""
         shared = dict(content)
         tables, compress, sized_for = (
             shared.pop("specialist", []),
@@ -187,7 +209,7 @@ class Recipe:
         return Recipe(tuple(specialists), compress, sized_for)
 
     def adjusted(self, *, epochs: int | None = None, clauses_per_class: int | None = None) -> "Recipe":
-        """With these for every specialist. T, and the size to compress to, keep in proportion to the clauses."""
+        """Returns a copy with these settings for every specialist. T and the compressed size scale with the clauses."""
 
         def adjust(specialist: SpecialistRecipe) -> SpecialistRecipe:
             resized = specialist if clauses_per_class is None else specialist.resized(clauses_per_class)
@@ -198,12 +220,13 @@ class Recipe:
         return adjusted.with_compression_scaled(after / before)
 
     def with_compression_scaled(self, factor: float) -> "Recipe":
+        """Returns a copy that compresses to `factor` times as many clauses."""
         if not (self.compress and self.compress.clauses):
             return self
         return self.compressing(clauses=max(1, round(self.compress.clauses * factor)))
 
     def with_priors(self, priors: Priors | None) -> "Recipe":
-        """For every specialist, and for any compression. None leaves them as they are."""
+        """Returns a copy with these priors for every specialist and for any compression. None changes nothing."""
         if priors is None:
             return self
         require(priors in ("equal", "data"), f"priors is {priors!r}; use 'equal' or 'data'")
@@ -211,12 +234,13 @@ class Recipe:
         return recipe.compressing(priors=priors) if recipe.compress else recipe
 
     def compressing(self, **settings: Any) -> "Recipe":
-        """With these settings for compression, which it gains if it had none."""
+        """Returns a copy with these fields of its `CompressionRecipe` replaced. It gains one if it had none."""
         present = self.compress or CompressionRecipe(priors=self.specialists[0].priors)
         table = msgspec.to_builtins(present) | msgspec.to_builtins(settings)
         return replace(self, compress=checked(CompressionRecipe, table))
 
     def save(self, path: PathLike) -> None:
+        """Writes the recipe as a TOML file."""
         import tomli_w
 
         content: dict[str, Any] = {"specialist": [specialist.table() for specialist in self.specialists]}
@@ -232,11 +256,12 @@ RecipeLike = Recipe | Mapping[str, Any] | PathLike
 
 
 def built_in_recipes() -> list[str]:
+    """Returns the names of the recipes that come with Clausewright."""
     return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
 
 
 def load_recipe(source: RecipeLike) -> Recipe:
-    """From a built-in name, the path of a TOML file, or a dictionary of the same form."""
+    """Reads a recipe from a built-in name, the path of a TOML file, or a dictionary of the same form."""
     if isinstance(source, Recipe):
         return source
     if isinstance(source, Mapping):
@@ -254,7 +279,7 @@ def load_recipe(source: RecipeLike) -> Recipe:
 
 
 def checked(kind: Any, settings: dict[str, Any]) -> Any:
-    """A struct of the type `kind`."""
+    """Converts `settings` to a struct of the type `kind`, and names any setting that is unknown or wrong."""
     known = kind.__struct_fields__
     for key in settings:
         require(key in known, f"there is no setting called {key!r}; use {', '.join(sorted(known))}")
@@ -265,8 +290,10 @@ def checked(kind: Any, settings: dict[str, Any]) -> Any:
 
 
 def sized(recipe: Recipe, train: Split) -> Recipe:
-    """Clauses grow with the square root of the images, up to `sized_for`, and of the classes. Few images get more
-    epochs, and many get fewer.
+    """Scales a recipe to the data.
+
+    Clauses grow with the square root of the number of images, up to `sized_for`, and of the number of classes. Few
+    images get more epochs, and many get fewer.
     """
     if recipe.sized_for is None:
         return recipe
@@ -287,11 +314,15 @@ def sized(recipe: Recipe, train: Split) -> Recipe:
 
 
 def default_recipe(train: Split) -> Recipe:
+    """Returns the recipe that `train` uses if it is given none: `table` for a table, and `compact` for images."""
     return load_recipe("table" if train.is_table else "compact")
 
 
 def recipe_for(recipe: RecipeLike | None, train: Split) -> Recipe:
-    """`recipe`, or else the default, sized for `train`. On a table, a plain thermometer has a plane for each count."""
+    """Returns `recipe`, or else the default, scaled to `train`.
+
+    A table's pixels are counts of levels, so there a plain thermometer gets a plane for each count.
+    """
     chosen = default_recipe(train) if recipe is None else load_recipe(recipe)
     if isinstance(readings := train.preparation.capture, Readings):
         most = max(map(len, readings.levels))

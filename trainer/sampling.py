@@ -29,7 +29,7 @@ def check_classes(train: Split) -> None:
 
 
 def stratified_indices(labels: Integers, count: int) -> Integers:
-    """Up to `count` images, evenly spaced within each class."""
+    """Chooses up to `count` images, evenly spaced within each class."""
     count = min(count, len(labels))
     return np.argsort(labels, kind="stable")[np.arange(count) * len(labels) // count]
 
@@ -41,9 +41,10 @@ def stratified_sample(split: Split, count: int) -> Split:
 def trial_splits(
     train: Split, given: Split | None, count: int, balanced: bool, fraction: float, seed: int
 ) -> tuple[Split, Split] | None:
-    """Up to `count` images to learn from and to validate on, in that order, or None if all are related.
+    """Returns a split to learn from and one to validate on, with up to `count` images in all.
 
-    The second are the `given` ones, or else a `fraction` of the training images.
+    The second is a sample of `given`, or else a `fraction` of the training images. The result is None if all the images
+    are related, so that none can be held out.
     """
     sample = balanced_sample if balanced else stratified_sample
     if given:

@@ -1,4 +1,4 @@
-"""Trains a recipe's specialists, and makes a composite of them by a vote or by compression."""
+"""`train`: trains a recipe's specialists, and makes a composite of them by a vote or by compression."""
 
 import tempfile
 import threading
@@ -34,16 +34,22 @@ _PLOT_SECONDS = 60
 
 @dataclass(frozen=True)
 class Training:
+    """What `train` returns."""
+
     model: Composite
+    """The trained model, which is compressed if the recipe says so."""
     curve: tuple[EpochReport, ...]
+    """A report for each epoch of each specialist."""
     device: str
+    """Where it ran: "cpu" or "cuda"."""
     seconds: float
+    """How long the call took."""
     images_per_second: float
-    """Images learned from in this call, over all epochs and specialists, for each of `seconds`."""
+    """The images that this call learned from, over all epochs and specialists, divided by `seconds`."""
     sizes: tuple[SizePoint, ...]
     """Accuracy against size, if the recipe compresses."""
     augmentation: Augmentation
-    """That of the compression, or else of the first specialist."""
+    """The augmentation of the compression, or else of the first specialist, with every "auto" resolved."""
 
 
 def train(
@@ -64,15 +70,20 @@ def train(
     keep_checkpoints: bool = False,
     quiet: bool = False,
 ) -> Training:
-    """Trains on `data`'s training split. A validation split chooses the augmentation. A test split only reports.
+    """Trains a recipe on the training split of `data`.
 
-    `clauses` is a total to compress to, and `mirror` says whether augmentation may mirror the images. `priors`
-    replaces the recipe's.
+    A validation split is used to choose the augmentation. A test split is used only for the curves, and each point of a
+    learning curve is measured on up to `curve_images` images.
 
-    With `output`, the model is saved there, the curves beside it, and the same call resumes after any
-    interruption. The model is the same, bit for bit, whatever `device`, `threads` and `ray` are.
+    `recipe` is a built-in name, a TOML file, a dictionary or a `Recipe`, and defaults to `default_recipe`. `epochs`,
+    `clauses_per_class` and `priors` replace the recipe's own. `clauses` is a total to compress to, and `mirror` says
+    whether augmentation may mirror the images.
 
-    `kept` takes the automata instead, for the estimators to go on from. Only the last epoch is then measured.
+    With `output`, the model is saved there with its curves beside it, and the same call resumes after any interruption.
+    `keep_checkpoints` keeps the automata afterwards, so that a call with more epochs goes on from them.
+
+    `device` is "auto", "cpu" or "cuda", and `ray` is the address of a Ray cluster. For a given `seed`, the model is the
+    same, bit for bit, whatever `device`, `threads` and `ray` are. `quiet` turns off messages and progress bars.
     """
     data, split = as_dataset(data), training_split(data)
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
@@ -165,7 +176,7 @@ def _train(
         with console.bar("Training", sum(left.values())) as progress:
             store = incremental.checkpoints if incremental else checkpoints
             monitor = _JobMonitor(executor, split, store, path, list(done), threads, console, progress)
-            # The longest start first, so that the pool stays full to the end.
+            # The longest start first, so that the workers stay busy to the end.
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in executor.map(monitor.specialist, queue)}
         model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
@@ -193,6 +204,8 @@ def _train(
 
 
 class _JobMonitor:
+    """Follows a run's jobs: it saves their checkpoints, keeps their curves, and freezes each one when it is done."""
+
     def __init__(
         self,
         executor: Executor,

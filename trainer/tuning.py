@@ -1,4 +1,4 @@
-"""Tunes a recipe's specialists with Optuna: TPE proposes settings, and a median rule prunes poor trials.
+"""Hyperparameter tuning with Optuna: TPE proposes settings, and a median rule stops poor trials early.
 
 Trials are proposed in rounds, and a round is told its results only when all are in. So the study is the same on
 one core or a cluster, and whether or not it was interrupted.
@@ -49,31 +49,43 @@ _OUTCOMES = ("COMPLETE", "PRUNED", "FAIL")
 
 ROUND = 8
 _VALIDATION = 0.1
-_TRAIN_SAMPLE = 64  # a trial is judged on the validation split alone
+_TRAIN_SAMPLE = 64  # a trial is scored on the validation split alone
 
 
 @dataclass(frozen=True)
 class TunedSpecialist:
+    """The result of one specialist's study."""
+
     name: str
     study: str
+    """The name of its Optuna study."""
     accuracy: float
-    """The best trial's, on the validation split. If the classes are uneven, it is the mean of theirs."""
+    """The best trial's accuracy on the validation split. It is the balanced accuracy if the classes are imbalanced."""
     interval: Interval
-    """With 95% confidence, each group counted as one image. Choosing the best of many trials flatters it."""
+    """A 95% confidence interval that counts each group as one image. Choosing the best trial makes it optimistic."""
     settings: dict[str, object]
+    """The best trial's settings."""
     trials: int
     pruned: int
+    """How many of the trials were stopped early."""
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """What `tune` returns."""
+
     recipe: Recipe
+    """The recipe with each specialist's best settings."""
     specialists: tuple[TunedSpecialist, ...]
+    """The result of each specialist's study."""
     validation_images: int
+    """The number of images that the trials were scored on."""
     baseline_accuracy: float
-    """Of always guessing, by the same measure."""
+    """The accuracy of always guessing the same class, by the same measure as the trials'."""
     storage: Path
+    """The SQLite file that holds the studies."""
     seconds: float
+    """How long the call took."""
 
 
 def tune(
@@ -94,11 +106,12 @@ def tune(
 ) -> Tuning:
     """Searches each specialist's window, weighting, T, s and budget, and writes the best to `output` as a recipe.
 
-    The default recipe is `thermometer`, or `table` for a table.
+    The default recipe is `thermometer`, or `table` for a table. Each specialist gets `trials` trials of `epochs`
+    epochs. They are scored on the validation split, or else on a `validation` fraction (a tenth by default) of the
+    training split. The test split is never used.
 
-    Trials train for `epochs` and are scored on the validation split, or else on a `validation` fraction of the
-    training split. The test split is never used. The studies are kept beside `output`: the same call resumes them,
-    and more `trials` extend them.
+    The studies are kept beside `output`, so the same call resumes them, and more `trials` extend them. The other
+    arguments are those of `train`.
     """
     started, console, path = time.perf_counter(), Console(quiet), Path(output)
     require(trials >= 1, f"trials is {trials}; use 1 or more")
@@ -287,6 +300,7 @@ class _Search:
 
 @contextmanager
 def _open_storage(database: Path) -> Iterator[optuna.storages.RDBStorage]:
+    """Opens the database of studies, and turns its errors into one-line messages."""
     _check_is_study(database)
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -316,6 +330,7 @@ def _check_is_study(database: Path) -> None:
 def _open_study(
     storage: optuna.storages.RDBStorage, name: str, space: _SearchSpace, pruner: optuna.pruners.BasePruner
 ) -> optuna.Study:
+    """Opens or creates a study, and checks what an earlier run left in it."""
     with _reading(f"cannot use the study {name!r} in {storage.engine.url.database}"):
         study = optuna.create_study(
             storage=storage, study_name=name, direction="maximize", pruner=pruner, load_if_exists=True

@@ -18,9 +18,8 @@ MIRROR = Augmentation()
 
 def resolved(wanted, split):
     view = make_view("edges").fitted(split.images)
-    return choose_augmentation(
-        wanted, split, None, (view, Geometry(*view.output_shape(split.image_shape), 3, 3)), Worker(1), 0, Console()
-    )
+    window = view, Geometry(*view.output_shape(split.image_shape), 3, 3)
+    return choose_augmentation(wanted, None, split, None, window, Worker(1), 0, Console())
 
 
 def noisy(patterns, each=60, noise=50):

@@ -1,0 +1,1 @@
+"""The algorithms of compression. `compressor.py`, one level up, runs them."""

@@ -1,4 +1,4 @@
-"""Gives the refit its clause outputs, and their products, on a device."""
+"""What compression needs from a device, and how the CPU provides it. `gpu/backend.py` is the GPU's side."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -34,7 +34,7 @@ _DIGITS = (MOST_IMAGES * MOST_REPEATS).bit_length()
 
 
 class CostRounding(NamedTuple):
-    """What turns each image's cost to each clause into repeats. See `scoring.py`."""
+    """What rounds each image's cost to each clause to a whole number of repeats. See `scoring.py`."""
 
     votes: Floats
     scales: Floats
@@ -43,13 +43,14 @@ class CostRounding(NamedTuple):
 
 
 class LiteralScorer(Protocol):
-    """It is used inside its feed's `current`, and every device gives the same bits.
+    """Holds a sample's images on a device, and scores literals and changes on them.
 
-    An `index` is that of the bank whose view some clauses are on. `toggling.py` describes predictions and votes.
+    It is used inside its backend's `current`, and every device gives the same bits. An `index` is that of the bank
+    whose view some clauses are on. `scoring.py` describes predictions and votes.
     """
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """In order, and side by side if that helps."""
+        """Maps in order, and in parallel if that helps."""
 
     def sliced(self, index: int) -> list[Bytes]:
         """Each batch's planes, on the host."""
@@ -69,7 +70,10 @@ class LiteralScorer(Protocol):
 
 
 class Backend(Protocol):
-    """Some training images on a device. Every device gives the same integers."""
+    """Holds training images on a device, and computes clause outputs and their products there.
+
+    Every device gives the same integers.
+    """
 
     def current(self) -> AbstractContextManager[object]:
         """The other methods, and all arithmetic on their arrays, run inside this."""
@@ -89,7 +93,7 @@ class Backend(Protocol):
         """(clauses, columns), from (512, columns): the sums over the images on which each clause fires."""
 
     def scorer(self, banks: Banks, transforms: Transforms) -> LiteralScorer:
-        """Keeps whole batches of `transforms`, as each bank's view sees them."""
+        """Returns a scorer that holds whole batches of `transforms`, as each bank's view sees them."""
 
 
 @dataclass(frozen=True, eq=False)

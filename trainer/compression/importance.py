@@ -1,4 +1,4 @@
-"""x"""
+"""Measures the importance of clauses and planes, by which pruning chooses what to keep."""
 
 import numpy as np
 
@@ -11,17 +11,20 @@ from .state import NO_LITERAL, Bank, Banks, Planes, all_variances, all_weights
 
 
 def weight_norms(weights: Floats) -> Floats:
-    """The length of each clause's row of weights, less its mean, which moves no answer."""
+    """Returns the length of each clause's row of weights. The row's mean changes no answer, so it is left out."""
     return np.sqrt(np.square(weights - weights.mean(1, keepdims=True)).sum(1))
 
 
 def clause_importance(banks: Banks) -> Floats:
-    """How much each clause moves the class sums."""
+    """Returns the variance that each clause adds to the class sums."""
     return np.square(weight_norms(all_weights(banks))) * all_variances(banks)
 
 
 def plane_subsets(bank: Bank, importance: np.ndarray, channels: int) -> list[Planes]:
-    """Fewer and fewer of the planes, given each clause's `clause_importance`, from all of them to the cheapest alone."""
+    """Returns ever smaller sets of the most important planes, given each clause's `importance`.
+
+    The first set has all the planes, and the last only the cheapest.
+    """
     count = bank.geometry.planes
     if not isinstance(bank.view, StreamingView):
         return [tuple(range(count))]
@@ -37,7 +40,7 @@ def plane_subsets(bank: Bank, importance: np.ndarray, channels: int) -> list[Pla
 
 
 def cheapest_planes(bank: Bank, channels: int) -> Planes:
-    """Of the planes that its clauses look at, the one that takes the fewest steps. A host view cannot be divided."""
+    """Returns the plane in use that takes the fewest steps to compute. A host view cannot be divided."""
     if not isinstance(bank.view, StreamingView):
         return tuple(range(bank.geometry.planes))
     graph = Graph(channels)

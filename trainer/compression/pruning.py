@@ -1,4 +1,4 @@
-"""Cuts clauses down to a number of literals."""
+"""Pruning: removes clauses from a model, literals from a clause, and planes (channels) from a view."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,13 +22,13 @@ _LONGEST_TESTED = 64  # testing costs the square of a clause's length
 
 
 def prune_clauses(banks: Banks, size: int) -> list[Bank]:
-    """Keeps the clauses of most worth."""
+    """Keeps the `size` most important clauses."""
     kept = np.argsort(np.argsort(-clause_importance(banks), kind="stable")) < size
     return [bank[own] for bank, own in zip(banks, by_bank(banks, kept), strict=True)]
 
 
 def prune_literals(bank: Bank, sliced: Bytes, most: int, threads: int) -> Bank:
-    """Drops the literals without which a clause fires on the fewest more of a batch's images."""
+    """Cuts clauses to `most` literals. It drops those whose loss makes a clause fire on the fewest more images."""
     literals = bank.with_width(max(most, bank.literals.shape[1])).literals.copy()
     long = np.flatnonzero(bank.lengths > most)
     parts = [long[part] for part in batches(len(long), _BLOCK)]
@@ -58,7 +58,7 @@ def _cut(bank: Bank, sliced: Bytes, most: int) -> Bank:
 
 
 def prune_planes(bank: Bank, planes: Planes, channels: int) -> Bank:
-    """On a view that has only `planes`. Clauses lose their literals on the others, and go if none is left."""
+    """Moves a bank to a view that has only `planes`. Clauses lose their other literals, and go if none is left."""
     view, count = bank.view, bank.geometry.planes
     if len(planes) == count:
         return bank
@@ -71,7 +71,7 @@ def prune_planes(bank: Bank, planes: Planes, channels: int) -> Bank:
 
 
 def restore_planes(bank: Bank, planes: Planes, whole: Bank) -> Bank:
-    """The same clauses on the view of `whole`, which was narrowed to `planes`."""
+    """Moves the clauses back to the view of `whole`, which was pruned to `planes`."""
     return replace(_renumbered(bank, np.array(planes), whole.geometry), view=whole.view)
 
 

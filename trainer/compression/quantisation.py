@@ -1,4 +1,4 @@
-"""Turns weights into integers of a few bits."""
+"""Quantisation: turns floating-point weights into integers of a few bits."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _SAMPLE = 4096
 
 
 def best_unit(weights: Floats, variances: Floats, bits: int) -> float:
-    """The value of one step at which rounding moves the class sums least."""
+    """Returns the quantisation step at which rounding moves the class sums least."""
     every = slice(None, None, -(-len(weights) // _SAMPLE) or 1)
     widest = max(float(np.ptp(weights, axis=1).max(initial=0)), 1e-6) / (2**bits - 1)
     units = widest * 2 ** -np.arange(0, 5, 0.125)
@@ -20,7 +20,7 @@ def best_unit(weights: Floats, variances: Floats, bits: int) -> float:
 
 
 def quantise(weights: Floats, unit: float, bits: int) -> Integers:
-    """In steps of `unit`, from −2^(bits − 1) to 2^(bits − 1) − 1. A row that would be level is zero."""
+    """Returns the weights in steps of `unit`, from −2^(bits − 1) to 2^(bits − 1) − 1. A constant row becomes zero."""
     steps = _round(weights, unit, bits)[0].astype(np.int32)
     return steps * (np.ptp(steps, axis=1, keepdims=True) > 0)
 

@@ -1,4 +1,7 @@
-"""Local search on the clauses' literals and boxes, against the refit's loss."""
+"""Refinement is a local search over the clauses' literals and boxes, and growth adds clauses where the loss is.
+
+Both work on an importance sample of the training images, and both lower the refit's loss.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -47,13 +50,15 @@ _TRIAL_SPREAD, _FIRST_SPREAD = 0.1, 0.01
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """The images on which literals are scored. Most are hard ones, and each is weighted to stand for those left out."""
+
     backend: Backend
     scorer: LiteralScorer
     predictions: Array
-    """On the feed's device, as `toggling.py` describes. Refining keeps them up to date."""
+    """The model's predictions on the backend's device, as `scoring.py` describes. Refinement keeps them up to date."""
 
     def errors(self) -> tuple[Floats, Floats]:
-        """For each image, its targets less its probabilities, and its importance."""
+        """Returns each image's targets minus its probabilities, and its importance weight."""
         rows = self.backend.get(self.predictions).transpose(0, 2, 1).reshape(-1, self.predictions.shape[1])
         chances, targets = np.split(rows[:, :-1], 2, axis=1)
         return targets - chances, rows[:, -1]
@@ -67,7 +72,7 @@ def batch_bytes(geometries: Sequence[Geometry], clauses: int) -> int:
 def draw_sample(
     state: CompressionState, train: Split, transforms: Transforms, misses: Floats, backend: Backend, *seed: object
 ) -> tuple[Sample, list[Array]]:
-    """A sample of an epoch's images, and each bank's outputs on it."""
+    """Returns a sample of an epoch's images, and each bank's outputs on it."""
     banks, classes = state.banks, len(train.class_names)
     wanted = min(max(_FEWEST_IMAGES, int(2 * misses.sum())), len(misses), MOST_IMAGES) // LINE_BITS
     fitting = max(1, MOST_BYTES // batch_bytes([bank.geometry for bank in banks], clause_count(banks)))
@@ -106,16 +111,16 @@ def _balanced(sums: np.ndarray, state: CompressionState, targets: np.ndarray, im
 
 
 def refine(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
-    """Gives each clause one chance to change. `fired` and the sample's predictions follow the changes.
+    """Gives each clause one chance to change, and updates `fired` and the sample's predictions to match.
 
-    Blocks of clauses are proposed side by side, from a copy of the predictions, and judged one by one on the predictions
-    themselves. So the result does not depend on the threads or the device.
+    Blocks of clauses get their proposals in parallel, from a copy of the predictions. The proposals are then accepted
+    or rejected one by one, so the result does not depend on the threads or the device.
     """
     with sample.backend.current():
         errors, importance = sample.errors()
         distances = np.square(errors).sum(1)
         detail = min(_MOST_DETAIL, _COUNTED / float((importance * np.sqrt(distances)).sum() + 1))
-        # A change must gain more than luck would give it.
+        # A change must gain more than it would by chance.
         min_gain = _MIN_GAIN * float(np.sqrt((importance * distances).sum()))
         refined = [replace(bank, literals=bank.literals.copy(), boxes=bank.boxes.copy()) for bank in banks]
         blocks, scorer = _blocks(banks, *seed), sample.scorer
@@ -151,7 +156,7 @@ def _blocks(banks: Banks, *seed: object) -> list[tuple[int, Integers]]:
 
 
 def votes_of(bank: Bank) -> Floats:
-    """As `toggling.py` describes."""
+    """Returns the clauses' `votes`, as `scoring.py` describes them."""
     weights = np.clip(bank.weights - bank.weights.mean(1, keepdims=True), -_LARGEST_VOTE, _LARGEST_VOTE)
     exact = weights.astype(np.float64)  # 32-bit exponentials differ between CPUs
     return np.stack([exact, np.exp(exact), np.exp(-exact)], axis=1).astype(np.float32)
@@ -167,9 +172,10 @@ def _propose(
     loosen: bool,
     *seed: object,
 ) -> Bank:
-    """`bank` is on the view of bank `index`, and its rows are as wide as a clause may be long.
+    """Proposes a better version of each clause: it loosens the clause a little, then tightens it in the best way.
 
-    A clause's cost on an image counts `detail` times for each length of its weights.
+    `bank` is on the view of bank `index`, and its rows are as wide as a clause may be long. A clause's cost on an image
+    is scaled by `detail` over the norm of its weights.
     """
     parents = _loosened(bank, *seed) if loosen else bank
     costs, unchanged = _score(parents, fired, scorer, index, predictions, detail, *seed)
@@ -225,7 +231,7 @@ def _tightened(parents: Bank, costs: Integers, unchanged: Integers) -> Bank:
 
 
 def random_clauses(like: Bank, sliced: list[Bytes], images: Integers, *seed: object) -> Bank:
-    """For each of `images`, a clause with no weights that matches a random patch of it, by a few rare literals."""
+    """Makes a clause with zero weights for each of `images`. It matches a random patch by a few rare literals."""
     geometry, count = like.geometry, len(images)
     sizes = np.array([geometry.patch_rows, geometry.patch_columns])
     corner, before, after = (uniform((3, count, 2), *seed, "box") * sizes).astype(np.int64)

@@ -1,7 +1,7 @@
-"""Fits a weight for each clause and class, by softmax regression on the clauses' outputs.
+"""The refit learns a weight for each clause and class jointly, by softmax regression on the clauses' outputs.
 
-Every sum is of integers, and floats only meet one at a time, so every device gives the same weights. Sums and errors
-are centred on each batch, which spares the weights from acting as biases.
+Every sum is of integers, and floats are only combined element by element, so every device gives the same weights. Sums
+and errors are centred on each batch, which spares the weights from acting as biases.
 """
 
 import math
@@ -22,7 +22,7 @@ from .importance import weight_norms
 from .state import Banks, CompressionState, all_weights, by_bank, with_weights
 
 ONE = 1 << 16
-"""1 as a weight, a class sum or a probability."""
+"""The number 1 in the fixed point of weights, class sums and probabilities."""
 
 _GAP_SHIFT = 8
 _DECAY = np.rint(2**30 * np.exp(-np.arange(21 << _GAP_SHIFT) / (ONE >> _GAP_SHIFT))).astype(np.int64)
@@ -52,10 +52,10 @@ def refit(
     fixed: Bits | None = None,
     progress: Progress = no_progress,
 ) -> tuple[CompressionState, Floats]:
-    """One epoch of gradient descent with momentum, whose pace runs from the first of `learning_rates` to the second.
+    """Runs one epoch of gradient descent with momentum, in which the learning rate moves from one value to the other.
 
-    `sparsity` is a group lasso, which hands a clause's say to others that can do its job. The weights of `fixed`
-    clauses stay as they are. It also gives, for each image, the probability that went to other classes.
+    `sparsity` is a group-lasso penalty, which drives the weights of redundant clauses to zero. The weights of `fixed`
+    clauses stay as they are. It returns the new state and, for each image, the probability that went to wrong classes.
     """
     start = all_weights(state.banks)
     (count, classes), steps = start.shape, len(transforms) // LINE_BITS
@@ -122,7 +122,7 @@ def _variances(firings: Integers, images: int) -> Floats:
 
 
 def sums_of(banks: Banks, weights: Integers, backend: Backend, transforms: Transforms) -> Integers:
-    """The class sums of any number of images, with no bias."""
+    """Returns the class sums of any number of images, without the bias."""
     whole = np.resize(transforms, (-(-len(transforms) // LINE_BITS) * LINE_BITS, transforms.shape[1]))
     with backend.current():
         on_device = backend.put(weights.astype(np.int32))
@@ -131,7 +131,7 @@ def sums_of(banks: Banks, weights: Integers, backend: Backend, transforms: Trans
 
 
 def calibrate(sums: np.ndarray, labels: Integers, weights: Floats | None = None) -> tuple[float, Floats]:
-    """The scale that makes class sums the best log-probabilities, and each image's loss at that scale."""
+    """Temperature scaling: returns the factor that makes class sums the best logits, and each image's loss with it."""
     gaps = sums - sums.max(1, keepdims=True)
     scales = 2 ** np.arange(-3, 4.5, 0.25) / max(1.0, float(sums.std(1).mean()))
     own = gaps[np.arange(len(gaps)), labels]
@@ -141,6 +141,8 @@ def calibrate(sums: np.ndarray, labels: Integers, weights: Floats | None = None)
 
 
 class Validation:
+    """Scores a compression's state on images that it did not learn from."""
+
     def __init__(self, held_out: Split, backend: Backend, balanced: bool) -> None:
         """`backend` holds the same images. If `balanced`, every class counts the same."""
         self.labels, self._backend = held_out.labels, backend
@@ -155,6 +157,6 @@ class Validation:
         return float(np.average(values, weights=self._weights))
 
     def standard_error(self, values: Floats) -> float:
-        """Of their mean."""
+        """Returns the standard error of the mean of `values`."""
         weights = np.ones_like(values) if self._weights is None else self._weights
         return float(np.linalg.norm(weights * (values - self.mean(values))) / weights.sum())

@@ -1,4 +1,8 @@
-"""The epochs of a compression, in order."""
+"""The schedule of a compression, and the runner that takes a model through one step of it.
+
+A step is one epoch. The first steps rank the clauses, the next prune and refine them, and the last quantise the
+weights.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -71,13 +75,13 @@ class ScheduleStep:
     shorten: bool = False
     grow: bool = False
     fixed_share: float = 0.0
-    """Of the clauses, whose weights are rounded first and then left alone."""
+    """The share of the clauses whose weights are quantised first, and then left alone."""
     on_curve: bool = False
     sizing: Sizing = Sizing.PLANNED
 
 
 def plan(start: int, target: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
-    """From `start` clauses to a finished model of `target`."""
+    """Returns the steps from `start` clauses to a finished model of `target`."""
     held = recipe.rounds // 4
     changing = max(recipe.rounds - held, math.ceil(abs(math.log(start / target, _STEEPEST))))
     sizes = [*np.rint(np.geomspace(start, target, changing + 1)[1:]).astype(int).tolist(), *[target] * held]
@@ -103,28 +107,28 @@ def plan(start: int, target: int, recipe: CompressionRecipe) -> list[ScheduleSte
 
 
 def plan_ranking(size: int, on_curve: bool = False) -> list[ScheduleStep]:
-    """The first refit, which shows what each clause is worth."""
+    """Returns the steps of the first refit, which shows how important each clause is."""
     return [ScheduleStep(size, (0.1, 1.0)), ScheduleStep(size, _ROUND_RATES, on_curve=on_curve)]
 
 
 def plan_trial(size: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
-    """From refitted clauses to a rough model of `size`."""
+    """Returns the steps from refitted clauses to a rough model of `size`."""
     steps = [ScheduleStep(times * size, _ROUND_RATES, sparse=True) for times in _TRIAL_MULTIPLES]
     return [*steps, ScheduleStep(size, _ROUND_RATES, True, int(recipe.refine), True, recipe.refine), preview(size)]
 
 
 def trim(size: int) -> ScheduleStep:
-    """Takes a few clauses from a finished model."""
+    """Returns a step that takes a few clauses from a finished model."""
     return ScheduleStep(size, _QUANTISING_RATES, fixed_share=_FIXED_SHARES[-1])
 
 
 def preview(size: int) -> ScheduleStep:
-    """A side step that calms the weights, so that a point on the curve is nearer to what a finished model gives."""
+    """Returns a step that decays the learning rate to zero, so that a point on the curve is like a finished model."""
     return ScheduleStep(size, (0.5, 0.0))
 
 
 def plan_tail(start: int, classes: int, recipe: CompressionRecipe) -> list[ScheduleStep]:
-    """On from the finished model, quickly, to show what smaller ones would give."""
+    """Returns quick steps on from the finished model, which show what smaller ones would give."""
     count = max(0, math.floor(math.log(start / (2 * classes), _STEEPEST)))
     sizes = [round(start / _STEEPEST**step) for step in range(1, count + 1)]
     return [ScheduleStep(size, _ROUND_RATES, True, _sweeps(size) * recipe.refine, on_curve=True) for size in sizes]
@@ -136,7 +140,7 @@ def _sweeps(size: int) -> int:
 
 
 def epoch_length(images: int) -> int:
-    """Whole batches, and enough of them to learn from. Few images are each varied several times."""
+    """Returns a whole number of batches that is enough to learn from. Few images are each used several times."""
     return -(-max(images, _SHORTEST_EPOCH) // LINE_BITS) * LINE_BITS
 
 
@@ -148,6 +152,8 @@ def draw_transforms(train: Split, augmentation: Augmentation, balanced: bool, *s
 
 @dataclass(frozen=True, eq=False)
 class StepRunner:
+    """Runs the steps of a schedule on some training images, and freezes the result."""
+
     model: Composite
     train: Split
     recipe: CompressionRecipe
@@ -214,7 +220,7 @@ class StepRunner:
         return replace(state, banks=banks)
 
     def freeze(self, state: CompressionState) -> Composite:
-        """The integer model, whose biases give each class its mean sum on the plain training images, and any lead."""
+        """Returns the integer model. Its biases restore each class's mean sum, and add any logit adjustment."""
         unit = self._unit(state)
         steps = quantise(all_weights(state.banks), unit, self.recipe.bits)
         banks = without_zero_weights(with_weights(state.banks, steps))

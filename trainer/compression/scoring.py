@@ -1,9 +1,12 @@
-"""Scores, in one pass, every literal that could be added to a clause.
+"""Refinement's CPU kernels: the loss delta of a change, and the cost of every literal that a clause could gain.
 
 With one more literal, a clause fires on an image if that literal holds on any patch that it matches now. So the OR
 of those patches answers for every plain literal at once, and their AND for every negated one. Each image's cost is
 rounded at random to a small whole number, mostly 0, and the ORs and ANDs are added that many times in bit-sliced
 counters. Most images thus cost nothing, and the rest two operations for 512 literals.
+
+`predictions` is shaped (groups, 2 · classes + 1, 16), for 16 images a group. It holds the model's probabilities, the
+targets, and each image's importance. `votes` is (clauses, 3, classes), and holds the weights w, then e^w and e^−w.
 """
 
 import math
@@ -64,7 +67,10 @@ def _logarithm(x: Vector) -> Vector:
 
 @inlined
 def firing_cost(predictions: Floats, group: int, votes: Floats, fired: int) -> Vector:
-    """For a group's images, the loss if the clause fires less the loss if not. `fired` says where it does now."""
+    """Returns the loss delta for a group's images: the loss if the clause fires, minus the loss if it does not.
+
+    `fired` has a bit for each image on which it fires now.
+    """
     classes, zero = votes.shape[1], splat(0.0, LANES)
     at, partition, wanted = group * (2 * classes + 1) * LANES, zero, zero
     for k in range(classes):
@@ -100,7 +106,7 @@ def accept_changes(
     lanes: Floats,
     gains: Floats,
 ) -> None:
-    """Tries each proposal in turn, and takes it if it lowers the loss by more than its min_gain.
+    """Tries each proposal in turn, and takes it if it lowers the loss by more than its minimum gain.
 
     Proposal i would give `clauses[i]` the outputs `proposed[:, i]`. Outputs are shaped (batches, clauses, 32 groups).
     `predictions` and `fired` follow each change, so two clauses cannot both be paid for mending the same error.
@@ -365,7 +371,10 @@ def slot_bytes(geometry: Geometry) -> int:
 
 
 class PatchLayout:
-    """An image is a string of its bits by (row, column, plane), where each pixel starts a byte."""
+    """Says where the kernels find a patch's features, and where they count them.
+
+    An image is a string of its bits by (row, column, plane), in which each pixel starts a byte.
+    """
 
     def __init__(self, geometry: Geometry) -> None:
         pixel_bytes, row_pieces, position_pieces = _sizes(geometry)

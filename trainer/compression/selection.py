@@ -1,4 +1,4 @@
-"""Chooses the specialists and the planes that make the best use of a target's room."""
+"""Compression for a target, such as a board: selects the specialists and planes, and keeps the model within it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -35,7 +35,7 @@ _HELD_OUT = 1 / 3
 _TRIAL_CLAUSES = 800
 _SHORTLIST = 4
 _SUBSETS_TRIED = 2
-_WORTHWHILE = 1.25  # fewer planes are tried only if so many times the clauses then fit
+_WORTHWHILE = 1.25  # fewer planes are tried only if this many times the clauses then fit
 _GREATEST_PRICE = 3  # no specialist is tried that would divide the clauses by more
 NO_ROOM, OUTWEIGHED = "there is no room for it", "its room does more as clauses"
 
@@ -44,17 +44,17 @@ _LEAST_CUT = 0.002
 
 @dataclass(frozen=True)
 class Target:
-    """Something that only some models fit, such as a board."""
+    """A resource constraint for `compress`: something that only some models fit, such as a board."""
 
     name: str
-    """For messages. A run resumes only from one whose target had the same name."""
+    """Its name in messages. A run resumes only from one whose target had the same name."""
     fits: Callable[[Composite], bool]
-    """It is also asked about made-up models, some hundreds of times."""
+    """Says whether a model fits. It is called some hundreds of times, mostly with synthetic models."""
 
 
 @dataclass(frozen=True, eq=False)
 class CapacityEstimator:
-    """Asks a target about models like `model` that are yet to be learned. Sizes leave out the twins."""
+    """Estimates how many clauses fit a target, before they are learned. Sizes leave out the twins."""
 
     target: Target
     model: Composite
@@ -62,11 +62,11 @@ class CapacityEstimator:
     copies: int
 
     def most_synthetic_clauses(self, banks: Banks, planes: list[Planes], fewest: int, most: int) -> int:
-        """Roughly the most made-up clauses on these planes of `banks` that fit; 0 if not even `fewest` do."""
+        """Returns roughly the most synthetic clauses on these planes that fit, or 0 if not even `fewest` do."""
         return _largest(lambda size: self._fits(self._synthetic(banks, planes, size)), fewest, most, ROUGHLY)
 
     def most_clauses(self, banks: Banks, planes: list[Planes], most: int) -> int:
-        """The most clauses that fit: the best of these, and past those made-up ones."""
+        """Returns the most clauses that fit: the most important of these, and then synthetic ones."""
 
         def fits(size: int) -> bool:
             kept = prune_clauses(banks, size)
@@ -75,7 +75,7 @@ class CapacityEstimator:
         return _largest(fits, 1, most, _CLOSELY)
 
     def _fits(self, banks: Banks) -> bool:
-        """With any weights. The real ones are not yet known, and a new clause's would round to nothing."""
+        """Uses random weights, since the real ones are not yet known and a new clause's would round to zero."""
         half, shape = 2 ** (self.recipe.bits - 1), (clause_count(banks), self.model.classes)
         weights = (2 * half * uniform(shape, "weights")).astype(np.int32) - half
         used = [bank for bank in with_weights(banks, weights) if len(bank)]
@@ -83,7 +83,7 @@ class CapacityEstimator:
         return self.target.fits(to_composite(self.model, with_twins(used) if self.copies == 2 else used, bias))
 
     def _synthetic(self, banks: Banks, planes: list[Planes], size: int) -> list[Bank]:
-        """Shared out, long and boxed as the real clauses are. Random literals share less, and so cost no less."""
+        """Makes clauses with the real ones' lengths and boxes. Random literals share less logic, so cost no less."""
         ends = np.cumsum([0, *map(len, banks)]) * size // clause_count(banks)
         synthetic = []
         for bank, own, count in zip(banks, planes, np.diff(ends).tolist(), strict=True):
@@ -110,6 +110,8 @@ def _largest(fits: Callable[[int], bool], low: int, high: int, ratio: float) -> 
 
 
 class _Trials:
+    """Runs short compressions on some of the training images, and scores them on others."""
+
     def __init__(self, runner: StepRunner, banks: Banks, worker: Worker, seed: int) -> None:
         train, given, balanced = runner.train, runner.validation, runner.balanced
         parts = trial_splits(train, given, _IMAGES, balanced, _HELD_OUT, derive_seed(seed, "trials"))
@@ -123,36 +125,40 @@ class _Trials:
         """All of the clauses, refitted together."""
 
     def loss(self, planes: dict[int, Planes], size: int) -> float:
-        """Of `size` clauses on these planes of the banks with these numbers."""
+        """Returns the validation loss of `size` clauses, on these planes of the banks with these numbers."""
         channels = self._runner.train.image_shape[2]
         banks = [prune_planes(self.ranked.banks[number], own, channels) for number, own in planes.items()]
         state = self._after(replace(self.ranked, banks=banks), plan_trial(size, self._runner.recipe), "trial")
         return self._validation.mean(self._validation.losses(state))
 
     def _after(self, state: CompressionState, steps: list[ScheduleStep], purpose: str) -> CompressionState:
-        """Every trial sees the same images, so that luck has less say between them."""
+        """Every trial sees the same images, which takes some of the noise out of comparing them."""
         for number, step in enumerate(steps):
             state = self._runner.run(state, step, no_progress, self._seed, purpose, number)
         return state
 
 
 class KeptPlanes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What one specialist was given."""
+    """What a compression for a target kept of one specialist."""
 
     name: str
     planes: Planes
-    """Those that its clauses may look at, which is none if it was left out."""
+    """The planes that its clauses may look at. There are none if it was left out."""
     all_planes: int
+    """The number of planes that its view has."""
     reason: str = ""
     """Why it was left out."""
 
 
 class Selection(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """What a compression for a target kept of the model."""
+
     shares: tuple[KeptPlanes, ...]
+    """An entry for each specialist."""
     size: int
-    """About so many clauses fit, besides any twins."""
+    """About how many clauses fit, besides any twins."""
     redeclared: bool
-    """Whether the model's views have only the chosen planes, as no view fits whole."""
+    """Whether the model's views were cut down to the chosen planes, because no whole view fits."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +169,7 @@ class _Candidate:
 
 
 class Selector:
-    """Adds specialists one by one, for as long as they are worth the clauses that they displace."""
+    """Adds specialists greedily, for as long as each gains more than the clauses that it displaces."""
 
     def __init__(self, banks: Banks, capacity: CapacityEstimator, most: int) -> None:
         """It refuses a target that nothing fits, before any learning."""
@@ -176,8 +182,8 @@ class Selector:
             if any(self._size(planes, self._fewest, self._fewest) for planes in alone):
                 return
         raise ClausewrightError(
-            f"no part of this model fits {capacity.target.name}, not even {self._fewest * capacity.copies:,} clauses on one "
-            "plane; ask for less, or train on smaller images or simpler streaming views"
+            f"no part of this model fits {capacity.target.name}, not even {self._fewest * capacity.copies:,} clauses "
+            "on one plane; ask for less, or train on smaller images or simpler streaming views"
         )
 
     def select(self, runner: StepRunner, worker: Worker, console: Console, seed: int) -> Selection:
@@ -201,7 +207,7 @@ class Selector:
         """It also gives the reason for each bank that is left out."""
         waiting, best, least, scale, reasons = list(subsets), _Candidate({}, 0), np.inf, 1.0, dict[int, str]()
         while waiting:
-            # Each is tried alone at first, as a view of little worth may be cheap enough to win.
+            # Each is tried alone at first, as a weak view may be cheap enough to win.
             first = not best.planes
             listed = waiting[:] if first else waiting[:_SHORTLIST]
             options = {number: list(self._with(best, number, subsets[number])) for number in listed}
@@ -211,7 +217,7 @@ class Selector:
             for number, candidates in options.items():
                 for each in candidates:
                     loss = trials.loss(each.planes, max(1, round(each.size * scale)))
-                    # A trial is too small to show the worth of every view, so a whole one at no price is welcome.
+                    # A trial is too small to show what every view adds, so a whole one that costs nothing is kept.
                     free = each.planes[number] == subsets[number][0] and each.size * ROUGHLY >= best.size
                     if (loss < least or free) and (number not in gains or loss < gains[number][0]):
                         gains[number] = loss, each
@@ -259,7 +265,10 @@ SELECTION_FORMAT = FileFormat("selection", 1, Selection)
 
 
 class ResourceConstraint:
-    """Clauses are learned on views that have only the chosen planes, and get their whole views back when frozen."""
+    """Keeps a compression within a target, from the choice of views to the finished model.
+
+    Clauses are learned on views that have only the chosen planes, and get their whole views back when they are frozen.
+    """
 
     def __init__(
         self,
@@ -303,7 +312,7 @@ class ResourceConstraint:
         return simplified(banks, channels)[0]
 
     def resized(self, step: ScheduleStep, state: CompressionState) -> ScheduleStep:
-        """Real clauses are not quite the made-up ones that the plan was measured with."""
+        """Corrects a step's size, since real clauses differ from the synthetic ones that the plan was based on."""
         if step.sizing is Sizing.PLANNED:
             return step
         count = clause_count(state.banks)

@@ -1,4 +1,4 @@
-"""Removes the clauses and literals that cannot change a class sum."""
+"""Exact simplification: removes the clauses and literals that cannot change a class sum."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -20,7 +20,7 @@ _LAST = np.iinfo(np.int64).max
 
 
 def simplify(model: Composite) -> Composite:
-    """A model with the same class sums for every image, and no duplicate, dead or implied clause or literal."""
+    """Returns a model with the same class sums for every image, and no duplicate, dead or implied clause or literal."""
     banks, constant = simplified([Bank.of(each, model.classes) for each in model.specialists], model.image_shape[2])
     return replace(
         to_composite(model, without_zero_weights(banks), np.array(model.bias) + constant), margin=model.margin
@@ -28,7 +28,7 @@ def simplify(model: Composite) -> Composite:
 
 
 def to_composite(like: Composite, banks: Banks, bias: Integers) -> Composite:
-    """A model of `like`'s images and classes, from banks with whole weights. Other sums need another margin."""
+    """Makes a model like `like` from banks with integer weights. It has no margin, since its sums may differ."""
     # A model has at least one clause, if only a dead one.
     specialists = tuple(bank.frozen() for bank in [bank for bank in banks if len(bank)] or [banks[0].blank(1)])
     return replace(like, specialists=specialists, bias=tuple(bias.tolist()), margin=0)
@@ -39,7 +39,10 @@ def without_zero_weights(banks: Banks) -> list[Bank]:
 
 
 def simplified(banks: Banks, channels: int) -> tuple[list[Bank], NDArray[Any]]:
-    """Banks with the same view and window become one. It also gives the weights of the clauses that always fire."""
+    """Simplifies the banks, and merges those with the same view and window.
+
+    It also returns the summed weights of the clauses that always fire.
+    """
     merged: dict[object, Bank] = {}
     for bank in banks:
         key = bank.view, bank.geometry

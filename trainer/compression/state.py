@@ -1,4 +1,4 @@
-"""A specialist while it is being compressed."""
+"""A model while it is being compressed: banks of clauses that are easy to edit, with floating-point weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ Planes = tuple[int, ...]
 
 @dataclass(frozen=True, eq=False)
 class Bank:
-    """Clauses as rows that are easy to edit. It may have none."""
+    """One specialist's clauses, as rows of arrays. A bank may be empty."""
 
     name: str
     view: View
@@ -51,11 +51,11 @@ class Bank:
     weights: NDArray[Any]
     """(clauses, classes)."""
     variances: Floats
-    """Of each clause's output, when it was last measured."""
+    """The variance of each clause's output, when it was last measured."""
 
     @staticmethod
     def of(specialist: Specialist, classes: int) -> "Bank":
-        """With whole weights that include the multiplier."""
+        """Makes a bank whose integer weights include the specialist's multiplier."""
         clauses, weights = specialist.clauses, specialist.weights.astype(np.int64) * specialist.multiplier
         filled = np.arange(max(1, clauses.lengths.max())) < clauses.lengths[:, None]
         literals = np.full(filled.shape, NO_LITERAL, np.int32)
@@ -78,7 +78,7 @@ class Bank:
         return replace(self, **rows)
 
     def blank(self, count: int) -> Self:
-        """So many clauses, with empty boxes and no weights."""
+        """Returns a bank of `count` clauses with empty boxes and zero weights."""
         return self.with_rows({name: np.zeros((count, *a.shape[1:]), a.dtype) for name, a in self.rows().items()})
 
     def __len__(self) -> int:
@@ -96,7 +96,7 @@ class Bank:
         return np.array([0, self.geometry.patch_rows, 0, self.geometry.patch_columns], np.int16)
 
     def with_width(self, width: int) -> Self:
-        """With rows of `width` places, which is no less than the longest clause."""
+        """Pads or cuts the rows of literals to `width`, which is no less than the longest clause."""
         spare = ((0, 0), (0, max(0, width - self.literals.shape[1])))
         return replace(self, literals=np.pad(self.literals[:, :width], spare, constant_values=NO_LITERAL))
 
@@ -114,12 +114,12 @@ class Bank:
 
 
 Banks = Sequence[Bank]
-"""A whole model's. Its clauses are numbered bank after bank."""
+"""The banks of a whole model. Its clauses are numbered bank after bank."""
 
 
 @dataclass(frozen=True, eq=False)
 class CompressionState:
-    """Banks whose weights are floats in natural logarithms, and what the last epoch showed."""
+    """Banks whose weights are logits, and what the last epoch of refitting showed."""
 
     banks: list[Bank]
     centre: Integers
@@ -127,7 +127,7 @@ class CompressionState:
     error: float = 1.0
     """The mean squared distance of the probabilities from the answers."""
     unit: float = 0.0
-    """The value of one step of a weight, once rounding has begun."""
+    """The quantisation step of the weights, once quantisation has begun."""
 
 
 def clause_count(banks: Banks) -> int:
@@ -152,7 +152,7 @@ def with_weights(banks: Banks, weights: NDArray[Any]) -> list[Bank]:
 
 
 def encode_views(banks: Banks, images: Images) -> list[Bytes]:
-    """Each bank's sliced planes, for a batch of 512 images."""
+    """Returns each bank's bit-sliced planes, for a batch of 512 images."""
     views = list(dict.fromkeys(bank.view for bank in banks))
     sliced = slice_views(views, images)
     return [sliced[views.index(bank.view)] for bank in banks]
@@ -170,7 +170,11 @@ class BankMatcher:
 
 
 def with_twins(banks: Banks) -> list[Bank]:
-    """All of the banks' views are streaming ones."""
+    """Gives each clause a twin that looks for its mirror image. Every view must be a streaming one.
+
+    The twins' sums on an image are the clauses' own sums on the mirrored image. Adding the two cancels much of the
+    noise in each, like test-time augmentation, and needs no more training.
+    """
     names, twins = {bank.name for bank in banks}, []
     for bank in banks:
         name = f"{bank.name}-mirrored"

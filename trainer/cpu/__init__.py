@@ -1,0 +1,1 @@
+"""The training kernel for CPUs, in Numba."""

@@ -1,4 +1,4 @@
-"""How the threads that share a class add up its sum: in one atomic word a step, which is also their barrier."""
+"""The barrier of the threads that share a class. One atomic word a step counts them, and adds up the class sum."""
 
 import platform
 from typing import Any
@@ -61,9 +61,9 @@ def _poll(_: Any, words: Any, index: Any) -> Any:
 
 @inlined
 def sum_at_barrier(words: Integers, step: int, part: int, members: int, timeout: int) -> tuple[bool, int]:
-    """Whether all the members came, and the sum of their parts. They all get the same answer.
+    """Waits for all the members, and returns whether they came and the sum of their parts. All get the same answer.
 
-    One that has spun `timeout` times gives up for them all, as the one that it waits for has likely lost its core.
+    A member that has spun `timeout` times ends the wait for all, since the late one has probably lost its core.
     """
     if step == 0:
         timeout *= _WAKING

@@ -1,4 +1,10 @@
-"""Type Ia and Type II feedback, which raise a clause's automata, 512 at a time."""
+"""The three types of feedback on a CPU, and each clause's list of included literals.
+
+Type Ia and Type II feedback raise a clause's automata, 512 at a time. Type Ib feedback, which is the most common, is
+deferred. It only lowers automata, so it can only exclude literals. A clause's list holds the states of its included
+literals, and those are lowered at once. For the other automata, the clause records the random draw. It applies all such
+draws in one pass when it next needs its automata.
+"""
 
 import numpy as np
 
@@ -23,7 +29,7 @@ from clausewright.simd import (
 from ..machine import SLICES
 from .structures import ClauseStore, Constants, Scratch, Tables
 
-GROUP = 8  # literals that are matched together. A list is followed by so many that hold everywhere
+GROUP = 8  # literals that are matched together. A list is followed by this many that hold everywhere
 STATE_SHIFT = 24
 LISTABLE_WORDS = (1 << STATE_SHIFT) // 32  # the literals past these have no number that fits beside a state
 INCLUDED = 128
@@ -73,7 +79,7 @@ def _drop_excluded(clause: int, constants: Constants, clauses: ClauseStore) -> N
 
 @inlined
 def relist(clause: int, constants: Constants, tables: Tables, clauses: ClauseStore) -> None:
-    """Rebuilds a list from settled automata.
+    """Rebuilds a list from automata that are up to date.
 
     Literals that do not all fit are taken at even steps: neighbours tend to agree, and would rule out few patches.
     """
@@ -111,7 +117,7 @@ def _listed_coins(draw: int, states: Vector, tables: Tables) -> Vector:
 
 @inlined
 def _count_coins(clause: int, word: int, tables: Tables, clauses: ClauseStore) -> tuple[Vector, ...]:
-    """How far the debts lower each automaton, bit-sliced."""
+    """Returns how far the deferred feedback lowers each automaton, bit-sliced."""
     deferred, zero = clauses.deferred[np.uint64(clause)], splat(0, LANES)
     by_1 = by_2 = by_4 = by_8 = by_16 = by_32 = zero
     for first in range(0, clauses.pending[np.uint64(clause)], _AT_ONCE):
@@ -193,7 +199,7 @@ def _raise_listed(draw: int, clause: int, constants: Constants, tables: Tables, 
 def apply_feedback(
     kind: int, draw: int, clause: int, constants: Constants, tables: Tables, clauses: ClauseStore, scratch: Scratch
 ) -> None:
-    """The clause is settled and matches the patch, so no included literal is lowered."""
+    """Gives Type Ia or Type II feedback. The clause is up to date and matches, so no included literal is lowered."""
     automata, words, zero = clauses.automata, clauses.automata.shape[2], splat(0, LANES)
     if kind == RECOGNISE:
         _raise_listed(draw, clause, constants, tables, clauses)

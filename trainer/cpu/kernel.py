@@ -1,4 +1,4 @@
-"""The learning rule in Numba: one class, or a thread's share of one, walks through its steps."""
+"""The learning rule in Numba: one class, or one thread's share of it, goes through its training steps."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ def _draw(key: int, purpose: np.uint32) -> int:
 
 @inlined
 def _coin_draw(step_key: int, clause: int) -> int:
-    """A word of the pool, and five bits of rotation."""
+    """Returns a word of the coin table, and five bits of rotation."""
     return int(np.int64(_draw(_key(step_key, clause), COIN_DRAW))) & 32 * COIN_WORDS - 1
 
 
@@ -131,7 +131,10 @@ def train_steps(
     clauses: ClauseStore,
     scratch: Scratch,
 ) -> int:
-    """Takes `steps` with the clauses in `share`, rows of (first, count). Gives how many the `members` took together."""
+    """Takes `steps` with the clauses in `share`, whose rows are (first, count).
+
+    It returns how many steps the `members` took before any barrier timed out.
+    """
     for step in range(len(steps)):
         image, step_key = np.int64(steps[step, 0] >> 1), steps[step, 1]
         direction = 1 if steps[step, 0] & 1 else -1
@@ -161,7 +164,7 @@ def train_steps(
 def refresh(
     first: int, count: int, everything: bool, constants: Constants, tables: Tables, clauses: ClauseStore
 ) -> None:
-    """Settles some clauses' debts. With `everything`, it also builds their lists."""
+    """Applies some clauses' deferred feedback. With `everything`, it also builds their lists."""
     for clause in range(first, first + count):
         apply_deferred(clause, constants, tables, clauses)
         if everything:

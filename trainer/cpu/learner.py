@@ -1,4 +1,4 @@
-"""Runs the Numba kernel on threads."""
+"""Runs the Numba kernel on threads, and packs the images that it reads."""
 
 import heapq
 import threading
@@ -23,7 +23,7 @@ from .kernel import refresh, train_steps
 from .matching import BLOCK, Tile, plan_runs
 from .structures import PIXELS_WORD, STEP_WORD, ClauseStore, Constants, Scratch, Tables
 
-_BARRIER_CLAUSES = 150  # a meeting, with the wait for the slowest, takes as long as a step of so many clauses
+_BARRIER_CLAUSES = 150  # a barrier, with its wait, takes as long as a step of this many clauses
 _TURN_MILLISECONDS = 100  # roughly
 
 _BATCH_BITS = 1 << 25
@@ -132,15 +132,15 @@ class CpuLearner:
         if len(self._teams) == 1:
             work(self._teams[0])
             return
-        with ThreadPoolExecutor(len(self._teams)) as pool:
+        with ThreadPoolExecutor(len(self._teams)) as executor:
             try:
-                list(pool.map(work, self._teams))
+                list(executor.map(work, self._teams))
             finally:
                 stopped.set()
 
 
 def team_size(threads: int, classes: int, clauses_per_class: int) -> int:
-    """The threads for one class that should finish an epoch soonest."""
+    """Returns the number of threads for one class that should finish an epoch soonest."""
 
     def speed(members: int) -> float:
         return min(classes, threads // members) / (clauses_per_class / members + _BARRIER_CLAUSES * (members > 1))
@@ -149,9 +149,10 @@ def team_size(threads: int, classes: int, clauses_per_class: int) -> int:
 
 
 class _Team:
-    """Its members spin while they wait for each other, which pays only while each has a core.
+    """Threads that share one class's clauses, where there are more threads than classes.
 
-    So they give up when one is late. If that keeps happening, the first goes on alone for ever longer.
+    They spin at the barrier, which pays only while each has a core, so the barrier times out if one is late. While it
+    keeps timing out, the class trains on one thread, for longer each time.
     """
 
     def __init__(self, scratches: list[Scratch], clauses_per_class: int, turn_steps: int) -> None:

@@ -1,4 +1,4 @@
-"""Finds the patches that a clause matches."""
+"""Finds the patches that a clause matches on a CPU, and picks and reads the one that it learns from."""
 
 import numpy as np
 
@@ -31,6 +31,12 @@ _ROW, _COLUMN, _PIXEL = range(3)
 
 
 class Tile:
+    """The CPU's tile: copies of an image's planes, each followed by its negation, and then the constant spans.
+
+    A CPU loads from whole bytes, so the planes are copied for each shift that a literal needs. A load is faster still
+    from the start of a cache line, so where many clauses repay it, each pixel literal gets a copy of its own.
+    """
+
     def __init__(self, layout: Layout, clauses: int) -> None:
         """`clauses` are matched against each image."""
         geometry, bits = layout.geometry, layout.literal_offsets()

@@ -1,4 +1,4 @@
-"""What the CPU kernel's parts hand to each other."""
+"""The data structures of the CPU's training kernel."""
 
 from typing import NamedTuple
 
@@ -44,7 +44,7 @@ class Tables(NamedTuple):
 
 
 class ClauseStore(NamedTuple):
-    """Every clause of the machine. Its list is always up to date, and its automata once it owes nothing."""
+    """Every clause of the machine. A list is always up to date, but the automata may have feedback pending."""
 
     automata: Words
     weights: Integers
@@ -54,10 +54,11 @@ class ClauseStore(NamedTuple):
     """The same list: each literal's bit in a slice, with its automaton's state in the top byte."""
     listed: Integers
     unlisted: Integers
-    """How many included literals did not fit in the list. While the clause owes anything, there may be fewer."""
+    """How many included literals the list had no room for. While feedback is pending, there may be fewer."""
     deferred: Words
     """The coin draws of the Type Ib feedback that its automata have yet to get."""
     pending: Integers
+    """How many of those draws each clause has."""
 
 
 class Scratch(NamedTuple):

@@ -1,0 +1,1 @@
+"""Training, compression and inference on NVIDIA GPUs, through CuPy."""

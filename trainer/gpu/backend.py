@@ -1,4 +1,4 @@
-"""Compression's `Feed` on a GPU. In a refit, only `get` waits for the device."""
+"""Compression on a GPU: the refit's `Backend`, and refinement's `LiteralScorer`."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -25,6 +25,8 @@ from .program import MAX_THREADS, REPEAT_DIGITS, SHARE_CLAUSES, WORD_IMAGES
 
 
 class GpuBackend:
+    """In a refit, only `get` waits for the device."""
+
     def __init__(self, images: Images, threads: int, gpu: int) -> None:
         self._gpu = gpu
         with self.current():
@@ -73,6 +75,8 @@ class GpuBackend:
 
 
 class GpuScorer:
+    """It is made and used with one GPU current."""
+
     def __init__(self, encoder: ViewEncoder, banks: Banks, transforms: Transforms) -> None:
         self._images, self._views = len(transforms), [bank.view for bank in banks]
         self._match, self._draw_repeats, self._count_costs = map(BitKernel, ("match", "draw_repeats", "count_costs"))
@@ -124,7 +128,7 @@ class GpuScorer:
             return np.zeros(0, np.bool_)
         shares, flags = cupy.empty((count, LANES), np.float32), cupy.empty(count, np.bool_)
         arrays = by_lane, *map(upload, (votes, rows.astype(np.int64), min_gains)), proposed, fired, shares, flags
-        # A launch for each proposal lets the lanes' blocks meet without waiting for each other.
+        # A launch for each proposal lets the lanes' blocks exchange sums without waiting for each other.
         for number in range(count + 1):
             self._try_change(
                 LANES * MAX_THREADS, arrays, number, count, fired.shape[1], len(predictions), votes.shape[2]

@@ -54,7 +54,7 @@ extern "C" __global__ void pack_eights(i64 items, const u64* __restrict__ boolea
   FOR_EACH(item, items) bytes[item] = (u8)(booleans[item] * 0x0102040810204080ull >> 56);
 }
 
-// An item is a word of one of an image's two strings (see layout.py).
+// An item is a word of one of an image's two strings (see machine.py).
 extern "C" __global__ void pack_strings(i64 items, const u32* __restrict__ lines, u32* __restrict__ strings, int images,
                                         int line_words, int planes, int area, int string_words) {
   FOR_EACH(item, items) {

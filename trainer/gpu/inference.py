@@ -1,4 +1,4 @@
-"""Applies the formulas of `trainer/augmentation.py` to whole arrays on the current GPU."""
+"""Inference on a GPU: transforms images, computes their views, matches clauses and adds up the class sums."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -30,7 +30,7 @@ _MOST_WORK = 1 << 38  # clauses × patches × images in a chunk, so that a launc
 
 
 def transform_on_gpu(images: Array, transforms: Transforms) -> Array:
-    """Integers shaped (channels, height, width, transforms), from `images` on the device."""
+    """Applies the formulas of `augmentation.py` to `images`, and returns (channels, height, width, transforms)."""
     (_, height, width, channels), count = images.shape, len(transforms)
     image, top, down, drift, left, lean, right, gain, offset = upload(transforms.T)
     y, x = cupy.arange(height, dtype=np.int32).reshape(-1, 1, 1), cupy.arange(width, dtype=np.int32).reshape(-1, 1)
@@ -47,7 +47,10 @@ def transform_on_gpu(images: Array, transforms: Transforms) -> Array:
 
 
 class Stencils:
-    """A `Shortcut`. It is made and used with one GPU current, on whole words of images."""
+    """Computes a view's step that reads one map in one launch, where array operations would need several a term.
+
+    It is made and used with one GPU current, on whole words of images.
+    """
 
     def __init__(self) -> None:
         self._fold_terms = BitKernel("fold_terms")
@@ -69,7 +72,7 @@ class Stencils:
 
 
 def free_bytes(gpu: int | None = None) -> int:
-    """With what CuPy is keeping for reuse. By default, on the current GPU."""
+    """Returns a GPU's free memory, with what CuPy keeps for reuse. The default is the current GPU."""
     with using(gpu):
         return cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes()
 
@@ -79,7 +82,7 @@ def _filled(images: int) -> int:
 
 
 class ViewEncoder:
-    """It is made and used with one GPU current."""
+    """Turns images into the lines of bits that `bits.cu` reads. It is made and used with one GPU current."""
 
     def __init__(self, images: Images, threads: int) -> None:
         self.images, self._threads = images, threads
@@ -147,6 +150,8 @@ class ViewEncoder:
 
 
 class GpuMatcher:
+    """Finds the images on which some clauses fire, on the current GPU."""
+
     def __init__(self, match: BitKernel, clauses: Clauses) -> None:
         geometry = clauses.geometry
         row, column, plane, negated = decode_literals(geometry, clauses.literals)

@@ -1,6 +1,6 @@
-// The learning rule in CUDA. layout.py says where each bit lies, and program.py defines the capitals.
+// The learning rule in CUDA. machine.py says where each bit lies, and program.py defines the capitals.
 //
-// A class is walked by a team of blocks, which share out its clauses and meet once a step to add up their votes.
+// A team of blocks trains each class. They share out its clauses, and add up their votes at a barrier once a step.
 // A warp works on one clause at a time: in matching, each lane has 32 patches; in feedback, 32 automata.
 
 typedef unsigned int u32;
@@ -156,8 +156,9 @@ __device__ __forceinline__ void relist(const Clause& clause, int lane) {
 
 // Steps a clause's automata, and returns whether a literal was included or excluded. They pass by the nearest cache,
 // which is better spent on the lists.
-__device__ __forceinline__ bool apply_feedback(const Clause& clause, Feedback kind, bool boosted, const u32* __restrict__ string,
-                                     int patch, const u32* __restrict__ coin_table, u32 draw, int lane) {
+__device__ __forceinline__ bool apply_feedback(const Clause& clause, Feedback kind, bool boosted,
+                                               const u32* __restrict__ string, int patch,
+                                               const u32* __restrict__ coin_table, u32 draw, int lane) {
   u32 flips = 0;
   for (int word = lane; word < 2 * FEATURE_WORDS; word += 32) {
     const bool negated = word >= FEATURE_WORDS;
@@ -205,10 +206,10 @@ __device__ __forceinline__ void prefetch(const u32* address) {
 // Takes each class through its steps `skip` to `skip + count`.
 extern "C" __global__ void __launch_bounds__(TRAIN_THREADS, 1024 / TRAIN_THREADS)
 train_steps(const u32* __restrict__ images, const u32* __restrict__ steps, const i64* __restrict__ starts,
-     const bool* __restrict__ active, const u32* __restrict__ coin_table, const u32* __restrict__ offsets,
-     const u32* __restrict__ blank_tile, u32* automata, int* weights, u32* lists, int* sizes, bool* fired,
-     u64* tallies, u32* spilled_tiles, int classes, int clauses_per_class, int T, int weighted, int boosted,
-     int most_literals, int team_size, int skip, int count) {
+            const bool* __restrict__ active, const u32* __restrict__ coin_table, const u32* __restrict__ offsets,
+            const u32* __restrict__ blank_tile, u32* automata, int* weights, u32* lists, int* sizes, bool* fired,
+            u64* tallies, u32* spilled_tiles, int classes, int clauses_per_class, int T, int weighted, int boosted,
+            int most_literals, int team_size, int skip, int count) {
   __shared__ u32 shared_tile[TILE_IS_SHARED ? TILE_WORDS + STRING_WORDS : 1];  // with the image's second string
   __shared__ uint4 boards[TRAIN_THREADS / 4];
   __shared__ int queue[TRAIN_THREADS], queued[2];
@@ -284,17 +285,17 @@ train_steps(const u32* __restrict__ images, const u32* __restrict__ steps, const
         }
 
         // Whether a draw is below the oracle's limit, without its division.
-        auto lucky = [&](u32 draw) {
+        auto chosen = [&](u32 draw) {
           return (u64)((draw >> (32 - CHANCE_BITS)) + 1) * (u32)T <= (u64)shortfall << (CHANCE_BITS - 1);
         };
-        if (takes_part && lucky(key) && (type_one || on)) {
+        if (takes_part && chosen(key) && (type_one || on)) {
           // Those that need a patch are slower. They queue from the front, so that the warps share them evenly.
           const Feedback kind = !type_one ? REJECT : on && short_enough ? RECOGNISE : ERASE;
           const int before = atomicAdd(queued + turn, kind == ERASE ? 1 << 16 : 1);
           queue[kind == ERASE ? TRAIN_THREADS - 1 - (before >> 16) : before & 0xffff] = 4 * index + kind;
         }
         if (on) fired[index] = false;
-        if (weighted && on && lucky(mix(key + WEIGHT_DRAW)) && weight != -direction)
+        if (weighted && on && chosen(mix(key + WEIGHT_DRAW)) && weight != -direction)
           weights[index] = weight + direction;
         if (thread == 0) queued[turn ^ 1] = 0;
         __syncthreads();
@@ -306,7 +307,8 @@ train_steps(const u32* __restrict__ images, const u32* __restrict__ steps, const
           const Feedback kind = (Feedback)(waiting % 4);
           const Clause clause = clause_at(index);
           const int patch = kind == ERASE ? 0 : pick_patch(tile, clause, mix(key + PATCH_DRAW), lane);
-          if (apply_feedback(clause, kind, boosted, second_string, patch, coin_table, mix(key + COIN_DRAW), lane)) relist(clause, lane);
+          if (apply_feedback(clause, kind, boosted, second_string, patch, coin_table, mix(key + COIN_DRAW), lane))
+            relist(clause, lane);
         }
         __syncthreads();
       }

@@ -1,4 +1,7 @@
-"""The CUDA sources, with their constants."""
+"""The CUDA sources with their constants, and the sizes of a GPU's chunks of images.
+
+It needs no CuPy, so any host can plan a job.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -30,7 +33,7 @@ WORD_IMAGES = 32
 
 MOST_BYTES = 4 << 30  # enough to make a launch's own cost small, and too little for a 32-bit index to overflow
 _SHARE_OF_FREE = 2  # the rest is for gaps in CuPy's pool
-_BYTES_PER_PLACE, _BYTES_PER_VALUE = 56, 40  # the temporaries of varying
+_BYTES_PER_PLACE, _BYTES_PER_VALUE = 56, 40  # the temporaries of augmentation
 
 
 def tile_is_shared(layout: Layout) -> bool:
@@ -94,11 +97,11 @@ def _with_constants(constants: Mapping[str, object], *names: str) -> str:
 
 def bytes_per_image(views: Sequence[View], shape: Shape) -> int:
     """An estimate from above of what each image of a chunk takes."""
-    varying = shape[0] * shape[1] * (_BYTES_PER_PLACE + shape[2] * _BYTES_PER_VALUE)
+    augmenting = shape[0] * shape[1] * (_BYTES_PER_PLACE + shape[2] * _BYTES_PER_VALUE)
     streaming = [view.operations for view in views if isinstance(view, StreamingView)]
     lines = sum(prod(view.output_shape(shape)) for view in views) // 8
     # A chunk's lines are still in use while the next one's are made.
-    return max(varying, peak_bytes(streaming, shape)) + 2 * lines
+    return max(augmenting, peak_bytes(streaming, shape)) + 2 * lines
 
 
 def chunk_images(image_bytes: int, free_bytes: int) -> int:

@@ -1,4 +1,4 @@
-// The kernels of refinement: scoring.py and toggling.py say what they compute. This file follows bits.cu.
+// The kernels of refinement: compression/scoring.py says what they compute. This file follows bits.cu.
 //
 // `predictions` is (2 · classes + 1, LANES, groups): image i is in lane i % LANES of group i / LANES.
 
@@ -28,7 +28,7 @@ __device__ __forceinline__ Exact logarithm(Exact x) {
   return exponent * exact(LOG_TWO) + z * (z * z * exact(CUBE_TERM) + exact(2));
 }
 
-// `own` is one image's first belief, and the others follow at steps of `images`.
+// `own` is one image's first prediction, and the others follow at steps of `images`.
 __device__ __forceinline__ Exact firing_cost(const Exact* own, i64 images, const Exact* votes, int classes, bool on) {
   const Exact* const factors = votes + (on ? 2 : 1) * classes;
   Exact partition{0}, wanted{0};
@@ -138,7 +138,7 @@ extern "C" __global__ void count_costs(i64 items, const u32* __restrict__ tiles,
   }
 }
 
-// Settles proposal `next - 1`, from each lane's share of its gain, and then finds the shares of proposal `next`.
+// Accepts or rejects proposal `next - 1`, from each lane's share of its gain, and then finds those of `next`.
 // A block takes one lane's images, and one thread adds up their gains in order, as the CPU's vector does.
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
 try_change(i64 items, Exact* predictions, const Exact* __restrict__ votes, const i64* __restrict__ rows,
