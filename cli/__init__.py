@@ -1,4 +1,7 @@
-"""The `clausewright` command. Each command imports its own libraries, so that start-up is quick."""
+"""The `clausewright` command, which only parses and prints.
+
+Each command imports its own heavy libraries, so that start-up is quick.
+"""
 
 import atexit
 import gc

@@ -5,7 +5,7 @@ import json
 import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from os.path import realpath
 from pathlib import Path
@@ -66,6 +66,16 @@ def command(function: Callable[..., Report]) -> click.Command:
         click.Option(["--quiet", "-q"], is_flag=True, help="Show no progress."),
     ]
     return made
+
+
+@contextmanager
+def resumable(console: Console) -> Iterator[None]:
+    """Tells the user how to go on if the work inside is interrupted."""
+    try:
+        yield
+    except (KeyboardInterrupt, OSError):
+        console.say("The same command will go on from the last checkpoint.")
+        raise
 
 
 def printable(text: str) -> str:

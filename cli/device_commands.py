@@ -1,28 +1,35 @@
-"""`clausewright fit`"""
+"""The commands that take a model to a device: fit, demo, export, verify, build and load."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import to_builtins
 
+import clausewright
 from clausewright import Composite, evaluate, load_digits
+from clausewright.arrays import Images
 from clausewright.console import Console
 from clausewright.datasets import load_inputs
 from clausewright.errors import require
 
-from .command import Report, command
+from .command import Report, command, resumable
 from .options import (
     ONLY_FOR_C,
     PATH,
     Reading,
     baud_option,
+    board_options,
     check_image_count,
     data_argument,
     data_options,
     default_target,
     device_option,
     folder_output_option,
-    goal_options,
     max_luts_option,
     memory_options,
     mirror_option,
@@ -40,16 +47,9 @@ from .options import (
     verilog_options,
 )
 from .reports import (
-    build_for_fpga,
-    build_for_microcontroller,
     evaluation_report,
-    export_c,
-    export_masks,
-    export_verilog,
-    verify_c,
-    verify_verilog,
+    fit_report,
 )
-from .steps.learning import resumable
 
 
 @command
@@ -60,7 +60,7 @@ from .steps.learning import resumable
 @folder_output_option
 @click.option("--min-rate", type=float, help="The fewest images a second, with an FPGA's link included.")
 @sure_accuracy_option
-@goal_options
+@board_options
 @baud_option
 @data_options
 @recipe_option
@@ -77,13 +77,12 @@ def fit(console: Console, data: Path, board: str, output: Path, reading: Reading
     It trains, keeps the most accurate model that fits, verifies it, builds it and explains it. The same command
     resumes an interrupted run.
     """
-    from . import pipeline
-
+    del reading["console"]
     with resumable(console):
-        return pipeline.fit(data, board, output, quiet=console.quiet, **reading, **options)
+        result = clausewright.fit(data, board, output, quiet=console.quiet, **reading, **options)
+    return fit_report(result)
 
 
-# MERGED demo: `clausewright demo`
 _DEMO_IMAGES = 50
 
 
@@ -94,26 +93,24 @@ _DEMO_IMAGES = 50
 def demo(console: Console, output: Path | None, device: str, simulator: str) -> Report:
     """Train on handwritten digits, export Verilog, and verify it."""
     from clausewright.sim.simulators import Icarus, Verilator
-    from clausewright.trainer import train
 
     if simulator == "auto" and Icarus().obstacle() and Verilator().obstacle():
         simulator = "amaranth"  # CXXRTL would first spend a minute on compiling Yosys itself
     digits = load_digits()
     assert digits.test
     saved = output / "digits.safetensors" if output else None
-    training = train(digits, "demo", output=saved, device=device, quiet=console.quiet)
+    training = clausewright.train(digits, "demo", output=saved, device=device, quiet=console.quiet)
     scores = evaluation_report(training.model, evaluate(training.model, digits.test))
     kept = "Add -o FOLDER to keep the model, its masks and its Verilog."
     if output:
-        export_masks(training.model, output / "masks")
-        export_verilog(training.model, output / "verilog")
+        clausewright.write_masks(training.model, output / "masks")
+        _export_verilog(training.model, output / "verilog")
         kept = f"The model, its masks and its Verilog are in {output}."
-    checked = verify_verilog(console, training.model, digits.test.images[:_DEMO_IMAGES], simulator=simulator)
+    checked = _verify(console, training.model, digits.test.images[:_DEMO_IMAGES], "verilog", simulator=simulator)
     fields = {"device": training.device, "train_images_per_second": training.images_per_second}
     return Report(scores.fields | checked.fields | fields, [*scores.lines, *checked.lines, kept], checked.failed)
 
 
-# MERGED export: `clausewright export`
 @command
 @model_argument
 @click.option(
@@ -131,10 +128,11 @@ def export(console: Console, model_path: Path, target: str | None, output: Path,
     target = target or default_target(options["board"])
     if target == "masks":
         options_for("masks", options, ())
-        return export_masks(Composite.load(model_path), output)
+        model = Composite.load(model_path)
+        return _exported(model, output, clausewright.write_masks(model, output), {"host_views": []}, [])
     if target != "verilog":
         options = options_for("C", options, {"board", "name", *ONLY_FOR_C})
-        return export_c(Composite.load(model_path), output, target, **options)
+        return _export_c(Composite.load(model_path), output, target, **options)
     check_image_count(options["images"])
     options, model = verilog_options(options), Composite.load(model_path)
     if "data" in options:
@@ -142,10 +140,65 @@ def export(console: Console, model_path: Path, target: str | None, output: Path,
 
         count = options.get("images", MOST_DEFAULT_IMAGES)
         options["data"] = load_inputs(options["data"], model, count, console=console)
-    return export_verilog(model, output, **options)
+    return _export_verilog(model, output, **options)
 
 
-# MERGED verify: `clausewright verify`
+def _export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
+    from clausewright.hdl import read_design, write_verilog
+    from clausewright.hdl.bundle import absent_views
+    from clausewright.hdl.verilog import DEFAULT_NAME
+
+    with _garbage_left():
+        files = write_verilog(model, folder, **options)
+    design, fed = read_design(folder, options.get("name", DEFAULT_NAME)), [view.name for view in model.host_views]
+    core, width, cycles = design.shape.kind, design.shape.width, design.ports.cycles_per_image
+    lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
+    if fed:
+        lines.append(f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}.")
+    if absent := absent_views(model):
+        lines.append(f"There is no bench, because its vectors need views that are not installed: {', '.join(absent)}.")
+    fields = {"host_views": fed, "core": core, "width": width, "cycles_per_image": cycles}
+    return _exported(model, folder, files, fields, lines)
+
+
+@contextmanager
+def _garbage_left() -> Iterator[None]:
+    """Amaranth leaves millions of objects, and a command that is about to end need not take a second to free them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # they are now old, and so wait for a full collection
+        gc.enable()
+
+
+def _export_c(
+    model: Composite,
+    folder: Path,
+    target: str,
+    board: str | None = None,
+    flash: str | None = None,
+    ram: str | None = None,
+    **naming: Any,
+) -> Report:
+    fed = [view.name for view in model.host_views]
+    fields: dict[str, Any] = {"host_views": fed}
+    lines = [f"The C does not compute these views; its caller must feed it their bits: {', '.join(fed)}."] * bool(fed)
+    if board is None:
+        require(flash is None and ram is None, "--flash and --ram are a microcontroller's; name it with --board")
+    else:
+        measured = clausewright.Microcontroller(board, flash=flash, ram=ram).measure(model, **naming)
+        fields, lines = fields | asdict(measured), lines + measured.lines()
+    write = clausewright.write_c if target == "c" else clausewright.write_arduino
+    return _exported(model, folder, write(model, folder, **naming), fields, lines)
+
+
+def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[str, Any], lines: list[str]) -> Report:
+    wrote = f"Wrote {', '.join(file.name for file in files)} in {folder}."
+    return Report({"files": files, "clauses": model.clause_count} | fields, [wrote, *lines])
+
+
 @command
 @model_argument
 @data_argument
@@ -167,17 +220,27 @@ def verify(console: Console, model_path: Path, data: Path, images: int, target: 
     It exits with a non-zero status on any difference.
     """
     check_image_count(images)
-    if (target or default_target(options["board"])) == "c":
-        check, options = verify_c, options_for("C", options, {"board", "design", "name", "timeout", *ONLY_FOR_C})
+    target = target or default_target(options["board"])
+    if target == "c":
+        options = options_for("C", options, {"board", "design", "name", "timeout", *ONLY_FOR_C})
     else:
-        check, options = verify_verilog, verilog_options(options)
+        options = verilog_options(options)
     if "port" in options:
         refuse_options("makes no sense with --port, as a real board takes its place", "simulator")
     model = Composite.load(model_path)
-    return check(console, model, load_inputs(data, model, images, console=console), **options)
+    return _verify(console, model, load_inputs(data, model, images, console=console), target, **options)
 
 
-# MERGED build: `clausewright build`
+def _verify(console: Console, model: Composite, images: Images, target: str, **options: Any) -> Report:
+    from clausewright.sim import Verification
+
+    task = "Running the C" if target == "c" else "Classifying" if "port" in options else "Simulating"
+    with console.bar(task, len(images)) as progress:
+        result = clausewright.verify(model, images, target=target, progress=progress, **options)
+    lines = result.lines(options.get("port")) if isinstance(result, Verification) else result.lines()
+    return Report(asdict(result), lines, failed=not result.passed)
+
+
 @command
 @model_argument
 @click.option(
@@ -187,15 +250,15 @@ def verify(console: Console, model_path: Path, data: Path, images: int, target: 
 )
 @click.option("-o", "--output", type=PATH, help="The folder to write in.")
 @click.option(
-    "--core", type=click.Choice(["auto", "wired", "engine"]), default="auto", help="Auto is wired if it fits."
+    "--core", type=click.Choice(["auto", "wired", "engine"]), help="Auto is wired if it fits.  [default: auto]"
 )
 @click.option("--width", type=int, help="Pixels a clock for a wired core, or plane bits a clock for an engine.")
 @click.option("--min-rate", type=float, help="The design should give this many images a second.")
 @max_luts_option
-@click.option("--link", type=click.Choice(["uart", "spi"]), default="uart", help="How a host talks to the board.")
+@click.option("--link", type=click.Choice(["uart", "spi"]), help="How a host talks to the board.  [default: uart]")
 @baud_option
 @click.option("--clock", type=float, help="In MHz. With it, an FPGA that misses timing fails, and is not slowed.")
-@click.option("--seed", default=1, help="The placer's.")
+@click.option("--seed", type=int, help="The placer's.  [default: 1]")
 @memory_options
 @name_option
 @click.option("--timeout", type=float, help="A limit on the tools, in seconds.")
@@ -204,30 +267,30 @@ def build(
     console: Console, model_path: Path, board: str, output: Path | None, estimate: bool, **options: Any
 ) -> Report:
     """Make a bitstream for an FPGA, or C for a microcontroller, and a report of what it takes."""
-    from clausewright.export.c.microcontrollers import is_microcontroller
+    from clausewright.deploy.microcontroller import CBuild
 
     require(estimate or output, "give either -o and a folder to build in, or --estimate")
+    for_tools = {name: options.pop(name) for name in ("seed", "timeout", "name")}
     if estimate:
-        refuse_options("has no effect with --estimate, which builds nothing", "output", "seed", "timeout", "name")
-    model = Composite.load(model_path)
-    if is_microcontroller(board):
-        wanted = "flash", "ram", "clock", "min_rate", "name", "timeout"
-        return build_for_microcontroller(model, board, output, **options_for("a microcontroller", options, wanted))
-    wanted_by_fpga = options.keys() - {"flash", "ram", "name"}
-    return build_for_fpga(console, model, board, output, **options_for("an FPGA", options, wanted_by_fpga))
+        refuse_options("has no effect with --estimate, which builds nothing", "output", *for_tools)
+    model, device = Composite.load(model_path), clausewright.find_device(board, **options)
+    if output is None:
+        plan = device.estimate(model)
+        return Report(to_builtins(plan), [*plan.lines(), "These are estimates: nothing was built."])
+    made = device.build(model, output, quiet=console.quiet, **for_tools)
+    if isinstance(made, CBuild):
+        return Report(asdict(made), [*made.lines(), f"The C and this report are in {output}."])
+    return Report(device.build_fields(made, output), made.summary(output))
 
 
-# MERGED load: `clausewright load`
 @command
 @model_argument
 @click.option("--port", required=True, help="The board's serial port, such as /dev/ttyUSB1 or COM4.")
 @baud_option
 def load(console: Console, model_path: Path, port: str, baud: int | None) -> Report:
     """Give a board's engine another model, until its power goes off."""
-    from clausewright.sim.driver import BoardDriver
-
     model = Composite.load(model_path)
-    with BoardDriver(port, baud=baud) as board:
+    with clausewright.BoardDriver(port, baud=baud) as board:
         model_id = f"{board.load(model):08x}"
     fields = {"clauses": model.clause_count, "model_id": model_id}
     return Report(fields, [f"The board on {port} now holds {model_path} (id {model_id}), until its power goes off."])

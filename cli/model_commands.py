@@ -1,4 +1,4 @@
-"""`clausewright info`"""
+"""The commands that describe, change or import a model, without training: info, combine, camera, readings, import."""
 
 import csv
 import tomllib
@@ -16,8 +16,18 @@ from clausewright.errors import naming, require
 from clausewright.views import View
 
 from .command import Report, check_output, command
-from .options import PATH, crop_numbers, model_argument, model_output_option, refuse_options, whole_numbers
-from .reports import model_report, save_and_describe
+from .options import (
+    PATH,
+    crop_numbers,
+    model_argument,
+    model_output_option,
+    refuse_options,
+    whole_numbers,
+)
+from .reports import (
+    model_report,
+    save_and_describe,
+)
 
 
 @command
@@ -27,7 +37,6 @@ def info(console: Console, model_path: Path) -> Report:
     return model_report(Composite.load(model_path))
 
 
-# MERGED combine: `clausewright combine`
 @command
 @click.argument("models", nargs=-1, required=True, type=PATH)
 @model_output_option
@@ -38,7 +47,6 @@ def combine(console: Console, models: tuple[Path, ...], output: Path, without: t
     return save_and_describe(clausewright.combine(*map(Composite.load, models), without=without), output)
 
 
-# MERGED camera: `clausewright camera`
 @command
 @model_argument
 @click.argument("frames", metavar="WxH:FORMAT")
@@ -54,7 +62,6 @@ def camera(console: Console, model_path: Path, frames: str, output: Path, crop: 
     return save_and_describe(with_camera(model, None if frames == "none" else frames, part), output)
 
 
-# MERGED readings: `clausewright readings`
 @command
 @model_argument
 @click.argument("number_format", metavar="TYPE", type=click.Choice(NUMBER_FORMATS))
@@ -72,7 +79,6 @@ def readings(console: Console, model_path: Path, number_format: NumberFormat, ou
     return save_and_describe(replace(model, preparation=preparation), output)
 
 
-# MERGED import_: `clausewright import`
 @command
 @click.argument("file", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, help="The model file to write.")

@@ -1,4 +1,4 @@
-"""The arguments and options that several commands take."""
+"""The arguments and options that several commands share, and the helpers that read them."""
 
 import functools
 import re
@@ -14,7 +14,6 @@ from clausewright.errors import ClausewrightError, require
 
 from .command import Report
 
-# MERGED common: Those of most commands, and the helpers for declaring and reading any.
 Decorator = Callable[[Callable[..., Report]], Callable[..., Report]]
 
 PATH = click.Path(path_type=Path)
@@ -59,7 +58,6 @@ def whole_numbers(option: str, text: str, advice: str, counts: Collection[int] |
     return list(map(int, parts))
 
 
-# MERGED learning: The options of the commands that learn.
 seed_option = click.option("--seed", default=0, help="The same seed gives the same result on any device.")
 mirror_option = click.option(
     "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
@@ -89,11 +87,10 @@ job_options = together(
 )
 
 
-# MERGED data: The options that say how DATA is read, for the commands that start a model.
 Reading = dict[str, Any]
 """The keywords of `load_dataset`."""
 
-_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
+_DATA_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "size": (
         "--size",
         {"metavar": "WxH", "help": "Of the model's images.  [default: the pictures' own up to 64x64, else 32x32]"},
@@ -136,7 +133,7 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
 
     @functools.wraps(function)
     def run(console: Console, **parameters: Any) -> Report:
-        given = {name: value for name in _OPTIONS if (value := parameters.pop(name)) not in (None, ())}
+        given = {name: value for name in _DATA_OPTIONS if (value := parameters.pop(name)) not in (None, ())}
         if "size" in given:
             sides = whole_numbers("--size", given["size"], "give WIDTHxHEIGHT, such as 32x32", (1, 2))
             given["size"] = sides[-1], sides[0]
@@ -144,7 +141,7 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
             given["crop"] = crop_numbers(given["crop"])
         return function(console, reading=given | {"console": console}, **parameters)
 
-    for name, (flags, settings) in reversed(_OPTIONS.items()):
+    for name, (flags, settings) in reversed(_DATA_OPTIONS.items()):
         click.option(flags, name, default=() if settings.get("multiple") else None, **settings)(run)
     return run
 
@@ -154,7 +151,6 @@ def crop_numbers(text: str) -> tuple[int, int, int, int]:
     return left, top, width, height
 
 
-# MERGED boards: The options that describe an FPGA board or a microcontroller.
 baud_option = click.option("--baud", type=int, help="The rate of the board's UART.  [default: 3000000]")
 name_option = click.option(
     "--name", help="The prefix of every file and identifier.  [default: model; in Verilog, clausewright]"
@@ -164,7 +160,7 @@ memory_options = together(
     click.option("--flash", help="A microcontroller's flash, such as 1M.  [default: 256K]"),
     click.option("--ram", help="A microcontroller's RAM, such as 32K.  [default: 64K]"),
 )
-goal_options = together(
+board_options = together(
     click.option("--core", type=click.Choice(["auto", "wired", "engine"]), help="On an FPGA.  [default: auto]"),
     click.option("--link", type=click.Choice(["uart", "spi"]), help="To an FPGA's host.  [default: uart]"),
     max_luts_option,
@@ -173,7 +169,6 @@ goal_options = together(
 )
 
 
-# MERGED targets: The options by which `export` and `verify` choose between Verilog and C, and among the cores.
 ONLY_FOR_C = {"flash", "ram", "sanitize"}
 
 simulator_option = click.option(

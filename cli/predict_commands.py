@@ -1,6 +1,8 @@
-"""`clausewright evaluate`"""
+"""The commands that run a model on data: evaluate, predict and explain."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +13,20 @@ from clausewright import ClausewrightError, Composite, load_split
 from clausewright.console import Console
 from clausewright.datasets import read_inputs
 from clausewright.errors import require
+from clausewright.parallel import no_progress
 
 from .command import Report, check_output, command, printable
-from .options import PATH, baud_option, data_argument, memory_options, model_argument, threads_option
-from .reports import data_name, evaluation_report, explain_model
-from .steps.hardware_rows import built_rows, estimated_rows
+from .options import (
+    PATH,
+    baud_option,
+    data_argument,
+    memory_options,
+    model_argument,
+    threads_option,
+)
+from .reports import (
+    evaluation_report,
+)
 
 if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
@@ -61,7 +72,6 @@ def evaluate(
     return Report(report.fields | {"mistakes": mistakes}, [*report.lines, f"The mistakes are listed in {mistakes}."])
 
 
-# MERGED predict: `clausewright predict`
 _UNSURE = "(unsure)"
 
 
@@ -102,7 +112,6 @@ def predict(
     return Report({"images": len(names), "predictions": predictions}, lines)
 
 
-# MERGED explain: `clausewright explain`
 @command
 @model_argument
 @click.argument("data", type=PATH, required=False)
@@ -130,18 +139,31 @@ def explain(
 
     DATA's test split adds real patches, worked examples and scores.
     """
+    from clausewright.export.explain.page import PASSES, write_explanation
+
     require(output.suffix.lower() in (".html", ".htm"), f"{output} would not open as a web page; end its name in .html")
     require(threads is None or data is not None, "only the scoring of DATA uses threads; give DATA, or no --threads")
     check_output(output)  # a page is never part of a data set, so it may lie in one's folder
     model = Composite.load(model_path)
-    options = {
+    options: dict[str, Any] = {
         "image": None if image is None else _chosen_image(console, model, image),
-        "data_name": data and data_name(data),
+        "data_name": data and data.resolve().name,  # a page may be shared, so it names no folder above the data
         "sizes": _sizes(console, model, model_path, sizes),
         "hardware": _hardware(model, report, board, flash, ram),
     }
     split = None if data is None else load_split(data, like=model, console=console)
-    return explain_model(console, model, output, split, title=model_path.stem, threads=threads, **options)
+    with nullcontext(no_progress) if split is None else console.bar("Explaining", PASSES * len(split)) as progress:
+        page = write_explanation(
+            model, output, split, title=model_path.stem, threads=threads, progress=progress, **options
+        )
+    lines = [
+        f"Wrote {output} ({page.bytes / 1e6:.2f} MB), with {page.clauses_drawn:,} of {page.clauses:,} clauses drawn."
+    ]
+    if split is None:
+        lines.append("With DATA, it would also show real patches, worked examples and scores.")
+    elif not page.images:
+        lines.append("It gives no accuracy, because the model learned or was tuned on all of this data.")
+    return Report(asdict(page) | {"page": output}, lines)
 
 
 def _sizes(console: Console, model: Composite, model_path: Path, given: Path | None) -> Sequence["SizePoint"]:
@@ -169,6 +191,7 @@ def _chosen_image(console: Console, model: Composite, image: str) -> Any:
 def _hardware(
     model: Composite, report: Path | None, board: str | None, flash: str | None, ram: str | None
 ) -> "Hardware | None":
+    from clausewright.deploy.api import find_device, read_hardware
     from clausewright.export.c.microcontrollers import is_microcontroller
 
     require(report is None or board is None, "give either --report for a build, or --board for an estimate")
@@ -177,5 +200,5 @@ def _hardware(
         "--flash and --ram are a microcontroller's; give a --board such as cortex-m4, or leave them out",
     )
     if report:
-        return built_rows(model, report if report.is_file() else report / "report.json")
-    return None if board is None else estimated_rows(model, board, flash, ram)
+        return read_hardware(model, report if report.is_file() else report / "report.json")
+    return None if board is None else find_device(board, flash=flash, ram=ram).hardware(model)

@@ -1,30 +1,25 @@
-"""Tables for a terminal."""
+"""Results as the commands show them: fields for `--json`, and lines and tables for people."""
 
-import gc
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, fields
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import msgspec
 from msgspec import to_builtins
 
-from clausewright import Composite, Dataset, Split, evaluate
-from clausewright.arrays import Images, describe_shape
-from clausewright.console import Console
+from clausewright import Composite, Dataset
+from clausewright.arrays import describe_shape
 from clausewright.datasets.labels import listed
-from clausewright.errors import require
+from clausewright.deploy.scores import score_fields
 from clausewright.evaluation import Evaluation, describe_interval
-from clausewright.parallel import no_progress
 from clausewright.provenance import USES
 from clausewright.views import HostView
 
 from .command import Report, printable
 
 if TYPE_CHECKING:
-    from clausewright.hdl.boards import Build
+    from clausewright import Device, FitResult
+    from clausewright.trainer.compression.selection import Selection
+    from clausewright.trainer.curves import SizePoint
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
@@ -40,7 +35,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
     ]
 
 
-# MERGED describing: Describes a model, as `info` does.
 _LISTED_CLASSES = 20
 
 
@@ -104,36 +98,27 @@ def save_and_describe(model: Composite, output: Path, notes: Sequence[str] = ())
     return Report(report.fields | {"model": output}, [*report.lines, "", *notes, f"Saved {output}."])
 
 
-# MERGED scoring: Scores a model, its classes and its specialists.
 def score_report(
     model: Composite,
     dataset: Dataset,
-    threads: int | None,
-    console: Console,
-    *,
+    evaluation: Evaluation | None,
     sure_accuracy: float | None = None,
     coverage: float | None = None,
 ) -> Report:
-    """With the verdict on the goal for which a margin was fitted, if there was one."""
-    test, goal = dataset.test, sure_accuracy or coverage
-    if not test or not model.unseen(test):
+    """The score on the test split, with the verdict on the goal for which a margin was fitted, if there was one."""
+    fields, goal = score_fields(model, evaluation, sure_accuracy, coverage), sure_accuracy or coverage
+    if evaluation is None:
         lines = [f"There is no accuracy to report: {_why_no_score(dataset)}."]
         lines += [f"So the goal of {goal:.1%} was met only on the images that chose the margin."] if goal else []
-        return Report({"clauses": model.clause_count} | ({"goal_met": None} if goal else {}), lines)
-    with console.bar("Evaluating", len(test)) as progress:
-        evaluation = evaluate(model, test, threads=threads, progress=progress)
-    report = evaluation_report(model, evaluation)
-    if not goal:
-        return report
-    name, reached = (
-        ("accuracy when sure", evaluation.sure_accuracy) if sure_accuracy else ("coverage", evaluation.coverage)
-    )
-    is_met = reached is not None and reached >= goal
-    found = "it is never sure" if reached is None else f"it is {reached:.2%}"
-    verdict = (
-        f"The goal of {goal:.1%} {name} was {'met' if is_met else 'missed'}: on the {evaluation.measured_on} {found}."
-    )
-    return Report(report.fields | {"goal_met": is_met}, [*report.lines, verdict])
+        return Report(fields, lines)
+    lines = evaluation_report(model, evaluation).lines
+    if goal:
+        name = "accuracy when sure" if sure_accuracy else "coverage"
+        reached = evaluation.sure_accuracy if sure_accuracy else evaluation.coverage
+        found = "it is never sure" if reached is None else f"it is {reached:.2%}"
+        verdict = "met" if fields["goal_met"] else "missed"
+        lines.append(f"The goal of {goal:.1%} {name} was {verdict}: on the {evaluation.measured_on} {found}.")
+    return Report(fields, lines)
 
 
 def _why_no_score(dataset: Dataset) -> str:
@@ -157,8 +142,7 @@ def evaluation_report(model: Composite, evaluation: Evaluation) -> Report:
             (s.name, f"{s.clauses:,}", f"{s.accuracy:.2%}", f"{100 * s.worth:+.2f}") for s in evaluation.specialists
         ]
         lines = [*table(("Specialist", "Clauses", "Alone", "Worth (points)"), rows), "", *lines]
-    figures: dict[str, Any] = {each.name: getattr(evaluation, each.name) for each in fields(evaluation) if each.repr}
-    return Report(to_builtins(figures), lines)
+    return Report(score_fields(model, evaluation), lines)
 
 
 def _summary(model: Composite, evaluation: Evaluation) -> list[str]:
@@ -184,175 +168,81 @@ def _summary(model: Composite, evaluation: Evaluation) -> list[str]:
     return lines
 
 
-# MERGED explaining: Writes the page that explains a model.
-def data_name(path: Path) -> str:
-    """For a page that may be shared, so without the folders above it."""
-    return path.resolve().name
+def coverage_report(model: Composite, output: Path) -> Report:
+    """The margin, and the curves that lie beside `output`, the model's file."""
+    from clausewright.trainer.curves import curve_paths
+
+    paths = curve_paths(output, "coverage")
+    answer = f"It is unsure unless a class leads by {model.margin:,}" if model.margin else "It needs no margin"
+    lines = [f"{answer}; {paths.plot.name} has accuracy against coverage."]
+    return Report({"margin": model.margin, "coverage_curves": paths}, lines)
 
 
-def explain_model(console: Console, model: Composite, output: Path, data: Split | None, **options: Any) -> Report:
-    """`write_explanation` with these `options`, a progress bar and a report."""
-    from clausewright.export.explain.page import PASSES, write_explanation
-
-    with nullcontext(no_progress) if data is None else console.bar("Explaining", PASSES * len(data)) as progress:
-        page = write_explanation(model, output, data, progress=progress, **options)
-    lines = [
-        f"Wrote {output} ({page.bytes / 1e6:.2f} MB), with {page.clauses_drawn:,} of {page.clauses:,} clauses drawn."
-    ]
-    if data is None:
-        lines.append("With DATA, it would also show real patches, worked examples and scores.")
-    elif not page.images:
-        lines.append("It gives no accuracy, because the model learned or was tuned on all of this data.")
-    return Report(asdict(page) | {"page": output}, lines)
-
-
-# MERGED verifying: Checks the Verilog or the C against the model.
-def verify_verilog(console: Console, model: Composite, images: Images, **options: Any) -> Report:
-    from clausewright import sim
-
-    port = options.get("port")
-    with console.bar("Simulating" if port is None else "Classifying", len(images)) as progress:
-        result = sim.verify(model, images, target="verilog", progress=progress, **options)
-    assert isinstance(result, sim.Verification)
-    place = (
-        f"in {result.simulator.capitalize().replace('Cxxrtl', 'CXXRTL')}" if port is None else f"on the board at {port}"
-    )
-    lines = [*result.design_faults, *map(str, result.first_mismatches), result.verdict(place)]
-    if result.cycles_per_image is not None:
-        gates = f", as a netlist for the {result.netlist}," if result.netlist else ","
-        predicted = result.predicted_cycles_per_image
-        lines.append(
-            f"The {result.core} core, of width {result.width}{gates} took {result.cycles_per_image:,} clocks an image "
-            f"at full rate, {'as' if predicted == result.cycles_per_image else f'and NOT the {predicted:,}'} predicted."
+def size_table(points: Sequence["SizePoint"]) -> list[str]:
+    rows = [
+        (
+            f"{point.clauses:,}",
+            f"{point.literals / point.clauses:.1f}",
+            *("" if score is None else f"{score:.2%}" for score in (point.train_accuracy, point.test_accuracy)),
         )
-    if port is None and not result.verilog_simulated:
-        remedy = "run it in WSL" if os.name == "nt" else "use --simulator cxxrtl, which needs a C++ compiler"
-        lines.append(f"The Verilog itself was not simulated, only the Amaranth design; for that, {remedy}.")
-    return Report(asdict(result), lines, failed=not result.passed)
+        for point in points
+    ]
+    return table(("Clauses", "Literals", "Training", "Test"), rows, text_columns=0)
 
 
-def verify_c(console: Console, model: Composite, images: Images, **options: Any) -> Report:
-    from clausewright import sim
+def selection_report(model: Composite, selection: "Selection", device: "Device") -> Report:
+    """What compression kept for a device, and what that should cost there."""
+    clauses, cost = {each.name: len(each.clauses) for each in model.specialists}, _cost_report(model, device)
+    rows = [
+        (share.name, "kept", f"{len(share.planes)} of {share.all_planes}", f"{clauses.get(share.name, 0):,}")
+        if share.planes
+        else (share.name, f"left out: {share.reason}", "", "")
+        for share in selection.shares
+    ]
+    lines = [
+        *table(("Specialist", "", "Planes", "Clauses"), rows, text_columns=2),
+        "",
+        *["No view fits whole, so these have only their chosen planes."] * selection.redeclared,
+        *cost.lines,
+    ]
+    return Report(cost.fields | {"selection": to_builtins(selection.shares)}, lines)
 
-    with console.bar("Running the C", len(images)) as progress:
-        result = sim.verify(model, images, target="c", progress=progress, **options)
-    assert isinstance(result, sim.CVerification)
-    return Report(asdict(result), result.lines(), failed=not result.passed)
 
+def _cost_report(model: Composite, device: "Device") -> Report:
+    from clausewright import Fpga
+    from clausewright.hdl.boards import find_board
 
-# MERGED building: Builds for a board, or with no folder only estimates.
-_ONLY_ESTIMATES = "These are estimates: nothing was built."
-
-
-def build_for_fpga(
-    console: Console,
-    model: Composite,
-    board: str,
-    folder: Path | None,
-    seed: int,
-    timeout: float | None = None,
-    **options: Any,
-) -> Report:
-    from clausewright.hdl import boards
-
-    if folder is None:
-        plan = boards.estimate(model, board, **options)
-        return Report(msgspec.to_builtins(plan), [*plan.lines(), _ONLY_ESTIMATES])
-    return bitstream_report(
-        boards.build(model, board, folder, seed=seed, timeout=timeout, say=console.say, **options), folder
+    if not isinstance(device, Fpga):
+        plan = device.estimate(model)
+        return Report(to_builtins(plan), plan.lines())
+    choice, board = device.choose(model), find_board(device.board)
+    rate, core, cells = choice.images_per_second, choice.shape.kind, board.chip.cells
+    line = (
+        f"The cost model puts the {core} core, of width {choice.shape.width}, on the {board.name} in "
+        f"{choice.cost.luts:,} of {cells.luts:,} logic cells and {choice.cost.block_rams} of "
+        f"{cells.block_rams} block RAMs, at {rate:,.0f} images a second."
     )
+    fields = {"board": board.name, "core": core, "width": choice.shape.width, "images_per_second": rate}
+    return Report(fields | {"cost": to_builtins(choice.cost)}, [line])
 
 
-def bitstream_report(made: "Build", folder: Path) -> Report:
-    places = {"bitstream": folder / made.bitstream, "flash_image": folder / made.flash_image}
-    fields = msgspec.to_builtins(made) | places | {"flash_command": made.flash_command(folder)}
-    return Report(fields, made.summary(folder))
+def fit_report(result: "FitResult") -> Report:
+    from clausewright.deploy.microcontroller import CBuild
 
-
-def build_for_microcontroller(
-    model: Composite,
-    board: str,
-    folder: Path | None,
-    flash: str | None = None,
-    ram: str | None = None,
-    clock: float | None = None,
-    **options: Any,
-) -> Report:
-    from clausewright.export.c.microcontrollers import find_microcontroller
-    from clausewright.sim.c import build_c, measure_c
-
-    device = find_microcontroller(board, flash, ram, clock)
-    if folder is None:
-        plan = measure_c(model, device, estimate=True, **options)
-        return Report(asdict(plan), [*plan.lines(), _ONLY_ESTIMATES])
-    made = build_c(model, device, folder, **options)
-    return Report(asdict(made), [*made.lines(), f"The C and this report are in {folder}."])
-
-
-# MERGED exporting: Writes a model as masks, Verilog or C.
-def export_masks(model: Composite, folder: Path) -> Report:
-    from clausewright.export import write_masks
-
-    return _exported(model, folder, write_masks(model, folder), {"host_views": []}, [])
-
-
-def export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
-    from clausewright.hdl import read_design, write_verilog
-    from clausewright.hdl.bundle import absent_views
-    from clausewright.hdl.verilog import DEFAULT_NAME
-
-    with _garbage_left():
-        files = write_verilog(model, folder, **options)
-    design, fed = read_design(folder, options.get("name", DEFAULT_NAME)), [view.name for view in model.host_views]
-    core, width, cycles = design.shape.kind, design.shape.width, design.ports.cycles_per_image
-    lines = [f"It is the {core} core, of width {width}, and takes {cycles:,} clocks an image."]
-    if fed:
-        lines.append(f"The core does not compute these views; a host must feed it their bits: {', '.join(fed)}.")
-    if absent := absent_views(model):
-        lines.append(f"There is no bench, because its vectors need views that are not installed: {', '.join(absent)}.")
-    fields = {"host_views": fed, "core": core, "width": width, "cycles_per_image": cycles}
-    return _exported(model, folder, files, fields, lines)
-
-
-def export_c(
-    model: Composite,
-    folder: Path,
-    target: str,
-    board: str | None = None,
-    flash: str | None = None,
-    ram: str | None = None,
-    **naming: Any,
-) -> Report:
-    from clausewright.export.c import write_arduino, write_c
-    from clausewright.export.c.microcontrollers import find_microcontroller
-
-    fed = [view.name for view in model.host_views]
-    fields: dict[str, Any] = {"host_views": fed}
-    lines = [f"The C does not compute these views; its caller must feed it their bits: {', '.join(fed)}."] * bool(fed)
-    if board is None:
-        require(flash is None and ram is None, "--flash and --ram are a microcontroller's; name it with --board")
+    model, build, folder = result.model, result.build, result.folder
+    if isinstance(build, CBuild):
+        built = [*build.lines(), f"Add {folder / 'model.c'} and its header to your firmware."]
     else:
-        from clausewright.sim.c import measure_c
-
-        measured = measure_c(model, find_microcontroller(board, flash, ram), **naming)
-        fields, lines = fields | asdict(measured), lines + measured.lines()
-    return _exported(
-        model, folder, (write_c if target == "c" else write_arduino)(model, folder, **naming), fields, lines
-    )
-
-
-@contextmanager
-def _garbage_left() -> Iterator[None]:
-    """Amaranth leaves millions of objects, and a command that is about to end need not take a second to free them."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.unfreeze()  # they are now old, and so wait for a full collection
-        gc.enable()
-
-
-def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[str, Any], lines: list[str]) -> Report:
-    wrote = f"Wrote {', '.join(file.name for file in files)} in {folder}."
-    return Report({"files": files, "clauses": model.clause_count} | fields, [wrote, *lines])
+        built = build.summary(
+            folder, f"Together, a host should get {result.host_images_per_second:,.1f} images a second."
+        )
+    lines = [
+        *score_report(model, result.dataset, result.evaluation, result.sure_accuracy).lines,
+        *(coverage_report(model, result.model_path).lines if result.sure_accuracy else []),
+        "",
+        *result.verification.lines(),
+        "",
+        *built,
+        f"The model is {result.model_path}, and {result.page_path} explains it.",
+    ]
+    return Report(result.as_dict(), lines)

@@ -1,6 +1,5 @@
-"""`clausewright train`"""
+"""The commands that learn: train, tune, compress and margin."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,21 +7,22 @@ from typing import TYPE_CHECKING, Any
 import click
 from msgspec import to_builtins
 
-from clausewright import Composite, Dataset, load_dataset
+import clausewright
+from clausewright import ClausewrightError, Composite, Dataset, load_dataset
 from clausewright.console import Console
+from clausewright.deploy.scores import score, with_test, with_unseen_validation, with_validation, write_coverage
 from clausewright.errors import naming, require
 from clausewright.evaluation import describe_interval
 from clausewright.margins import check_goal, fit_margin
 
-from .command import Report, check_output, command
-from .goals import GOAL_OPTIONS, goal_for
+from .command import Report, check_output, command, resumable
 from .options import (
     PATH,
     Reading,
+    board_options,
     data_argument,
     data_options,
     device_option,
-    goal_options,
     hold_out_option,
     job_options,
     mirror_option,
@@ -35,12 +35,18 @@ from .options import (
     sure_accuracy_option,
     threads_option,
 )
-from .reports import score_report, table
-from .steps.coverage import coverage_report
-from .steps.learning import resumable, with_test, with_validation
+from .reports import (
+    coverage_report,
+    score_report,
+    selection_report,
+    size_table,
+    table,
+)
 
 if TYPE_CHECKING:
-    from clausewright.trainer.curves import SizePoint
+    from clausewright import Device
+
+_BOARD_OPTIONS = ("board", "core", "link", "max_luts", "flash", "ram", "clock", "min_rate")
 
 
 @command
@@ -68,7 +74,6 @@ def train(
     **options: Any,
 ) -> Report:
     """Train a composite. The same command resumes an interrupted run."""
-    from clausewright import trainer
     from clausewright.trainer.curves import curve_paths, size_paths
 
     check_output(output, data, beside=("curves", "sizes", "coverage"))
@@ -78,15 +83,16 @@ def train(
     dataset = with_test(dataset, console) if hold_out else dataset
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     with resumable(console):
-        training = trainer.train(dataset, recipe, output=output, quiet=console.quiet, **options)
+        training = clausewright.train(dataset, recipe, output=output, quiet=console.quiet, **options)
     curves = curve_paths(output, "curves") + (size_paths(output) if training.sizes else ())
     model, unsure = training.model, Report({}, [])
     if sure_accuracy is not None and dataset.validation:
         with naming(f"{output} is saved with no margin"):
             model = fit_margin(model, dataset.validation, accuracy=sure_accuracy, threads=options["threads"])
         model.save(output)
-        unsure = coverage_report(model, dataset, output, options["threads"])
-    scores = score_report(model, dataset, options["threads"], console, sure_accuracy=sure_accuracy)
+        write_coverage(model, dataset, output, options["threads"])
+        unsure = coverage_report(model, output)
+    scores = score_report(model, dataset, score(model, dataset, options["threads"], console), sure_accuracy)
     fields = {
         "model": output,
         "curves": curves,
@@ -108,7 +114,6 @@ def train(
     )
 
 
-# MERGED tune: `clausewright tune`
 @command
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as TOML.")
@@ -131,13 +136,12 @@ def tune(
 
     The same command resumes an interrupted search, and more trials extend a finished one.
     """
-    from clausewright import trainer
 
     check_output(output, data)
     dataset = load_dataset(data, **reading)
     dataset = with_test(dataset, console) if hold_out else dataset  # so that `train`'s test images choose nothing
     with resumable(console):
-        tuning = trainer.tune(dataset, recipe, output=output, quiet=console.quiet, **options)
+        tuning = clausewright.tune(dataset, recipe, output=output, quiet=console.quiet, **options)
     rows = [
         (
             result.name,
@@ -169,14 +173,13 @@ def tune(
     return Report(fields, [*table(header, rows, text_columns=2), "", measured, saved])
 
 
-# MERGED compress: `clausewright compress`
 @command
 @model_argument
 @data_argument
 @model_output_option
 @click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has, or as fit the board]")
 @click.option("--board", help="Keep the views, planes and clauses that do best on this board, named as for build.")
-@goal_options
+@board_options
 @click.option("--min-rate", type=float, help="The fewest images a second that the core or the C may classify.")
 @click.option("--bits", type=int, help="Of a weight, 2 to 8.  [default: 4]")
 @click.option("--literals", type=int, help="The most in a clause.  [default: 12]")
@@ -202,7 +205,6 @@ def compress(
     **options: Any,
 ) -> Report:
     """Refit, prune, refine and quantise a model. The same command resumes an interrupted run."""
-    from clausewright import trainer
     from clausewright.trainer.curves import size_paths
 
     check_output(output, data, beside=["sizes"])
@@ -211,22 +213,23 @@ def compress(
         refuse_options("has no effect with --exact, which changes no class sum", *options, "seed", "device")
     elif options["mirror"] is False or (options["augment"] == "none" and not options["mirror"]):
         refuse_options("needs mirroring, which is off", "twins")
-    goal = goal_for(**{name: settings.pop(name) for name in GOAL_OPTIONS if name in settings})
+    board = _board({name: settings.pop(name) for name in _BOARD_OPTIONS if name in settings})
     model = Composite.load(model_path)
     dataset = load_dataset(data, like=model, console=console)
     if dataset.train and dataset.train.is_table:
         refuse_options("needs mirroring, which is not for a table", "twins")
     if exact:
-        simpler = trainer.simplify(model)
-        scores = score_report(simpler, dataset, threads, console)
+        simpler = clausewright.simplify(model)
+        scores = score_report(simpler, dataset, score(simpler, dataset, threads, console))
         simpler.save(output)
         removed = f"Removed {model.clause_count - simpler.clause_count:,} of {model.clause_count:,} clauses."
         return Report(scores.fields | {"model": output}, [*scores.lines, removed, f"Saved {output}."])
-    settings |= {"output": output, "target": goal and goal.target, "seed": seed, "device": device, "threads": threads}
+    settings |= {"output": output, "board": board, "seed": seed, "device": device, "threads": threads}
     with resumable(console):
-        result = trainer.compress(model, dataset, quiet=console.quiet, **settings)
-    kept = goal.report(result.model, result.selection) if goal and result.selection else Report({}, [])
-    scores, curves = score_report(result.model, dataset, threads, console), size_paths(output)
+        result = clausewright.compress(model, dataset, quiet=console.quiet, **settings)
+    kept = selection_report(result.model, result.selection, board) if board and result.selection else Report({}, [])
+    scores = score_report(result.model, dataset, score(result.model, dataset, threads, console))
+    curves = size_paths(output)
     fields = {
         "model": output,
         "curves": curves,
@@ -237,10 +240,10 @@ def compress(
     return Report(
         scores.fields | kept.fields | fields,
         [
-            *_size_table(result.sizes),
+            *size_table(result.sizes),
             "",
             *scores.lines,
-            *([""] if goal else []),
+            *([""] if board else []),
             *kept.lines,
             *["The class sums have changed, so the margin is gone; fit another with `margin`."] * bool(model.margin),
             f"Augmentation: {result.augmentation.describe()}.",
@@ -250,19 +253,14 @@ def compress(
     )
 
 
-def _size_table(points: Sequence["SizePoint"]) -> list[str]:
-    rows = [
-        (
-            f"{point.clauses:,}",
-            f"{point.literals / point.clauses:.1f}",
-            *("" if score is None else f"{score:.2%}" for score in (point.train_accuracy, point.test_accuracy)),
-        )
-        for point in points
-    ]
-    return table(("Clauses", "Literals", "Training", "Test"), rows, text_columns=0)
+def _board(given: dict[str, Any]) -> "Device | None":
+    if "board" in given:
+        return clausewright.find_device(**given)
+    for name in given:
+        raise ClausewrightError(f"--{name.replace('_', '-')} is about a board; name one with --board")
+    return None
 
 
-# MERGED margin: `clausewright margin`
 @command
 @model_argument
 @data_argument
@@ -287,27 +285,14 @@ def margin(
     model = replace(Composite.load(model_path), margin=value or 0)
     dataset = load_dataset(data, like=model, console=console)
     if value is None:
-        dataset = _with_validation(model, dataset, console)
+        dataset = with_unseen_validation(model, dataset, console)
         assert dataset.validation
         model = fit_margin(model, dataset.validation, threads=threads, **goal)
     elif not (dataset.test or dataset.validation):
         dataset = Dataset(None, dataset.train)
-    scores = score_report(model, dataset, threads, console, sure_accuracy=goal["accuracy"], coverage=goal["coverage"])
-    curves = coverage_report(model, dataset, output, threads)
+    evaluation = score(model, dataset, threads, console)
+    write_coverage(model, dataset, output, threads)
+    scores = score_report(model, dataset, evaluation, goal["accuracy"], goal["coverage"])
+    curves = coverage_report(model, output)
     model.save(output)
     return Report(scores.fields | curves.fields | {"model": output}, [*scores.lines, *curves.lines, f"Saved {output}."])
-
-
-def _with_validation(model: Composite, dataset: Dataset, console: Console) -> Dataset:
-    if dataset.validation:
-        return dataset
-    if not dataset.test:
-        return Dataset(dataset.train, None, dataset.train)
-    with naming("there is no validation split, and the test split cannot be halved for one"):
-        require(unseen := model.unseen(dataset.test), "the model has seen all of it; give other labelled data")
-        test, validation = unseen.hold_out(0.5)
-    console.say(
-        f"The data has no validation split, so {len(validation):,} of its {len(unseen):,} test {test.noun} choose "
-        "the margin, and will no longer test this model."
-    )
-    return Dataset(dataset.train, test, validation)

@@ -1,4 +1,10 @@
-"""From labelled images to a verified logic classifier."""
+"""From labelled images to a verified logic classifier.
+
+The names here are the whole everyday API. Those that need a heavy library are imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from .capture import Camera, Readings
 from .clauses import Clauses
@@ -14,24 +20,87 @@ from .specialist import Specialist
 from .views import make_view, register_host_view
 from .voting import combine
 
+_LAZY = {
+    "clausewright.deploy.api": ("build", "compress", "estimate", "find_device", "verify"),
+    "clausewright.deploy.device": ("Device",),
+    "clausewright.deploy.fit": ("FitResult", "fit"),
+    "clausewright.deploy.fpga": ("Fpga",),
+    "clausewright.deploy.microcontroller": ("Microcontroller",),
+    "clausewright.export": ("import_file", "write_masks"),
+    "clausewright.export.c": ("write_arduino", "write_c"),
+    "clausewright.export.explain": ("write_explanation",),
+    "clausewright.hdl": ("write_verilog",),
+    "clausewright.sim.driver": ("BoardDriver",),
+    "clausewright.margins": ("fit_margin",),
+    "clausewright.trainer": ("simplify", "train", "tune"),
+}
+
+if TYPE_CHECKING:
+    from clausewright.deploy.api import build, compress, estimate, find_device, verify
+    from clausewright.deploy.device import Device
+    from clausewright.deploy.fit import FitResult, fit
+    from clausewright.deploy.fpga import Fpga
+    from clausewright.deploy.microcontroller import Microcontroller
+    from clausewright.export import import_file, write_masks
+    from clausewright.export.c import write_arduino, write_c
+    from clausewright.export.explain import write_explanation
+    from clausewright.hdl import write_verilog
+    from clausewright.sim.driver import BoardDriver
+    from clausewright.trainer import simplify, train, tune
+
+    from .margins import fit_margin
+else:  # a type checker that saw this function would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        for module, names in _LAZY.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
 __all__ = [
+    "BoardDriver",
     "Camera",
     "Clauses",
     "ClausewrightError",
     "Composite",
     "Dataset",
+    "Device",
+    "FitResult",
+    "Fpga",
     "Geometry",
+    "Microcontroller",
     "Preparation",
     "Readings",
     "Specialist",
     "Split",
+    "build",
     "combine",
+    "compress",
+    "estimate",
     "evaluate",
+    "find_device",
+    "fit",
+    "fit_margin",
+    "import_file",
     "load_dataset",
     "load_digits",
     "load_split",
     "make_view",
     "overwriting",
     "register_host_view",
+    "simplify",
+    "train",
+    "tune",
+    "verify",
     "with_camera",
+    "write_arduino",
+    "write_c",
+    "write_explanation",
+    "write_masks",
+    "write_verilog",
 ]

@@ -40,10 +40,11 @@ class Choice(NamedTuple):
         return self.mhz * 1e6 / self.ports.cycles_per_image
 
 
-def room(chip: Chip) -> Cost:
-    """What a design may use."""
+def room(chip: Chip, max_luts: int | None = None) -> Cost:
+    """The cells that a design may use."""
     cells = chip.cells
-    return Cost(int(cells.luts * _USABLE_SHARE[chip.family]), cells.block_rams, cells.bulk_rams)
+    luts = int(cells.luts * _USABLE_SHARE[chip.family])
+    return Cost(min(luts, max_luts or luts), cells.block_rams, cells.bulk_rams)
 
 
 def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
@@ -75,8 +76,7 @@ class Request:
 
     @property
     def room(self) -> Cost:
-        most = room(self.board.chip)
-        return Cost(min(most.luts, self.max_luts or most.luts), most.block_rams, most.bulk_rams)
+        return room(self.board.chip, self.max_luts)
 
     @property
     def cores(self) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """The results of verification, and the comparison with the model that the Verilog and the C share."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,6 +93,24 @@ class Verification(Comparison):
     """The measured clocks from an image's first beat to its last result."""
     clauses_toggled: int
     """How many clauses fired on one image and not on another."""
+
+    def lines(self, port: str | None = None) -> list[str]:
+        """Gives the result as text for people. `port` is that of the real board, if one was checked."""
+        simulator = self.simulator.capitalize().replace("Cxxrtl", "CXXRTL")
+        place = f"in {simulator}" if port is None else f"on the board at {port}"
+        lines = [*self.design_faults, *map(str, self.first_mismatches), self.verdict(place)]
+        if self.cycles_per_image is not None:
+            gates = f", as a netlist for the {self.netlist}," if self.netlist else ","
+            predicted = self.predicted_cycles_per_image
+            agreement = "as" if predicted == self.cycles_per_image else f"and NOT the {predicted:,}"
+            lines.append(
+                f"The {self.core} core, of width {self.width}{gates} took {self.cycles_per_image:,} clocks an image "
+                f"at full rate, {agreement} predicted."
+            )
+        if self.simulator == AMARANTH:
+            remedy = "run it in WSL" if os.name == "nt" else "use --simulator cxxrtl, which needs a C++ compiler"
+            lines.append(f"The Verilog itself was not simulated, only the Amaranth design; for that, {remedy}.")
+        return lines
 
 
 def find_mismatches(stimulus: Stimulus, class_sums: Integers, classes: Integers) -> tuple[int, tuple[Mismatch, ...]]:

@@ -70,12 +70,13 @@ class Build(Plan, frozen=True, kw_only=True):
         words = [*self.programmer, f"./{path}" if path.startswith("-") else path]
         return (list2cmdline if os.name == "nt" else shlex.join)(words) if self.programmer else None
 
-    def summary(self, folder: PathLike = ".") -> list[str]:
+    def summary(self, folder: PathLike = ".", *notes: str) -> list[str]:
         command = self.flash_command(folder)
         by_hand = f"Write {Path(folder, self.flash_image)} to the board's flash, from address 0."
         return [
             *self.lines(self.used),
             f"Timing is met: the routed design could run at {self.routed_mhz:.1f} MHz.",
+            *notes,
             "",
             by_hand if command is None else f"To flash it: {command}",
         ]

@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 import pytest
 
+from clausewright import Microcontroller
 from clausewright.export import fingerprint
 from clausewright.export.c.microcontrollers import find_microcontroller
 from clausewright.hdl.boards import estimate
 from clausewright.hdl.boards.report import Build
 from clausewright.hdl.choice import thinned
 from clausewright.hdl.cost import Cost
-from clausewright.sim.c import measure_c
 from support.commands import assert_one_line_fault, run, run_json
 from support.explanations import case, page_data
 
@@ -74,7 +74,7 @@ def test_estimates_and_a_microcontrollers_report(folder, tmp_path):
     assert hardware["resources"][0]["used"] == estimate(model, "upduino").estimate.luts
     hardware = explain(tmp_path, path, "--board", "cortex-m4", "--flash", "1M")[1]["hardware"]
     assert [each["room"] for each in hardware["resources"]] == [1 << 20, 1 << 16]
-    report = measure_c(model, find_microcontroller("cortex-m4", "1M"), estimate=True)
+    report = Microcontroller("cortex-m4", flash="1M").estimate(model)
     (tmp_path / "report.json").write_bytes(msgspec.json.encode(report))
     assert explain(tmp_path, path, "--report", tmp_path)[1]["hardware"] == hardware
 

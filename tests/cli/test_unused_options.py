@@ -3,9 +3,6 @@
 import numpy as np
 import pytest
 
-from clausewright import ClausewrightError
-from clausewright.export.c.microcontrollers import find_microcontroller
-from clausewright.sim.c import measure_c
 from support.commands import run
 from support.exports import streaming_case
 
@@ -67,9 +64,3 @@ def test_it_is_refused_by_name(command, option, files, tmp_path, monkeypatch):
 def with_files(command, files):
     places = dict(zip(("MODEL", "DATA", "RECIPE"), files, strict=True))
     return [places.get(word, word) for word in command.split()]
-
-
-@pytest.mark.parametrize("keyword", [{"name": "eye"}, {"timeout": 3}])
-def test_an_estimate_in_python_takes_nothing_that_is_for_the_tools(keyword):
-    with pytest.raises(ClausewrightError, match="no effect"):
-        measure_c(MODEL, find_microcontroller("cortex-m4"), estimate=True, **keyword)

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from clausewright import ClausewrightError, Composite, sim
+from clausewright import ClausewrightError, Composite, build, sim
 from clausewright.capture import Camera
 from clausewright.export.c import write_arduino, write_c
 from clausewright.export.c.microcontrollers import CPUS, Processor, QemuMachine, find_microcontroller
 from clausewright.preparation import Preparation
-from clausewright.sim.c import build_c
 from clausewright.views import Compare, Mix, Stencil, StreamingView
 from support.c_tools import CROSS, assert_c_matches, output_of
 from support.commands import assert_one_line_fault, run, run_json
@@ -128,7 +127,7 @@ def test_missing_tools(monkeypatch, tmp_path):
         sim.verify(model, images, target="c")
     with pytest.raises(ClausewrightError, match="apt install gcc-arm-none-eabi"):
         sim.verify(model, images, board="cortex-m4")
-    assert not build_c(model, find_microcontroller("cortex-m4"), tmp_path).linked and (tmp_path / "model.c").is_file()
+    assert not build(model, find_microcontroller("cortex-m4"), tmp_path).linked and (tmp_path / "model.c").is_file()
 
 
 def test_verifying_c_loads_no_hardware_library():

@@ -2,18 +2,15 @@
 
 import json
 import re
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import fields
 
 import cv2
 import msgspec
 import numpy as np
 import pytest
 
-from clausewright import Composite, load_dataset, load_digits
-from clausewright.cli.command import Report
-from clausewright.cli.goals import fpga, goal_for
-from clausewright.cli.pipeline import stages
+import clausewright
+from clausewright import ClausewrightError, Composite, Microcontroller, evaluate, load_dataset, load_digits, sim
 from clausewright.export import fingerprint
 from clausewright.hdl import boards
 from support.commands import run, run_json
@@ -57,9 +54,9 @@ def tools(monkeypatch):
     """Stands in for the simulator and the router. A build takes the next outcome: an error, or a share of its clock."""
 
     class Tools:
-        outcomes, plans, verified = [], [], []
+        outcomes, plans, verified, faults = [], [], [], ()
 
-    def build(model, board, folder, say, **options):
+    def build(model, board, folder, say, seed, timeout, **options):
         Tools.plans.append(plan := boards.estimate(model, board, **options))
         outcome = Tools.outcomes.pop(0) if Tools.outcomes else 1
         if isinstance(outcome, BaseException):
@@ -71,12 +68,14 @@ def tools(monkeypatch):
         facts = {"used": plan.estimate, "routed_mhz": 1, "seed": 1, "model_id": "", "model_fingerprint": ""}
         return boards.Build(**msgspec.structs.asdict(slowed), **files, **facts)
 
-    def verify(console, model, inputs, **options):
+    def verify(model, inputs, **options):
         Tools.verified.append(fingerprint(model))
-        return Report({"passed": True, "mismatches": 0}, ["Passed"])
+        blank = dict.fromkeys((each.name for each in fields(sim.Verification)), 0)
+        known = {"passed": not Tools.faults, "design_faults": Tools.faults, "first_mismatches": (), "simulator": "none"}
+        return sim.Verification(**blank | known)
 
     monkeypatch.setattr(boards, "build", build)
-    monkeypatch.setattr(fpga, "verify_verilog", verify)
+    monkeypatch.setattr(sim, "verify", verify)
     return Tools
 
 
@@ -90,6 +89,21 @@ def test_pictures_become_a_verified_bitstream(pictures, tmp_path):
     assert run("predict", tmp_path / "model.safetensors", pictures / "seven" / "0.png").stdout.endswith("\tseven\n")
     again = run_json("evaluate", tmp_path / "model.safetensors", pictures)
     assert (again["images"], again["accuracy"]) == (60, report["accuracy"])
+
+
+def test_python_gets_the_model_and_its_results(pictures, tmp_path):
+    board, recipe = Microcontroller("cortex-m4", flash="4K"), pictures.parent / "recipe.toml"
+    result = clausewright.fit(pictures, board, tmp_path, recipe=recipe, images=5, quiet=True)
+    assert board.fits(result.model) and result.build.flash <= 4096
+    assert fingerprint(result.model) == fingerprint(Composite.load(result.model_path)) == result.build.model_fingerprint
+    assert result.verification.passed and result.verification.images == 5
+    assert result.evaluation.accuracy == evaluate(result.model, result.dataset.test).accuracy > 0.9
+    assert {"model.c", result.page_path.name} <= set(result.files) and all(
+        (tmp_path / n).is_file() for n in result.files
+    )
+    assert json.loads((tmp_path / "fit.json").read_text()).keys() == result.as_dict().keys()
+    with pytest.raises(ClausewrightError, match="size is for reading files"):
+        clausewright.fit(result.dataset, board, tmp_path, size=(8, 8))
 
 
 def test_the_page_names_the_data_and_scores_only_what_was_held_out(pictures, tmp_path, tools):
@@ -145,8 +159,8 @@ def test_a_design_that_does_not_route_is_shrunk_even_across_an_interruption(pict
     tools.outcomes += [boards.RoutingError("routing does not converge; try less"), KeyboardInterrupt()]
     assert "routing does not converge. Trying a more modest design." in fit(pictures, tmp_path, status=130)[1]
     assert not (tmp_path / "model.safetensors").exists()
-    monkeypatch.setattr(stages, "train", None)
-    monkeypatch.setattr(stages, "compress", None)
+    monkeypatch.setattr("clausewright.deploy.fit.train", None)
+    monkeypatch.setattr("clausewright.deploy.fit.compress", None)
     fit(pictures, tmp_path)
     first, second, third = (plan.estimate.luts for plan in tools.plans)
     assert third == second <= 0.85 * first
@@ -161,19 +175,12 @@ def test_a_clock_too_slow_for_the_rate_asks_for_a_quicker_core(pictures, tmp_pat
     assert tools.plans[1].images_per_second > 4 * tools.plans[0].images_per_second
 
 
-def test_a_design_that_differs_is_not_built_and_the_last_one_stays(pictures, tmp_path, tools, monkeypatch):
+def test_a_design_that_differs_is_not_built_and_the_last_one_stays(pictures, tmp_path, tools):
     fit(pictures, tmp_path, "--clauses", 12)
     before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
-    monkeypatch.setattr(fpga, "verify_verilog", lambda *_, **__: Report({}, ["image 3 is wrong"], failed=True))
+    tools.faults = ("image 3 is wrong",)
     assert "nothing was built: image 3 is wrong" in fit(pictures, tmp_path, "--clauses", 10, status=1)[0]["error"]
     assert len(tools.plans) == 1 and before == {path: path.read_bytes() for path in before}
-
-
-def test_the_rate_counts_the_time_in_which_the_link_waits():
-    model = Composite.load(Path(__file__).parents[2] / "models" / "cifar10-5k.safetensors")
-    core_alone = goal_for("icebreaker", 90)  # the core gives 148 a second, and the UART 97
-    assert core_alone.fits(model) and not replace(core_alone, through_link=True).fits(model)
-    assert replace(core_alone, through_link=True, min_rate=60).fits(model)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,0 @@
-"""`fit`, which joins all the parts. Importing it imports the trainer."""
-
-from .fitting import fit
-
-__all__ = ["fit"]

@@ -1,1 +1,0 @@
-"""The work that several commands share. Most steps give a `Report`."""

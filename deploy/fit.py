@@ -1,0 +1,358 @@
+"""`fit`: from labelled data to a verified design for a device."""
+
+import glob
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from clausewright import (
+    Camera,
+    Clauses,
+    ClausewrightError,
+    Composite,
+    Dataset,
+    Geometry,
+    Specialist,
+    Split,
+    load_dataset,
+    make_view,
+)
+from clausewright.arrays import Bytes
+from clausewright.atomic import PathLike, atomic_file, atomic_files
+from clausewright.console import Console
+from clausewright.datasets import load_inputs
+from clausewright.errors import naming, require
+from clausewright.evaluation import Evaluation
+from clausewright.export.explain.page import PASSES, write_explanation
+from clausewright.margins import check_goal, fit_margin
+from clausewright.preparation import ChannelOrder, Resize
+from clausewright.protection import MANIFEST, check_replaceable
+from clausewright.sim import CVerification, Verification
+from clausewright.trainer import Recipe, Target, compress, train
+from clausewright.trainer.checkpoints import Checkpoints, open_checkpoints
+from clausewright.trainer.class_imbalance import Priors
+from clausewright.trainer.curves import SizePoint, curve_paths, read_sizes, size_paths, write_sizes
+from clausewright.trainer.recipe import RecipeLike, recipe_for
+from clausewright.trainer.sampling import check_classes, training_split
+
+from .api import BoardLike, find_device
+from .device import Derating, Device, ShortfallError
+from .microcontroller import CBuild
+from .scores import score, score_fields, with_test, with_validation, write_coverage
+
+if TYPE_CHECKING:
+    from clausewright.hdl.boards import Build
+
+_MODEL_FILE, _PAGE_FILE, _SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
+_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """What `fit` made."""
+
+    model: Composite
+    """The model that was verified and built."""
+    verification: Verification | CVerification
+    """The comparison of the design with the model. It has passed, or else `fit` would have raised an error."""
+    build: "Build | CBuild"
+    """The size and speed of the bitstream or the C."""
+    device: Device
+    """What it was built for, with any lower limits that failed builds led to."""
+    sizes: tuple[SizePoint, ...]
+    """The accuracy at each size that the compression passed through."""
+    dataset: Dataset = field(repr=False)
+    """The data, as it was split."""
+    folder: Path
+    """Where the files are."""
+    sure_accuracy: float | None
+    """The accuracy for which the margin was fitted, if one was asked for."""
+    evaluation: Evaluation | None = None
+    """The scores on the test split. It is None if no data could be held out."""
+    files: tuple[str, ...] = ()
+    """The names of the files that were written beside fit.json."""
+
+    @property
+    def model_path(self) -> Path:
+        """The model's file."""
+        return self.folder / _MODEL_FILE
+
+    @property
+    def page_path(self) -> Path:
+        """The web page that explains the model."""
+        return self.folder / _PAGE_FILE
+
+    @property
+    def host_images_per_second(self) -> float | None:
+        """The rate that a host should get from an FPGA's core and link together. It is calculated, not measured."""
+        return self.device.host_rate(self.model, self.build)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Gives the fields that `clausewright fit --json` prints."""
+        rate, checked = self.host_images_per_second, self.verification
+        return (
+            self.device.build_fields(self.build, self.folder)
+            | ({} if rate is None else {"host_images_per_second": rate})
+            | score_fields(self.model, self.evaluation, self.sure_accuracy)
+            | {"passed": checked.passed, "mismatches": checked.mismatches, "verification": asdict(checked)}
+            | {"margin": self.model.margin, "sizes": msgspec.to_builtins(self.sizes)}
+            | {"model": self.model_path, "page": self.page_path, "files": list(self.files)}
+        )
+
+
+def fit(
+    data: PathLike | Dataset,
+    board: BoardLike,
+    folder: PathLike,
+    *,
+    min_rate: float | None = None,
+    sure_accuracy: float | None = None,
+    core: str | None = None,
+    link: str | None = None,
+    baud: int | None = None,
+    max_luts: int | None = None,
+    flash: str | int | None = None,
+    ram: str | int | None = None,
+    clock: float | None = None,
+    size: tuple[int, int] | None = None,
+    resize: Resize | None = None,
+    grey: bool | None = None,
+    channel_order: ChannelOrder | None = None,
+    camera: str | Camera | None = None,
+    crop: tuple[int, int, int, int] | None = None,
+    table: bool = False,
+    label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    keep_columns: Sequence[str] = (),
+    group_column: str | None = None,
+    group_pattern: str | None = None,
+    independent: bool = False,
+    recipe: RecipeLike | None = None,
+    clauses: int | None = None,
+    images: int = 100,
+    mirror: bool | None = None,
+    priors: Priors | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    quiet: bool = False,
+) -> FitResult:
+    """Trains on `data`, keeps the most accurate model that fits `board`, and verifies, builds and explains it.
+
+    `data` is a path or a `Dataset`, and `board` is a name or a `Device`. On an FPGA, `min_rate` is the images a second
+    that a host must get through the link. With `sure_accuracy`, the model abstains where that is needed for its
+    answers to be so accurate. `clauses` limits the model's size, and `images` is how many test images verify it.
+
+    The keywords from `core` to `clock` are those of `find_device`, those from `size` to `independent` are those of
+    `load_dataset`, and the rest are those of `train`. The files in `folder` change only once all the new ones are
+    ready, and the same call resumes after any interruption.
+    """
+    console, folder = Console(quiet), Path(folder)
+    asked = find_device(
+        board, min_rate=min_rate, core=core, link=link, baud=baud, max_luts=max_luts, flash=flash, ram=ram, clock=clock
+    ).for_fit(Derating())
+    asked.as_target()  # a device that cannot be compressed for fails now
+    require(images >= 1, f"--images is {images}, and no images would prove nothing; use 1 or more")
+    _check_folder(folder, asked)
+    if sure_accuracy is not None:
+        check_goal(sure_accuracy, None)
+    reading: dict[str, Any] = {"size": size, "resize": resize, "grey": grey, "channel_order": channel_order}
+    reading |= {"camera": camera, "crop": crop, "table": table or None, "label_column": label_column}
+    reading |= {"ignore_columns": ignore_columns or None, "keep_columns": keep_columns or None}
+    reading |= {"group_column": group_column, "group_pattern": group_pattern, "independent": independent or None}
+    dataset = with_test(_read(data, folder, reading, console), console, seed)
+    dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
+    split = training_split(dataset)
+    check_classes(split)
+    chosen = recipe_for(recipe, split).with_priors(priors)
+    chosen.compressing(clauses=clauses)  # a bad count fails now
+    asked.check_feasible(_smallest_model(split), console)
+
+    with open_checkpoints(folder / _MODEL_FILE, split) as checkpoints:
+        stages = _Stages(dataset, chosen, clauses, sure_accuracy, mirror, seed, device, threads, checkpoints, console)
+        trained, work = stages.trained(), checkpoints.path_for("build").with_name("build")
+        inputs = _inputs_to_verify(data, (dataset.test or split)[:images], trained)
+        result = _design(stages, trained, asked, inputs, work)
+        # The page may be shared, so it does not name the folders above the data.
+        data_name = None if isinstance(data, Dataset) else Path(data).resolve().name
+        return _publish(_write_reports(result, data_name, threads, console), folder)
+
+
+def _check_folder(folder: Path, device: Device) -> None:
+    """Refuses, before any training, to replace a file of the user's."""
+    curves = (path for kind in ("sizes", "coverage") for path in curve_paths(folder / _MODEL_FILE, kind))
+    check_replaceable(*(folder / name for name in (_MODEL_FILE, _PAGE_FILE, _SUMMARY_FILE, *device.files)), *curves)
+    require(not folder.is_file(), f"{folder} is a file; name a folder to write in")
+
+
+def _read(data: PathLike | Dataset, folder: Path, reading: dict[str, Any], console: Console) -> Dataset:
+    given = {name: value for name, value in reading.items() if value is not None}
+    if isinstance(data, Dataset):
+        require(not given, f"{', '.join(given)} is for reading files, and this data has been read; leave it out")
+        return data
+    require(
+        not folder.resolve().is_relative_to(Path(data).resolve()) or not Path(data).exists(),
+        f"{folder} is inside the data, where its pictures would be taken for a class; choose another output",
+    )
+    return load_dataset(data, console=console, **given)
+
+
+def _smallest_model(split: Split) -> Composite:
+    """One clause of one literal: what it cannot do on a device, no model of this data can."""
+    view = make_view("threshold")
+    geometry = Geometry(*view.output_shape(split.image_shape), 1, 1)
+    clause = Clauses(geometry, np.array([0, 1]), np.array([0]), np.array([[0, 1, 0, 1]]))
+    specialist = Specialist("least", view, clause, np.array([1]), np.array([0]))
+    return Composite(split.image_shape, split.class_names, (specialist,), preparation=split.preparation)
+
+
+def _inputs_to_verify(data: PathLike | Dataset, shown: Split, model: Composite) -> Bytes:
+    """`shown` as a device would get it. A split keeps its rows of readings, but not a camera's frames."""
+    if isinstance(model.capture, Camera) and not isinstance(data, Dataset):
+        return load_inputs(data, model, len(shown))
+    return shown.images if shown.table is None else model.device_input(shown.table)
+
+
+@dataclass(frozen=True)
+class _Stages:
+    """The stages that learn. Each keeps what it has finished as a checkpoint, so that no run repeats it."""
+
+    dataset: Dataset
+    recipe: Recipe
+    """Already sized for the data."""
+    clauses: int | None
+    sure_accuracy: float | None
+    mirror: bool | None
+    seed: int
+    device: str
+    threads: int | None
+    checkpoints: Checkpoints
+    console: Console
+
+    def trained(self) -> Composite:
+        """The recipe's specialists, uncompressed. Every board and rate starts from the same."""
+        path = self.checkpoints.path_for("pool", self._identity)
+        if path.exists():
+            self.console.say("Resuming: the specialists are trained.")
+            return Composite.load(path)
+        recipe = replace(self.recipe, compress=None)
+        return train(self.dataset, recipe, output=path, mirror=self.mirror, **self._running).model
+
+    def target(self, device: Device) -> Target:
+        return device.as_target(with_margin=self.sure_accuracy is not None)
+
+    def compressed(self, trained: Composite, target: Target) -> tuple[Composite, tuple[SizePoint, ...]]:
+        recipe = self.recipe.compressing(clauses=self.clauses).compress
+        assert recipe
+        settings = msgspec.structs.asdict(recipe)
+        path = self.checkpoints.path_for("model", self._identity, settings, target.name)
+        curve = size_paths(path).table
+        if curve.exists() and path.exists() and target.fits(model := Composite.load(path)):
+            self.console.say(f"Resuming: the model is compressed for {target.name}.")
+            return model, tuple(read_sizes(model, curve))
+        if settings["augment"] == "auto":  # the specialists' training has tried that out
+            settings["augment"] = trained.specialists[0].settings["augment"]
+        settings["announce"] = recipe.priors != self.recipe.specialists[0].priors  # or else the training has said it
+        made = compress(trained, self.dataset, output=path, target=target, **settings, **self._running)
+        return made.model, made.sizes
+
+    def with_margin(self, model: Composite) -> Composite:
+        if self.sure_accuracy is None or not self.dataset.validation:
+            return model
+        return fit_margin(model, self.dataset.validation, accuracy=self.sure_accuracy, threads=self.threads)
+
+    def derating_path(self, target: Target) -> Path:
+        """Where to keep what failed builds for `target` have shown."""
+        return self.checkpoints.path_for("allowance", self._identity, self.clauses, target.name).with_suffix(".json")
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        """What names a checkpoint, besides the images and their labels."""
+        assert self.dataset.train
+        split, tables = self.dataset.train, [each.table() for each in self.recipe.specialists]
+        identity = tables, self.mirror, self.seed, split.class_names, split.preparation, self.dataset.held_out_from
+        return (*identity, self.dataset.validation.digest()) if self.dataset.validation else identity
+
+    @property
+    def _running(self) -> dict[str, Any]:
+        return {"seed": self.seed, "device": self.device, "threads": self.threads, "quiet": self.console.quiet}
+
+
+def _design(stages: _Stages, trained: Composite, asked: Device, inputs: Bytes, work: Path) -> FitResult:
+    """Compresses, verifies and builds in `work`, with lower limits after each build that fails.
+
+    It verifies before it builds, because that is quicker, and no unverified bitstream then exists.
+    """
+    console, path, failure = stages.console, stages.derating_path(stages.target(asked)), ""
+    with naming(f"cannot read {path}; delete it"):
+        derating = msgspec.json.decode(path.read_bytes(), type=Derating) if path.exists() else Derating()
+    first = stages.compressed(trained, stages.target(asked))
+    for _ in range(_ATTEMPTS):
+        device = asked.for_fit(derating)
+        target = stages.target(device)
+        # A more modest core may hold the same model.
+        model, sizes = first if target.fits(first[0]) else stages.compressed(trained, target)
+        model = stages.with_margin(model)
+        checked = device.verify_for_fit(model, inputs, console)
+        require(checked.passed, f"the design differs from the model, so nothing was built: {checked.lines()[0]}")
+        shutil.rmtree(work, ignore_errors=True)
+        try:
+            build = device.build_for_fit(model, work, console)
+        except ShortfallError as error:
+            derating, failure = error.derating, str(error)
+            with atomic_file(path) as temporary:
+                temporary.write_bytes(msgspec.json.encode(derating))
+            console.say(f"That build failed: {failure.partition(';')[0]}. Trying a more modest design.")
+        else:
+            return FitResult(model, checked, build, device, sizes, stages.dataset, work, stages.sure_accuracy)
+    raise ClausewrightError(
+        f"{_ATTEMPTS} builds failed; run this again to go on with smaller ones. The last: {failure}"
+    )
+
+
+def _write_reports(result: FitResult, data_name: str | None, threads: int | None, console: Console) -> FitResult:
+    """Scores the model, and writes it with its curves and its page beside the design."""
+    model, dataset = result.model, result.dataset
+    model.save(result.model_path)
+    write_sizes(result.sizes, result.model_path)
+    evaluation = score(model, dataset, threads, console)
+    if result.sure_accuracy:
+        write_coverage(model, dataset, result.model_path, threads)
+    hardware = result.device.hardware(model, result.build)
+    hardware = msgspec.structs.replace(hardware, facts=(*hardware.facts, ("Verified", result.verification.lines()[0])))
+    shown = dataset.test or training_split(dataset)  # learned images give the page its patches, but no scores
+    with console.bar("Explaining", PASSES * len(shown)) as progress:
+        details: dict[str, Any] = {"data_name": data_name, "sizes": result.sizes, "hardware": hardware}
+        write_explanation(model, result.page_path, shown, threads=threads, progress=progress, **details)
+    return replace(result, evaluation=evaluation)
+
+
+def _publish(result: FitResult, folder: Path) -> FitResult:
+    """Moves the files into `folder`. No file of an earlier run stays, where it could be taken for this one's."""
+    work = result.folder
+    (work / MANIFEST).unlink()
+    result = replace(result, folder=folder, files=tuple(sorted(path.name for path in work.iterdir())))
+    with atomic_files(folder, stale=list(map(glob.escape, _earlier_files(folder))), costly=True) as staging:
+        for name in result.files:
+            (work / name).replace(staging / name)
+        summary = json.dumps(result.as_dict(), indent=1, default=lambda path: path.name)
+        (staging / _SUMMARY_FILE).write_text(summary + "\n")
+    work.rmdir()
+    return result
+
+
+class _Summary(msgspec.Struct):
+    files: list[str]
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    try:
+        return msgspec.json.decode((folder / _SUMMARY_FILE).read_bytes(), type=_Summary).files
+    except (FileNotFoundError, ValueError, RecursionError):
+        return []

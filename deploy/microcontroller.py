@@ -1,0 +1,185 @@
+"""A microcontroller as a `Device`, and the report of a build for one."""
+
+from dataclasses import KW_ONLY, asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clausewright import ClausewrightError, Composite
+from clausewright.arrays import Bytes
+from clausewright.atomic import PathLike
+from clausewright.console import Console
+from clausewright.errors import require
+from clausewright.export import fingerprint
+from clausewright.export.c import DEFAULT_NAME, c_files
+from clausewright.export.c.microcontrollers import Footprint, Processor, find_microcontroller
+from clausewright.export.c.source import write_files
+from clausewright.export.readable_json import readable_json
+from clausewright.sim.c import CVerification, host_compiler, linked_sizes, verify_c
+
+from .device import Device, size_budget, unfit_hardware
+
+if TYPE_CHECKING:
+    from clausewright.export.explain import Budget, Hardware
+
+
+@dataclass(frozen=True)
+class CBuild:
+    """The size and speed of a model's C on a microcontroller. It is the content of report.json."""
+
+    board: str
+    model_fingerprint: str
+    clauses: int
+    linked: bool
+    """Whether the sizes were measured by linking. Otherwise they are estimates from above."""
+    flash: int
+    flash_budget: int
+    ram: int
+    ram_budget: int
+    stack: int | None
+    """The part of `ram` that is stack, if it was linked."""
+    estimated_instructions: int
+    """The estimate for one image. `verify` counts them."""
+    clock_mhz: float
+    cycles_per_instruction: float
+    """This is assumed, not measured."""
+    images_per_second: float
+
+    def lines(self) -> list[str]:
+        """Gives the text of report.txt."""
+        stack = f", of which {self.stack:,} are stack" if self.linked else ""
+        return [
+            f"{'Linked' if self.linked else 'Estimated from above, with no compiler,'} for a {self.board}: "
+            f"{self.flash:,} of {self.flash_budget:,} bytes of flash, and {self.ram:,} of {self.ram_budget:,} bytes "
+            f"of RAM{stack}. Start-up code and the input buffer are counted.",
+            f"An image is estimated at {self.estimated_instructions:,} instructions: {self.images_per_second:,.1f} "
+            f"images a second at {self.clock_mhz:g} MHz, if an instruction takes {self.cycles_per_instruction} cycles.",
+        ]
+
+
+@dataclass(frozen=True)
+class Microcontroller(Device):
+    """A processor with its memory and its clock, as in `Microcontroller("cortex-m4", flash="256K", ram="64K")`."""
+
+    kind = "a microcontroller"
+
+    board: str | Processor
+    """The processor's name, such as "cortex-m4"."""
+    _: KW_ONLY
+    flash: str | int | None = None
+    """In bytes, or as text such as "1M". The default is 256K."""
+    ram: str | int | None = None
+    """In bytes, or as text such as "32K". The default is 64K."""
+    clock: float | None = None
+    """In MHz. The default is a usual clock for that processor."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.processor  # noqa: B018 (a wrong name or size fails now)
+
+    @property
+    def processor(self) -> Processor:
+        """The processor, with its sizes in bytes and the defaults filled in."""
+        return find_microcontroller(self.board, self.flash, self.ram, self.clock)
+
+    def _describe(self) -> str:
+        return f"{self.processor}{f', at {self.processor.clock:.10g} MHz,' if self.min_rate else ''}"
+
+    def keywords(self, model: Composite) -> dict[str, Any]:
+        return {"board": self.processor}
+
+    def fits(self, model: Composite) -> bool:
+        return self.processor.fits(model, self.min_rate)
+
+    def estimate(self, model: Composite) -> CBuild:
+        return self._report(model, self.processor.footprint(model))
+
+    def measure(self, model: Composite, *, name: str = DEFAULT_NAME, timeout: float | None = None) -> CBuild:
+        """Links the model's C to measure its size, or estimates that if the cross-compiler is not installed."""
+        if not (sizes := linked_sizes(model, self.processor, name, timeout)):
+            return self.estimate(model)
+        flash, ram, stack = sizes
+        return self._report(model, self.processor.footprint(model)._replace(flash=flash, ram=ram), stack)
+
+    def _report(self, model: Composite, footprint: Footprint, stack: int | None = None) -> CBuild:
+        processor = self.processor
+        processor.check(footprint, self.min_rate)
+        return CBuild(
+            board=processor.name,
+            model_fingerprint=fingerprint(model),
+            clauses=model.clause_count,
+            linked=stack is not None,
+            flash=footprint.flash,
+            flash_budget=processor.flash,
+            ram=footprint.ram,
+            ram_budget=processor.ram,
+            stack=stack,
+            estimated_instructions=footprint.instructions,
+            clock_mhz=processor.clock,
+            cycles_per_instruction=processor.cpu.cycles_per_instruction,
+            images_per_second=footprint.images_per_second,
+        )
+
+    def build(
+        self,
+        model: Composite,
+        folder: PathLike,
+        *,
+        name: str | None = None,
+        seed: int | None = None,
+        timeout: float | None = None,
+        quiet: bool = False,
+    ) -> CBuild:
+        """Writes the C and a report in `folder`, or nothing if the model does not fit. `name` is the C's prefix."""
+        require(seed is None, f"--seed is not for {self.kind}; leave it out")
+        name = DEFAULT_NAME if name is None else name
+        files, report = c_files(model, name), self.measure(model, name=name, timeout=timeout)
+        reports = {"report.json": readable_json(report).decode(), "report.txt": "\n".join(report.lines()) + "\n"}
+        write_files(files | reports, folder)
+        return report
+
+    @property
+    def files(self) -> list[str]:
+        return ["model.c", "model.h", "report.json", "report.txt"]
+
+    def check_feasible(self, smallest: Composite, console: Console) -> None:
+        self.estimate(smallest)
+        if missing := " and ".join(self.processor.toolchain.missing_tools()):
+            host_compiler()
+            console.say(f"Without {missing}, the C will be verified on this machine, not on a {self.processor.name}.")
+
+    def verify_for_fit(self, model: Composite, images: Bytes, console: Console) -> CVerification:
+        board = None if self.processor.toolchain.missing_tools() else self.processor
+        with console.bar("Running the C", len(images)) as progress:
+            return verify_c(model, images, board=board, progress=progress)
+
+    def build_fields(self, build: CBuild, folder: Path) -> dict[str, Any]:
+        return asdict(build)
+
+    def hardware(self, model: Composite, build: CBuild | None = None) -> "Hardware":
+        from clausewright.export.explain import Hardware, Resource
+
+        if build is None:
+            footprint = self.processor.footprint(model)
+            try:
+                build = self._report(model, footprint)
+            except ClausewrightError as error:
+                return unfit_hardware(self.processor.name, str(error), self._budget(model, footprint.flash))
+        sizes = "The sizes are those of linked firmware" if build.linked else "The sizes are estimates from above"
+        resources = (
+            Resource("Flash, in bytes", build.flash, build.flash_budget),
+            Resource("RAM, in bytes", build.ram, build.ram_budget),
+        )
+        facts = (
+            ("Work", f"about {build.estimated_instructions:,} instructions an image"),
+            ("Clock", f"{build.clock_mhz:g} MHz, at an assumed {build.cycles_per_instruction:g} cycles an instruction"),
+            ("Speed", f"about {build.images_per_second:,.1f} images a second"),
+        )
+        source = f"{sizes}, with start-up code and input. The speed is an estimate."
+        budget = self._budget(model, build.flash)
+        return Hardware(build.board, source, resources, facts, budget, estimated=not build.linked)
+
+    def _budget(self, model: Composite, used: int) -> "Budget | None":
+        processor, remark = self.processor, "RAM or speed may set a lower limit."
+        return size_budget(
+            model, lambda each: processor.footprint(each).flash, used, "bytes of flash", processor.flash, remark
+        )
