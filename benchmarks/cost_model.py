@@ -19,7 +19,7 @@ from scipy.optimize import nnls
 from skimage import data
 
 from clausewright import Clauses, Composite, Geometry, Specialist, make_view
-from clausewright.hdl.boards.routing import read_cells
+from clausewright.hdl.boards.bitstream import read_cells
 from clausewright.hdl.boards.synthesis import synthesis_commands
 from clausewright.hdl.cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost
 from clausewright.hdl.engine import cost as estimate

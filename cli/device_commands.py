@@ -136,7 +136,7 @@ def export(console: Console, model_path: Path, target: str | None, output: Path,
     check_image_count(options["images"])
     options, model = verilog_options(options), Composite.load(model_path)
     if "data" in options:
-        from clausewright.hdl.bundle.vectors import MOST_DEFAULT_IMAGES
+        from clausewright.hdl.export.testbench import MOST_DEFAULT_IMAGES
 
         count = options.get("images", MOST_DEFAULT_IMAGES)
         options["data"] = load_inputs(options["data"], model, count, console=console)
@@ -145,7 +145,7 @@ def export(console: Console, model_path: Path, target: str | None, output: Path,
 
 def _export_verilog(model: Composite, folder: Path, **options: Any) -> Report:
     from clausewright.hdl import read_design, write_verilog
-    from clausewright.hdl.bundle import absent_views
+    from clausewright.hdl.export import absent_views
     from clausewright.hdl.verilog import DEFAULT_NAME
 
     with _garbage_left():

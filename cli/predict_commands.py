@@ -99,7 +99,7 @@ def predict(
             sums = model.class_sums(pixels, threads=threads, progress=progress)
             classes = model.decide(sums)
         else:
-            from clausewright.sim.driver import run_on_board
+            from clausewright.hdl.link.driver import run_on_board
 
             sums, classes = run_on_board(model, pixels, port, baud=baud, progress=progress)
     answers = [*model.class_names, None]  # the last is `model.unsure`

@@ -30,7 +30,7 @@ _LAZY = {
     "clausewright.export.c": ("write_arduino", "write_c"),
     "clausewright.export.explain": ("write_explanation",),
     "clausewright.hdl": ("write_verilog",),
-    "clausewright.sim.driver": ("BoardDriver",),
+    "clausewright.hdl.link.driver": ("BoardDriver",),
     "clausewright.margins": ("fit_margin",),
     "clausewright.trainer": ("simplify", "train", "tune"),
 }
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from clausewright.export.c import write_arduino, write_c
     from clausewright.export.explain import write_explanation
     from clausewright.hdl import write_verilog
-    from clausewright.sim.driver import BoardDriver
+    from clausewright.hdl.link.driver import BoardDriver
     from clausewright.trainer import simplify, train, tune
 
     from .margins import fit_margin

@@ -15,7 +15,7 @@ from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.hdl import Engine, boards, choice
 from clausewright.hdl.boards import Board, Build, Plan, find_board
-from clausewright.hdl.boards.building import build_files
+from clausewright.hdl.boards.bitstream import build_files
 from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
 from clausewright.sim import CVerification, Verification
 

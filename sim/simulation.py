@@ -17,16 +17,16 @@ from clausewright.errors import require
 from clausewright.hdl import Ports
 from clausewright.hdl.choice import CoreOptions, Target
 from clausewright.hdl.cost import UP5K
-from clausewright.hdl.design import Design, Names, design_faults, read_design
+from clausewright.hdl.export import write_core
+from clausewright.hdl.export.design import Design, Names, design_faults, read_design
+from clausewright.hdl.link.driver import run_on_board
 from clausewright.hdl.ports import input_streams
 from clausewright.hdl.shapes import packet_for
-from clausewright.hdl.writing import write_core
 from clausewright.parallel import Progress
 from clausewright.process import Watchdog
 from clausewright.stimulus import Stimulus, coverage
 
 from .bench import BenchJob, BenchResult, StimulusPlayer, decode_results
-from .driver import run_on_board
 from .netlist import NETLIST_FILE, write_netlist
 from .simulators import Heartbeat, Workload, choose_simulator, simulate_in_amaranth
 from .verification import AMARANTH, Verification, find_mismatches, without_nan_inputs

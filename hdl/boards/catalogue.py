@@ -2,16 +2,113 @@
 
 import pkgutil
 import runpy
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from amaranth.build import Platform
+from amaranth.build import Attrs, Pins, Platform, Resource
+from amaranth_boards.icebreaker import ICEBreakerPlatform
+from amaranth_boards.resources import SPIFlashResources, SPIResource, UARTResource
+from amaranth_boards.ulx3s import ULX3S_25F_Platform, ULX3S_85F_Platform
+from amaranth_boards.upduino_v3 import UpduinoV3Platform
 
 from clausewright import ClausewrightError
 from clausewright.errors import require
 
-from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost
-from .board import Board, find_resource
-from .platforms import IceBreaker, Ulx3s25F, Ulx3s85F, Upduino
+from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost, block_rams
+from ..link.pace import check_link
+from ..link.protocol import Description
+from ..ports import Ports
+
+# MERGED board: A board: its Amaranth platform, its chip, and what the logic around a core costs on it.
+FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
+TIED_HIGH = "tied_high"
+SHELL_BLOCK_RAMS = 3  # the description's and the backlog's
+
+# From nextpnr's counts around a stub core, less what grows with the ports.
+_LINK_LUTS = {"ice40": {"uart": 520, "spi": 460}, "ecp5": {"uart": 500, "spi": 445}}
+_BOOT_LUTS = {"ice40": 185, "ecp5": 210}
+_INPUT_LUTS = 15
+_BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    chip: Chip
+    platform: Callable[[], Platform]
+    """Makes a fresh platform, as each can prepare only one design."""
+    model_offset: int
+    """Where an engine's model lies in the flash, past the longest bitstream of the chip."""
+    programmer: tuple[str, ...] = ()
+    """The command that writes a file, named after it, to the flash."""
+
+    def shell_cost(self, ports: Ports, link: str = "uart") -> Cost:
+        """The cells of everything but the core."""
+        check_link(link)
+        family = self.chip.family
+        luts = _LINK_LUTS[family][link] + _BOOT_LUTS[family] * ports.loads_model
+        luts += _INPUT_LUTS * (len(ports.inputs) - 1) + 2 * ports.sum_bits
+        if family == "ice40":  # the flip-flops that gather a beat
+            luts += max(each.payload_bits for each in ports.inputs)
+        return Cost(luts, SHELL_BLOCK_RAMS)
+
+    def backlog(self, blocks: int) -> int:
+        """The bytes that the link takes while its core is busy, with so many block RAMs. It has at least one."""
+        return blocks * _BLOCK_RAM_BYTES[self.chip.family] - 1
+
+    def description_blocks(self, description: Description) -> int:
+        return block_rams(self.chip, 8, len(description.encode()))
+
+    def further_cost(self, description: Description) -> Cost:
+        """Beyond `shell_cost`, for an engine of very many views. The backlog keeps one block RAM."""
+        return Cost(block_rams=max(0, self.description_blocks(description) + 1 - SHELL_BLOCK_RAMS))
+
+
+def find_resource(platform: Platform, *names: str) -> Any:
+    """The first of these that the platform has, or None."""
+    return next((platform.resources[name, 0] for name in names if (name, 0) in platform.resources), None)
+
+
+# MERGED platforms: amaranth-boards' platforms, with the pins of both links. docs/boards.md lists them.
+# Pulled up, so that a link with nothing plugged in is idle.
+_ICE40_PINS = Attrs(IO_STANDARD="SB_LVCMOS", PULLUP=1)
+_ECP5_PINS = Attrs(IO_TYPE="LVCMOS33", PULLMODE="UP")
+
+_ULX3S_RESOURCES = [
+    SPIResource(0, cs_n="0+", copi="1+", cipo="2+", clk="3+", conn=("gpio", 0), role="peripheral", attrs=_ECP5_PINS),
+    Resource(TIED_HIGH, 0, Pins("L2", dir="o"), _ECP5_PINS),  # the ESP32's GPIO0: left low, it may restart the board
+]
+
+
+class IceBreaker(ICEBreakerPlatform):
+    resources: ClassVar[list[Resource]] = [
+        *ICEBreakerPlatform.resources,
+        SPIResource(0, cs_n="1", copi="2", cipo="3", clk="4", conn=("pmod", 0), role="peripheral", attrs=_ICE40_PINS),
+    ]
+
+
+class Upduino(UpduinoV3Platform):
+    """Version 3.0 or 3.1, with the OSC jumper (R16) closed, which brings the 12 MHz oscillator to pin 20."""
+
+    default_clk = "clk12"
+    resources: ClassVar[list[Resource]] = [
+        *(each for each in UpduinoV3Platform.resources if not each.name.startswith("spi_flash")),
+        # Without WP and HOLD: they reach the chip only through the qSPI jumpers, and HOLD would need pin 20.
+        *SPIFlashResources(0, cs_n="16", clk="15", copi="14", cipo="17", attrs=Attrs(IO_STANDARD="SB_LVCMOS")),
+        # The USB bridge's serial lines are the flash's clock and data, so the UART is on the header.
+        UARTResource(0, rx="6", tx="9", attrs=_ICE40_PINS),
+        SPIResource(0, cs_n="12", copi="21", cipo="13", clk="19", role="peripheral", attrs=_ICE40_PINS),
+    ]
+
+
+class Ulx3s25F(ULX3S_25F_Platform):
+    resources: ClassVar[list[Resource]] = [*ULX3S_25F_Platform.resources, *_ULX3S_RESOURCES]
+
+
+class Ulx3s85F(ULX3S_85F_Platform):
+    resources: ClassVar[list[Resource]] = [*ULX3S_85F_Platform.resources, *_ULX3S_RESOURCES]
+
 
 _ICEPROG = ("iceprog",)
 _ULX3S_LOADER = ("openFPGALoader", "--board", "ulx3s", "--write-flash")

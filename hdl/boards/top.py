@@ -1,17 +1,158 @@
+# amaranth: UnusedElaboratable=no
 """The top of a board's design: the clock, the pins, and the shell around the core."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
-from amaranth import ClockDomain, Const, Elaboratable, Instance, Module, Signal, Value
+from amaranth import (
+    ClockDomain,
+    ClockSignal,
+    Const,
+    Elaboratable,
+    Instance,
+    Module,
+    ResetInserter,
+    ResetSignal,
+    Signal,
+    Value,
+)
 from amaranth.build import Platform, ResourceError
-from amaranth.lib import io
+from amaranth.lib import io, wiring
+from amaranth.lib.cdc import FFSynchronizer
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
-from clausewright import ClausewrightError
+from clausewright import ClausewrightError, Composite
 from clausewright.errors import require
 
-from ..link.shell import Shell
-from .board import FLASH_RESOURCES, TIED_HIGH, Board, find_resource
-from .clocking import Clocking
+from ..capture import stage_for
+from ..cost import Chip
+from ..engine import model_id
+from ..link.pace import bytes_per_second
+from ..link.protocol import Description, model_record, wired_model_id
+from ..link.server import Backlog, Deframer, Framer, Server
+from ..link.spi import FLASH_PINS, FlashReader, SpiPeripheral
+from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
+from ..pipeline import delayed
+from ..ports import PIXELS, Ports
+from ..shapes import CoreShape, packet_for
+from .catalogue import FLASH_RESOURCES, SHELL_BLOCK_RAMS, TIED_HIGH, Board, find_resource
+from .pll import Pll
+
+
+# MERGED shell: A core with its link and its flash: all of a board's design but the clock and the pins.
+class Shell(wiring.Component):
+    """The link's pins are those of `line`. An engine reads the flash from `model_offset`.
+
+    `model_id` is for a wired core, which cannot tell its own. `hz` is the fastest clock that it may be given.
+    """
+
+    def __init__(
+        self,
+        core: wiring.Component,
+        line: Uart | SpiPeripheral,
+        description: Description,
+        *,
+        model_id: int,
+        model_offset: int,
+        hz: float,
+    ) -> None:
+        self.core, self.line = core, line
+        self._description, self._model_id, self._model_offset, self._hz = description, model_id, model_offset, hz
+        pins = {name: member for name, member in line.signature.members.items() if member.is_port}
+        super().__init__(pins | ({"flash": Out(FLASH_PINS)} if core.ports.loads_model else {}))
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        m.submodules.core = core = self.core
+        m.submodules.line = line = self.line
+        m.submodules.backlog = backlog = Backlog(self._description.backlog + 1)
+        m.submodules.deframer = deframer = Deframer()
+        m.submodules.server = server = Server(core.ports, self._description.encode(), self._model_id)
+        m.submodules.framer = framer = Framer()
+        for source, sink in pairwise([line, backlog, deframer, server, framer, line]):
+            wiring.connect(m, source.o, sink.i)
+        wiring.connect(m, core, server.core)
+        for name, member in line.signature.members.items():
+            if member.is_port:
+                inner, outer = getattr(line, name), getattr(self, name)
+                m.d.comb += inner.eq(outer) if member.flow == In else outer.eq(inner)
+        if core.ports.loads_model:
+            reader = FlashReader(self._model_offset, self._hz)
+            m.submodules.flash_reader = ResetInserter(~delayed(m, server.booting, 1))(reader)
+            wiring.connect(m, reader.o, server.flash)
+            wiring.connect(m, reader.pins, wiring.flipped(self.flash))
+        return m
+
+
+# MERGED clocking: The clock and the reset, and all else in a design that depends on the clock's frequency.
+_START_SECONDS = 15e-6  # an iCE40's block RAMs read as zero for its first 3 µs
+_ICE40_PLL_PADS = {"SG48": "35", "UWG30": "B3"}  # a clock on this pin reaches the PLL only directly
+_ECP5_LOOP_FILTER = {"ICP_CURRENT": "12", "LPF_RESISTOR": "8", "MFG_ENABLE_FILTEROPAMP": "1", "MFG_GMCREF_SEL": "2"}
+
+
+class Clocking(wiring.Component):
+    """Drives the `sync` domain, which is in reset until the PLL has been locked for a while, and gives a UART's `step`.
+
+    Each bit of `step` is a LUT of its own, so another clock needs only other `settings`, and no new synthesis.
+    `hz` is the fastest clock that it may be set to.
+    """
+
+    def __init__(self, chip: Chip, pll: Pll, step: Const, hz: float) -> None:
+        self._ice40, self._pll, self._step, self._hz = chip.family == "ice40", pll, step, hz
+        super().__init__({"step": Out(len(step))})
+
+    @property
+    def settings(self) -> dict[str, dict[str, int]]:
+        """The parameters of its cells, by name."""
+        table = "LUT_INIT" if self._ice40 else "INIT"
+        luts = {f"step_{bit}": {table: 0xFFFF * (self._step.value >> bit & 1)} for bit in range(len(self._step))}
+        return {"pll": self._pll.parameters, **luts}
+
+    def elaborate(self, platform: Platform) -> Module:
+        m = Module()
+        m.domains.start = ClockDomain(reset_less=True, local=True)
+        clock, lock, locked = Signal(), Signal(), Signal()
+        m.d.comb += [ClockSignal("start").eq(clock), ClockSignal().eq(clock)]
+        settings = {cell: {f"p_{name}": value for name, value in own.items()} for cell, own in self.settings.items()}
+        port = platform.request(platform.default_clk, dir="-")
+        make_pll = _ice40_pll if self._ice40 else _ecp5_pll
+        m.submodules.pll = make_pll(m, platform, port, clock, o_LOCK=lock, **settings.pop("pll"))
+        for bit, (name, table) in zip(self.step, settings.items(), strict=True):
+            kind, inputs, output = ("SB_LUT4", ("I0", "I1", "I2", "I3"), "O") if self._ice40 else ("LUT4", "ABCD", "Z")
+            pins = {f"i_{pin}": Const(0) for pin in inputs} | {f"o_{output}": bit}
+            m.submodules[name] = Instance(kind, a_keep=1, **{key: Const(v, 16) for key, v in table.items()}, **pins)
+
+        m.submodules.synchroniser = FFSynchronizer(lock, locked, o_domain="start")
+        age, reset = Signal(ceil_log2(int(_START_SECONDS * self._hz)) + 1), Signal(init=1)
+        with m.If(~locked):
+            m.d.start += age.eq(0)
+        with m.Elif(~age[-1]):
+            m.d.start += age.eq(age + 1)
+        m.d.start += reset.eq(~age[-1])
+        m.d.comb += ResetSignal().eq(reset)
+        return m
+
+
+def _ice40_pll(m: Module, platform: Platform, port: io.PortLike, clock: Signal, **rest: Any) -> Instance:
+    rest |= {"p_FEEDBACK_PATH": "SIMPLE", "i_RESETB": Const(1), "i_BYPASS": Const(0), "o_PLLOUTGLOBAL": clock}
+    if isinstance(port, io.SingleEndedPort) and port.io.metadata[0].name == _ICE40_PLL_PADS.get(platform.package):
+        return Instance("SB_PLL40_PAD", i_PACKAGEPIN=port.io, **rest)
+    m.submodules.reference = reference = io.Buffer("i", port)
+    return Instance("SB_PLL40_CORE", i_REFERENCECLK=reference.i, **rest)
+
+
+def _ecp5_pll(m: Module, platform: Platform, port: io.PortLike, clock: Signal, **rest: Any) -> Instance:
+    m.submodules.reference = reference = io.Buffer("i", port)
+    feedback = Signal()
+    rest |= {f"a_{name}": value for name, value in _ECP5_LOOP_FILTER.items()}
+    rest |= {f"i_{name}": Const(0) for name in ("RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC", "ENCLKOP")}
+    rest |= {f"i_{name}": Const(1) for name in ("PHASEDIR", "PHASESTEP", "PHASELOADREG")}
+    rest |= {"p_FEEDBK_PATH": "CLKOP", "p_CLKOP_ENABLE": "ENABLED", "p_CLKOS_ENABLE": "ENABLED"}
+    return Instance("EHXPLLL", i_CLKI=reference.i, i_CLKFB=feedback, o_CLKOP=feedback, o_CLKOS=clock, **rest)
+
 
 CLOCKING = "clocking"
 
@@ -91,3 +232,83 @@ def _read(m: Module, name: str, port: io.PortLike) -> Signal:
 def _drive(m: Module, name: str, port: io.PortLike, value: Value, enable: Value | bool = True) -> None:
     m.submodules[f"{name}_pin"] = buffer = io.Buffer("o", port)
     m.d.comb += [buffer.o.eq(value), buffer.oe.eq(enable)]
+
+
+# MERGED design: A model's whole design for a board.
+_HOST_HASTE = 1.03  # its rate may be 2% off
+_ERASED = b"\xff"
+
+
+@dataclass(frozen=True)
+class BoardDesign:
+    model: Composite
+    board: Board
+    shape: CoreShape
+    baud: int | None
+    """None for SPI."""
+    hz: float
+    """The fastest clock that it may be given. With another `step` for the UART, it runs at a slower one."""
+
+    @property
+    def link(self) -> str:
+        return "spi" if self.baud is None else "uart"
+
+    @cached_property
+    def ports(self) -> Ports:
+        return self.shape.ports(self.model)
+
+    @cached_property
+    def description(self) -> Description:
+        """The backlog has the block RAMs that the description leaves, and at least one."""
+        description = Description.of(self.ports, self.shape)
+        blocks = max(1, SHELL_BLOCK_RAMS - self.board.description_blocks(description))
+        return description._replace(backlog=self.board.backlog(blocks))
+
+    @cached_property
+    def packet(self) -> bytes | None:
+        return packet_for(self.model, self.shape)
+
+    @cached_property
+    def model_id(self) -> int:
+        return wired_model_id(self.model) if self.packet is None else model_id(self.packet)
+
+    def check(self) -> None:
+        """Raises what would otherwise come up only during a build."""
+        check_pins(self.board, self.link, self.ports.loads_model)
+        self.check_clock(self.hz)
+        self.flash_image(b"")
+
+    def check_clock(self, hz: float) -> None:
+        """Neither link can make its host wait, so a capture must take each beat as quickly as it can come."""
+        self.uart_step(hz)
+        if self.model.capture and self.ports.inputs[0].name == PIXELS:
+            clocks = stage_for(self.model.capture).beat_clocks
+            most = self.model.input_shape[2] * hz / clocks / _HOST_HASTE
+            require(
+                bytes_per_second(self.baud, hz) <= most,
+                f"a reading of {clocks} levels takes {clocks} clocks, and at {hz / 1e6:.4g} MHz the link brings them "
+                f"quicker; use fewer levels, or a UART of at most {int(most * BITS_PER_BYTE):,} baud",
+            )
+
+    def shell(self, core: wiring.Component) -> Shell:
+        line = SpiPeripheral() if self.baud is None else Uart(phase_bits(self.hz, self.baud))
+        offset = self.board.model_offset
+        return Shell(core, line, self.description, model_id=self.model_id, model_offset=offset, hz=self.hz)
+
+    def uart_step(self, hz: float) -> Const:
+        """It has no bits for SPI."""
+        if self.baud is None:
+            return Const(0, 0)
+        bits = phase_bits(self.hz, self.baud)
+        return Const(phase_step(hz, self.baud, bits), bits)
+
+    def link_images_per_second(self, hz: float) -> float:
+        return bytes_per_second(self.baud, hz) / self.description.bytes_per_image
+
+    def flash_image(self, bitstream: bytes) -> bytes:
+        """All that the flash must hold, from its first byte."""
+        if self.packet is None:
+            return bitstream
+        offset = self.board.model_offset
+        require(len(bitstream) <= offset, f"the bitstream has {len(bitstream):,} bytes, but the model is at {offset:,}")
+        return bitstream.ljust(offset, _ERASED) + model_record(self.packet)

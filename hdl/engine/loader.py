@@ -5,7 +5,7 @@ from amaranth.lib import crc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..argmax import slack_shape
-from ..checksum import CHECKSUM_BYTES
+from ..link.protocol import CHECKSUM_BYTES
 from ..pipeline import delayed, later, register, registered_mux, shift_register, staged, successor, transfer
 from ..ports import PACKET_BYTE, Verdict
 from .config import EngineConfig

@@ -22,7 +22,7 @@ from clausewright.export.words import signed_width
 from clausewright.views.graph import Map
 
 from ..argmax import slack_for
-from ..checksum import CHECKSUM_BYTES, with_checksum
+from ..link.protocol import CHECKSUM_BYTES, with_checksum
 from ..votes import chosen_literals, class_weights, scaled_weights
 from .clause_unit import LEAST_LITERALS
 from .compiler import CHUNK, ViewPasses, levels_of, operations_of, without_levels

@@ -1,5 +1,6 @@
 """What a board and its host agree on. docs/link.md sets it out."""
 
+import re
 import struct
 import zlib
 from enum import IntEnum
@@ -11,8 +12,15 @@ from clausewright import Composite
 from clausewright.errors import require
 from clausewright.export import fingerprint
 
-from ..checksum import CHECKSUM_BYTES
 from ..ports import Ports
+
+# MERGED checksum: The CRC-32 that ends both an engine's packet and a link's frame.
+CHECKSUM_BYTES = 4
+
+
+def with_checksum(content: bytes) -> bytes:
+    return content + zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
+
 
 VERSION = 1
 
@@ -105,3 +113,47 @@ def model_record(packet: bytes) -> bytes:
         f"the model packs into {len(packet):,} bytes; a board takes 1 to {(1 << LENGTH_BITS) - 1:,}, so compress it",
     )
     return len(packet).to_bytes(LENGTH_BYTES, "little") + packet
+
+
+# MERGED frames: The host's side of a link's framing.
+_FLAG, _IDLE = bytes([FLAG]), bytes([IDLE])
+_RESERVED = re.compile(b"[%s]" % re.escape(bytes(RESERVED)))
+_ESCAPED = re.compile(re.escape(bytes([ESCAPE])) + b"(.)", re.DOTALL)
+
+
+class Reply(NamedTuple):
+    command: int
+    sequence: int
+    body: bytes
+    status: int
+    verdict: int
+    loaded: int
+    model_id: int
+
+    @classmethod
+    def decode(cls, content: bytes) -> Self:
+        body, trailer = content[HEADER.size : -TRAILER.size], content[-TRAILER.size :]
+        return cls._make((*HEADER.unpack_from(content), body, *TRAILER.unpack(trailer)))
+
+
+def frame(content: bytes) -> bytes:
+    """The bytes to send."""
+    escaped = _RESERVED.sub(lambda found: bytes([ESCAPE, found[0][0] ^ ESCAPED_BIT]), with_checksum(content))
+    return _FLAG + escaped + _FLAG
+
+
+class ReplyReader:
+    """Finds the sound replies in a stream of bytes."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+
+    def feed(self, received: bytes) -> list[Reply]:
+        *frames, self._unfinished = (self._unfinished + received.replace(_IDLE, b"")).split(_FLAG)
+        contents = (_ESCAPED.sub(lambda found: bytes([found[1][0] ^ ESCAPED_BIT]), each) for each in frames)
+        return [
+            Reply.decode(each[:-CHECKSUM_BYTES])
+            for each in contents
+            if len(each) >= HEADER.size + TRAILER.size + CHECKSUM_BYTES
+            and each == with_checksum(each[:-CHECKSUM_BYTES])
+        ]

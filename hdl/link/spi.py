@@ -1,12 +1,16 @@
 """An SPI peripheral, in mode 0 with the highest bit first."""
 
-from amaranth import Cat, Module, Mux, Signal
+from math import ceil
+
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.cdc import FFSynchronizer
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
-from ..pipeline import registered
+from ..pipeline import delayed, registered, successor, wire
 from .protocol import IDLE
+from .steps import OneHotFsm
 
 LEAST_CLOCKS_A_BIT = 8
 
@@ -32,4 +36,64 @@ class SpiPeripheral(wiring.Component):
             m.d.sync += bits.eq(Mux(self.i.valid, self.i.payload, IDLE))
         with m.If(~cs):
             m.d.sync += count.eq(0)
+        return m
+
+
+# MERGED flash: Reads an SPI flash with the two commands that they all have.
+WAKE, READ = 0xAB, 0x03
+WAKE_SECONDS = 50e-6  # data sheets ask for 3 to 35 µs
+FASTEST_SCK = 12.5e6
+
+FLASH_PINS = wiring.Signature({"cs": Out(1), "sck": Out(1), "copi": Out(1), "cipo": In(1)})
+"""`cs` is active high."""
+
+
+class FlashReader(wiring.Component):
+    """From each reset: wakes the flash, which an iCE40 puts to sleep after its bitstream, and reads from `offset` on.
+
+    `hz` is the fastest clock that it may be given.
+    """
+
+    def __init__(self, offset: int, hz: float) -> None:
+        self._request = READ << 24 | offset
+        self._half_bit = max(2, ceil(hz / FASTEST_SCK / 2))
+        self._rest_bits = max(5, ceil_log2(ceil(WAKE_SECONDS * hz / (2 * self._half_bit))))
+        super().__init__({"pins": Out(FLASH_PINS), "o": Out(stream.Signature(8))})
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        pins, steps = self.pins, OneHotFsm(m, "wake")
+        age, high, count = Signal(range(self._half_bit)), Signal(), Signal(self._rest_bits)
+        tick, byte = delayed(m, age == self._half_bit - 1, 1), Signal(8, reset_less=True)
+        bit_ends = wire(m, "bit_ends", tick & high)
+        m.d.sync += [age.eq(successor(age, self._half_bit)), high.eq(high ^ tick)]
+        with m.If(bit_ends):
+            m.d.sync += count.eq(count + 1)
+        # Each of these lasts for a power of two of bits.
+        for step, bits, following in (
+            ("wake", 3, "woken"),
+            ("rest", self._rest_bits, "rested"),
+            ("ask", 5, "pause"),
+            ("read", 3, "give"),
+        ):
+            last = registered(m, count[:bits].all())
+            with steps.at(step):
+                steps.go(following, bit_ends & last)
+        for step, following in (("woken", "rest"), ("rested", "ask"), ("pause", "read")):
+            with steps.at(step):
+                m.d.sync += count.eq(0)
+                steps.go(following, bit_ends)
+        with m.If(steps["read"] & bit_ends):
+            m.d.sync += byte.eq(Cat(pins.cipo, byte))
+        with steps.at("give"):
+            m.d.sync += count.eq(0)
+            steps.go("pause", self.o.ready)
+        m.d.comb += [self.o.payload.eq(byte), self.o.valid.eq(steps["give"])]
+        wake, request = Const(WAKE, 8)[::-1], Const(self._request, 32)[::-1]
+        m.d.sync += [
+            pins.cs.eq(~steps["rest"] & ~steps["rested"]),
+            pins.sck.eq(high & (steps["wake"] | steps["ask"] | steps["read"])),
+            pins.copi.eq(Mux(steps["wake"], wake.bit_select(count[:3], 1), request.bit_select(count[:5], 1))),
+        ]
+        steps.finish()
         return m

@@ -10,7 +10,7 @@ from ..pipeline import wire
 from .protocol import whole_bytes
 
 
-class Steps:
+class OneHotFsm:
     """`steps[name]` is high during that step. Call `finish` after the last `go`."""
 
     def __init__(self, m: Module, first: str) -> None:

@@ -205,7 +205,7 @@ def test_ctrl_c_kills_the_tools(tmp_path, plan, monkeypatch):
     ],
 )
 def test_faults_are_found_before_any_tool_runs(tmp_path, monkeypatch, board, options, message):
-    monkeypatch.setattr("clausewright.hdl.boards.flow.run_tool", None)
+    monkeypatch.setattr("clausewright.hdl.boards.bitstream.run_tool", None)
     (tmp_path / "own.py").write_text(OWN_PLATFORM)
     with pytest.raises(ClausewrightError, match=message):
         build(engine_case()[0], board.replace("OWN", str(tmp_path / "own.py")), tmp_path / "out", **options)
@@ -228,7 +228,7 @@ def test_the_platform_in_the_docs(tmp_path):
 
 @pytest.mark.parametrize("board", BOARD_NAMES)
 def test_an_estimate_runs_no_tool(tmp_path, monkeypatch, board):
-    monkeypatch.setattr("clausewright.hdl.boards.flow.run_tool", None)
+    monkeypatch.setattr("clausewright.hdl.boards.bitstream.run_tool", None)
     MODEL.save(model := tmp_path / "model.safetensors")
     printed = run_json("build", model, "--board", board, "--estimate", "--baud", 1_000_000)
     assert printed["link_images_per_second"] == pytest.approx(100_000 / 27)  # a reply of 27 bytes

@@ -9,7 +9,7 @@ import pytest
 
 from clausewright import ClausewrightError, Composite
 from clausewright.hdl import read_design, write_verilog
-from clausewright.hdl.bundle.synthetic import synthetic_images
+from clausewright.hdl.export.testbench import synthetic_images
 from clausewright.hdl.tools import run_tool
 from clausewright.sim import verify
 from clausewright.stimulus import coverage

@@ -10,13 +10,11 @@ import pytest
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 
-from clausewright.hdl.boards import board as board_module
-from clausewright.hdl.checksum import with_checksum
-from clausewright.hdl.link.protocol import Description, Status, model_record
+from clausewright.hdl.boards import catalogue as board_module
+from clausewright.hdl.link.protocol import Description, Status, frame, model_record, with_checksum
 from clausewright.hdl.link.uart import phase_bits, phase_step
 from clausewright.hdl.ports import Ports, Verdict, input_beats, input_streams
 from clausewright.hdl.wired import Wired
-from clausewright.sim.frames import frame
 from clausewright.stimulus import Stimulus
 from support.boards import SimulatedBoard, booted, design_of, engine_case, wired_case
 

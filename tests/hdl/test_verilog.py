@@ -137,7 +137,7 @@ def test_a_failed_export_leaves_the_earlier_one(exported, monkeypatch):
     def full_disk(content):
         raise OSError("no space left")
 
-    monkeypatch.setattr("clausewright.hdl.writing.readable_json", full_disk)
+    monkeypatch.setattr("clausewright.hdl.export.readable_json", full_disk)
     with pytest.raises(OSError, match="no space"):
         write_verilog(replace(model, bias=(7, 8, 9)), folder)
     assert [path.read_bytes() for path in sorted(folder.glob("[!.]*"))] == before

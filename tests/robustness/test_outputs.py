@@ -282,7 +282,7 @@ def test_fit_is_refused_before_it_trains(board, name):
 
 
 def test_verilog_is_refused_before_it_is_generated(monkeypatch):
-    monkeypatch.delattr("clausewright.hdl.writing.write_core")
+    monkeypatch.delattr("clausewright.hdl.export.write_core")
     mine("out/eye_axis.v")
     refused("export m --name eye -o out", "eye_axis.v would be replaced")
 

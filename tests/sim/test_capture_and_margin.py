@@ -13,8 +13,8 @@ from clausewright import ClausewrightError
 from clausewright.capture import Camera
 from clausewright.export import write_masks
 from clausewright.hdl import Wired, write_verilog
+from clausewright.hdl.link.driver import BoardDriver
 from clausewright.sim import verify
-from clausewright.sim.driver import BoardDriver
 from clausewright.sim.verification import find_mismatches
 from clausewright.stimulus import Stimulus
 from support.boards import BAUD, SimulatedBoard, booted, design_of, on_terminal

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, make_view
-from clausewright.hdl.boards import board as board_module
-from clausewright.hdl.link.protocol import FLAG
-from clausewright.sim.driver import BoardDriver, BoardState, run_on_board
-from clausewright.sim.frames import frame
+from clausewright.hdl.boards import catalogue as board_module
+from clausewright.hdl.link.driver import BoardDriver, BoardState, run_on_board
+from clausewright.hdl.link.protocol import FLAG, frame
 from support.boards import BAUD, SimulatedBoard, booted, design_of, engine_case, on_terminal, wired_case
 from support.commands import run, run_json
 from support.hardware import with_changed_weight, with_first_specialist

@@ -12,9 +12,9 @@ from clausewright import ClausewrightError, Composite
 from clausewright.capture.quantiles import fit_readings
 from clausewright.export.c import c_files, write_c
 from clausewright.hdl import Wired, write_verilog
+from clausewright.hdl.link.driver import BoardDriver
 from clausewright.preparation import Preparation
 from clausewright.sim import verify
-from clausewright.sim.driver import BoardDriver
 from clausewright.sim.simulation import Options, run_hardware
 from clausewright.stimulus import Stimulus
 from support.boards import BAUD, SimulatedBoard, booted, design_of, on_terminal

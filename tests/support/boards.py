@@ -18,12 +18,10 @@ from amaranth.sim import Simulator
 
 from clausewright import Split, load_digits, make_view
 from clausewright.hdl.boards import find_board
-from clausewright.hdl.boards.design import BoardDesign
-from clausewright.hdl.boards.top import Top
-from clausewright.hdl.link.protocol import IDLE, RESERVED
+from clausewright.hdl.boards.top import BoardDesign, Top
+from clausewright.hdl.link.protocol import IDLE, RESERVED, ReplyReader
 from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired import Wired
-from clausewright.sim.frames import ReplyReader
 from clausewright.trainer import train
 from support.hardware import resampled
 from support.models import composite_of, random_images, random_specialist
@@ -201,7 +199,7 @@ def on_terminal(board, *, to_board=bytes, to_host=bytes):
     thread = threading.Thread(target=serve)
     thread.start()
     try:
-        with patch("clausewright.sim.exchange.monotonic", clock):
+        with patch("clausewright.hdl.link.driver.monotonic", clock):
             yield os.ttyname(theirs)
     finally:
         state.stop = True

@@ -28,7 +28,7 @@ def result_word_bits(ports: Ports) -> int:
     return 32 if ports.sum_bits <= 32 else 64
 
 
-class Framer(wiring.Component):
+class FrameAligner(wiring.Component):
     """Makes each frame one image, of `source.beats` beats: it fills a short one with zeros and cuts a long one.
 
     A core finds an image's edges by counting, so one lost beat would otherwise shift every later image.
@@ -85,7 +85,7 @@ class AxiTop(wiring.Component):
 
         framers = []
         for each in self._ports.inputs:
-            m.submodules[f"{each.name}_framer"] = framer = Framer(each)
+            m.submodules[f"{each.name}_framer"] = framer = FrameAligner(each)
             self._receive(m, each.name, framer.i)
             wiring.connect(m, framer.o, getattr(core, each.name))
             framers.append(framer)

@@ -11,12 +11,12 @@ from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.names import NAME, check_name
 
-from .choice import Target
-from .cost import Chip
-from .ports import Ports
-from .shapes import CoreShape
-from .verilog import DEFAULT_NAME
-from .wired import Wired
+from ..choice import Target
+from ..cost import Chip
+from ..ports import Ports
+from ..shapes import CoreShape
+from ..verilog import DEFAULT_NAME
+from ..wired import Wired
 
 
 class Names:

@@ -1,0 +1,378 @@
+# amaranth: UnusedElaboratable=no
+"""From a model to a bitstream."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from subprocess import list2cmdline
+from typing import Any, NamedTuple
+
+import msgspec
+
+from clausewright import ClausewrightError, Composite
+from clausewright.atomic import PathLike, atomic_files, work_folder
+from clausewright.errors import require
+from clausewright.export import fingerprint
+from clausewright.export.readable_json import readable_json
+from clausewright.process import Watchdog
+from clausewright.protection import check_replaceable
+
+from ..cost import Chip, Cost
+from ..link.pace import baud_for
+from ..tools import run_tool, tool_command
+from ..verilog import MODULE, VerilogCore, to_verilog, without_banner, writing_verilog
+from .catalogue import Board, find_board
+from .pll import Pll, solve_pll
+from .synthesis import synthesis_commands
+from .top import CLOCKING, BoardDesign, Clocking, Top
+
+
+# MERGED report: What a build made.
+class Plan(msgspec.Struct, frozen=True, kw_only=True):
+    """What is known before any tool has run."""
+
+    board: str
+    chip: Chip
+    core: str
+    width: int
+    clauses: int
+    estimate: Cost
+    clock_mhz: float
+    """What the PLL is set to."""
+    cycles_per_image: int
+    images_per_second: float
+    """The clock over the cycles: the core's own rate, which a link seldom reaches."""
+    link: str
+    baud: int | None
+    link_images_per_second: float
+
+    def lines(self, used: Cost | None = None) -> list[str]:
+        luts = "Logic cells" if self.chip.family == "ice40" else "LUTs"
+        rows = [f"{'':12}{'' if used is None else 'used':>8}{'estimate':>10}{'chip':>8}"]
+        for title, field in ((luts, "luts"), ("Block RAMs", "block_rams"), ("SPRAMs", "bulk_rams")):
+            if room := getattr(self.chip.cells, field):
+                count = "" if used is None else f"{getattr(used, field):,}"
+                rows.append(f"{title:12}{count:>8}{getattr(self.estimate, field):>10,}{room:>8,}")
+        link = f"UART at {self.baud:,} baud" if self.baud else "SPI at its fastest"
+        return [
+            f"{self.board} ({self.chip.name}): {self.core} core of width {self.width}, {self.clauses:,} clauses",
+            "",
+            *rows,
+            "",
+            f"Core: {self.images_per_second:,.0f} images a second, "
+            f"at {self.clock_mhz:.5g} MHz and {self.cycles_per_image:,} clocks an image.",
+            f"Link: at most {self.link_images_per_second:,.1f} images a second, by {link}.",
+        ]
+
+
+class Build(Plan, frozen=True, kw_only=True):
+    """The content of report.json. Its files are named relative to the build's folder."""
+
+    used: Cost
+    routed_mhz: float
+    """The fastest clock at which the routed design meets timing."""
+    seed: int
+    model_id: str
+    """As the board reports it."""
+    model_fingerprint: str
+    bitstream: str
+    flash_image: str
+    """The file to write to the flash: the bitstream, or for an engine the bitstream and the model."""
+    programmer: tuple[str, ...]
+
+    def flash_command(self, folder: PathLike = ".") -> str | None:
+        """For a shell, if the board names a programmer."""
+        path = str(Path(folder, self.flash_image))
+        words = [*self.programmer, f"./{path}" if path.startswith("-") else path]
+        return (list2cmdline if os.name == "nt" else shlex.join)(words) if self.programmer else None
+
+    def summary(self, folder: PathLike = ".", *notes: str) -> list[str]:
+        command = self.flash_command(folder)
+        by_hand = f"Write {Path(folder, self.flash_image)} to the board's flash, from address 0."
+        return [
+            *self.lines(self.used),
+            f"Timing is met: the routed design could run at {self.routed_mhz:.1f} MHz.",
+            *notes,
+            "",
+            by_hand if command is None else f"To flash it: {command}",
+        ]
+
+
+# MERGED routing: Reads nextpnr's progress and its report.
+Say = Callable[[str], object]
+
+_SECONDS_BETWEEN_NEWS = 60
+
+# The line that each router prints, with its step and what is left, and the steps that it may take without a new low.
+_ROUTERS = (
+    (re.compile(r"^Info: +(\d+) \|[ \d]+\|[ \d]+\| +(\d+)\|"), 400_000),
+    (re.compile(r"^Info: +iter=(\d+) .*overuse=(\d+)"), 300),
+)
+_CELLS = {"ice40": ("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_SPRAM"), "ecp5": ("TRELLIS_COMB", "DP16KD")}
+_GIVING_UP = re.compile(
+    r"ERROR: ((Unable|Failed) to (place (cell|chain)|find .*placement|expand region|route arc|find a route)"
+    r"|(Placing|Routing) design failed)",
+    re.IGNORECASE,
+)
+
+
+class RoutingError(ClausewrightError):
+    """The design could not be placed or routed, or it missed timing. A smaller one may do."""
+
+
+class Routed(NamedTuple):
+    cells: Cost
+    mhz: float
+    """The fastest clock at which it meets timing."""
+
+
+def read_routed(report: Path, chip: Chip) -> Routed:
+    content = json.loads(report.read_bytes())
+    return Routed(read_cells(content, chip), min(clock["achieved"] for clock in content["fmax"].values()))
+
+
+def read_cells(report: dict[str, Any], chip: Chip) -> Cost:
+    return Cost(*(report["utilization"][name]["used"] for name in _CELLS[chip.family]))
+
+
+class RoutingWatch:
+    """Call it with each of nextpnr's lines. A router never gives up by itself, so this does once it gains nothing."""
+
+    def __init__(self, say: Say) -> None:
+        self._say, self._said = say, time.monotonic()
+        self._fewest: tuple[int, int] | None = None
+        self.gave_up = False
+        """Whether nextpnr has said that it cannot place or route the design."""
+
+    def __call__(self, line: str) -> None:
+        self.gave_up |= bool(_GIVING_UP.match(line))
+        for pattern, patience in _ROUTERS:
+            if found := pattern.match(line):
+                self._note(int(found[1]), int(found[2]), patience)
+
+    def _note(self, step: int, left: int, patience: int) -> None:
+        if self._fewest is None or left < self._fewest[0]:
+            self._fewest = left, step
+        if step - self._fewest[1] > patience:
+            raise RoutingError(
+                f"routing does not converge: never fewer than {self._fewest[0]:,} connections were left, in "
+                f"{step:,} steps; try another --seed, a smaller --width, --core engine, or a model of fewer clauses"
+            )
+        if time.monotonic() - self._said > _SECONDS_BETWEEN_NEWS:
+            self._said = time.monotonic()
+            self._say(f"Routing: {left:,} connections to go.")
+
+
+# MERGED flow: Takes a board's design through Yosys, nextpnr and the packer.
+TOP = "board"
+SOURCES = (f"{TOP}.v", f"{MODULE}.v", f"{TOP}.pcf", f"{TOP}.lpf")
+LOGS = ("yosys.log", "nextpnr.log")
+
+_NETLIST, _REPORT = f"{TOP}.json", "routed.json"
+
+
+class _ToolFlow:
+    """Works in `folder`, and names files relative to it, as the YoWASP tools need."""
+
+    def __init__(self, design: BoardDesign, pll: Pll, folder: Path, watchdog: Watchdog) -> None:
+        self._design, self._folder, self._watchdog = design, folder, watchdog
+        self._set_clock(pll)
+        for tool in ("yosys", self._router[0], self._packer[0]):
+            tool_command(tool)  # one that is missing is found now, and not an hour later
+
+    def synthesise(self) -> None:
+        design = self._design
+        core = design.shape.core(design.model, design.board.chip)
+        (self._folder / f"{MODULE}.v").write_bytes(to_verilog(core, MODULE).encode())
+        commands = [f"read_verilog {TOP}.v {MODULE}.v", *synthesis_commands(design.board.chip, TOP)]
+        script = "; ".join([*commands, f"write_json {_NETLIST}"])
+        run_tool("yosys", ["-q", "-l", LOGS[0], "-p", script], self._folder, self._watchdog)
+
+    def change_clock(self, pll: Pll) -> None:
+        """Keeps the netlist, so the router meets the same problem again, only with more time for each path."""
+        settings, path = self._set_clock(pll).settings, self._folder / _NETLIST
+        netlist = json.loads(path.read_bytes())
+        for cell, parameters in settings.items():
+            present = netlist["modules"][TOP]["cells"][f"{CLOCKING}.{cell}"]["parameters"]
+            present |= {name: f"{value:0{len(present[name])}b}" for name, value in parameters.items()}
+        path.write_text(json.dumps(netlist))
+
+    def route(self, seed: int, say: Say) -> Routed:
+        tool, *arguments = (word for word in self._router if word != "--quiet")
+        arguments[arguments.index("--log") + 1] = LOGS[1]
+        arguments += ["--freq", f"{self.pll.hz / 1e6}", "--timing-allow-fail", "--seed", f"{seed}", "--report", _REPORT]
+        watch = RoutingWatch(say)
+        try:
+            run_tool(tool, arguments, self._folder, self._watchdog, on_line=watch)
+        except ClausewrightError as error:
+            if watch.gave_up:
+                raise RoutingError(str(error)) from error
+            raise
+        return read_routed(self._folder / _REPORT, self._design.board.chip)
+
+    def pack(self) -> Path:
+        run_tool(self._packer[0], self._packer[1:], self._folder, self._watchdog)
+        return self._folder / f"{TOP}.{'bin' if self._design.board.chip.family == 'ice40' else 'bit'}"
+
+    def _set_clock(self, pll: Pll) -> Clocking:
+        """Writes all but the core, and takes the platform's own commands for its chip."""
+        design, board = self._design, self._design.board
+        clocking = Clocking(board.chip, pll, design.uart_step(pll.hz), design.hz)
+        top = Top(design.link, design.shell(VerilogCore(design.ports)), clocking)
+        with writing_verilog():
+            files = board.platform().prepare(top, TOP, emit_src=False, debug_verilog=True).files
+        files[f"{TOP}.v"] = without_banner(files[f"{TOP}.debug.v"])
+        for name in set(SOURCES) & set(files):
+            (self._folder / name).write_bytes(files[name].encode())
+        self.pll = pll
+        self._router, self._packer = json.loads(files[f"build_{TOP}.json"])["commands"][1:3]
+        return clocking
+
+
+FLASH_IMAGE = "flash.bin"
+_PRODUCTS = ("bitstream.bin", "bitstream.bit", FLASH_IMAGE, "report.json", "report.txt")
+_RETRY_SHARES = (1.0, 0.95)  # of the clock that the last routing allowed
+
+
+def estimate(model: Composite, board: str | Board, **options: Any) -> Plan:
+    """What `build` would try with these options, from the cost model alone."""
+    design, cost = _design(model, find_board(board), **options)
+    return _plan(design, cost, design.hz)
+
+
+def build(
+    model: Composite,
+    board: str | Board,
+    folder: PathLike,
+    *,
+    core: str = "auto",
+    width: int | None = None,
+    link: str = "uart",
+    min_rate: float | None = None,
+    max_luts: int | None = None,
+    clock: float | None = None,
+    baud: int | None = None,
+    seed: int = 1,
+    timeout: float | None = None,
+    say: Say = lambda news: None,
+) -> Build:
+    """Writes a bitstream, its Verilog, the tools' logs and a report in `folder`.
+
+    `clock` is in MHz; the PLL is set to it or just below. Without one, a design that misses timing is routed again
+    at a slower clock. `timeout` limits the tools, in seconds. A build that fails leaves only its Verilog and logs,
+    and raises `RoutingError` if it could not place, route or meet timing.
+    """
+    require(0 <= seed < 2**31, f"seed is {seed}; use 0 to {2**31 - 1}")
+    board, watchdog, folder = find_board(board), Watchdog(timeout), Path(folder)
+    design, cost = _design(
+        model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts, clock=clock, baud=baud
+    )
+    check_replaceable(*(folder / name for name in build_files(board, flash_image=design.packet is not None)))
+    with work_folder(folder) as work:
+        flow = _ToolFlow(design, _pll(design.board, design.hz / 1e6), work, watchdog)
+        try:
+            say(f"Synthesising the {design.shape.kind} core, of about {cost.luts:,} LUTs.")
+            flow.synthesise()
+            routed = _close_timing(flow, design, seed, () if clock else _RETRY_SHARES, say)
+            packed = flow.pack()
+            products = {f"bitstream{packed.suffix}": packed.read_bytes()}
+            if design.packet is not None:
+                products[FLASH_IMAGE] = design.flash_image(packed.read_bytes())
+        except ClausewrightError as error:
+            _publish(work, folder, {})
+            raise type(error)(f"{error} (the logs are in {folder})") from error
+        report = Build(
+            **msgspec.structs.asdict(_plan(design, cost, flow.pll.hz)),
+            used=routed.cells,
+            routed_mhz=round(routed.mhz, 2),
+            seed=seed,
+            model_id=f"{design.model_id:08x}",
+            model_fingerprint=fingerprint(model),
+            bitstream=next(iter(products)),
+            flash_image=next(reversed(products)),
+            programmer=design.board.programmer,
+        )
+        text = "".join(f"{line}\n" for line in report.summary()).encode()
+        _publish(work, folder, products | {"report.json": readable_json(report), "report.txt": text})
+    return report
+
+
+def build_files(board: Board, flash_image: bool = True) -> list[str]:
+    """The names that `build` writes. Only an engine has a `flash_image` apart from its bitstream."""
+    others = (".lpf", ".bit") if board.chip.family == "ice40" else (".pcf", "bitstream.bin")
+    names = [name for name in (*_PRODUCTS, *SOURCES, *LOGS) if not name.endswith(others)]
+    return [name for name in names if flash_image or name != FLASH_IMAGE]
+
+
+def _design(
+    model: Composite,
+    board: Board,
+    *,
+    link: str = "uart",
+    clock: float | None = None,
+    baud: int | None = None,
+    **options: Any,
+) -> tuple[BoardDesign, Cost]:
+    """Makes every check that needs no tool."""
+    from ..choice import choose  # it imports this package
+
+    choice = choose(model, board, link=link, **options)
+    hz = _pll(board, choice.mhz if clock is None else clock).hz
+    design = BoardDesign(model, board, choice.shape, baud_for(link, baud), hz)
+    design.check()
+    return design, choice.cost
+
+
+def _pll(board: Board, mhz: float) -> Pll:
+    return solve_pll(board.chip, board.platform().default_clk_frequency, mhz)
+
+
+def _close_timing(flow: _ToolFlow, design: BoardDesign, seed: int, shares: tuple[float, ...], say: Say) -> Routed:
+    mhz = flow.pll.hz / 1e6
+    say(f"Placing and routing, for {mhz:.5g} MHz.")
+    routed = flow.route(seed, say)
+    if routed.mhz >= mhz:
+        return routed
+    missed = f"timing is missed: the clock is {mhz:.5g} MHz, and the routed design allows {routed.mhz:.2f}"
+    try:
+        slower = _pll(design.board, routed.mhz * (shares[0] if shares else 1) - 0.01)
+        design.check_clock(slower.hz)
+    except ClausewrightError as error:
+        raise RoutingError(f"{missed}, but {error}") from error
+    if not shares:
+        raise RoutingError(f"{missed}; use --clock {slower.hz / 1e6:.5g}, or try another --seed")
+    say(f"T{missed[1:]}. Trying a slower clock.")
+    flow.change_clock(slower)
+    return _close_timing(flow, design, seed, shares[1:], say)
+
+
+def _plan(design: BoardDesign, cost: Cost, hz: float) -> Plan:
+    return Plan(
+        board=design.board.name,
+        chip=design.board.chip,
+        core=design.shape.kind,
+        width=design.shape.width,
+        clauses=design.model.clause_count,
+        estimate=cost,
+        clock_mhz=hz / 1e6,
+        cycles_per_image=design.ports.cycles_per_image,
+        images_per_second=hz / design.ports.cycles_per_image,
+        link=design.link,
+        baud=design.baud,
+        link_images_per_second=design.link_images_per_second(hz),
+    )
+
+
+def _publish(work: Path, folder: Path, products: dict[str, bytes]) -> None:
+    """Nothing that an earlier build wrote stays, where it could be taken for this one's."""
+    with atomic_files(folder, stale=(*_PRODUCTS, *SOURCES, *LOGS), costly=True) as staging:
+        for name in (*SOURCES, *LOGS):
+            if (work / name).exists():
+                shutil.move(work / name, staging / name)
+        for name, content in products.items():
+            (staging / name).write_bytes(content)
