@@ -14,8 +14,7 @@ from threading import Thread
 
 import psutil
 
-from . import ClausewrightError
-from .errors import require
+from .errors import ClausewrightError, require
 
 HEARTBEAT = b"clausewright-heartbeat "
 """Starts a line by which a simulation shows that it is alive. The number of finished images follows."""

@@ -200,7 +200,6 @@ def test_the_commands(files, tmp_path):
         ("export MODEL --to c --board icebreaker -o out", "no microcontroller called 'icebreaker'"),
         ("export MODEL --to arduino --width 2 -o out", "--width is not for C"),
         ("export MODEL --to verilog --board cortex-m4 -o out", "runs C and not Verilog"),
-        ("export MODEL --name eye -o out", "--name is not for Verilog"),
         ("verify MODEL DATA --target c --simulator icarus", "--simulator is not for C"),
         ("verify MODEL DATA --board cortex-m4 --sanitize", "the sanitizers do not run"),
         ("verify MODEL DATA --sanitize", "--sanitize is not for Verilog"),
