@@ -47,7 +47,7 @@ def bench_verilog(ports: Ports, images: int, packet_bytes: int, names: Names) ->
         "connections": ",\n".join(f"    {row}" for row in connections),
         "results_file": names.vector_file(RESULTS),
     }
-    template = resources.files(__package__).joinpath("bench.v").read_text("ascii")
+    template = resources.files(__package__).joinpath("templates/testbench.v.j2").read_text("ascii")
     return re.sub(r"\{\{(\w+)\}\}", lambda found: str(fields[found[1]]), template)
 
 
