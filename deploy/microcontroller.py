@@ -11,7 +11,7 @@ from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.c import DEFAULT_NAME, c_files
-from clausewright.export.c.microcontrollers import Footprint, Processor, find_microcontroller
+from clausewright.export.c.microcontrollers import CFootprint, Processor, find_microcontroller
 from clausewright.export.c.source import write_files
 from clausewright.export.readable_json import readable_json
 from clausewright.sim.c import CVerification, host_compiler, linked_sizes, verify_c
@@ -100,7 +100,7 @@ class Microcontroller(Device):
         flash, ram, stack = sizes
         return self._report(model, self.processor.footprint(model)._replace(flash=flash, ram=ram), stack)
 
-    def _report(self, model: Composite, footprint: Footprint, stack: int | None = None) -> CBuild:
+    def _report(self, model: Composite, footprint: CFootprint, stack: int | None = None) -> CBuild:
         processor = self.processor
         processor.check(footprint, self.min_rate)
         return CBuild(

@@ -99,7 +99,7 @@ CPUS = {
 }
 
 
-class Footprint(NamedTuple):
+class CFootprint(NamedTuple):
     """What the smallest firmware that runs a model takes. Start-up code, one input buffer and the stack are counted."""
 
     flash: int
@@ -136,18 +136,18 @@ class Processor:
         """Gives the images a second, if each takes so many instructions."""
         return self.clock * 1e6 / (instructions * self.cpu.cycles_per_instruction)
 
-    def footprint(self, model: Composite) -> Footprint:
+    def footprint(self, model: Composite) -> CFootprint:
         """Estimates the model's footprint from above. It needs no compiler."""
         cost, toolchain = estimate(CPlan.of(model)), self.toolchain
         flash = cost.constant_bytes + cost.length * toolchain.length_factor * toolchain.bytes_per_instruction
         instructions = int(cost.instructions * toolchain.instruction_factor)
-        return Footprint(int(flash), cost.ram, instructions, self.rate(instructions))
+        return CFootprint(int(flash), cost.ram, instructions, self.rate(instructions))
 
     def fits(self, model: Composite, min_rate: float | None = None) -> bool:
         """Says whether the model's estimate fits the flash and the RAM, at `min_rate` images a second if given."""
         return not self._shortfalls(self.footprint(model), min_rate)
 
-    def check(self, footprint: Footprint, min_rate: float | None = None) -> None:
+    def check(self, footprint: CFootprint, min_rate: float | None = None) -> None:
         """Raises an error if the footprint does not fit, which says what would."""
         if shortfalls := self._shortfalls(footprint, min_rate):
             needs, options = zip(*shortfalls, strict=True)
@@ -158,7 +158,7 @@ class Processor:
                 f"--ram {describe_size(self.ram)}{rate}"
             )
 
-    def _shortfalls(self, footprint: Footprint, min_rate: float | None) -> list[tuple[str, str]]:
+    def _shortfalls(self, footprint: CFootprint, min_rate: float | None) -> list[tuple[str, str]]:
         require(min_rate is None or 0 < min_rate < math.inf, f"--min-rate is {min_rate}; use images a second, above 0")
         found = [
             (f"{need:,} bytes of {what}", f"--{what.lower()} {math.ceil(need / 1024)}K")

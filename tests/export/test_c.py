@@ -20,9 +20,7 @@ from support.models import composite_of, random_images, random_specialist
 
 @pytest.fixture(autouse=True)
 def quick_compiler(monkeypatch):
-    monkeypatch.setattr(
-        "clausewright.sim.c.verification.STRICT", ("-std=c99", "-O0", "-Wall", "-Wextra", "-Werror", "-pedantic")
-    )
+    monkeypatch.setattr("clausewright.sim.c.STRICT", ("-std=c99", "-O0", "-Wall", "-Wextra", "-Werror", "-pedantic"))
 
 
 def check(model, images):

@@ -28,7 +28,7 @@ from clausewright.parallel import Progress, no_progress
 from clausewright.process import HEARTBEAT, Watchdog
 from clausewright.stimulus import Stimulus, coverage
 
-from ..verification import Comparison, find_mismatches, without_nan_inputs
+from .verification import Comparison, find_mismatches, without_nan_inputs
 
 STRICT = ("-std=c99", "-O2", "-Wall", "-Wextra", "-Werror", "-pedantic")
 
