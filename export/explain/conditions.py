@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from .measures import Floats
+Floats = NDArray[np.float64]
 
 _TOWARDS = (
     "to the right",

@@ -10,11 +10,10 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clausewright.views.graph import Fold, Graph, Map, Step
 
-Floats = NDArray[np.float64]
+from .conditions import Floats
 
 _ORDERS = (([0], [0]), ([1, 0], [0, 1]), ([2, 1, 0], [0, 1, 2]))  # powers of y, and of x
 
