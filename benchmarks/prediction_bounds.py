@@ -13,12 +13,11 @@ import numpy as np
 
 from clausewright import Composite, load_split
 from clausewright.arrays import Bytes
-from clausewright.inference import slice_views
-from clausewright.matching import Matcher
+from clausewright.inference import Matcher, slice_views
 from clausewright.simd import LANES, aligned_zeros, kernel, load, splat, store
 from clausewright.views import StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph
+from clausewright.views.operations import trace
 
 BATCH, RUN_LANES = 512, 4 * LANES
 L2_BYTES, PASSES = 1 << 18, 4000

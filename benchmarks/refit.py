@@ -12,8 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 from clausewright import Composite, evaluate, load_dataset
 from clausewright.arrays import Floats, Images
-from clausewright.inference import slice_views
-from clausewright.matching import Matcher
+from clausewright.inference import Matcher, slice_views
 from clausewright.parallel import batches
 from clausewright.trainer import compress, load_recipe, train
 

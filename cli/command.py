@@ -17,8 +17,8 @@ from clausewright import ClausewrightError
 from clausewright.console import Console
 from clausewright.datasets.archives import IMAGE_SUFFIXES
 from clausewright.errors import require
+from clausewright.files import check_replaceable, overwriting, protecting
 from clausewright.limits import check_counts
-from clausewright.protection import check_replaceable, overwriting, protecting
 
 _INTERRUPTED = 130
 _MESSAGE_END = 2000  # characters

@@ -104,7 +104,7 @@ def import_(
     FILE is an .npz: from save_tmu.py, from `export --to masks`, or with the arrays include and weights.
     """
     from clausewright.export import import_file
-    from clausewright.export.importing import tmu_script
+    from clausewright.export.importers import tmu_script
 
     if script:
         others = "file", "output", "view", "view_options", "image_shape", "window", "class_names"

@@ -7,18 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .capture import Camera, Readings
-from .clauses import Clauses
-from .composite import Composite
 from .datasets import Dataset, Split, load_dataset, load_digits, load_split
 from .errors import ClausewrightError
 from .evaluation import evaluate
 from .field_of_view import with_camera
-from .geometry import Geometry
+from .files import overwriting
+from .model import Composite, combine
 from .preparation import Preparation
-from .protection import overwriting
-from .specialist import Specialist
+from .specialist import Clauses, Geometry, Specialist
 from .views import make_view, register_host_view
-from .voting import combine
 
 _LAZY = {
     "clausewright.deploy.api": ("build", "compress", "estimate", "find_device", "verify"),

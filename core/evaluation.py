@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Bits, Images, Integers
-from .atomic import PathLike, atomic_file
-from .composite import Composite
 from .datasets import Split
 from .errors import require
+from .files import PathLike, atomic_file
+from .model import Composite
 from .parallel import Progress, no_progress
 
 _MEAN_IMAGES = 1024

@@ -7,8 +7,8 @@ from msgspec import structs
 from .arrays import Shape
 from .capture import Camera, Readings
 from .capture.camera import Crop, middle, parse_camera, same_proportions
-from .composite import Composite
 from .errors import ClausewrightError, require
+from .model import Composite
 from .preparation import Preparation, Resize
 
 _MOST_DISTORTION = 0.12  # lets 3:2 photographs stand for 4:3 frames, but not square or 16:9 ones

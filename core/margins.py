@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from .arrays import Integers
-from .composite import Composite, leads
 from .datasets import Split
 from .errors import ClausewrightError, require
+from .model import Composite, winning_margins
 from .provenance import Provenance
 
 
@@ -29,7 +29,7 @@ def coverage_curve(model: Composite, split: Split, *, threads: int | None = None
 
 
 def curve_of_sums(class_sums: Integers, labels: Integers) -> tuple[CoveragePoint, ...]:
-    values, groups = np.unique(leads(class_sums), return_inverse=True)
+    values, groups = np.unique(winning_margins(class_sums), return_inverse=True)
     right = class_sums.argmax(1) == labels
     answered, correct = (np.bincount(groups, weights)[::-1].cumsum()[::-1].tolist() for weights in (None, right))
     # Of the margins that answer the same images, the one halfway between their leads and those of the rest.

@@ -6,16 +6,13 @@ import msgspec
 import numpy as np
 
 from .arrays import Integers, Shape
-from .atomic import PathLike
-from .clauses import Clauses
-from .composite import Composite
-from .container import Arrays, FileFormat
 from .datasets.duplicates import HASH_BYTES
 from .errors import require
-from .geometry import Geometry
+from .files import Arrays, FileFormat, PathLike
+from .model import Composite
 from .preparation import Preparation
 from .provenance import USES, Keys, Provenance, Use
-from .specialist import Specialist
+from .specialist import Clauses, Geometry, Specialist
 from .views import View
 
 

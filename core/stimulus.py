@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Bytes, Images, Integers, Shape, describe_shape
 from .capture import Readings
-from .composite import Composite
 from .errors import require
+from .model import Composite
 from .parallel import batches
 from .views import HostView, StreamingView
 
@@ -105,8 +105,10 @@ def coverage(model: Composite, images: Images) -> Coverage:
 
 def firings(model: Composite, images: Images) -> Iterator[NDArray[np.bool_]]:
     """Batch after batch, (clauses, images): which fire. The clauses are those of specialist after specialist."""
-    from .inference import slice_views  # Numba must not load inside the simulator
-    from .matching import Matcher
+    from .inference import (
+        Matcher,
+        slice_views,  # Numba must not load inside the simulator
+    )
 
     views = list(dict.fromkeys(each.view for each in model.specialists))
     matchers = [(views.index(each.view), Matcher(each.clauses)) for each in model.specialists]

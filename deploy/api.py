@@ -8,10 +8,10 @@ import msgspec
 from numpy.typing import ArrayLike
 
 from clausewright import Composite, Dataset, Split, sim
-from clausewright.atomic import PathLike
 from clausewright.errors import naming, require
 from clausewright.export import fingerprint
 from clausewright.export.c.microcontrollers import Processor, is_microcontroller
+from clausewright.files import PathLike
 from clausewright.parallel import Progress, no_progress
 from clausewright.sim import CVerification, Verification
 

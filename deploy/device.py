@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from clausewright import ClausewrightError, Composite, sim
 from clausewright.arrays import Bytes
-from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.files import PathLike
 from clausewright.parallel import Progress, no_progress
 from clausewright.sim import CVerification, Verification
 

@@ -24,15 +24,14 @@ from clausewright import (
     make_view,
 )
 from clausewright.arrays import Bytes
-from clausewright.atomic import PathLike, atomic_file, atomic_files
 from clausewright.console import Console
 from clausewright.datasets import load_inputs
 from clausewright.errors import naming, require
 from clausewright.evaluation import Evaluation
 from clausewright.export.explain.page import PASSES, write_explanation
+from clausewright.files import MANIFEST, PathLike, atomic_file, atomic_files, check_replaceable
 from clausewright.margins import check_goal, fit_margin
 from clausewright.preparation import ChannelOrder, Resize
-from clausewright.protection import MANIFEST, check_replaceable
 from clausewright.sim import CVerification, Verification
 from clausewright.trainer import Recipe, Target, compress, train
 from clausewright.trainer.checkpoints import Checkpoints, open_checkpoints

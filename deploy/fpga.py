@@ -10,9 +10,9 @@ from msgspec import to_builtins
 
 from clausewright import ClausewrightError, Composite
 from clausewright.arrays import Bytes
-from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.files import PathLike
 from clausewright.hdl import Engine, boards, choice
 from clausewright.hdl.boards import Board, Build, Plan, find_board
 from clausewright.hdl.boards.bitstream import build_files

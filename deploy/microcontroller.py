@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from clausewright import ClausewrightError, Composite
 from clausewright.arrays import Bytes
-from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.export import fingerprint
 from clausewright.export.c import DEFAULT_NAME, c_files
 from clausewright.export.c.microcontrollers import CFootprint, Processor, find_microcontroller
 from clausewright.export.c.source import write_files
-from clausewright.export.readable_json import readable_json
+from clausewright.export.metadata import readable_json
+from clausewright.files import PathLike
 from clausewright.sim.c import CVerification, host_compiler, linked_sizes, verify_c
 
 from .device import Device, size_budget, unfit_hardware

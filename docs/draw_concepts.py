@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from clausewright import Clauses, Composite, Specialist, load_split, with_camera
 from clausewright.arrays import Bits, Integers
-from clausewright.clauses import PixelLiterals, decode_literals
+from clausewright.specialist import PixelLiterals, decode_literals
 
 DOCS = Path(__file__).parent
 BLUE, ORANGE, GREEN, RED, GREY = "#1565c0", "#ef6c00", "#00a152", "#e51c23", "#b0bec5"

@@ -1,7 +1,7 @@
 """A model in forms that other tools read, and other tools' machines as models."""
 
-from .fingerprint import fingerprint
-from .importing import from_masks, from_tmu, import_file
+from .importers import from_masks, from_tmu, import_file
 from .masks import write_masks
+from .metadata import fingerprint
 
 __all__ = ["fingerprint", "from_masks", "from_tmu", "import_file", "write_masks"]

@@ -11,13 +11,33 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clausewright import Clauses, Composite, Specialist
 from clausewright.arrays import Bits, Integers
-from clausewright.atomic import PathLike, atomic_files
+from clausewright.files import PathLike, atomic_files
 from clausewright.parallel import batches
 from clausewright.preparation import Preparation
 
-from .fingerprint import fingerprint
-from .readable_json import readable_json
-from .words import bit_rows, hex_lines, signed_width
+from .metadata import fingerprint, readable_json
+
+
+# MERGED words: Integers and bits as the fixed-width words that hardware holds.
+def signed_width(values: ArrayLike) -> int:
+    """The fewest bits that hold all of `values` in two's complement."""
+    array = np.asarray(values)
+    return max(int(array.max(initial=0)), ~int(array.min(initial=0))).bit_length() + 1
+
+
+def bit_rows(values: ArrayLike, width: int) -> Bits:
+    """(rows[, fields]) of integers to (rows, fields · `width`) of bits, least significant first."""
+    array = np.asarray(values, np.int64)
+    return (array[..., None] >> np.arange(width) & 1 == 1).reshape(len(array), -1)
+
+
+def hex_lines(rows: Bits) -> bytes:
+    """One `$readmemh` word for each row. Column 0 is the least significant bit."""
+    octets = np.packbits(rows, axis=1, bitorder="little")[:, ::-1]
+    text = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(len(rows), -1)
+    digits = -(-rows.shape[1] // 4)  # simulators warn about a spare digit
+    return np.pad(text[:, -digits:], ((0, 0), (0, 1)), constant_values=ord("\n")).tobytes()
+
 
 LITERAL_ORDER = (
     "For the patch with top-left corner (y, x): y > t for each t below height - window_height; "

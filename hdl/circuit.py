@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from clausewright.errors import require
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
 from clausewright.views.graph import Bounds
 
 from .pipeline import batched

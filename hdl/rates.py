@@ -3,7 +3,7 @@
 import math
 
 from clausewright import Composite
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
 
 from .boards import Board, find_board
 from .choice import slowest_mhz

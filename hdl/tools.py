@@ -9,8 +9,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_dir
 
-from clausewright.caches import cache_variable
 from clausewright.errors import require
+from clausewright.files import cache_variable
 from clausewright.process import Watchdog
 
 _YOWASP_PACKAGES = {

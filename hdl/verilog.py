@@ -16,7 +16,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 
 from clausewright import ClausewrightError
-from clausewright.caches import cache_variable
+from clausewright.files import cache_variable
 
 from .engine.memory import without_blank_contents
 from .ports import Ports

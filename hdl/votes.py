@@ -4,7 +4,7 @@ import numpy as np
 
 from clausewright import Clauses, Specialist
 from clausewright.arrays import Bits, Integers
-from clausewright.clauses import PixelLiterals, decode_literals
+from clausewright.specialist import PixelLiterals, decode_literals
 
 
 def chosen_literals(clauses: Clauses, chosen: Integers) -> PixelLiterals:

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.export.c.microcontrollers import Processor, is_microcontroller
+from clausewright.files import PathLike
 from clausewright.parallel import Progress, no_progress
 from clausewright.stimulus import Stimulus
 

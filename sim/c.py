@@ -18,12 +18,12 @@ from numpy.typing import ArrayLike
 
 from clausewright import ClausewrightError, Composite
 from clausewright.arrays import Integers
-from clausewright.atomic import PathLike
 from clausewright.errors import naming, require
 from clausewright.export.c import DEFAULT_NAME
 from clausewright.export.c.microcontrollers import Processor, find_microcontroller
 from clausewright.export.c.plan import CPlan
 from clausewright.export.c.source import render, sources, template_values, write_files
+from clausewright.files import PathLike
 from clausewright.parallel import Progress, no_progress
 from clausewright.process import HEARTBEAT, Watchdog
 from clausewright.stimulus import Stimulus, coverage

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.atomic import PathLike
 from clausewright.errors import require
+from clausewright.files import PathLike
 from clausewright.hdl import Ports
 from clausewright.hdl.choice import CoreOptions, Target
 from clausewright.hdl.cost import UP5K

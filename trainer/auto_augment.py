@@ -12,9 +12,9 @@ from msgspec import structs
 
 from clausewright import Geometry, Split
 from clausewright.arrays import Floats, Integers
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.console import Console
 from clausewright.errors import require
-from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
 from .augmentation import UNCHANGED, Augmentation, AugmentationLike, as_augmentation, transform_images

@@ -11,11 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clausewright import ClausewrightError, Split
-from clausewright.atomic import clear_leftovers
-from clausewright.container import FileFormat
 from clausewright.errors import require
-from clausewright.locking import locked
-from clausewright.protection import check_replaceable, remove_own
+from clausewright.files import FileFormat, check_replaceable, clear_leftovers, locked, remove_own
 
 from .augmentation import UNCHANGED, as_augmentation
 from .class_imbalance import needs_balancing

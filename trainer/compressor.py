@@ -8,9 +8,9 @@ from pathlib import Path
 from msgspec import structs
 
 from clausewright import Composite, Dataset, Readings, Specialist, Split
-from clausewright.atomic import PathLike, atomic_file
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.files import PathLike, atomic_file
 from clausewright.parallel import no_progress
 
 from .augmentation import Augmentation, AugmentationLike, as_augmentation

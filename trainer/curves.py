@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from clausewright import ClausewrightError, Composite
-from clausewright.atomic import atomic_files
 from clausewright.errors import naming, require
+from clausewright.files import atomic_files
 from clausewright.limits import MAX_CLAUSES, MAX_SPECIALISTS
 
 from .job import EpochReport

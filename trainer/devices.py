@@ -8,8 +8,8 @@ import numpy as np
 
 from clausewright import Composite
 from clausewright.arrays import Images, Words
-from clausewright.caches import cache_variable
 from clausewright.errors import require
+from clausewright.files import cache_variable
 from clausewright.parallel import thread_count
 
 from .machine import Learner, Machine

@@ -18,12 +18,11 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from clausewright import ClausewrightError, Composite, Preparation, Readings, Split, make_view
-from clausewright.arrays import Bytes, Images, Integers
+from clausewright.arrays import Bytes, Images, Integers, interpret_images
 from clausewright.capture.quantiles import DEFAULT_LEVELS, fit_readings
-from clausewright.composite import leads
 from clausewright.datasets.labels import as_class_names, listed
 from clausewright.errors import require
-from clausewright.images import interpret_images
+from clausewright.model import winning_margins
 from clausewright.parallel import thread_count
 
 from .class_imbalance import Priors
@@ -66,7 +65,7 @@ class _Calibration:
     @cached_property
     def scale(self) -> float:
         """A typical row is added with a wrong label, so that a few rows that are all right do not mean certainty."""
-        typical = self.sums[np.argsort(leads(self.sums), kind="stable")[len(self.sums) // 2]]
+        typical = self.sums[np.argsort(winning_margins(self.sums), kind="stable")[len(self.sums) // 2]]
         wrong = np.argsort(typical, kind="stable")[-2]
         return calibrate(np.vstack([self.sums, typical]), np.append(self.labels, wrong))[0]
 

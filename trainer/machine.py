@@ -18,9 +18,9 @@ import numpy as np
 
 from clausewright import Clauses, Geometry
 from clausewright.arrays import Bits, Images, Integers, Words
-from clausewright.clauses import decode_literals
 from clausewright.parallel import Progress
 from clausewright.simd import LANES, aligned_zeros, kernel, trailing_zeros
+from clausewright.specialist import decode_literals
 from clausewright.views import View
 
 from .augmentation import Transforms

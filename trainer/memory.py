@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 
 from clausewright import Geometry, Split
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.errors import require
 from clausewright.simd import LINE
-from clausewright.transposition import LINE_BITS
 from clausewright.views import View
 
 from .compression.backend import MOST_IMAGES

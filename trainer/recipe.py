@@ -12,8 +12,8 @@ import msgspec
 
 from clausewright import ClausewrightError, Geometry, Readings, Split, make_view
 from clausewright.arrays import Shape
-from clausewright.atomic import PathLike, atomic_file
 from clausewright.errors import naming, require
+from clausewright.files import PathLike, atomic_file
 from clausewright.limits import MAX_CLAUSES, MAX_RECIPE_BYTES, MAX_SPECIALISTS, check_counts
 from clausewright.views import View
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clausewright import Composite, Dataset, Specialist, Split
-from clausewright.atomic import PathLike, atomic_file
 from clausewright.console import Console
 from clausewright.errors import require
+from clausewright.files import OverwriteError, PathLike, atomic_file
+from clausewright.model import composite_of
 from clausewright.parallel import Progress, no_progress
-from clausewright.protection import OverwriteError
-from clausewright.voting import team
 
 from .augmentation import Augmentation, as_augmentation
 from .auto_augment import resolve_augmentation
@@ -124,7 +123,10 @@ class IncrementalTrainer:
             replace(new, sum_range=max(old.sum_range or 0, new.sum_range or 0))
             for old, new in zip(before, after, strict=True)
         ]
-        specialists, record = team(batch.image_shape, batch.class_names, ranged).specialists, self.vote.provenance
+        specialists, record = (
+            composite_of(batch.image_shape, batch.class_names, ranged).specialists,
+            self.vote.provenance,
+        )
         self.vote = replace(
             self.vote, specialists=specialists, provenance=record and record.with_images("learned", batch)
         )
@@ -179,7 +181,7 @@ def _train(
             # The longest start first, so that the workers stay busy to the end.
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in executor.map(monitor.specialist, queue)}
-        model = team(split.image_shape, split.class_names, [by_name[name] for name in done])
+        model = composite_of(split.image_shape, split.class_names, [by_name[name] for name in done])
         model = replace(model, preparation=split.preparation, provenance=data.provenance)
         if incremental:
             incremental.vote = model

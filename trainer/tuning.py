@@ -21,13 +21,12 @@ from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
 from clausewright import ClausewrightError, Dataset, Split
-from clausewright.atomic import PathLike
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.evaluation import Interval, wilson_interval
+from clausewright.files import PathLike, check_own, check_writable
 from clausewright.limits import check_counts
 from clausewright.parallel import Progress
-from clausewright.protection import check_own, check_writable
 
 from .auto_augment import resolve_augmentation
 from .checkpoints import Checkpoints, data_digest, job_digest, open_checkpoints

@@ -20,7 +20,7 @@ from tables import OURS, sides_of, summary, write_tables
 from timing import Result
 
 from clausewright import load_dataset
-from clausewright.atomic import atomic_file
+from clausewright.files import atomic_file
 
 
 def run_peer(peer: Peer, cache_folder: Path, work_folder: Path) -> Result:

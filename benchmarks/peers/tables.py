@@ -8,7 +8,7 @@ from environments import PEERS
 from rows import ROWS, Row
 from timing import Result
 
-from clausewright.atomic import atomic_file
+from clausewright.files import atomic_file
 
 OURS = "Clausewright"
 FIGURES = {"train": "Training", "predict": "Prediction", "one": "Prediction of one image"}

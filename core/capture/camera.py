@@ -11,9 +11,8 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from numpy.typing import ArrayLike
 
-from ..arrays import Bytes, Images, Integers, Shape, describe_shape
+from ..arrays import Bytes, Images, Integers, Shape, check_image_shape, describe_shape
 from ..errors import ClausewrightError, require
-from ..images import check_image_shape
 from ..limits import MAX_FRAME_BLOCK, MAX_FRAME_SIDE
 from ..parallel import batches
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Integers
 from ..errors import naming, require
-from ..views.fitting import best_levels
+from ..views.view import best_levels
 from .readings import MAX_LEVELS, NumberFormat, Readings, order_keys
 
 _ROUNDING_NOISE = 2.0**-48  # of its size: 0.1 + 0.2 and 0.3 are one value

@@ -13,9 +13,9 @@ import numpy as np
 from msgspec import structs
 
 from ..arrays import Bits, Bytes, Images, Integers, Shape, describe_shape
-from ..atomic import PathLike
 from ..capture import Camera, Readings
 from ..errors import ClausewrightError, naming, require
+from ..files import PathLike
 from ..preparation import ChannelOrder, Resize
 from .archives import File, Folder, composed, open_archive
 from .arrays import NpyFolder, idx_array, idx_set, npy_array
@@ -29,8 +29,8 @@ from .standard import NAMES, SOURCES, fetch, known_name, load_digits
 from .tables import unlabelled_sheet
 
 if TYPE_CHECKING:
-    from ..composite import Composite
     from ..console import Console
+    from ..model import Composite
 
 
 # MERGED reading: Opens the data set at a path, and reads its splits as they are stored.

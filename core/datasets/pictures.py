@@ -12,11 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
-from ..arrays import Bytes, Images, Integers
+from ..arrays import Bytes, Images, Integers, as_pixels
 from ..capture import Camera
 from ..capture.camera import encoded_frames
 from ..errors import ClausewrightError, naming, require
-from ..images import as_pixels
 from ..parallel import Progress, thread_map
 from ..preparation import PixelRange, Preparation, Resize
 from .archives import FRAME_SUFFIXES, File

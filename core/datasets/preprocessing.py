@@ -6,14 +6,24 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ..arrays import Bytes, Images, Integers, Shape, describe_shape
-from ..brightness import check_brightness
+from ..arrays import (
+    Bytes,
+    Images,
+    Integers,
+    Shape,
+    arranged,
+    as_pixels,
+    check_image_shape,
+    describe_shape,
+    shape_of_images,
+    to_grey,
+)
 from ..capture import Camera, Readings
 from ..capture.quantiles import fit_readings
 from ..errors import naming, require
 from ..field_of_view import check_distortion
-from ..images import arranged, as_pixels, check_image_shape, shape_of_images, to_grey
 from ..limits import MAX_FEATURES
+from ..model import check_brightness
 from ..preparation import Preparation, TableLayout
 from .archives import FRAME_SUFFIXES, File
 from .csv import indices_of
@@ -21,7 +31,7 @@ from .sources import Array, Content, LoadOptions, StoredArray
 from .tables import are_readings, in_order, layout_of_array, squares, without_left_out
 
 if TYPE_CHECKING:
-    from ..composite import Composite
+    from ..model import Composite
 
 
 class Prepared(NamedTuple):

@@ -11,17 +11,17 @@ from typing import IO, TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import check_image_shape
 from ..capture import Camera
 from ..errors import ClausewrightError, naming, require
-from ..images import check_image_shape
 from ..parallel import Progress, no_progress
 from ..preparation import ChannelOrder, Preparation, Resize, TableLayout
 from .archives import CHUNK, File, check_unpacked, is_packed, open_unpacked
 from .labels import ClassNames
 
 if TYPE_CHECKING:
-    from ..composite import Composite
     from ..console import Console
+    from ..model import Composite
 
 Role = Literal["train", "validation", "test"]
 ROLES: tuple[Role, ...] = ("train", "validation", "test")

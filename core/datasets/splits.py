@@ -10,11 +10,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..arrays import Bits, Images, Integers, Shape, describe_shape
+from ..arrays import Bits, Images, Integers, Shape, as_images, describe_shape, interpret_images
 from ..capture import Readings
 from ..capture.quantiles import fit_readings
 from ..errors import ClausewrightError, require
-from ..images import as_images, interpret_images
 from ..preparation import Preparation
 from ..provenance import Provenance
 from .duplicates import Hashes, blocks, content_keys, held_out, join_equals, join_namesakes, join_near_duplicates
@@ -30,7 +29,7 @@ from .labels import (
 )
 
 if TYPE_CHECKING:
-    from ..composite import Composite
+    from ..model import Composite
 
 _PLENTY = 10_000  # images, from which a tenth is enough to hold out
 

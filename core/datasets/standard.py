@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..caches import writable_cache
 from ..errors import ClausewrightError
+from ..files import writable_cache
 from .labels import ClassNames
 from .sources import LoadOptions
 from .splits import Dataset, Split

@@ -7,11 +7,29 @@ from collections.abc import Callable, Mapping
 from math import prod
 from typing import Annotated, Any, Literal
 
-from ..arrays import Images, Planes, describe_shape
+import numpy as np
+
+from ..arrays import Images, Maps, Planes, describe_shape
 from ..errors import require
 from ..limits import MAX_VIEW_BITS
-from .maps import as_maps
 from .options import between, checked_options
+
+
+# MERGED maps: Puts each channel's pixels together, for views that work an image at a time.
+def as_maps(images: Images) -> Maps:
+    """A contiguous copy, shaped (images, channels, height, width)."""
+    return np.array(images.transpose(0, 3, 1, 2), order="C")
+
+
+def compare_pixels(images: Images, levels: tuple[int, ...]) -> Planes:
+    """A plane for each channel and level: pixel ≥ level."""
+    maps = as_maps(images)
+    count, channels, height, width = maps.shape
+    planes = np.empty((count, channels, len(levels), height, width), np.bool_)
+    for index, level in enumerate(levels):
+        np.greater_equal(maps, level, out=planes[:, :, index])
+    return planes.reshape(count, channels * len(levels), height, width)
+
 
 _Strength = Annotated[int, between(0, 2040)]  # the most that a Sobel gradient of bytes can measure
 _Size = Annotated[int, between(1, MAX_VIEW_BITS)]
@@ -50,7 +68,7 @@ def hog(
     level: Annotated[float, between(0.001, 1.0)] = 0.1,
 ) -> Planes:
     """One bit for each block, cell and direction: the histogram of oriented gradients ≥ `level`."""
-    from .gradients import hog_bits
+    from .histograms import hog_bits
 
     return hog_bits(as_maps(images), cell, block_cells, bins, level)
 

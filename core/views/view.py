@@ -1,23 +1,140 @@
 """A view turns pixels into bit planes."""
 
-from functools import cached_property
-from typing import Any
+import sys
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from functools import cache, cached_property
+from importlib.metadata import entry_points
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from msgspec import Meta
 
-from ..arrays import Images, Planes, Shape
+from ..arrays import Images, Integers, Planes, Shape, as_images, check_image_shape
 from ..errors import ClausewrightError, naming, require
-from ..images import as_images, check_image_shape
-from .declaration import check_declaration, output_shape
-from .fitted_views import FITTED_VIEWS
-from .fitting import fit_levels
-from .host import HOST_VIEWS, check_built_in
-from .maps import compare_pixels
-from .operations import Compare, Operations, Quantiles, walk
-from .options import Option, checked_options
-from .plain import Array, compute_views
-from .registry import HostFunction, host_function
+from .builtin import FITTED_VIEWS, STREAMING_VIEWS
+from .graph import Graph, Map
+from .host import HOST_VIEWS, check_built_in, compare_pixels
+from .numpy_backend import Array, compute_maps, compute_views
+from .operations import Compare, Fork, Operations, Quantiles, apply_all, check_declaration, output_shape, walk
+from .options import Option, checked_options, converted
+
+# MERGED registry: Finds host views by name: built in, registered in this process, or installed as entry points.
+HostFunction = Callable[..., Planes]
+"""Takes `Images`, then its options by keyword. It is called from several threads at once."""
+
+ENTRY_POINT_GROUP = "clausewright.views"
+
+_host_functions: dict[str, HostFunction] = dict(HOST_VIEWS)
+
+
+def register_host_view(name: str, function: HostFunction) -> None:
+    """Makes `function` the view called `name` in this process, in place of any registered before."""
+    require(callable(function), f"view {name!r} is a {type(function).__name__}; give a function of the images")
+    require(
+        name not in STREAMING_VIEWS and HOST_VIEWS.get(name, function) is function,
+        f"view {name!r} is built in, and models rely on its meaning; choose another name",
+    )
+    _host_functions[name] = function
+
+
+def host_function(name: str) -> HostFunction:
+    """The function behind the host view `name`. An entry point is imported on its first use."""
+    if name not in _host_functions:
+        register_host_view(name, _installed_function(name))
+    return _host_functions[name]
+
+
+def view_names() -> list[str]:
+    """Every name that `make_view` knows."""
+    return sorted({*STREAMING_VIEWS, *FITTED_VIEWS, *_host_functions, *entry_points(group=ENTRY_POINT_GROUP).names})
+
+
+def has_host_function(name: str) -> bool:
+    return name in _host_functions or _is_installed(name, tuple(sys.path))
+
+
+@cache
+def _is_installed(name: str, path: tuple[str, ...]) -> bool:
+    """A look through the packages on `path` takes about 10 ms, and a training asks many times."""
+    return bool(entry_points(group=ENTRY_POINT_GROUP, name=name))
+
+
+def _installed_function(name: str) -> HostFunction:
+    offers = {point.value: point for point in entry_points(group=ENTRY_POINT_GROUP, name=name)}
+    require(name not in STREAMING_VIEWS, f"view {name!r} is a streaming view, and has no host function")
+    require(
+        offers,
+        f"there is no view called {name!r}; use one of {', '.join(view_names())}, "
+        "or install the package that provides it, or call register_host_view",
+    )
+    require(len(offers) == 1, f"view {name!r} is provided by {' and '.join(sorted(offers))}; uninstall one")
+    [(target, point)] = offers.items()
+    try:
+        return point.load()
+    except (ImportError, AttributeError) as error:
+        raise ClausewrightError(f"view {name!r} cannot be loaded from {target}: {error}") from error
+
+
+# MERGED fitting: Replaces `Quantiles` with the levels that training images call for.
+_SAMPLE_PIXELS = 1 << 20
+_SAMPLE_VALUES = 1 << 25  # fewer images still, where one comparison pools very many channels
+
+
+def fit_levels(operations: Operations, images: Images) -> Operations:
+    graph = Graph(images.shape[3])
+    count, height, width, _ = images.shape
+
+    def values_of(maps: Sequence[Map]) -> Integers:
+        pixels = min(_SAMPLE_PIXELS, _SAMPLE_VALUES // len(maps))
+        size = min(count, max(1, pixels // (height * width)))
+        sample = images[np.arange(size) * count // size].transpose(3, 1, 2, 0)
+        computed = dict(compute_maps(graph, maps, np.ascontiguousarray(sample)))
+        return np.concatenate([computed[each].ravel() for each in maps])
+
+    def fitted(branch: Operations, maps: Sequence[Map]) -> Operations:
+        """Only the last operation of a list can hold a comparison."""
+        last, maps = branch[-1], apply_all(branch[:-1], graph, maps)
+        if isinstance(last, Quantiles):
+            last = Compare(best_levels(values_of(maps), last.shares))
+        elif isinstance(last, Fork):
+            last = Fork(tuple(fitted(inner, maps) for inner in last.branches))
+        return (*branch[:-1], last)
+
+    return fitted(operations, graph.pixels)
+
+
+def best_levels(values: Integers, shares: Sequence[float]) -> tuple[int, ...]:
+    """A rising level for each share. No two split `values` alike, unless there are too few different values."""
+    distinct, counts = (array.astype(np.int64) for array in np.unique(values, return_counts=True))
+    # Cut k lies between distinct[k] and distinct[k + 1].
+    levels, below = (distinct[:-1] + distinct[1:] + 1) // 2, np.cumsum(counts[:-1])
+    if len(levels) <= len(shares):
+        return (*levels.tolist(), *(int(distinct[-1]) + 1 + spare for spare in range(len(shares) - len(levels))))
+    cuts: list[int] = []
+    for target in _spread([Fraction(str(share)) * len(values) for share in shares], counts):
+        after = min(int(np.searchsorted(below, int(target), side="right")), len(below) - 1)
+        nearest = min(max(after - 1, 0), after, key=lambda cut: abs(int(below[cut]) - target))
+        earliest, latest = cuts[-1] + 1 if cuts else 0, len(below) - len(shares) + len(cuts)
+        cuts.append(min(max(nearest, earliest), latest))
+    return tuple(levels[cuts].tolist())
+
+
+def _spread(targets: list[Fraction], counts: Integers) -> list[Fraction]:
+    """No level splits the tie at the most common value. Targets inside it move to the nearer end that has other
+    values beyond it, and those on that side are squeezed in proportion.
+    """
+    mode, total = int(counts.argmax()), int(counts.sum())
+    start = int(counts[:mode].sum())
+    stop = start + int(counts[mode])
+    middle = 0 if start == 0 else total if stop == total else Fraction(start + stop, 2)
+    lower, upper = [t for t in targets if t < middle], [t for t in targets if t >= middle]
+    if lower and lower[-1] > start:
+        lower = [target * start / lower[-1] for target in lower]
+    if upper and upper[0] < stop:
+        upper = [total - (total - target) * (total - stop) / (total - upper[0]) for target in upper]
+    return lower + upper
 
 
 class _View(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind"):
@@ -70,7 +187,7 @@ class StreamingView(_View, frozen=True, tag="streaming", dict=True):
         self.check_runs_on(images.shape[1:])
         if isinstance(first := self.operations[0], Compare):  # too little work to repay putting the images last
             return compare_pixels(images, first.levels)
-        from .program import program_for  # Numba is slow to import, and a declaration does not need it
+        from .numba_backend import program_for  # Numba is slow to import, and a declaration does not need it
 
         return program_for((self.operations,), images.shape[1:]).planes(images)
 
@@ -163,3 +280,28 @@ class HostView(_View, frozen=True, tag="host", dict=True):
 
 
 View = StreamingView | ViewTemplate | HostView
+
+
+# MERGED factory: Builds a view from a name and options, as a recipe gives them.
+_OPERATIONS_RULE = Meta(
+    description="a list of tables whose op is stencil, mix, absolute, minimum, clip, block-sum, scale or fork, "
+    "that ends in compare or quantiles"
+)
+
+
+def make_view(name: str, /, **options: Any) -> View:
+    """The view called `name`, with its options checked. A new name with `operations` declares a view.
+
+    The fitted views' names are common words, so a user's own view of such a name comes first.
+    """
+    if name in STREAMING_VIEWS or ("operations" in options and not has_host_function(name)):
+        declare = STREAMING_VIEWS.get(name, _as_declared)
+        return StreamingView(name, declare(**checked_options(name, declare, options)))
+    fitted = name in FITTED_VIEWS and not has_host_function(name)
+    kind, function = (ViewTemplate, FITTED_VIEWS[name]) if fitted else (HostView, host_function(name))
+    complete = checked_options(name, function, options)
+    return kind(name, {key: converted(name, key, value, Option) for key, value in complete.items()})
+
+
+def _as_declared(*, operations: Annotated[Operations, _OPERATIONS_RULE]) -> Operations:
+    return operations

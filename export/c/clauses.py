@@ -7,7 +7,7 @@ import numpy as np
 
 from clausewright import Geometry, Specialist
 from clausewright.arrays import Integers
-from clausewright.clauses import PixelLiterals, decode_literals
+from clausewright.specialist import PixelLiterals, decode_literals
 
 from .tables import WORD, WORD_BITS, CArray, CInteger, CTable, ceiling
 from .views import PlaneBuffer, PlaneBuffers

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from clausewright import Composite
-from clausewright.atomic import PathLike, atomic_files
 from clausewright.errors import require
+from clausewright.files import PathLike, atomic_files
 
-from ..fingerprint import fingerprint
-from ..names import check_name
+from ..metadata import check_name, fingerprint
 from .plan import CPlan
 from .tables import CTable
 from .views import linear

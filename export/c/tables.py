@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..words import signed_width
+from ..masks import signed_width
 
 WORD_BITS = 32
 

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from clausewright import Composite, Specialist
 from clausewright.arrays import Integers, Shape
 from clausewright.views import HostView, StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Bounds, Fold, Graph, Map, Plane, Step, fits
+from clausewright.views.operations import trace
 
 from .tables import WORD_BITS, CArray, CInteger, aligned, ceiling
 

@@ -1,6 +1,5 @@
 """One self-contained HTML page that shows what a model looks for, how it decides and how well it does."""
 
-from .page import Explained, write_explanation
-from .rows import Budget, Hardware, Resource
+from .page import Budget, Explained, Hardware, Resource, write_explanation
 
 __all__ = ["Budget", "Explained", "Hardware", "Resource", "write_explanation"]

@@ -4,17 +4,55 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clausewright import Composite, Readings
-from clausewright.arrays import Bytes, Integers
+from clausewright import Clauses, Composite, Readings
+from clausewright.arrays import Bits, Bytes, Integers
+from clausewright.specialist import decode_literals
 
-from .cards import Cards
-from .examples import Example
-from .features import feature_name, feature_value
-from .heat import cell_heat, painted, pixel_heat
-from .matching import ClauseId, Seen, chunks, matches, take, votes_of
-from .measures import Floats
-from .pictures import Album, png, shrunk
-from .sight import Sight
+from .clauses import Cards, ClauseId, EncodedImages, chunks, matches, take, votes_of
+from .examples import Example, PictureStore, feature_name, feature_value, png, shrunk
+from .planes import Floats, ViewDescription
+
+# MERGED heat: Where on an image the votes come from.
+_FOR, _AGAINST = (255, 150, 20), (10, 110, 255)  # blue, green and red, near those of page.css
+
+
+def cell_heat(clauses: Clauses, places: Bits, votes: Integers) -> Floats:
+    """(classes, height, width) of the view. A vote is shared evenly by the clause's matches and its literals' cells."""
+    geometry, count = clauses.geometry, len(clauses)
+    row, column, _, _ = decode_literals(geometry, clauses.literals)
+    # A clause with no literal but its box counts at its window's corner.
+    bare = np.flatnonzero(clauses.lengths == 0)
+    owners = np.concatenate([np.repeat(np.arange(count), clauses.lengths), bare])
+    cells = np.concatenate([row * geometry.window_width + column, np.zeros_like(bare)])
+    flat = places.reshape(count, -1)
+    shares = (votes / (np.count_nonzero(flat, axis=1) * np.maximum(clauses.lengths, 1))[:, None]).astype(np.float32)
+    heat, order = np.zeros((votes.shape[1], geometry.height, geometry.width)), np.argsort(cells, kind="stable")
+    used, starts = np.unique(cells[order], return_index=True)
+    for cell, users in zip(used.tolist(), np.split(owners[order], starts[1:]), strict=True):
+        top, left = divmod(cell, geometry.window_width)
+        added = (shares[users].T @ flat[users].astype(np.float32)).reshape(-1, *places.shape[1:])
+        heat[:, top : top + geometry.patch_rows, left : left + geometry.patch_columns] += added
+    return heat
+
+
+def pixel_heat(heat: Floats, sight: ViewDescription, height: int, width: int) -> Floats:
+    """Spreads each cell's heat over the pixels that it reads. Cells that are not places add none."""
+    if (reach := sight.reach) is None:
+        return np.zeros((len(heat), height, width))
+
+    def spread(pixels: int, cells: int, first: int, stop: int) -> Floats:
+        # Past the border, the border pixel is read again.
+        read = np.clip(np.arange(cells)[:, None] * sight.block + np.arange(first, stop), 0, pixels - 1)
+        return np.stack([np.bincount(each, minlength=pixels) for each in read]) / (stop - first)
+
+    return spread(height, heat.shape[1], *reach[:2]).T @ heat @ spread(width, heat.shape[2], *reach[2:])
+
+
+def painted(heat: Floats) -> Bytes:
+    """Blue, green, red and alpha, for heat from −1 to 1."""
+    colours = np.where(heat[..., None] >= 0, _FOR, _AGAINST)
+    return np.dstack([colours, np.rint(230 * np.abs(heat) ** 0.8)]).astype(np.uint8)
+
 
 _CLAUSES, _CLASSES, _PLACES, _FEATURES, _HEAT_SIDE = 10, 10, 256, 16, 48
 
@@ -25,7 +63,9 @@ class _Row(NamedTuple):
     places: Integers
 
 
-def decision(model: Composite, sights: list[Sight], example: Example, cards: Cards, album: Album) -> dict[str, Any]:
+def decision(
+    model: Composite, sights: list[ViewDescription], example: Example, cards: Cards, album: PictureStore
+) -> dict[str, Any]:
     """Sums and votes are strings, since a JavaScript number holds only 53 bits."""
     sums = model.class_sums(example.image[None], threads=1)
     ranked = np.argsort(-sums[0], kind="stable").tolist()
@@ -64,13 +104,13 @@ def decision(model: Composite, sights: list[Sight], example: Example, cards: Car
 
 
 def _follow(
-    model: Composite, sights: list[Sight], image: Bytes, classes: Integers
+    model: Composite, sights: list[ViewDescription], image: Bytes, classes: Integers
 ) -> tuple[list[_Row], Integers, int, Floats]:
     """The clauses that most separate the first two classes; and the votes, number and heat of all that fire."""
     rows, totals, count = list[_Row](), np.zeros(len(classes), np.int64), 0
     heat = np.zeros((len(classes), *image.shape[:2]))
     for index, (specialist, sight) in enumerate(zip(model.specialists, sights, strict=True)):
-        seen, geometry = Seen(specialist.view, image[None]), specialist.clauses.geometry
+        seen, geometry = EncodedImages(specialist.view, image[None]), specialist.clauses.geometry
         fired, planes = np.flatnonzero(seen.fired(specialist.clauses)[:, 0]), seen.planes(0)
         count += len(fired)
         for chosen in chunks(fired, geometry.patch_rows * geometry.patch_columns):

@@ -1,5 +1,7 @@
 """The single images, or rows of readings, that the page shows."""
 
+import base64
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from clausewright import ClausewrightError, Composite, Readings, Split
 from clausewright.arrays import Bytes, Integers
 from clausewright.errors import require
+
+from .conditions import Condition
+from .planes import is_bgr
 
 _RIGHT, _WRONG, _UNSURE = 4, 3, 1
 
@@ -47,3 +52,96 @@ def typical_items(model: Composite, answers: Integers, labels: Integers) -> list
         firsts = np.sort(found[np.unique(labels[found], return_index=True)[1]])
         items += list(dict.fromkeys([*firsts[:count].tolist(), *found[:count].tolist()]))[:count]
     return items
+
+
+# MERGED features: A tabular model's pixels, in the names and units of its readings.
+def feature_name(readings: Readings, feature: int) -> str:
+    if feature >= readings.features:
+        return "Padding"
+    return readings.names[feature] if readings.names else f"Feature {feature}"
+
+
+def feature_condition(readings: Readings, feature: int, count: int, wanted: bool) -> Condition:
+    """That the reading reaches `count` of its levels, or if not `wanted` that it does not."""
+    name, levels = feature_name(readings, feature), _levels(readings, feature)
+    if 1 <= count <= len(levels):
+        return Condition(f"{name} {'≥' if wanted else '<'} {levels[count - 1]}", wanted)
+    return Condition(f"{name}: {'any' if wanted == (count < 1) else 'no'} value will do", wanted)
+
+
+def feature_value(readings: Readings, feature: int, example: Example) -> str:
+    """The reading, or if only its count is known the levels between which it lies."""
+    if example.row is not None and feature < readings.features:
+        return _number(example.row[feature])
+    levels, count = _levels(readings, feature), int(example.image.flat[feature])
+    if not levels:
+        return "any"
+    if count >= len(levels):
+        return f"≥ {levels[-1]}"
+    return f"{levels[count - 1]} to {levels[count]}" if count else f"< {levels[0]}"
+
+
+def _levels(readings: Readings, feature: int) -> list[str]:
+    return list(map(_number, readings.level_values(feature))) if feature < readings.features else []
+
+
+def _number(value: Any) -> str:
+    """Seven digits are all that a 32-bit float is sure of."""
+    return f"{float(value):.{10 if float(value).is_integer() else 7}g}"
+
+
+# MERGED pictures: Images as data addresses, each stored once and within a budget.
+_MAX_SIDE = 96
+_BUDGET = 2_500_000  # bytes of pixels
+
+
+class PictureStore:
+    def __init__(self, model: Composite) -> None:
+        self.pictures: list[str] = []
+        self._places: dict[Hashable, int] = {}
+        self._bgr = is_bgr(model)
+        # A reading's byte is a small count, which would look black.
+        self._gain = 255 // max(1, *map(len, model.capture.levels)) if isinstance(model.capture, Readings) else 1
+        self.capacity = _BUDGET // self._displayed(np.zeros(model.image_shape, np.uint8)).size
+
+    def has_room_for(self, key: Hashable) -> bool:
+        return key in self._places or len(self.pictures) < self.capacity
+
+    def add(self, key: Hashable, image: Bytes) -> int:
+        if key not in self._places:
+            self._places[key] = len(self.pictures)
+            self.pictures.append(png(self._displayed(image)))
+        return self._places[key]
+
+    def thumbnail(self, image: Bytes) -> str:
+        """Outside the album's budget. It is a JPEG where that is the shorter, as no patch is cut from it."""
+        import cv2
+
+        pixels = self._displayed(image)
+        options = cv2.IMWRITE_JPEG_QUALITY, 85, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
+        return min(png(pixels), _address("jpeg", cv2.imencode(".jpg", pixels, options)[1]), key=len)
+
+    def _displayed(self, image: Bytes) -> Bytes:
+        colours = image[..., :1] if image.shape[2] < 3 else image[..., :3] if self._bgr else image[..., 2::-1]
+        return shrunk(colours * np.uint8(self._gain), _MAX_SIDE)
+
+
+def shrunk(image: NDArray[Any], side: int) -> NDArray[Any]:
+    import cv2
+
+    height, width = image.shape[:2]
+    scale = min(1, side / max(height, width))
+    return cv2.resize(
+        image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
+    )
+
+
+def png(image: Bytes) -> str:
+    """Of grey, or of blue, green, red and perhaps alpha."""
+    import cv2
+
+    return _address("png", cv2.imencode(".png", image, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1])
+
+
+def _address(kind: str, encoded: NDArray[Any]) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.tobytes()).decode()}"

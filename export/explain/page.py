@@ -1,28 +1,109 @@
 """Gathers all that the page shows, and writes it."""
 
+import base64
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from importlib.resources import files
+from string import Template
+from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clausewright import Composite, Readings, Specialist, Split, evaluate
 from clausewright.arrays import Integers
-from clausewright.atomic import PathLike, atomic_file
 from clausewright.errors import require
+from clausewright.files import PathLike, atomic_file
 from clausewright.parallel import Progress, no_progress
 
-from ..fingerprint import fingerprint
-from .cards import Cards
+from ..metadata import fingerprint
+from .clauses import Cards, ImageSample, top_clauses
 from .decisions import decision
-from .document import render
-from .examples import example_at, example_of, typical_items
-from .pictures import Album
-from .rows import Hardware, Size
+from .examples import PictureStore, example_at, example_of, typical_items
+from .planes import ViewDescription, describe_view
 from .scores import scores
-from .sight import Sight, sight_of
-from .telling import Sample, most_telling
+
+# MERGED document: Puts the page's data, styles and scripts into one file that can load nothing else.
+_SCRIPTS = ("dom", "drawing", "card", "ledger", "decision", "chart", "scores", "page")
+
+
+def render(data: dict[str, Any]) -> bytes:
+    style, script = _asset("page.css"), "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    # With no "<" in it, no name can close the element that holds the data.
+    text = json.dumps(msgspec.to_builtins(data), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=text).encode()
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+# MERGED rows: What the page shows of compression and of hardware, as plain rows that need neither the trainer nor the cores.
+class Size(Protocol):
+    """A point of the size curve, such as compression's `SizePoint`."""
+
+    @property
+    def clauses(self) -> int: ...
+    @property
+    def literals(self) -> int: ...
+    @property
+    def train_accuracy(self) -> float: ...
+    @property
+    def test_accuracy(self) -> float | None: ...
+
+
+class Resource(msgspec.Struct, frozen=True):
+    name: str
+    used: int
+    room: int
+
+
+class Budget(msgspec.Struct, frozen=True):
+    """What limits a model's size on a board, and how much of it models of some sizes take."""
+
+    unit: str
+    """Such as "bytes of flash"."""
+    limit: int
+    costs: tuple[tuple[int, int, float], ...]
+    """The clauses, literals and cost of two or more models, from the smallest."""
+    remark: str = ""
+    """A sentence about the limit."""
+
+    def cost(self, size: Size) -> int:
+        """The mean of two interpolations, by clauses and by literals. Past the largest model, the slope goes on."""
+        *counts, costs = np.array(self.costs).T
+        estimates = [
+            np.interp(count, known, costs)
+            + max(0, count - known[-1]) * (costs[-1] - costs[-2]) / max(1, known[-1] - known[-2])
+            for count, known in zip((size.clauses, size.literals), counts, strict=True)
+        ]
+        return max(1, round(sum(estimates) / 2))
+
+
+class Hardware(msgspec.Struct, frozen=True):
+    title: str
+    source: str
+    """A sentence that says whether the figures were measured or estimated."""
+    resources: tuple[Resource, ...]
+    facts: tuple[tuple[str, str], ...]
+    """Each is a label and its value."""
+    budget: Budget | None = None
+    """Without one, the size curve is in clauses."""
+    refusal: str | None = None
+    """Why the model does not fit, if it does not."""
+    estimated: bool = False
+
 
 PASSES = 2
 """`progress` hears of each image this many times."""
@@ -60,14 +141,14 @@ def write_explanation(
         require(len(data), "there are no images to explain the model with; give some, or none at all")
         data = data.with_keys().with_classes(model.class_names)
         data = replace(data, images=model.check_images(data.images)).known_as(data)
-    examples, album = [], Album(model)
+    examples, album = [], PictureStore(model)
     if image is not None:
         examples = [example_at(data, int(image)) if isinstance(image, int | np.integer) else example_of(model, image)]
     sample = scored = None
     unseen: Integers = np.arange(0)
     if data is not None:
         sums = model.class_sums(data.images, threads=threads, progress=progress)
-        sample = Sample.of(model, data)
+        sample = ImageSample.of(model, data)
         unseen = np.flatnonzero(model.provenance.unseen(data)) if model.provenance else np.arange(len(data))
         if len(unseen):
             result = evaluate(model, data, threads=threads, progress=progress)
@@ -75,14 +156,14 @@ def write_explanation(
         offered = unseen if len(unseen) else np.arange(len(data))
         typical = offered[typical_items(model, model.decide(sums[offered]), data.labels[offered])]
         examples = examples or [example_at(data, item) for item in typical.tolist()]
-    sights = [sight_of(model, specialist) for specialist in model.specialists]
+    sights = [describe_view(model, specialist) for specialist in model.specialists]
     cards = Cards(model, sights, sample, album)
     decisions = [
         decision(model, sights, example, cards, album)
         | {"learned": example.item is not None and example.item not in unseen}
         for example in examples
     ]
-    telling = [[list(map(cards.number, side)) for side in sides] for sides in most_telling(model, sample)]
+    telling = [[list(map(cards.number, side)) for side in sides] for sides in top_clauses(model, sample)]
     made = cards.make()
     page = render(
         {
@@ -122,7 +203,7 @@ def _size(model: Composite, size: Size, hardware: Hardware | None) -> dict[str, 
     }
 
 
-def _specialist(specialist: Specialist, sight: Sight) -> dict[str, Any]:
+def _specialist(specialist: Specialist, sight: ViewDescription) -> dict[str, Any]:
     geometry = specialist.clauses.geometry
     return {
         "name": specialist.name,

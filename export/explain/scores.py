@@ -11,10 +11,8 @@ from clausewright.arrays import Integers
 from clausewright.evaluation import Evaluation
 from clausewright.margins import curve_of_sums
 
-from .examples import example_at
-from .features import feature_name, feature_value
-from .pictures import Album
-from .telling import MAX_CLASSES_DRAWN
+from .clauses import MAX_CLASSES_DRAWN
+from .examples import PictureStore, example_at, feature_name, feature_value
 
 _CURVE_POINTS, _FEATURES = 200, 16
 _MOST_WRONG, _MOST_RIGHT = 60, 12  # images shown in a cell
@@ -22,7 +20,7 @@ _BUDGET = 1_500_000  # bytes of the page, for the images of all cells
 
 
 def scores(
-    model: Composite, data: Split, items: Integers, sums: Integers, result: Evaluation, album: Album
+    model: Composite, data: Split, items: Integers, sums: Integers, result: Evaluation, album: PictureStore
 ) -> dict[str, Any]:
     """`items` are the indices in `data` of the images that `result` scored, and `sums` are their class sums."""
     labels, answers, drawn = data.labels[items], model.decide(sums), min(model.classes, MAX_CLASSES_DRAWN)
@@ -53,7 +51,7 @@ def scores(
 
 
 def _confusion(
-    model: Composite, data: Split, scored: Integers, answers: Integers, album: Album
+    model: Composite, data: Split, scored: Integers, answers: Integers, album: PictureStore
 ) -> list[dict[str, Any]]:
     """The cells that are not empty. While there is room they take turns to show an image, common mistakes first."""
     members: dict[tuple[int, int], list[int]] = {}
@@ -82,7 +80,7 @@ def _sampled(items: list[int], most: int) -> Integers:
     return np.array(items)[np.argsort(np.random.PCG64(0).random_raw(len(items)))[:most]]
 
 
-def _entry(model: Composite, data: Split, item: int, album: Album) -> dict[str, Any]:
+def _entry(model: Composite, data: Split, item: int, album: PictureStore) -> dict[str, Any]:
     example, entry = example_at(data, item), dict[str, Any](item=item)
     if isinstance(readings := model.capture, Readings):
         entry["values"] = [feature_value(readings, feature, example) for feature in _listed(readings)]

@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from clausewright import ClausewrightError, Composite
-from clausewright.atomic import PathLike, atomic_files, work_folder
 from clausewright.errors import require
 from clausewright.export import fingerprint
-from clausewright.export.readable_json import readable_json
+from clausewright.export.metadata import readable_json
+from clausewright.files import PathLike, atomic_files, check_replaceable, work_folder
 from clausewright.process import Watchdog
-from clausewright.protection import check_replaceable
 
 from ..cost import Chip, Cost
 from ..link.pace import baud_for

@@ -19,9 +19,8 @@ from msgspec.structs import replace
 from clausewright import ClausewrightError, Composite, Specialist
 from clausewright.arrays import Shape
 from clausewright.views import StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Fold, Graph, Map, Step, Term
-from clausewright.views.operations import Compare, Fork, Operation, Operations
+from clausewright.views.operations import Compare, Fork, Operation, Operations, trace
 
 from ..circuit import signed_powers
 

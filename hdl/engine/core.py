@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from clausewright import Composite
 from clausewright.errors import require
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
 
 from ..argmax import Argmax
 from ..capture import CaptureStage, connect_input, connect_results, float_readings, stage_for

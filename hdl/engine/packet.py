@@ -16,9 +16,9 @@ from msgspec.structs import replace
 
 from clausewright import Composite, Specialist
 from clausewright.arrays import Integers, describe_shape
-from clausewright.clauses import PixelLiterals
 from clausewright.errors import require
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
+from clausewright.specialist import PixelLiterals
 from clausewright.views.graph import Map
 
 from ..argmax import slack_for

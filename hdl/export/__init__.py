@@ -8,13 +8,12 @@ from numpy.typing import ArrayLike
 
 from clausewright import Composite
 from clausewright.arrays import Bytes
-from clausewright.atomic import PathLike, atomic_files
 from clausewright.errors import require
 from clausewright.export import fingerprint
-from clausewright.export.readable_json import readable_json
-from clausewright.protection import check_replaceable
+from clausewright.export.metadata import readable_json
+from clausewright.files import PathLike, atomic_files, check_replaceable
 from clausewright.stimulus import Stimulus, coverage
-from clausewright.views.registry import has_host_function
+from clausewright.views.view import has_host_function
 
 from ..choice import CoreOptions, Target
 from ..ports import host_views

@@ -6,10 +6,10 @@ from pathlib import Path
 import msgspec
 
 from clausewright import ClausewrightError, Composite
-from clausewright.atomic import PathLike
 from clausewright.errors import require
 from clausewright.export import fingerprint
-from clausewright.export.names import NAME, check_name
+from clausewright.export.metadata import NAME, check_name
+from clausewright.files import PathLike
 
 from ..choice import Target
 from ..cost import Chip

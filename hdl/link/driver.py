@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 
 from clausewright import ClausewrightError, Composite
 from clausewright.arrays import Integers
-from clausewright.atomic import PathLike
 from clausewright.errors import require
+from clausewright.files import PathLike
 from clausewright.parallel import Progress, no_progress
 from clausewright.stimulus import Stimulus
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from clausewright import Composite
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
 
 from ..argmax import margin_cost
 from ..capture import guard_cost

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from clausewright import Composite, Specialist
 from clausewright.arrays import Integers
 from clausewright.errors import require
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
 from clausewright.views import HostView
 
 from ..argmax import Argmax

@@ -8,9 +8,8 @@ from itertools import groupby
 from clausewright import Composite, Specialist
 from clausewright.errors import require
 from clausewright.views import StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import PIXEL_BOUNDS, Fold, Graph, Map, Plane, Step, Term
-from clausewright.views.operations import Operations
+from clausewright.views.operations import Operations, trace
 
 from ..circuit import (
     BIT,

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.export.words import bit_rows, hex_lines, signed_width
+from clausewright.export.masks import bit_rows, hex_lines, signed_width
 
 from ..pipeline import batched, delayed, registered, successor, wire
 from ..votes import class_weights, scaled_weights

@@ -7,7 +7,7 @@ from clausewright.hdl import host_views
 from clausewright.sim import verify
 from clausewright.trainer import load_recipe, train
 from clausewright.trainer.recipe import Recipe
-from clausewright.views.fitted_views import FITTED_VIEWS
+from clausewright.views.builtin import FITTED_VIEWS
 from support.hardware import need
 from support.photographs import photo_crops
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from clausewright import make_view
 from clausewright.views import Compare
-from clausewright.views.fitted_views import FITTED_VIEWS
+from clausewright.views.builtin import FITTED_VIEWS
 from clausewright.views.operations import walk
 from support.models import random_images
 from support.photographs import photo_crops

@@ -5,8 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clausewright import Clauses, Geometry
-from clausewright.inference import slice_planes
-from clausewright.matching import Matcher
+from clausewright.inference import Matcher, slice_planes
 from support.models import plain_fired
 
 

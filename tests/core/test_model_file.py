@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from clausewright import Clauses, ClausewrightError, Composite, Geometry, Specialist, make_view
-from clausewright.container import FileFormat
+from clausewright.files import FileFormat
 from clausewright.model_file import MODEL_FORMAT
 from support.models import composite_of, random_images, random_specialist
 

@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clausewright import make_view
-from clausewright.products import class_sums, clause_sums
-from clausewright.transposition import transpose_lines, transposed
+from clausewright.bit_matrix import class_sums, clause_sums, transpose_lines, transposed
 from support.models import composite_of, plain_class_sums, random_images, random_specialist
 
 

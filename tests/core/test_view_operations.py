@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from clausewright import ClausewrightError, Composite, make_view
-from clausewright.container import FileFormat
 from clausewright.export import fingerprint, write_masks
+from clausewright.files import FileFormat
 from clausewright.inference import slice_planes, slice_views
 from clausewright.model_file import MODEL_FORMAT
 from clausewright.views import (
@@ -27,11 +27,11 @@ from clausewright.views import (
     Stencil,
     StreamingView,
     View,
-    program,
 )
-from clausewright.views.declaration import trace
-from clausewright.views.fitting import best_levels
+from clausewright.views import numba_backend as program
 from clausewright.views.graph import Graph
+from clausewright.views.operations import trace
+from clausewright.views.view import best_levels
 from support.declarations import harsh_images, naive_planes, random_view
 from support.models import composite_of, plain_class_sums, random_specialist
 from support.photographs import photo_crops

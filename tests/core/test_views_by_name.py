@@ -14,7 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clausewright import ClausewrightError, Composite, make_view
-from clausewright.views import HostView, View, host_function, register_host_view, registry, view_names
+from clausewright.views import HostView, View, host_function, register_host_view, view_names
+from clausewright.views import view as registry
 from support.models import composite_of, random_specialist
 from support.photographs import photo_crops
 

@@ -8,8 +8,8 @@ import pytest
 from clausewright import Clauses, Composite, Geometry, Specialist, make_view
 from clausewright.capture import PIXEL_FORMATS, Camera, Readings
 from clausewright.capture.readings import order_keys
-from clausewright.composite import leads
 from clausewright.export.c.plan import CPlan
+from clausewright.model import winning_margins
 from clausewright.preparation import Preparation
 from clausewright.views import BlockSum, Compare, Mix, Scale, Stencil, StreamingView
 from support.c_tools import assert_c_matches
@@ -109,7 +109,7 @@ def test_many_classes_and_unsure(classes, shared, top):
         rng, make_view("threshold"), shape, (4, 4), clauses=60, classes=classes, shared=shared, top=top
     )
     model, images = composite_of(shape, voter, classes=classes), random_images(rng, 30, shape)
-    model = replace(model, margin=int(np.unique(leads(model.class_sums(images)))[1]))
+    model = replace(model, margin=int(np.unique(winning_margins(model.class_sums(images)))[1]))
     assert 0 < np.sum(model.predict(images) == model.unsure) < 30
     check(model, images)
 

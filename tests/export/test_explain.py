@@ -8,10 +8,11 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from clausewright import Clauses, Composite, Geometry, Preparation, Specialist, Split, make_view
-from clausewright.export.explain import pictures, scores, write_explanation
-from clausewright.export.explain.heat import cell_heat, pixel_heat
-from clausewright.export.explain.matching import matches, votes_of
-from clausewright.export.explain.sight import sight_of
+from clausewright.export.explain import examples as pictures
+from clausewright.export.explain import scores, write_explanation
+from clausewright.export.explain.clauses import matches, votes_of
+from clausewright.export.explain.decisions import cell_heat, pixel_heat
+from clausewright.export.explain.planes import describe_view
 from clausewright.trainer.compression.state import _mirrored
 from clausewright.views import StreamingView
 from support.explanations import CASES, HOSTILE, case, decoded, having_learned, page_data
@@ -38,7 +39,7 @@ def plain_matches(specialist, image):
 
 def sight(view, shape=SHAPE, **fields):
     specialist = random_specialist(np.random.default_rng(0), view, shape, (1, 1))
-    return sight_of(replace(composite_of(shape, specialist), **fields), specialist)
+    return describe_view(replace(composite_of(shape, specialist), **fields), specialist)
 
 
 @pytest.mark.parametrize("name", ["hostile", "host"])
@@ -114,7 +115,7 @@ def test_heat_holds_every_vote_and_lies_where_the_clause_looks():
         fired = plain_fired(specialist.clauses.geometry, specialist.clauses.include(), planes)[0]
         votes = votes_of(specialist, every, np.arange(model.classes)) * fired[:, None]
         cells = cell_heat(specialist.clauses, places | ~fired[:, None, None], votes)
-        heat = pixel_heat(cells, sight_of(model, specialist), *model.image_shape[:2])
+        heat = pixel_heat(cells, describe_view(model, specialist), *model.image_shape[:2])
         assert votes.any() and np.allclose(heat.sum((1, 2)), votes.sum(0), atol=1e-3)
     one = Clauses(Geometry(5, 5, 1, 2, 3), np.array([0, 1]), np.array([2 * 5]), np.array([[0, 4, 0, 3]]))
     planes = np.arange(25).reshape(1, 5, 5) == 13

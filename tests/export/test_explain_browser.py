@@ -10,8 +10,8 @@ import pytest
 from msgspec import structs
 
 from clausewright import evaluate
-from clausewright.clauses import decode_literals
 from clausewright.export.explain import Budget, Hardware, Resource, write_explanation
+from clausewright.specialist import decode_literals
 from support.explanations import CASES, HOSTILE, case, decoded, having_learned, page_data
 from support.tools import need_tools
 

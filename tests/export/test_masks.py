@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, Composite, Geometry, Specialist, make_view
 from clausewright.export import fingerprint, write_masks
-from clausewright.export.words import signed_width
+from clausewright.export.masks import signed_width
 from clausewright.views import View
 from support.hardware import (
     need,

@@ -12,7 +12,7 @@ import pytest
 
 from clausewright import make_view
 from clausewright.hdl import WiredCore, host_views, read_design, write_verilog
-from clausewright.views import registry
+from clausewright.views import view as registry
 from support.commands import run
 from support.hardware import need, small_case, with_first_specialist
 from support.models import composite_of, random_specialist

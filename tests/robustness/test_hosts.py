@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from clausewright import ClausewrightError
-from clausewright.caches import cache_variable, writable_cache
+from clausewright.files import cache_variable, writable_cache
 from clausewright.hdl import tools
 from clausewright.trainer.devices import find_gpus, local_worker
 

@@ -21,11 +21,10 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from clausewright import ClausewrightError, Composite, load_dataset, make_view, overwriting
-from clausewright.atomic import atomic_file, atomic_files
 from clausewright.cli import main
 from clausewright.export import write_masks
 from clausewright.export.c import write_arduino, write_c
-from clausewright.protection import MANIFEST
+from clausewright.files import MANIFEST, atomic_file, atomic_files
 from support.commands import run
 from support.models import composite_of, random_images, random_specialist
 from support.tools import need_tools

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist
-from clausewright.export.explain.measures import measure_maps
+from clausewright.export.explain.planes import measure_maps
 from clausewright.hdl import Wired
 from clausewright.sim import verify
 from clausewright.views import Compare, StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Fold, Graph, Step, Term, block_terms
-from clausewright.views.plain import compute_maps
+from clausewright.views.numpy_backend import compute_maps
+from clausewright.views.operations import trace
 from support.c_tools import assert_c_matches
 from support.declarations import harsh_images
 from support.engines import engine_for

@@ -6,7 +6,7 @@ import numpy as np
 
 from clausewright import make_view
 from clausewright.capture import PIXEL_FORMATS, Camera, Readings
-from clausewright.composite import leads
+from clausewright.model import winning_margins
 from clausewright.preparation import Preparation
 from support.models import composite_of, random_specialist
 
@@ -56,6 +56,6 @@ def model_taking(rng, capture, *more_views, classes=3):
 
 def with_middling_margin(model, inputs):
     """One that some of `inputs` just reach, and others miss."""
-    seen = np.unique(leads(model.class_sums(inputs)))
+    seen = np.unique(winning_margins(model.class_sums(inputs)))
     assert len(seen) > 1
     return replace(model, margin=int(seen[len(seen) // 2]))

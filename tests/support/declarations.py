@@ -19,8 +19,8 @@ from clausewright.views import (
     Stencil,
     StreamingView,
 )
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph
+from clausewright.views.operations import trace
 from support.models import random_images
 
 

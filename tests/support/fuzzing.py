@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 
 from clausewright import ClausewrightError
 from clausewright.cli import main
-from clausewright.container import _checksum
+from clausewright.files import _crc32
 
 _DEEP = {f'"nested {depth}"': "[" * depth + "]" * depth for depth in (300, 900, 100_000)}
 _NUMBERS = (-1, 0, 1, 2, 3, 255, 256, 513, 65_536, 2**31 - 1, 2**31, -(2**31), 2**62, 2**63, -(2**64), 10**400)
@@ -116,7 +116,7 @@ def read_container(path):
 
 def write_container(path, envelope, arrays):
     header = deepened(json.dumps(envelope["header"]))
-    checked = json.dumps(envelope | {"header": "HEADER", "crc32": _checksum(header.encode(), arrays)})
+    checked = json.dumps(envelope | {"header": "HEADER", "crc32": _crc32(header.encode(), arrays)})
     save_file(arrays, path, {"clausewright": checked.replace('"HEADER"', header)})
 
 

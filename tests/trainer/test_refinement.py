@@ -10,7 +10,7 @@ from clausewright import Geometry, make_view
 from clausewright.inference import slice_planes
 from clausewright.trainer.compression.refinement import grow, random_clauses, refine
 from clausewright.trainer.compression.state import with_twins, with_weights
-from clausewright.views.fitted_views import FITTED_VIEWS
+from clausewright.views.builtin import FITTED_VIEWS
 from support.compression import (
     THRESHOLD,
     bank_of,

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from clausewright import products
+from clausewright import bit_matrix as products
 from clausewright.arrays import Bits, Bytes, Floats, Images, Integers
-from clausewright.clauses import decode_literals
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.parallel import Item, Result, batches, thread_map
 from clausewright.simd import LANES, aligned_zeros
-from clausewright.transposition import LINE_BITS
-from clausewright.views.plain import Array
+from clausewright.specialist import decode_literals
+from clausewright.views.numpy_backend import Array
 
 from ..augmentation import Transforms, transform_images
 from .scoring import (

@@ -4,8 +4,8 @@ import numpy as np
 
 from clausewright.arrays import Floats
 from clausewright.views import StreamingView
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph
+from clausewright.views.operations import trace
 
 from .state import NO_LITERAL, Bank, Banks, Planes, all_variances, all_weights
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from clausewright import Geometry, Split
 from clausewright.arrays import Bytes, Floats, Integers
-from clausewright.clauses import decode_literals
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.simd import LANES, LINE
-from clausewright.transposition import LINE_BITS
-from clausewright.views.plain import Array
+from clausewright.specialist import decode_literals
+from clausewright.views.numpy_backend import Array
 
 from ..augmentation import Transforms
 from ..randomness import shuffled, uniform

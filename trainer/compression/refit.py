@@ -11,9 +11,9 @@ import numpy as np
 
 from clausewright import Split
 from clausewright.arrays import Bits, Floats, Integers
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.parallel import Progress, no_progress
-from clausewright.transposition import LINE_BITS
-from clausewright.views.plain import Array
+from clausewright.views.numpy_backend import Array
 
 from ..augmentation import UNCHANGED, Transforms
 from ..class_imbalance import image_weights

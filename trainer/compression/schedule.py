@@ -14,8 +14,8 @@ import numpy as np
 
 from clausewright import Composite, Split
 from clausewright.arrays import Integers
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.parallel import Progress
-from clausewright.transposition import LINE_BITS
 from clausewright.views import StreamingView
 
 from ..augmentation import UNCHANGED, Augmentation, Transforms, transform_images

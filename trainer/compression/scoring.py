@@ -17,6 +17,7 @@ import numpy as np
 
 from clausewright import Geometry
 from clausewright.arrays import Bytes, Floats, Integers, Words
+from clausewright.bit_matrix import LINE_BITS, transposed
 from clausewright.simd import (
     LANES,
     LINE,
@@ -37,7 +38,6 @@ from clausewright.simd import (
     trailing_zeros,
     where,
 )
-from clausewright.transposition import LINE_BITS, transposed
 
 ROOT_HALF_BITS = 0x3F3504F3
 ONE_BITS = 0x3F800000

@@ -11,8 +11,8 @@ from msgspec import structs
 
 from clausewright import Composite
 from clausewright.console import Console
-from clausewright.container import FileFormat
 from clausewright.errors import ClausewrightError, require
+from clausewright.files import FileFormat
 from clausewright.parallel import no_progress
 from clausewright.views import StreamingView
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from clausewright import Composite
 from clausewright.arrays import Bits, Integers
-from clausewright.clauses import decode_literals
+from clausewright.specialist import decode_literals
 from clausewright.views import StreamingView, View
-from clausewright.views.declaration import trace
 from clausewright.views.graph import Graph
+from clausewright.views.operations import trace
 
 from .state import NO_LITERAL, Bank, Banks
 

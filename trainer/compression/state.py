@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from clausewright import Clauses, Geometry, Specialist
 from clausewright.arrays import Bits, Bytes, Floats, Images, Integers
-from clausewright.clauses import decode_literals
-from clausewright.inference import slice_views
-from clausewright.matching import Matcher
+from clausewright.inference import Matcher, slice_views
 from clausewright.simd import LINE
+from clausewright.specialist import decode_literals
 from clausewright.views import (
     Absolute,
     BlockSum,

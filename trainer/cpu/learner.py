@@ -8,10 +8,10 @@ from contextlib import closing
 import numpy as np
 
 from clausewright.arrays import Bytes, Images, Words
+from clausewright.bit_matrix import LINE_BITS, transpose_lines
 from clausewright.inference import slice_views
 from clausewright.parallel import Progress, batches, thread_map
 from clausewright.simd import LANES, LINE, aligned_zeros
-from clausewright.transposition import LINE_BITS, transpose_lines
 from clausewright.views import View
 
 from ..augmentation import Transforms, transform_images

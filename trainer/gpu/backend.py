@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from clausewright import Geometry
 from clausewright.arrays import Bits, Bytes, Floats, Images, Integers
-from clausewright.clauses import decode_literals
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.parallel import Item, Result, batches
 from clausewright.simd import LANES, LINE
-from clausewright.transposition import LINE_BITS
-from clausewright.views.plain import Array
+from clausewright.specialist import decode_literals
+from clausewright.views.numpy_backend import Array
 
 from ..augmentation import Transforms
 from ..compression.backend import CostRounding, LiteralScorer

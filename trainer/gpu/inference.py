@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 
 from clausewright import Composite, Specialist
 from clausewright.arrays import Bytes, Images, Integers
-from clausewright.clauses import Clauses, decode_literals
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.inference import slice_views
 from clausewright.parallel import Progress, batches, no_progress, thread_count, thread_map
 from clausewright.simd import LINE
-from clausewright.transposition import LINE_BITS
+from clausewright.specialist import Clauses, decode_literals
 from clausewright.views import StreamingView, View
 from clausewright.views.graph import Map, Step
-from clausewright.views.plain import Array, compute_views
+from clausewright.views.numpy_backend import Array, compute_views
 
 from ..augmentation import Transforms, blend, locate, relight, transform_images
 from .launch import BitKernel, upload, using

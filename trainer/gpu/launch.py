@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import cupy
 import numpy as np
 
-from clausewright.views.plain import Array
+from clausewright.views.numpy_backend import Array
 
 from . import program
 

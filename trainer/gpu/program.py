@@ -10,11 +10,11 @@ from importlib.resources import files
 from math import prod
 
 from clausewright.arrays import Shape
+from clausewright.bit_matrix import LINE_BITS
 from clausewright.simd import LANES
-from clausewright.transposition import LINE_BITS
 from clausewright.views import StreamingView, View
 from clausewright.views.graph import Fold
-from clausewright.views.plain import peak_bytes
+from clausewright.views.numpy_backend import peak_bytes
 
 from .. import randomness
 from ..compression.backend import MOST_IMAGES

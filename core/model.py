@@ -1,20 +1,19 @@
 """The frozen integer model, from which every back end is built."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Bytes, Images, Integers, Shape, describe_shape
-from .atomic import PathLike
-from .brightness import check_brightness
+from .arrays import Bytes, Images, Integers, Shape, check_image_shape, describe_shape, interpret_images
 from .capture import Capture
 from .errors import naming, require
-from .images import check_image_shape, interpret_images
+from .files import PathLike
 from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
 from .parallel import Progress, no_progress, thread_count, thread_map
 from .preparation import Preparation
@@ -26,8 +25,37 @@ if TYPE_CHECKING:
     from .datasets import Dataset, Split
     from .inference import Evaluator
 
+# MERGED brightness: Pixels of only 0 and 1 may mean black and white, or two shades of black. A model's views show which it can use.
+_SAMPLE = 16
+_DIM = 32  # above all of a data set that runs from 0 to 16
 
-def leads(class_sums: NDArray[Any]) -> NDArray[Any]:
+
+def check_brightness(given: NDArray[Any], images: Images, model: "Composite") -> None:
+    """Refuses `images` if they came from `given` numbers of 0 and 1 on another scale than the model's."""
+    if model.capture or given.dtype.kind == "b" or given.max(initial=0) != 1:
+        return
+    if given.dtype.kind == "f" and not np.array_equal(given, given.round()):
+        return
+    lit = (images[np.argsort(-np.count_nonzero(images, axis=(1, 2, 3)))[:_SAMPLE]] > 0).astype(np.uint8)
+
+    def share_telling(low: int, high: int) -> float:
+        views = [specialist.view for specialist in model.specialists]
+        return sum(not np.array_equal(view.planes(lit * low), view.planes(lit * high)) for view in views) / len(views)
+
+    if given.dtype.kind == "f":
+        require(
+            share_telling(_DIM, 255) >= 0.5 or not share_telling(1, 255),
+            "the floats are all 0 or 1, and to this model 1 may be white or nearly black; "
+            "give Booleans for white, or integers",
+        )
+    else:
+        require(
+            share_telling(0, 1) >= 0.5,
+            "the pixels are all 0 or 1, which the model cannot tell from black; multiply by 255, or give Booleans",
+        )
+
+
+def winning_margins(class_sums: NDArray[Any]) -> NDArray[Any]:
     """By how much each image's greatest class sum leads the next."""
     top = np.partition(class_sums, -2, axis=1)
     return top[:, -1] - top[:, -2]
@@ -178,7 +206,7 @@ class Composite:
     def decide(self, class_sums: Integers) -> Integers:
         """The answers for these sums. A tie goes to the lowest class, unless there is a `margin`."""
         best = class_sums.argmax(1)
-        return np.where(leads(class_sums) < self.margin, self.unsure, best) if self.margin else best
+        return np.where(winning_margins(class_sums) < self.margin, self.unsure, best) if self.margin else best
 
     def batch_sums(
         self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
@@ -209,3 +237,72 @@ class Composite:
         from .model_file import load_composite
 
         return load_composite(path)
+
+
+# MERGED voting: The paper's vote in integers, and the editing of a team of finished specialists.
+_LEAST_MULTIPLIER = 64  # so rounding moves a specialist's say by under 1%
+
+
+def vote_multipliers(sum_ranges: Sequence[int]) -> list[int]:
+    """Small integers in proportion to 1/α. A specialist whose sums never vary gets the least say."""
+    widest = max(*sum_ranges, 1)
+    rounded = [round(_LEAST_MULTIPLIER * widest / (alpha or widest)) for alpha in sum_ranges]
+    divisor = math.gcd(*rounded)
+    return [multiplier // divisor for multiplier in rounded]
+
+
+def composite_of(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence[Specialist]) -> Composite:
+    """A composite in which each specialist's class sums count in inverse proportion to their range."""
+    require(specialists, "no specialist is left; a composite needs at least one")
+    for specialist in specialists:
+        require(
+            specialist.sum_range is not None,
+            f"specialist {specialist.name!r} has no sum_range, which sets its say in the vote; "
+            "give it the range of its class sums on training images",
+        )
+    scales = vote_multipliers([specialist.sum_range or 0 for specialist in specialists])
+    scaled = (replace(specialist, multiplier=scale) for specialist, scale in zip(specialists, scales, strict=True))
+    return Composite(image_shape, class_names, tuple(scaled))
+
+
+def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
+    """The specialists of all `models`, but for those named in `without`. Nothing is retrained, and no margin is kept.
+
+    A name that is taken gets a number: a second "edges" becomes "edges-2".
+    """
+    require(models, "there is no model to combine; give at least one")
+    first, named = models[0], dict[str, Specialist]()
+    for model in models:
+        require(
+            model.image_shape == first.image_shape,
+            f"one model takes {describe_shape(first.image_shape)} images and another "
+            f"{describe_shape(model.image_shape)}; train both on one size",
+        )
+        require(
+            model.class_names == first.class_names,
+            "the models differ in their class names or the order of them; train both on the same classes",
+        )
+        require(
+            model.preparation.without_provenance() == first.preparation.without_provenance(),
+            "the models prepare their input differently; train both with the same resizing, channel order and camera"
+            + ", and on the same pictures" * (model.preparation.pixel_range != first.preparation.pixel_range),
+        )
+        require(not any(model.bias), "a model with biases was fitted as a whole, and cannot be taken apart")
+        for specialist in model.specialists:
+            name, copies = specialist.name, 1
+            while name in named:
+                copies += 1
+                name = f"{specialist.name}-{copies}"
+            named[name] = replace(specialist, name=name)
+    unwanted = {without} if isinstance(without, str) else set(without)
+    for name in sorted(unwanted):
+        require(name in named, f"there is no specialist called {name!r}; use one of {', '.join(named)}")
+    joined = composite_of(
+        first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted]
+    )
+    joined = replace(joined, preparation=first.preparation)
+    if any(model.provenance for model in models):
+        records = (model.provenance or Provenance(first.preparation, is_complete=False) for model in models)
+        return replace(joined, provenance=reduce(Provenance.joined, records))
+    unseen_by_all = all(model.held_out_from == first.held_out_from for model in models)
+    return replace(joined, held_out_from=first.held_out_from if unseen_by_all else None)

@@ -1,18 +1,93 @@
-"""The built-in streaming views that are fitted to the training images.
-
-Each function declares one view's operations for images of a given shape. `docs/views.md` describes them.
-"""
+"""The built-in streaming views that need no fitting. Each function declares one view's operations."""
 
 from collections.abc import Callable
 from typing import Annotated
 
+import numpy as np
+from msgspec import Meta
+
 from ..arrays import Shape
-from .operations import MAX_BLOCK, Absolute, BlockSum, Clip, Fork, Minimum, Mix, Operations, Quantiles, Scale, Stencil
+from ..errors import require
+from .operations import (
+    MAX_BLOCK,
+    MAX_LEVELS,
+    MAX_TAPS,
+    Absolute,
+    BlockSum,
+    Clip,
+    Compare,
+    Fork,
+    Minimum,
+    Mix,
+    Operations,
+    Quantiles,
+    Scale,
+    Stencil,
+)
 from .options import between
 
+THERMOMETER_LEVELS = (29, 57, 85, 114, 142, 170, 199, 227)
+
+_GAUSSIAN_SCALE = 1024  # holds OpenCV's kernels of up to nine taps exactly
+
+_Level = Annotated[int, between(1, 255)]
+_Levels = Annotated[
+    tuple[_Level, ...],
+    Meta(min_length=1, max_length=MAX_LEVELS, description="a list of whole numbers from 1 to 255"),
+]
+_Block = Annotated[int, Meta(ge=3, le=MAX_TAPS, description=f"an odd number from 3 to {MAX_TAPS}")]
+_Offset = Annotated[int, between(-254, 255)]
+
+
+def threshold(*, level: _Level = 128) -> Operations:
+    """One plane a channel: pixel ≥ `level`."""
+    return (Compare((level,)),)
+
+
+def thermometer(*, levels: _Levels = THERMOMETER_LEVELS) -> Operations:
+    """One plane for each channel and level: pixel ≥ level."""
+    return (Compare(levels),)
+
+
+def adaptive_mean(*, block: _Block = 11, offset: _Offset = 2) -> Operations:
+    """One plane a channel: pixel > the rounded mean of the block around it − `offset`."""
+    _check_centred(block)
+    return _above_local_mean((1,) * block, offset)
+
+
+def adaptive_gaussian(*, block: _Block = 11, offset: _Offset = 2) -> Operations:
+    """As `adaptive_mean`, with OpenCV's Gaussian weights rounded to integers."""
+    import cv2  # slow to import, and a saved view holds the taps
+
+    _check_centred(block)
+    taps = np.rint(cv2.getGaussianKernel(block, 0).ravel() * _GAUSSIAN_SCALE).astype(np.int64)
+    return _above_local_mean(tuple((taps // np.gcd.reduce(taps)).tolist()), offset)
+
+
+def _check_centred(block: int) -> None:
+    require(block % 2, f"a block of {block} has no centre pixel; use an odd number from 3 to {MAX_TAPS}")
+
+
+def _above_local_mean(taps: tuple[int, ...], offset: int) -> Operations:
+    total = sum(taps) ** 2
+    # With halves rounded up, pixel > round(sum / total) − offset ⇔ total·pixel − sum > total·(1/2 − offset).
+    excess = Stencil(tuple(-tap for tap in taps), taps, centre=total)
+    return excess, Compare((total // 2 + 1 - total * offset,))
+
+
+STREAMING_VIEWS: dict[str, Callable[..., Operations]] = {
+    "threshold": threshold,
+    "thermometer": thermometer,
+    "adaptive-mean": adaptive_mean,
+    "adaptive-gaussian": adaptive_gaussian,
+}
+
+
+# MERGED fitted_views: The built-in streaming views that are fitted to the training images.
+# MERGED fitted_views: Each function declares one view's operations for images of a given shape. `docs/views.md` describes them.
 _Shrink = Annotated[int, between(0, MAX_BLOCK)]
 _Span = Annotated[int, between(1, 3)]
-_Levels = Annotated[int, between(1, 16)]
+_LevelCount = Annotated[int, between(1, 16)]
 
 _WORKING_SIDE = 32
 _LEAST_POOLED_SIDE = 16
@@ -23,7 +98,13 @@ _COMPASS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1)
 
 
 def edges(
-    shape: Shape, *, signed: bool = True, span: _Span = 2, levels: _Levels = 3, halve: bool = True, shrink: _Shrink = 0
+    shape: Shape,
+    *,
+    signed: bool = True,
+    span: _Span = 2,
+    levels: _LevelCount = 3,
+    halve: bool = True,
+    shrink: _Shrink = 0,
 ) -> Operations:
     """How strong the edges are in each of eight directions, or in four if not `signed`."""
     image = _Image(shape, shrink, halve)
@@ -31,14 +112,16 @@ def edges(
     return image.pooled((*image.luma, *_directions(), *fold, *image.pool(span), _strong(levels)))
 
 
-def lines(shape: Shape, *, span: _Span = 2, levels: _Levels = 3, halve: bool = True, shrink: _Shrink = 0) -> Operations:
+def lines(
+    shape: Shape, *, span: _Span = 2, levels: _LevelCount = 3, halve: bool = True, shrink: _Shrink = 0
+) -> Operations:
     """How strong the thin lines are, light and dark, in each of four directions."""
     image = _Image(shape, shrink, halve)
     return image.pooled((*image.luma, _ridges(), *_both_signs(4), *image.pool(span), _strong(levels)))
 
 
 def texture(
-    shape: Shape, *, span: _Span = 2, levels: _Levels = 4, halve: bool = True, shrink: _Shrink = 0
+    shape: Shape, *, span: _Span = 2, levels: _LevelCount = 4, halve: bool = True, shrink: _Shrink = 0
 ) -> Operations:
     """How strong the light and the dark spots are, and the roughness in each of four directions."""
     image = _Image(shape, shrink, halve)
@@ -49,7 +132,7 @@ def texture(
 
 
 def colour(
-    shape: Shape, *, span: _Span = 2, levels: _Levels = 2, halve: bool = True, shrink: _Shrink = 0
+    shape: Shape, *, span: _Span = 2, levels: _LevelCount = 2, halve: bool = True, shrink: _Shrink = 0
 ) -> Operations:
     """How strongly each opponent colour rises and falls, across and down, beside the edges' directions."""
     image = _Image(shape, shrink, halve)
@@ -60,14 +143,14 @@ def colour(
     return image.pooled(*changes, (*image.luma, *_directions(), *image.pool(span), _strong(1)))
 
 
-def gradients(shape: Shape, *, levels: _Levels = 6, shrink: _Shrink = 0) -> Operations:
+def gradients(shape: Shape, *, levels: _LevelCount = 6, shrink: _Shrink = 0) -> Operations:
     """Each pixel's step in brightness from the left and from above, with its brightness and colour."""
     image = _Image(shape, shrink)
     plain = ((*channel, _even(4)) for channel in (*image.opponents, image.luma))
     return (Fork(((*image.luma, _gradient(_STEP), _even(levels)), *plain)),)
 
 
-def contrast(shape: Shape, *, levels: _Levels = 8, shrink: _Shrink = 0) -> Operations:
+def contrast(shape: Shape, *, levels: _LevelCount = 8, shrink: _Shrink = 0) -> Operations:
     """How each pixel's brightness and colour differ from those around it, with the brightness and colour."""
     image = _Image(shape, shrink)
     colours = ((*channel, _less_surround(5), _even(-(-levels // 2))) for channel in image.opponents)

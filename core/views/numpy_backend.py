@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Shape
-from .declaration import trace
 from .graph import Fold, Graph, Map, Plane, Step, Term, fits
-from .operations import Operations
+from .operations import Operations, trace
 
 Array = Any
 """Of NumPy or of CuPy, with the images on the last axis."""
