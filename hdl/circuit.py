@@ -78,7 +78,7 @@ class Wire(NamedTuple):
 
 
 class Circuit:
-    """A set of distinct nodes, numbered in the order in which they were added."""
+    """A set of distinct nodes, numbered in order. Each operation adds the nodes that it needs, and returns a wire."""
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
@@ -119,6 +119,94 @@ class Circuit:
             read.setdefault(node, set()).add(delay)
         return {node: sorted(read[node]) for node in sorted(read)}
 
+    def weighted_sum(self, terms: Iterable[tuple[int, Wire]]) -> Wire:
+        """Sums (weight, wire) terms. Weights that differ only by sign or a power of two share one multiplication."""
+        groups = defaultdict(list)
+        for weight, wire in terms:
+            odd = abs(weight) // (weight & -weight)
+            groups[odd].append(wire.times(weight // odd))
+        totals = {odd: self._adder_tree(wires) for odd, wires in groups.items()}
+        parts = [total.times(power) for odd, total in totals.items() for power in signed_powers(odd, add_three=True)]
+        return self._adder_tree(parts)
+
+    def run_sum(self, wires: Sequence[Wire]) -> Wire:
+        """Sums evenly spaced taps of one node. All pairs are the same node, so a level of the tree is one adder."""
+        while len(wires) > 1:
+            wires = [self._sum(*pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
+        return wires[0]
+
+    def shifted(self, wire: Wire, shift: int) -> Wire:
+        """`wire` divided by 2 to the power `shift`, and rounded down."""
+        if wire.factor % (1 << shift) == 0:
+            return wire._replace(factor=wire.factor >> shift)
+        wire = self._plain(wire)
+        low, high = self.bounds(wire)
+        node = Node(NodeKind.SHIFTED, (wire.at(wire.time),), (shift,), (low >> shift, high >> shift))
+        return Wire(self.number(node), wire.time)
+
+    def absolute(self, wire: Wire) -> Wire:
+        low, high = self.nodes[wire.node].bounds
+        return self.add(NodeKind.ABSOLUTE, [wire], (), (0, max(-low, high))).times(abs(wire.factor))
+
+    def clamped(self, wire: Wire, limit: int, floor: bool) -> Wire:
+        """Clamps `wire` at `limit`: from below if it is a `floor`, and otherwise from above."""
+        # On the limit itself either answer will do, and a test of the sign bit is the cheapest.
+        level, above = _on_node(wire, limit + (wire.factor < 0))
+        low, high = ((max if floor else min)(value, limit) for value in self.bounds(wire))
+        return self.add(NodeKind.LIMITED, [wire], (wire.factor, level, above == floor, limit), (low, high))
+
+    def extreme(self, wires: Sequence[Wire], greatest: bool) -> Wire:
+        """The maximum of `wires` if `greatest`, and otherwise their minimum."""
+        kind, pick = (NodeKind.GREATEST, max) if greatest else (NodeKind.LEAST, min)
+
+        def match(pair: Sequence[Wire]) -> Wire:
+            low, high = map(pick, zip(*map(self.bounds, pair), strict=True))
+            return self.add(kind, sorted(pair), (), (low, high))
+
+        wires = [self._plain(wire) for wire in wires]
+        while len(wires) > 1:
+            wires = [match(pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
+        return wires[0]
+
+    def at_least(self, wire: Wire, level: int) -> Wire:
+        return self.add(NodeKind.COMPARISON, [wire], _on_node(wire, level), BIT)
+
+    def aligned(self, wires: Sequence[Wire]) -> list[Wire]:
+        """The same numbers, with one factor."""
+        return list(wires) if len({wire.factor for wire in wires}) == 1 else [self._plain(wire) for wire in wires]
+
+    def _plain(self, wire: Wire) -> Wire:
+        return wire if wire.factor == 1 else self.add(NodeKind.SUM, [wire], (wire.factor,), self.bounds(wire))
+
+    def _adder_tree(self, wires: Sequence[Wire]) -> Wire:
+        """Sums `wires` in the order that needs the fewest delay registers and keeps the adders narrow."""
+        waiting = sorted((wire.time, abs(wire.factor), wire) for wire in wires)
+        while len(waiting) > 1:
+            total = self._sum(heapq.heappop(waiting)[2], heapq.heappop(waiting)[2])
+            heapq.heappush(waiting, (total.time, abs(total.factor), total))
+        return waiting[0][2]
+
+    def _sum(self, first: Wire, second: Wire) -> Wire:
+        time = max(first.time, second.time)
+        wires = sorted((first, second), key=lambda wire: wire.at(time))
+        common = min(abs(wire.factor) for wire in wires)
+
+        def node(scale: int) -> Node:
+            parts = [wire._replace(factor=wire.factor // scale) for wire in wires]
+            low, high = map(sum, zip(*map(self.bounds, parts), strict=True))
+            return Node(
+                NodeKind.SUM, tuple(each.at(time) for each in parts), tuple(each.factor for each in parts), (low, high)
+            )
+
+        # The sign is left for later where that saves a negation, or where the opposite sum is there already.
+        scale = -common if max(first.factor, second.factor) < 0 or node(-common) in self else common
+        return Wire(self.number(node(scale)), time + 1, scale)
+
+
+def _on_node(wire: Wire, level: int) -> tuple[int, bool]:
+    """The (threshold, answer) for which `wire` ≥ `level` if (node ≥ threshold) == answer."""
+    return (-(-level // wire.factor), True) if wire.factor > 0 else (level // wire.factor + 1, False)
+
 
 def signed_powers(number: int, *, add_three: bool = False) -> Iterator[int]:
     """The fewest signed powers of two that add up to `number`, lowest first: its canonical signed digits.
@@ -130,105 +218,6 @@ def signed_powers(number: int, *, add_three: bool = False) -> Iterator[int]:
         power = -lowest if number & 2 * lowest and not (add_three and number == 3 * lowest) else lowest
         yield power
         number -= power
-
-
-def _add(circuit: Circuit, first: Wire, second: Wire) -> Wire:
-    time = max(first.time, second.time)
-    wires = sorted((first, second), key=lambda wire: wire.at(time))
-    common = min(abs(wire.factor) for wire in wires)
-
-    def node(scale: int) -> Node:
-        parts = [wire._replace(factor=wire.factor // scale) for wire in wires]
-        low, high = map(sum, zip(*map(circuit.bounds, parts), strict=True))
-        return Node(
-            NodeKind.SUM, tuple(each.at(time) for each in parts), tuple(each.factor for each in parts), (low, high)
-        )
-
-    # The sign is left for later where that saves a negation, or where the opposite sum is there already.
-    scale = -common if max(first.factor, second.factor) < 0 or node(-common) in circuit else common
-    return Wire(circuit.number(node(scale)), time + 1, scale)
-
-
-def weighted_sum(circuit: Circuit, terms: Iterable[tuple[int, Wire]]) -> Wire:
-    """Sums (weight, wire) terms. Those whose weights differ only by sign or a power of two share one multiplication."""
-    groups = defaultdict(list)
-    for weight, wire in terms:
-        odd = abs(weight) // (weight & -weight)
-        groups[odd].append(wire.times(weight // odd))
-    totals = {odd: _adder_tree(circuit, wires) for odd, wires in groups.items()}
-    parts = [total.times(power) for odd, total in totals.items() for power in signed_powers(odd, add_three=True)]
-    return _adder_tree(circuit, parts)
-
-
-def run_sum(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
-    """Sums evenly spaced taps of one node. All pairs are the same node, so each level of the tree takes one adder."""
-    while len(wires) > 1:
-        wires = [_add(circuit, *pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
-    return wires[0]
-
-
-def shifted(circuit: Circuit, wire: Wire, shift: int) -> Wire:
-    """`wire` divided by 2 to the power `shift`, and rounded down."""
-    if wire.factor % (1 << shift) == 0:
-        return wire._replace(factor=wire.factor >> shift)
-    wire = _plain(circuit, wire)
-    low, high = circuit.bounds(wire)
-    node = Node(NodeKind.SHIFTED, (wire.at(wire.time),), (shift,), (low >> shift, high >> shift))
-    return Wire(circuit.number(node), wire.time)
-
-
-def absolute(circuit: Circuit, wire: Wire) -> Wire:
-    low, high = circuit.nodes[wire.node].bounds
-    return circuit.add(NodeKind.ABSOLUTE, [wire], (), (0, max(-low, high))).times(abs(wire.factor))
-
-
-def limited(circuit: Circuit, wire: Wire, limit: int, floor: bool) -> Wire:
-    """Clamps `wire` at `limit`: from below if it is a `floor`, and otherwise from above."""
-    # On the limit itself either answer will do, and a test of the sign bit is the cheapest.
-    level, above = _on_node(wire, limit + (wire.factor < 0))
-    low, high = ((max if floor else min)(value, limit) for value in circuit.bounds(wire))
-    return circuit.add(NodeKind.LIMITED, [wire], (wire.factor, level, above == floor, limit), (low, high))
-
-
-def extreme(circuit: Circuit, wires: Sequence[Wire], greatest: bool) -> Wire:
-    """The maximum of `wires` if `greatest`, and otherwise their minimum."""
-    kind, pick = (NodeKind.GREATEST, max) if greatest else (NodeKind.LEAST, min)
-
-    def match(pair: Sequence[Wire]) -> Wire:
-        low, high = map(pick, zip(*map(circuit.bounds, pair), strict=True))
-        return circuit.add(kind, sorted(pair), (), (low, high))
-
-    wires = [_plain(circuit, wire) for wire in wires]
-    while len(wires) > 1:
-        wires = [match(pair) if len(pair) == 2 else pair[0] for pair in batched(wires, 2)]
-    return wires[0]
-
-
-def at_least(circuit: Circuit, wire: Wire, level: int) -> Wire:
-    return circuit.add(NodeKind.COMPARISON, [wire], _on_node(wire, level), BIT)
-
-
-def aligned(circuit: Circuit, wires: Sequence[Wire]) -> list[Wire]:
-    """The same numbers, with one factor."""
-    return list(wires) if len({wire.factor for wire in wires}) == 1 else [_plain(circuit, wire) for wire in wires]
-
-
-def _on_node(wire: Wire, level: int) -> tuple[int, bool]:
-    """The (threshold, answer) for which `wire` ≥ `level` if (node ≥ threshold) == answer."""
-    return (-(-level // wire.factor), True) if wire.factor > 0 else (level // wire.factor + 1, False)
-
-
-def _plain(circuit: Circuit, wire: Wire) -> Wire:
-    return wire if wire.factor == 1 else circuit.add(NodeKind.SUM, [wire], (wire.factor,), circuit.bounds(wire))
-
-
-def _adder_tree(circuit: Circuit, wires: Sequence[Wire]) -> Wire:
-    """Sums `wires` in the order that needs the fewest delay registers and keeps the adders narrow."""
-    waiting = sorted((wire.time, abs(wire.factor), wire) for wire in wires)
-    while len(waiting) > 1:
-        total = _add(circuit, heapq.heappop(waiting)[2], heapq.heappop(waiting)[2])
-        heapq.heappush(waiting, (total.time, abs(total.factor), total))
-    return waiting[0][2]
 
 
 # What a memory costs, in flip-flops: each 16 bits of its width, and its address counter.

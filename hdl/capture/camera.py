@@ -10,7 +10,7 @@ from clausewright.capture import Camera
 from clausewright.capture.camera import Axis, BitField
 from clausewright.errors import require
 
-from ..circuit import Circuit, Delays, Node, NodeKind, Tap, Wire, circuit_memories, circuit_parts, weighted_sum
+from ..circuit import Circuit, Delays, Node, NodeKind, Tap, Wire, circuit_memories, circuit_parts
 from ..cost import Chip, Cost, ram_cost
 from ..datapath import Datapath, plus
 from ..pipeline import counter, delayed, dual_port_ram, registered, wire
@@ -119,7 +119,7 @@ class _ColourMatrix:
         most = [field.mask * camera.area for field in fields]
         self._inputs = [circuit.number(Node(NodeKind.INPUT, (), (k,), (0, top))) for k, top in enumerate(most)]
         self._channels = [
-            weighted_sum(circuit, [(w, Wire(node, 0)) for w, node in zip(row, self._inputs, strict=True) if w])
+            circuit.weighted_sum([(w, Wire(node, 0)) for w, node in zip(row, self._inputs, strict=True) if w])
             for row in weights
         ]
         self._time = max(wire.time for wire in self._channels)

@@ -11,21 +11,7 @@ from clausewright.views import StreamingView
 from clausewright.views.graph import PIXEL_BOUNDS, Fold, Graph, Map, Plane, Step, Term
 from clausewright.views.operations import Operations, trace
 
-from ..circuit import (
-    BIT,
-    Circuit,
-    Node,
-    NodeKind,
-    Wire,
-    absolute,
-    aligned,
-    at_least,
-    extreme,
-    limited,
-    run_sum,
-    shifted,
-    weighted_sum,
-)
+from ..circuit import BIT, Circuit, Node, NodeKind, Wire
 from ..ports import InputStream
 
 Lanes = Sequence[Wire]
@@ -127,32 +113,32 @@ class MapBuilder:
             for result in self._graph.order([plane.source]):
                 if result not in self._built:
                     self._built[result] = self._step(self._graph.steps[result], Raster(self._source, result.block))
-        return [at_least(self._circuit, wire, int(plane.level)) for wire in self._built[plane.source]]
+        return [self._circuit.at_least(wire, int(plane.level)) for wire in self._built[plane.source]]
 
     def _step(self, step: Step, raster: Raster) -> list[Wire]:
         if step.stride > 1:
             wires = [self._block_sum(step, raster, lane) for lane in range(raster.lanes)]
         else:
             wires = [self._fold(step, self._operands(step.terms, raster, lane)) for lane in range(raster.lanes)]
-        return aligned(self._circuit, [shifted(self._circuit, w, int(step.shift)) for w in wires])
+        return self._circuit.aligned([self._circuit.shifted(w, int(step.shift)) for w in wires])
 
     def _block_sum(self, step: Step, raster: Raster, lane: int) -> Wire:
         [source], size = step.sources, int(step.stride)
         fine, lanes = Raster(self._source, source.block), self._built[source]
         early = fine.tick(0, 0) - raster.tick(0, 0)
         rows = ([fine.value(lanes, down, size * lane + k).later(early) for k in range(size)] for down in range(size))
-        return run_sum(self._circuit, [run_sum(self._circuit, row) for row in rows])
+        return self._circuit.run_sum([self._circuit.run_sum(row) for row in rows])
 
     def _fold(self, step: Step, operands: Sequence[Wire]) -> Wire:
         circuit, terms = self._circuit, step.terms
         if step.fold == Fold.SUM:
-            return weighted_sum(circuit, zip((int(term.weight) for term in terms), operands, strict=True))
+            return circuit.weighted_sum(zip((int(term.weight) for term in terms), operands, strict=True))
         greatest = step.fold == Fold.GREATEST
         if step.is_absolute:
-            return absolute(circuit, operands[0])
+            return circuit.absolute(operands[0])
         if len(terms) == 1:
-            return limited(circuit, operands[0], int(step.start), greatest)
-        return extreme(circuit, operands, greatest)  # its `start` is only a bound
+            return circuit.clamped(operands[0], int(step.start), greatest)
+        return circuit.extreme(operands, greatest)  # its `start` is only a bound
 
     def _operands(self, terms: Sequence[Term], raster: Raster, lane: int) -> list[Wire]:
         operands = []
