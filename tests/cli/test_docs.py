@@ -1,8 +1,9 @@
-"""The examples in the README and the docs run as written."""
+"""The examples in the README and the manual run as written, and the generated references are current."""
 
+import pkgutil
 import re
+import runpy
 import shlex
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -50,15 +51,32 @@ def test_the_example_recipe(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_options_exist(page):
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_what_a_page_names_exists(page):
     text = page.read_text("utf-8")
-    for target, heading in re.findall(r"\]\(([\w/.]+\.md)#?([\w-]*)\)", text):
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
-        assert not heading or heading in [title.lower().replace(" ", "-") for title in headings]
+    for path, heading in re.findall(r"\]\(([\w/.]*)#?([\w-]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not heading or heading in anchors(target)), (path, heading)
     for command, rest in re.findall(r"(?<!from )\bclausewright ([a-z]+) ([^`\n]*)", text):
-        known = {name for parameter in main.commands[command].params for name in parameter.opts}
+        known = {name for option in main.commands[command].params for name in option.opts + option.secondary_opts}
         assert set(re.findall(r"(?<= )--?[a-z-]+", " " + rest)) <= known
+    for statement in re.findall(r"^from clausewright.* import .*", text, re.MULTILINE):
+        exec(statement, {})
+    for name in re.findall(r"`(?:\w+=)?(clausewright(?:\.\w+)+)", text):
+        pkgutil.resolve_name(name)
+    for path in re.findall(r"(?<![\w/])(?:benchmarks|cli|core|deploy|docs|export|hdl|sim|trainer)/[\w/]+\.py", text):
+        assert (ROOT / path).is_file(), path
+
+
+def test_the_index_has_every_page():
+    linked = re.findall(r"\]\((\w+\.md)", (ROOT / "docs" / "README.md").read_text("utf-8"))
+    assert {page.name for page in (ROOT / "docs").glob("*.md")} == {"README.md", *linked}
 
 
 def test_the_tutorial(tmp_path, monkeypatch, capsys):
@@ -74,10 +92,6 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert float(capsys.readouterr().out.split()[0]) >= 0.95
 
 
-def test_the_reference_has_every_public_name():
-    sections = re.findall(
-        r"^## `([\w.]+)`\n(.*?)(?=^## |\Z)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.S | re.M
-    )
-    assert len(sections) > 5
-    for module, text in sections:
-        assert set(getattr(import_module(module), "__all__", ())) <= set(re.findall(r"`(\w+)", text)), module
+def test_the_generated_references_are_current():
+    for name, text in runpy.run_path(str(ROOT / "docs" / "generate.py"))["pages"]().items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run python docs/generate.py"
