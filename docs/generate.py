@@ -14,12 +14,22 @@ import click
 from clausewright.cli import main
 
 PACKAGES = ["", ".datasets", ".trainer", ".export", ".export.c", ".export.explain", ".hdl", ".hdl.boards", ".sim"]
+OTHER_NAMES = {
+    ".capture.quantiles": ["fit_readings"],
+    ".console": ["Console"],
+    ".evaluation": ["Evaluation"],
+    ".hdl.choice": ["choose", "fits"],
+    ".hdl.engine": ["engine_shapes", "model_id"],
+    ".hdl.rates": ["link_rate"],
+    ".inference": ["slice_views"],
+    ".margins": ["coverage_curve"],
+}
+"""What is public beside the `__all__` of each of `PACKAGES`."""
 NOTICE = "<!-- docs/generate.py writes this page from the code. Edit the code, and run it again. -->"
 API_INTRODUCTION = """\
 Everyday work needs only the names in `clausewright` itself. A keyword means what the [command's](commands.md) option of
 the same name does, and images are [arrays](data.md#arrays) with the images on the first axis. Invalid input raises
-`ClausewrightError`, a subclass of `ValueError`. Functions are silent unless you pass
-`console=clausewright.console.Console()`."""
+`ClausewrightError`, a subclass of `ValueError`."""
 COMMANDS_INTRODUCTION = """\
 In a checkout, put `uv run` before each command. [Preparing data](data.md) says what DATA may be, and
 [JSON output](json.md) gives the keys of `--json` and the exit statuses. An option that would be ignored is an error."""
@@ -48,8 +58,10 @@ def members(cls: type) -> Iterator[tuple[str, str, str]]:
                 text = after.value.value if isinstance(after, ast.Expr) else ""
                 yield ast.unparse(node.target), ast.unparse(node), text
             elif isinstance(node, ast.FunctionDef):
-                is_property = any("property" in ast.unparse(decorator) for decorator in node.decorator_list)
-                declared = f"{node.name}: {ast.unparse(node.returns)}" if is_property else signature(node.name, node)
+                decorators = " ".join(map(ast.unparse, node.decorator_list))
+                declared = signature(f"{cls.__name__}.{node.name}" if "classmethod" in decorators else node.name, node)
+                if "property" in decorators:
+                    declared = f"{node.name}: {ast.unparse(node.returns)}"
                 yield node.name, declared, inspect.getdoc(getattr(cls, node.name, None)) if node.name[0] != "_" else ""
 
 
@@ -72,10 +84,12 @@ def describe(name: str, item: Any) -> Iterator[str]:
 def api_page() -> Iterator[str]:
     yield from ("# Python API", NOTICE, API_INTRODUCTION)
     described = []
-    for package in (import_module("clausewright" + suffix) for suffix in PACKAGES):
-        items = {name: getattr(package, name) for name in sorted(package.__all__, key=str.lower)}
+    for suffix, names in (dict.fromkeys(PACKAGES) | OTHER_NAMES).items():
+        package = import_module("clausewright" + suffix)
+        items = {name: getattr(package, name) for name in sorted(names or package.__all__, key=str.lower)}
         if new := {name: item for name, item in items.items() if item not in described}:
             yield f"## `{package.__name__}`"
+        if new and not suffix:
             yield ", ".join(f"[`{name}`](#{name.lower()})" for name in new)
         for name, item in new.items():
             yield from describe(name, item)

@@ -1,5 +1,7 @@
 """The examples in the README and the manual run as written, and the generated references are current."""
 
+import ast
+import inspect
 import pkgutil
 import re
 import runpy
@@ -66,12 +68,22 @@ def test_what_a_page_names_exists(page):
     for command, rest in re.findall(r"(?<!from )\bclausewright ([a-z]+) ([^`\n]*)", text):
         known = {name for option in main.commands[command].params for name in option.opts + option.secondary_opts}
         assert set(re.findall(r"(?<= )--?[a-z-]+", " " + rest)) <= known
-    for statement in re.findall(r"^from clausewright.* import .*", text, re.MULTILINE):
-        exec(statement, {})
     for name in re.findall(r"`(?:\w+=)?(clausewright(?:\.\w+)+)", text):
         pkgutil.resolve_name(name)
     for path in re.findall(r"(?<![\w/])(?:benchmarks|cli|core|deploy|docs|export|hdl|sim|trainer)/[\w/]+\.py", text):
         assert (ROOT / path).is_file(), path
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_the_examples_calls_fit_the_signatures(page):
+    """Many examples need a board or the reader's own data, so they cannot be run."""
+    for block in blocks(page, "python"):
+        names = {}
+        for statement in re.findall(r"^from clausewright.* import .*", block, re.MULTILINE):
+            exec(statement, names)
+        for node in ast.walk(ast.parse(block)):
+            if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in names:
+                inspect.signature(names[name]).bind(*node.args, **{word.arg: word for word in node.keywords})
 
 
 def test_the_index_has_every_page():
