@@ -165,8 +165,8 @@ class CompressionRun:
         self._banks = without_zero_weights(simplified(banks, model.image_shape[2])[0])
         require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
         self._seed, self._worker, self._console = seed, worker, console
-        paths = checkpoints and checkpoints.compression_paths(self._banks, recipe, seed, target and target.name)
-        self._path, self._selection_path = paths or (None, None)
+        identity = self._banks, recipe, seed, target.name if target else None
+        self._paths = checkpoints.compression_paths(*identity) if checkpoints else ()
         self._scored = stratified_sample(train, _TRAIN_IMAGES), test and stratified_sample(test, _TEST_IMAGES)
         backend = worker.backend(train.images)
         recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
@@ -174,15 +174,13 @@ class CompressionRun:
             model, train, recipe, as_augmentation(recipe.augment), backend, worker.threads, data.validation
         )
         self._constraint = target and ResourceConstraint(
-            target, self._banks, self._runner, worker, seed, self._selection_path, console
+            target, self._banks, self._runner, worker, seed, self._paths[1] if self._paths else None, console
         )
         self.selection = self._constraint.selection if self._constraint else None
 
     def finish(self, tail: bool) -> tuple[Composite, tuple[SizePoint, ...]]:
-        """Takes the steps that remain, and returns the model and its size curve. With `tail`, the curve goes on below
-        the model's size.
-        """
-        runner, constraint = self._runner, self._constraint
+        """Returns the finished model and its size curve. With `tail`, the curve goes on below the model's size."""
+        runner, constraint, path = self._runner, self._constraint, self._paths[0] if self._paths else None
         banks = constraint.chosen_banks() if constraint else self._banks
         start = clause_count(banks)
         steps = plan(start, constraint.selection.size if constraint else runner.most_learned, runner.recipe)
@@ -192,26 +190,20 @@ class CompressionRun:
         self._console.say(f"Compressing {start:,} clauses to {steps[-1].size:,}{twins}, on {self._worker.device}.")
         if runner.recipe.twins and runner.copies == 1:
             self._console.say("There will be no twins, as they need mirroring, streaming views and two clauses.")
-        if self._path and self._path.exists():
-            done, state, sizes = load_compression(self._path, state, len(steps))
+        if path and path.exists():
+            done, state, sizes = load_compression(path, state, len(steps))
             self._console.say(f"Resuming: {done} of {len(steps)} epochs are done.")
 
         images = (len(steps) + len(more) - done) * epoch_length(len(runner.train))
         with self._console.bar("Compressing", images) as progress:
             saved = time.monotonic()
             for number, step in enumerate(steps[done:], done + 1):
-                state = runner.run(
-                    state,
-                    constraint.resized(step, state) if constraint else step,
-                    progress,
-                    self._seed,
-                    "compress",
-                    number,
-                )
+                resized = constraint.resized(step, state) if constraint else step
+                state = runner.run(state, resized, progress, self._seed, "compress", number)
                 if step.on_curve:
                     sizes.append(self._preview(state))
-                if self._path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
-                    save_compression(self._path, number, state, sizes)
+                if path and (number == len(steps) or time.monotonic() - saved >= CHECKPOINT_SECONDS):
+                    save_compression(path, number, state, sizes)
                     saved = time.monotonic()
             model, state = constraint.finished(state) if constraint else (runner.freeze(state), state)
             state = replace(state, unit=0.0)
@@ -224,12 +216,12 @@ class CompressionRun:
         return model, tuple(sorted(sizes, key=lambda point: -point.clauses))
 
     def discard_checkpoint(self) -> None:
-        for path in filter(None, (self._path, self._selection_path)):
+        for path in self._paths:
             path.unlink(missing_ok=True)
 
     def _preview(self, state: CompressionState) -> SizePoint:
-        calm = self._runner.run(state, preview(clause_count(state.banks)), no_progress, self._seed, "preview")
-        return self._measure(self._runner.freeze(calm))
+        decayed = self._runner.run(state, preview(clause_count(state.banks)), no_progress, self._seed, "preview")
+        return self._measure(self._runner.freeze(decayed))
 
     def _measure(self, model: Composite) -> SizePoint:
         train, test = (

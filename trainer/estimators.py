@@ -207,13 +207,7 @@ class TsetlinClassifier(_Classifier):
     default view is a thermometer at `levels` (4) quantiles of the pixels, and the default window is three quarters of
     the shorter side, up to 10.
 
-    `levels` is the most thermometer levels for each feature of a table, or the `readings_` of a fitted
-    `QuantileThermometer`. `image_shape` says that the rows of X are flattened images. `priors` is "equal" to balance
-    the classes, or "data" to keep their shares. `calibration` is "held-out" or "training", and says which rows the
-    probabilities are calibrated on. `random_state` and `device` are the seed and device of `train`, and `n_jobs` is the
-    number of threads.
-
-    After `fit`, `model_` is the `Composite`, which can be saved, exported and built.
+    The other parameters, and the attributes after `fit`, are those of `CompositeClassifier`.
     """
 
     def __init__(
@@ -275,13 +269,14 @@ class CompositeClassifier(_Classifier):
     `recipe` defaults to `table` on a table, and to `compact` on images. `clauses`, `clauses_per_class` and `epochs`
     replace the recipe's own.
 
-    `levels` is the most thermometer levels for each feature of a table, or the `readings_` of a fitted
+    `levels` is the most thermometer levels for each feature of a table (24 by default), or the `readings_` of a fitted
     `QuantileThermometer`. `image_shape` says that the rows of X are flattened images. `priors` is "equal" to balance
     the classes, or "data" to keep their shares. `calibration` is "held-out" or "training", and says which rows the
     probabilities are calibrated on. `random_state` and `device` are the seed and device of `train`, and `n_jobs` is the
-    number of threads.
+    number of threads, or -1 for all.
 
-    After `fit`, `model_` is the `Composite`, which can be saved, exported and built.
+    After `fit`, `model_` is the `Composite`, which can be saved, exported and built. `scale_` is the inverse
+    temperature of `predict_proba`.
     """
 
     def __init__(

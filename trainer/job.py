@@ -18,7 +18,7 @@ from clausewright.views import View
 from .augmentation import UNCHANGED, Transforms, as_augmentation, mirrored
 from .class_imbalance import balanced_indices, needs_balancing
 from .devices import Worker
-from .machine import Layout, Learner, Machine, frozen_clauses
+from .machine import Learner, Machine, MemoryLayout, frozen_clauses
 from .randomness import Epoch, derive_seed
 from .recipe import SpecialistRecipe
 from .sampling import check_classes
@@ -102,8 +102,8 @@ class Job:
         return self.classes * self.recipe.clauses_per_class
 
     @property
-    def layout(self) -> Layout:
-        return Layout(self.geometry)
+    def layout(self) -> MemoryLayout:
+        return MemoryLayout(self.geometry)
 
     def freeze(self, automata: Words, weights: Integers) -> Specialist:
         recipe = self.recipe

@@ -47,7 +47,7 @@ def pack_words(bits: Bits, words: int) -> Words:
 
 
 @dataclass(frozen=True)
-class Layout:
+class MemoryLayout:
     """Says where each bit of an image, a tile and a clause's automata lies."""
 
     geometry: Geometry
@@ -132,7 +132,7 @@ class Machine:
 
     def __init__(self, geometry: Geometry, rule: Rule, classes: int, seed: int) -> None:
         self.geometry, self.rule, self.classes, self.seed = geometry, rule, classes, seed
-        self.layout = Layout(geometry)
+        self.layout = MemoryLayout(geometry)
         self.clause_count = classes * rule.clauses_per_class
         self.most_literals = rule.most_literals(geometry.literals)
         self.coins = coin_table(seed, rule.s, self.layout.words)
@@ -154,7 +154,7 @@ class Learner(Protocol):
         """Runs one epoch, after which the machine's arrays are up to date."""
 
 
-def frozen_clauses(layout: Layout, automata: Words) -> Clauses:
+def frozen_clauses(layout: MemoryLayout, automata: Words) -> Clauses:
     """Reads the clauses off the automata. It equals `Clauses.from_include`, but visits only the included literals."""
     geometry, include = layout.geometry, automata[:, -1]
     include.flags.writeable = False  # or the kernel would be compiled once more for a checkpoint's

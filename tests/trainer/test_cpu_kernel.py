@@ -11,7 +11,7 @@ from clausewright import Clauses, Geometry
 from clausewright.trainer.cpu import learner
 from clausewright.trainer.cpu.learner import CpuLearner
 from clausewright.trainer.cpu.matching import Tile
-from clausewright.trainer.machine import Layout, Machine, frozen_clauses
+from clausewright.trainer.machine import Machine, MemoryLayout, frozen_clauses
 from support.learning import CASES, assert_matches_oracle, rule, set_states
 
 
@@ -54,7 +54,7 @@ def test_clauses_that_go_long_without_firing_get_all_their_deferred_feedback(s, 
 @pytest.mark.parametrize("worn", [False, True])
 def test_literals_with_their_own_copies_in_the_tile_equal_the_oracle(worn):
     geometry = Geometry(20, 59, 2, 2, 3)
-    assert len(Tile(Layout(geometry), 24).copies) == geometry.pixel_features
+    assert len(Tile(MemoryLayout(geometry), 24).copies) == geometry.pixel_features
     assert assert_matches_oracle(partial(CpuLearner, threads=1), geometry, rule(24), 2, 12, worn=worn)
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from clausewright import Geometry
 from clausewright.trainer import train
 from clausewright.trainer.gpu import program
-from clausewright.trainer.machine import Layout, Machine
+from clausewright.trainer.machine import Machine, MemoryLayout
 from support.learning import CASES, assert_matches_oracle, rule
 from support.training import model_bytes, small_digits, small_recipe
 
@@ -30,7 +30,7 @@ make_learner = partial(learner.GpuLearner, threads=1, gpu=1)
 
 GEOMETRIES = {name: CASES[name][0] for name in ("thermometer", "128×128", "one pixel")}
 GEOMETRIES["spilled tile"] = Geometry(64, 64, 20, 5, 5)
-SOURCES = {name: program.source(Layout(each), 64) for name, each in GEOMETRIES.items()}
+SOURCES = {name: program.source(MemoryLayout(each), 64) for name, each in GEOMETRIES.items()}
 SOURCES["bits"] = program.bits_source()
 
 

@@ -49,7 +49,7 @@ _TRIAL_SPREAD, _FIRST_SPREAD = 0.1, 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class ImportanceSample:
     """The images on which literals are scored. Most are hard ones, and each is weighted to stand for those left out."""
 
     backend: Backend
@@ -71,7 +71,7 @@ def batch_bytes(geometries: Sequence[Geometry], clauses: int) -> int:
 
 def draw_sample(
     state: CompressionState, train: Split, transforms: Transforms, misses: Floats, backend: Backend, *seed: object
-) -> tuple[Sample, list[Array]]:
+) -> tuple[ImportanceSample, list[Array]]:
     """Returns a sample of an epoch's images, and each bank's outputs on it."""
     banks, classes = state.banks, len(train.class_names)
     wanted = min(max(_FEWEST_IMAGES, int(2 * misses.sum())), len(misses), MOST_IMAGES) // LINE_BITS
@@ -85,7 +85,9 @@ def draw_sample(
         targets = train.labels[transforms[:, 0], None] == np.arange(classes)
         chances = _balanced(backend.get(np.concatenate(list(sums))), state, targets, importance[:, None])
         rows = np.column_stack([chances, targets, importance * len(train)]).reshape(-1, LANES, 2 * classes + 1)
-        return Sample(backend, scorer, backend.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))), fired
+        return ImportanceSample(
+            backend, scorer, backend.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))
+        ), fired
 
 
 def _choose(misses: Floats, count: int, *seed: object) -> tuple[np.ndarray, np.ndarray]:
@@ -110,7 +112,7 @@ def _balanced(sums: np.ndarray, state: CompressionState, targets: np.ndarray, im
     return chances
 
 
-def refine(banks: Banks, fired: list[Array], sample: Sample, loosen: bool, *seed: object) -> list[Bank]:
+def refine(banks: Banks, fired: list[Array], sample: ImportanceSample, loosen: bool, *seed: object) -> list[Bank]:
     """Gives each clause one chance to change, and updates `fired` and the sample's predictions to match.
 
     Blocks of clauses get their proposals in parallel, from a copy of the predictions. The proposals are then accepted
@@ -253,7 +255,7 @@ def random_clauses(like: Bank, sliced: list[Bytes], images: Integers, *seed: obj
     )
 
 
-def grow(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
+def grow(banks: Banks, sample: ImportanceSample, count: int, *seed: object) -> list[Bank]:
     """`banks` with `count` more clauses, shared out as the present ones are.
 
     Each starts from an image that the model gets wrong. It then takes its weights from the errors on the images
@@ -264,7 +266,7 @@ def grow(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
     return [bank.joined(new) for bank, new in zip(banks, added, strict=True)]
 
 
-def _new_clauses(banks: Banks, sample: Sample, count: int, *seed: object) -> list[Bank]:
+def _new_clauses(banks: Banks, sample: ImportanceSample, count: int, *seed: object) -> list[Bank]:
     backend, scorer = sample.backend, sample.scorer
     errors, importance = sample.errors()
     weighted = (errors - (errors * importance[:, None]).sum(0) / importance.sum()) * importance[:, None]

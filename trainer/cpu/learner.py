@@ -15,7 +15,7 @@ from clausewright.simd import LANES, LINE, aligned_zeros
 from clausewright.views import View
 
 from ..augmentation import Transforms, transform_images
-from ..machine import CHUNK, Layout, Machine
+from ..machine import CHUNK, Machine, MemoryLayout
 from ..randomness import Epoch
 from .barrier import MOST_MEMBERS, SPINS_A_MILLISECOND
 from .feedback import DEFERRED_SLOTS
@@ -195,7 +195,7 @@ class _Team:
         return min([train_share(0), *others])
 
 
-def blank_strings(layout: Layout, count: int) -> Words:
+def blank_strings(layout: MemoryLayout, count: int) -> Words:
     return aligned_zeros((count, 2, layout.string_words), np.uint32)
 
 
@@ -208,7 +208,7 @@ def pack_sliced(sliced: Bytes, packed: Words) -> None:
 
 
 def _pack_images(
-    layout: Layout, view: View, images: Images, transforms: Transforms, packed: Words, threads: int
+    layout: MemoryLayout, view: View, images: Images, transforms: Transforms, packed: Words, threads: int
 ) -> None:
     """Fills `packed` with each of the `transforms` of `images`, through `view`."""
     size = min(LINE_BITS, max(8, _BATCH_BITS // layout.geometry.view_bits))

@@ -18,7 +18,7 @@ from clausewright.simd import (
     trailing_zeros,
 )
 
-from ..machine import CHUNK, Layout, pack_words
+from ..machine import CHUNK, MemoryLayout, pack_words
 from .feedback import GROUP, apply_deferred
 from .structures import PIXELS_WORD, STEP_WORD, ClauseStore, Constants, Scratch, Tables
 
@@ -37,7 +37,7 @@ class Tile:
     from the start of a cache line, so where many clauses repay it, each pixel literal gets a copy of its own.
     """
 
-    def __init__(self, layout: Layout, clauses: int) -> None:
+    def __init__(self, layout: MemoryLayout, clauses: int) -> None:
         """`clauses` are matched against each image."""
         geometry, bits = layout.geometry, layout.literal_offsets()
         span_words = -(-layout.span_bits // (32 * LANES)) * LANES
@@ -172,7 +172,7 @@ def find_fired(
                 fired[slot] |= nonzero_lanes(_and_all(at, base + slot, constants, tables, clauses, scratch)) != 0
 
 
-def plan_runs(layout: Layout) -> tuple[Integers, Words]:
+def plan_runs(layout: MemoryLayout) -> tuple[Integers, Words]:
     """A patch's literals, as runs of `Scratch.source` that each lie within one vector of a slice.
 
     A row holds the vector's word, the bit of the source that its first lane has for patch 0, what moves that bit for

@@ -19,7 +19,7 @@ from clausewright.views.numpy_backend import peak_bytes
 from .. import randomness
 from ..compression.backend import MOST_IMAGES
 from ..compression.scoring import CUBE_TERM, DITHER_BASE, MOST_REPEATS, ONE_BITS, ROOT_HALF_BITS
-from ..machine import SLICES, Layout
+from ..machine import SLICES, MemoryLayout
 
 MAX_THREADS = 1024
 TRAIN_THREADS = 512  # two blocks share a multiprocessor, so that one can match while the other waits
@@ -36,12 +36,12 @@ _SHARE_OF_FREE = 2  # the rest is for gaps in CuPy's pool
 _BYTES_PER_PLACE, _BYTES_PER_VALUE = 56, 40  # the temporaries of augmentation
 
 
-def tile_is_shared(layout: Layout) -> bool:
+def tile_is_shared(layout: MemoryLayout) -> bool:
     """Whether a block's tile and an image's second string fit in shared memory. If not, they lie in global memory."""
     return layout.tile_words + layout.string_words <= _SHARED_TILE_WORDS
 
 
-def source(layout: Layout, capacity: int) -> str:
+def source(layout: MemoryLayout, capacity: int) -> str:
     """The learning rule, for one shape of machine."""
     geometry = layout.geometry
     integers = {

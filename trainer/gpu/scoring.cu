@@ -68,7 +68,8 @@ extern "C" __global__ void draw_repeats(i64 items, const Exact* __restrict__ pre
     for (int bit = 0; bit < 32; bit++) {
       const int image = 32 * word + bit;
       const Exact cost = firing_cost(predictions + image % LANES * (images / LANES) + image / LANES, images,
-                                     votes + (i64)parent * 3 * classes, classes, fires_on(fired, parents, parent, image));
+                                     votes + (i64)parent * 3 * classes, classes,
+                                     fires_on(fired, parents, parent, image));
       const Exact raised = cost * scales[parent] + (dither[phases[parent] + image % BATCH_IMAGES] + exact(DITHER_BASE));
       const int count = max(-MOST_REPEATS, min(MOST_REPEATS, (int)raised.value - DITHER_BASE));
 #pragma unroll
