@@ -251,7 +251,7 @@ def vote_multipliers(sum_ranges: Sequence[int]) -> list[int]:
     return [multiplier // divisor for multiplier in rounded]
 
 
-def composite_of(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence[Specialist]) -> Composite:
+def normalised_vote(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence[Specialist]) -> Composite:
     """A composite in which each specialist's class sums count in inverse proportion to their range."""
     require(specialists, "no specialist is left; a composite needs at least one")
     for specialist in specialists:
@@ -297,7 +297,7 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
     unwanted = {without} if isinstance(without, str) else set(without)
     for name in sorted(unwanted):
         require(name in named, f"there is no specialist called {name!r}; use one of {', '.join(named)}")
-    joined = composite_of(
+    joined = normalised_vote(
         first.image_shape, first.class_names, [s for name, s in named.items() if name not in unwanted]
     )
     joined = replace(joined, preparation=first.preparation)

@@ -145,6 +145,11 @@ class Clauses:
         top, bottom, left, right = self.boxes.T
         return (top < bottom) & (left < right)
 
+    def decoded(self, chosen: Integers) -> PixelLiterals:
+        """Returns the literals of the `chosen` clauses, whose indices must rise, clause after clause."""
+        kept = np.repeat(np.isin(np.arange(len(self)), chosen), self.lengths)
+        return decode_literals(self.geometry, self.literals[kept].astype(np.int64))
+
     @classmethod
     def from_include(cls, geometry: Geometry, include: ArrayLike) -> Self:
         """From masks shaped (clauses, literals), in the order that `Geometry` describes."""
@@ -238,6 +243,23 @@ class Specialist:
     def voting(self) -> Bits:
         """Which clauses can change a class sum: those that can fire, and have a weight."""
         return self.clauses.live & self.weights.reshape(len(self.clauses), -1).any(1)
+
+    def scaled_weights(self, chosen: Integers | Bits | slice = slice(None)) -> Integers:
+        """Returns the weights of the `chosen` clauses, times the multiplier."""
+        return self.weights[chosen].astype(np.int64) * self.multiplier
+
+    def class_weights(self, classes: int | Integers, chosen: Integers | Bits | slice = slice(None)) -> Integers:
+        """Returns what each `chosen` clause adds to each class sum when it fires, shaped (clauses, classes).
+
+        `classes` is the number of classes, or the indices of those that are wanted.
+        """
+        weights, wanted = (
+            self.scaled_weights(chosen),
+            classes if isinstance(classes, np.ndarray) else np.arange(classes),
+        )
+        if self.owners is None:
+            return weights.take(wanted, axis=1)
+        return weights[:, None] * (self.owners[chosen, None] == wanted)
 
     def check_view_shape(self, shape: Shape) -> None:
         expected = self.clauses.geometry.shape

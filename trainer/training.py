@@ -11,7 +11,7 @@ from clausewright import Composite, Dataset, Specialist, Split
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.files import OverwriteError, PathLike, atomic_file
-from clausewright.model import composite_of
+from clausewright.model import normalised_vote
 from clausewright.parallel import Progress, no_progress
 
 from .augmentation import Augmentation, as_augmentation
@@ -124,7 +124,7 @@ class IncrementalTrainer:
             for old, new in zip(before, after, strict=True)
         ]
         specialists, record = (
-            composite_of(batch.image_shape, batch.class_names, ranged).specialists,
+            normalised_vote(batch.image_shape, batch.class_names, ranged).specialists,
             self.vote.provenance,
         )
         self.vote = replace(
@@ -181,7 +181,7 @@ def _train(
             # The longest start first, so that the workers stay busy to the end.
             queue = sorted(planned, key=lambda job: -left[job.recipe.name] * job.clause_count)
             by_name = {specialist.name: specialist for specialist in executor.map(monitor.specialist, queue)}
-        model = composite_of(split.image_shape, split.class_names, [by_name[name] for name in done])
+        model = normalised_vote(split.image_shape, split.class_names, [by_name[name] for name in done])
         model = replace(model, preparation=split.preparation, provenance=data.provenance)
         if incremental:
             incremental.vote = model

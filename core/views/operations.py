@@ -3,11 +3,11 @@
 Hardware interprets the same declarations, so a view made of them is exact everywhere.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from math import prod
-from typing import Any
+from typing import Any, assert_never
 
 import msgspec
 
@@ -243,6 +243,44 @@ def walk(operations: Operations, depth: int = 0) -> Iterator[Operation]:
             yield from walk(branch, depth + 1)
 
 
+def rewrite(
+    operations: Operations, rule: Callable[[Operation, Operations], Operations], before: Operations = ()
+) -> Operations:
+    """Replaces each operation, inside forks too, with the operations that `rule` returns for it.
+
+    `rule` also gets the original operations that lead from the pixels to this one. It sees a fork after the fork's
+    branches have been rewritten. If it returns no operation, the whole branch is removed.
+    """
+    result: Operations = ()
+    for operation in operations:
+        if isinstance(operation, Fork):
+            branches = tuple(new for old in operation.branches if (new := rewrite(old, rule, before)) or not old)
+            replacement = rule(Fork(branches), before) if branches else ()
+        else:
+            replacement = rule(operation, before)
+        if not replacement:
+            return ()
+        result, before = result + replacement, (*before, operation)
+    return result
+
+
+def mirrored(operations: Operations) -> Operations:
+    """Returns the operations whose planes, on a mirrored image, are the mirrored planes of `operations`."""
+
+    def mirror(operation: Operation, _: Operations) -> Operations:
+        match operation:
+            case Stencil():
+                return (msgspec.structs.replace(operation, horizontal=operation.horizontal[::-1]),)
+            case BlockSum():  # where it drops columns, the mirrored blocks are off by so many
+                return (operation,)
+            case Fork() | Mix() | Absolute() | Minimum() | Clip() | Scale() | Compare() | Quantiles():
+                return (operation,)
+            case _:
+                assert_never(operation)
+
+    return rewrite(operations, mirror)
+
+
 def check_count(operations: Operations) -> None:
     count = sum(1 for _ in walk(operations))
     require(count <= MAX_OPERATIONS, f"there are {count:,} operations; use at most {MAX_OPERATIONS:,}")
@@ -290,8 +328,8 @@ def check_declaration(operations: Operations) -> None:
     raise max(faults, key=lambda fault: (fault[0], not isinstance(fault[1], ChannelError)))[1]
 
 
-def trace(operations: Operations, graph: Graph) -> list[Plane]:
-    """Adds a view's steps to `graph`."""
+def trace(operations: Operations, graph: Graph) -> list[Any]:
+    """Adds a view's steps to `graph`. Returns its planes, or its maps if `operations` end in no comparison."""
     graph.begin_view()
     return apply_all(operations, graph, graph.pixels)
 

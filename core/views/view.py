@@ -17,7 +17,17 @@ from .builtin import FITTED_VIEWS, STREAMING_VIEWS
 from .graph import Graph, Map
 from .host import HOST_VIEWS, check_built_in, compare_pixels
 from .numpy_backend import Array, compute_maps, compute_views
-from .operations import Compare, Fork, Operations, Quantiles, apply_all, check_declaration, output_shape, walk
+from .operations import (
+    Compare,
+    Operation,
+    Operations,
+    Quantiles,
+    check_declaration,
+    output_shape,
+    rewrite,
+    trace,
+    walk,
+)
 from .options import Option, checked_options, converted
 
 # MERGED registry: Finds host views by name: built in, registered in this process, or installed as entry points.
@@ -93,16 +103,12 @@ def fit_levels(operations: Operations, images: Images) -> Operations:
         computed = dict(compute_maps(graph, maps, np.ascontiguousarray(sample)))
         return np.concatenate([computed[each].ravel() for each in maps])
 
-    def fitted(branch: Operations, maps: Sequence[Map]) -> Operations:
-        """Only the last operation of a list can hold a comparison."""
-        last, maps = branch[-1], apply_all(branch[:-1], graph, maps)
-        if isinstance(last, Quantiles):
-            last = Compare(best_levels(values_of(maps), last.shares))
-        elif isinstance(last, Fork):
-            last = Fork(tuple(fitted(inner, maps) for inner in last.branches))
-        return (*branch[:-1], last)
+    def fit(operation: Operation, before: Operations) -> Operations:
+        if isinstance(operation, Quantiles):
+            return (Compare(best_levels(values_of(trace(before, graph)), operation.shares)),)
+        return (operation,)
 
-    return fitted(operations, graph.pixels)
+    return rewrite(operations, fit)
 
 
 def best_levels(values: Integers, shares: Sequence[float]) -> tuple[int, ...]:

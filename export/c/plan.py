@@ -102,7 +102,7 @@ def _bias(model: Composite) -> Integers:
     bias = np.array(model.bias, np.int64)
     for specialist in model.specialists:
         always = specialist.clauses.live & (specialist.clauses.lengths == 0)
-        votes = specialist.weights[always].astype(np.int64) * specialist.multiplier
+        votes = specialist.scaled_weights(always)
         if specialist.owners is None:
             bias += votes.sum(0)
         else:

@@ -43,14 +43,6 @@ def chunks(chosen: Integers, values_each: int) -> Iterator[Integers]:
     return (chosen[part] for part in batches(len(chosen), max(1, min(_CHUNK_CLAUSES, _CHUNK_VALUES // values_each))))
 
 
-def votes_of(specialist: Specialist, chosen: Integers, classes: Integers) -> Integers:
-    """(chosen, classes): what each clause adds to each class sum when it fires."""
-    weights = specialist.weights[chosen].astype(np.int64) * specialist.multiplier
-    if specialist.owners is None:
-        return weights[:, classes]
-    return weights[:, None] * (specialist.owners[chosen, None] == classes)
-
-
 class EncodedImages:
     """Some images, through one view."""
 
@@ -142,7 +134,7 @@ def top_clauses(model: Composite, sample: ImageSample | None) -> list[tuple[list
     for index, specialist in enumerate(model.specialists):
         seen = sample and sample.seen_by(specialist)
         for chosen in chunks(np.flatnonzero(specialist.clauses.live), classes):
-            votes = votes_of(specialist, chosen, np.arange(classes)).astype(np.float64)
+            votes = specialist.class_weights(classes, chosen).astype(np.float64)
             preference = votes - (votes.sum(1, keepdims=True) - votes) / (classes - 1)
             scores = np.abs(preference)
             if sample and seen:
@@ -198,7 +190,7 @@ class Cards:
         clause = take(specialist.clauses, np.array([which.clause]))
         card = which._asdict() | {"box": clause.boxes[0].tolist()}
         card |= self._conditions(clause, _strictest(clause, self._sights[which.specialist]))
-        votes = votes_of(specialist, np.array([which.clause]), np.arange(self._model.classes))[0]
+        votes = specialist.class_weights(self._model.classes, np.array([which.clause]))[0]
         if not self._sample or not seen:
             return card | {"votes": [(label, str(votes[label]), None) for label in _listed(votes, specialist)]}
         fired, counts = seen.fired(clause)[0], self._sample.counts

@@ -8,7 +8,7 @@ from clausewright import Clauses, Composite, Readings
 from clausewright.arrays import Bits, Bytes, Integers
 from clausewright.specialist import decode_literals
 
-from .clauses import Cards, ClauseId, EncodedImages, chunks, matches, take, votes_of
+from .clauses import Cards, ClauseId, EncodedImages, chunks, matches, take
 from .examples import Example, PictureStore, feature_name, feature_value, png, shrunk
 from .planes import Floats, ViewDescription
 
@@ -114,7 +114,7 @@ def _follow(
         fired, planes = np.flatnonzero(seen.fired(specialist.clauses)[:, 0]), seen.planes(0)
         count += len(fired)
         for chosen in chunks(fired, geometry.patch_rows * geometry.patch_columns):
-            clauses, votes = take(specialist.clauses, chosen), votes_of(specialist, chosen, classes)
+            clauses, votes = take(specialist.clauses, chosen), specialist.class_weights(classes, chosen)
             places = matches(clauses, planes)
             totals += votes.sum(0)
             heat += pixel_heat(cell_heat(clauses, places, votes), sight, *image.shape[:2])

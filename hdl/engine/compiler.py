@@ -20,7 +20,7 @@ from clausewright import ClausewrightError, Composite, Specialist
 from clausewright.arrays import Shape
 from clausewright.views import StreamingView
 from clausewright.views.graph import Fold, Graph, Map, Step, Term
-from clausewright.views.operations import Compare, Fork, Operation, Operations, trace
+from clausewright.views.operations import Compare, Operation, Operations, rewrite, trace
 
 from ..circuit import signed_powers
 
@@ -42,7 +42,7 @@ def operations_of(specialist: Specialist) -> Operations:
 
 @lru_cache(maxsize=256)
 def without_levels(operations: Operations) -> Operations:
-    return tuple(map(_blank, operations))
+    return rewrite(operations, _blank)
 
 
 @lru_cache(maxsize=256)
@@ -51,10 +51,8 @@ def levels_of(operations: Operations, channels: int) -> tuple[int, ...]:
     return tuple(plane.level or 0 for plane in trace(operations, Graph(channels)))
 
 
-def _blank(operation: Operation) -> Operation:
-    if isinstance(operation, Fork):
-        return Fork(tuple(map(without_levels, operation.branches)))
-    return Compare((0,) * len(operation.levels)) if isinstance(operation, Compare) else operation
+def _blank(operation: Operation, _: Operations) -> Operations:
+    return (Compare((0,) * len(operation.levels)) if isinstance(operation, Compare) else operation,)
 
 
 class PassKind(IntEnum):

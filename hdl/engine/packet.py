@@ -23,7 +23,6 @@ from clausewright.views.graph import Map
 
 from ..argmax import slack_for
 from ..link.protocol import CHECKSUM_BYTES, with_checksum
-from ..votes import chosen_literals, class_weights, scaled_weights
 from .clause_unit import LEAST_LITERALS
 from .compiler import CHUNK, ViewPasses, levels_of, operations_of, without_levels
 from .config import MAX_RUN, EngineConfig, capture_id, word_bits_for
@@ -44,11 +43,11 @@ class VotingClauses:
 
     @cached_property
     def literals(self) -> PixelLiterals:
-        return chosen_literals(self.specialist.clauses, self.chosen)
+        return self.specialist.clauses.decoded(self.chosen)
 
     @cached_property
     def weight_bits(self) -> int:
-        return signed_width(scaled_weights(self.specialist, self.chosen))
+        return signed_width(self.specialist.scaled_weights(self.chosen))
 
 
 @dataclass(frozen=True, eq=False)
@@ -286,10 +285,10 @@ class _Writer:
         self._literals = np.concatenate([each.literal_words() for each in runs.placement.specialists])
         self._first_literals = np.cumsum(np.concatenate([[0], *(each.lengths for each in voters)]))
         self._slots = self._slot_words(
-            np.concatenate([class_weights(each.specialist, each.chosen, model.classes) for each in voters])
+            np.concatenate([each.specialist.class_weights(model.classes, each.chosen) for each in voters])
         )
         self._bias = np.array(model.bias) + sum(
-            class_weights(each.specialist, each.always, model.classes).sum(0) for each in voters
+            each.specialist.class_weights(model.classes, each.always).sum(0) for each in voters
         )
 
     def unit_words(self, unit: int) -> Iterator[Integers]:

@@ -22,7 +22,6 @@ from clausewright.arrays import Integers
 from ..circuit import Circuit, Tap
 from ..datapath import WORD_BITS, Datapath
 from ..pipeline import batched, concatenate, wire
-from ..votes import chosen_literals
 from .views import Lanes, Raster
 
 _EARLIEST_TIME = 1  # after a pause, flags need a tick to follow the counter
@@ -46,7 +45,7 @@ class Window:
         self._top = int(geometry.window_height) - 1
         self.lengths = clauses.lengths[chosen].astype(np.int64)
         self._starts = np.concatenate([[0], np.cumsum(self.lengths)])
-        rows, columns, planes, self._negated = chosen_literals(clauses, chosen)
+        rows, columns, planes, self._negated = clauses.decoded(chosen)
 
         # The patch in lane k starts k columns into a beat. A stage is a number of beats after that one.
         offsets = np.arange(lanes)[:, None]

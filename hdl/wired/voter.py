@@ -14,7 +14,6 @@ from clausewright.arrays import Integers
 from clausewright.export.masks import bit_rows, hex_lines, signed_width
 
 from ..pipeline import batched, delayed, registered, successor, wire
-from ..votes import class_weights, scaled_weights
 
 MAX_LANES = 256
 EMPTY = -1
@@ -57,7 +56,7 @@ def plan_votes(model: Composite, budget: int) -> VoteSchedule:
     lanes = -(-count // turns)
     rings: Integers
     if owners is None:  # the rings go round once for each class
-        weights = np.concatenate([class_weights(each, each.voting, classes) for each in model.specialists])
+        weights = np.concatenate([each.class_weights(classes, each.voting) for each in model.specialists])
         rings = np.full(turns * lanes, EMPTY)
         rings[: len(weights)] = np.arange(len(weights))
         rings = rings.reshape(lanes, turns).T
@@ -67,7 +66,7 @@ def plan_votes(model: Composite, budget: int) -> VoteSchedule:
         rings = np.full((classes, turns * lanes), EMPTY)
         rings[owners[order], np.arange(len(order)) - np.searchsorted(owners[order], owners[order])] = order
         rings = rings.reshape(-1, lanes)
-        table = np.concatenate([*(scaled_weights(each, each.voting) for each in model.specialists), [0]])[rings]
+        table = np.concatenate([*(each.scaled_weights(each.voting) for each in model.specialists), [0]])[rings]
     return VoteSchedule(rings, table.reshape(-1, lanes), turns)
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Composite, Split, combine, evaluate, make_view
-from clausewright.model import composite_of, vote_multipliers
+from clausewright.model import normalised_vote, vote_multipliers
 from support.models import composite_of, plain_class_sums, random_images, random_specialist
 from support.public_data import public
 
@@ -24,7 +24,7 @@ def test_the_integer_vote_matches_the_published_one():
     ranges = np.ptp(sums, axis=(1, 2))
     assert ((sums / ranges[:, None, None]).sum(0).argmax(1) == labels).sum() == 7512
     stand_ins = [specialist(0, name, int(alpha)) for name, alpha in zip(golden, ranges, strict=True)]
-    frozen = composite_of(SHAPE, tuple(map(str, range(10))), stand_ins)
+    frozen = normalised_vote(SHAPE, tuple(map(str, range(10))), stand_ins)
     assert abs((frozen.vote(sums).argmax(1) == labels).sum() - 7512) <= 5
 
 
@@ -41,12 +41,12 @@ def test_multipliers_are_as_small_as_they_can_be():
 
 
 def test_a_taken_name_gets_a_number():
-    model = composite_of(SHAPE, NAMES, [specialist(0, "a")])
+    model = normalised_vote(SHAPE, NAMES, [specialist(0, "a")])
     assert [s.name for s in combine(model, model, model, without="a-2").specialists] == ["a", "a-3"]
 
 
 def test_what_cannot_be_combined_is_refused():
-    model = composite_of(SHAPE, NAMES, [specialist(0, "a")])
+    model = normalised_vote(SHAPE, NAMES, [specialist(0, "a")])
     for other, without, message in [
         (replace(model, class_names=NAMES[::-1]), [], "class names"),
         (replace(model, bias=(1, 0, 0)), [], "biases"),
@@ -59,7 +59,7 @@ def test_what_cannot_be_combined_is_refused():
 
 
 def test_evaluation_scores_the_team_each_member_and_the_team_without_it():
-    model = composite_of(SHAPE, NAMES, [specialist(seed, f"s{seed}", 10 + 7 * seed) for seed in range(3)])
+    model = normalised_vote(SHAPE, NAMES, [specialist(seed, f"s{seed}", 10 + 7 * seed) for seed in range(3)])
     images = random_images(np.random.default_rng(0), 100, SHAPE)
     labels = np.where(np.arange(100) < 80, model.predict(images), 0)
 

@@ -10,11 +10,10 @@ from sklearn.metrics import confusion_matrix
 from clausewright import Clauses, Composite, Geometry, Preparation, Specialist, Split, make_view
 from clausewright.export.explain import examples as pictures
 from clausewright.export.explain import scores, write_explanation
-from clausewright.export.explain.clauses import matches, votes_of
+from clausewright.export.explain.clauses import matches
 from clausewright.export.explain.decisions import cell_heat, pixel_heat
 from clausewright.export.explain.planes import describe_view
-from clausewright.trainer.compression.state import _mirrored
-from clausewright.views import StreamingView
+from clausewright.views import StreamingView, operations
 from support.explanations import CASES, HOSTILE, case, decoded, having_learned, page_data
 from support.models import composite_of, plain_fired, random_specialist
 from support.patches import patch_literals
@@ -102,7 +101,7 @@ def test_a_mistake_is_compared_with_the_true_class(tmp_path):
     (decision,) = explained(tmp_path, model, data, image=item)["decisions"]
     pair, image = [sums[item].argmax(), data.labels[item]], data.images[item]
     assert decision["classes"][:2] == pair and int(decision["lead"]) == np.ptp(sums[item])
-    votes = [votes_of(each, np.flatnonzero(plain_matches(each, image).any((1, 2))), pair) for each in model.specialists]
+    votes = [each.class_weights(pair, plain_matches(each, image).any((1, 2))) for each in model.specialists]
     gaps = [abs(int(row["votes"][0]) - int(row["votes"][1])) for row in decision["rows"]]
     assert sorted(gaps) == sorted(np.ptp(np.concatenate(votes), axis=1))[-10:]
 
@@ -113,7 +112,7 @@ def test_heat_holds_every_vote_and_lies_where_the_clause_looks():
         planes, every = specialist.view.planes(data.images[:1]), np.arange(len(specialist.clauses))
         places = matches(specialist.clauses, planes[0])
         fired = plain_fired(specialist.clauses.geometry, specialist.clauses.include(), planes)[0]
-        votes = votes_of(specialist, every, np.arange(model.classes)) * fired[:, None]
+        votes = specialist.class_weights(model.classes, every) * fired[:, None]
         cells = cell_heat(specialist.clauses, places | ~fired[:, None, None], votes)
         heat = pixel_heat(cells, describe_view(model, specialist), *model.image_shape[:2])
         assert votes.any() and np.allclose(heat.sum((1, 2)), votes.sum(0), atol=1e-3)
@@ -182,7 +181,7 @@ def symbol_picture(condition, turn=0, swap=False):
 @pytest.mark.parametrize(("name", "options"), [*VIEWS, ("edges", {"signed": False})])
 def test_a_planes_symbol_is_what_sets_it(name, options, mirrored):
     view = make_view(name, **options).fitted(photo_crops(64, SHAPE))
-    view = StreamingView(name, _mirrored(view.operations)) if mirrored else view
+    view = StreamingView(name, operations.mirrored(view.operations)) if mirrored else view
     seen, checked = sight(view), 0
     for plane, meaning in enumerate(seen.planes):
         condition = meaning.conditions[0]

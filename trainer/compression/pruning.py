@@ -11,8 +11,8 @@ from clausewright import Geometry
 from clausewright.arrays import Bytes, Integers
 from clausewright.parallel import batches, thread_map
 from clausewright.views import StreamingView
-from clausewright.views.graph import Graph, Map
-from clausewright.views.operations import Compare, Fork, Minimum, Operations, apply_all
+from clausewright.views.graph import Graph
+from clausewright.views.operations import Compare, Fork, Minimum, Operation, Operations, ends_in_bits, rewrite, trace
 
 from .importance import clause_importance
 from .state import NO_LITERAL, Bank, BankMatcher, Banks, Planes, by_bank
@@ -64,7 +64,7 @@ def prune_planes(bank: Bank, planes: Planes, channels: int) -> Bank:
         return bank
     assert isinstance(view, StreamingView)
     graph, wanted = Graph(channels), np.isin(np.arange(count), planes)
-    view = StreamingView(view.name, _only(view.operations, graph, graph.pixels, iter(wanted)))
+    view = StreamingView(view.name, _only(view.operations, graph, iter(wanted)))
     geometry = structs.replace(bank.geometry, planes=len(planes))
     bank = replace(_renumbered(bank, np.where(wanted, wanted.cumsum() - 1, -1), geometry), view=view)
     return bank[bank.lengths > 0]
@@ -84,18 +84,21 @@ def _renumbered(bank: Bank, numbers: Integers, geometry: Geometry) -> Bank:
     return replace(bank, geometry=geometry, literals=packed.astype(np.int32))
 
 
-def _only(operations: Operations, graph: Graph, maps: Sequence[Map], wanted: Iterator[bool]) -> Operations:
-    """Operations that give the `wanted` planes, which is none if none is wanted."""
-    before, last = operations[:-1], operations[-1]
-    maps = apply_all(before, graph, maps)
-    if isinstance(last, Fork):
-        branches = [own for branch in last.branches if (own := _only(branch, graph, maps, wanted))]
-    else:
-        assert isinstance(last, Compare)
-        levels = [tuple(level for level in last.levels if next(wanted)) for _ in maps]
-        runs = groupby((channel for channel, own in enumerate(levels) if own), levels.__getitem__)
-        # The least of one channel is that channel, and takes no step.
-        branches = [(Minimum(tuple((channel,) for channel in run)), Compare(own)) for own, run in runs]
-    if len(branches) > 1:
-        return (*before, Fork(tuple(branches)))
-    return (*before, *branches[0]) if branches else ()
+def _only(operations: Operations, graph: Graph, wanted: Iterator[bool]) -> Operations:
+    """Returns the operations that give only the `wanted` planes."""
+
+    def prune(operation: Operation, before: Operations) -> Operations:
+        if isinstance(operation, Compare):
+            levels = [tuple(level for level in operation.levels if next(wanted)) for _ in trace(before, graph)]
+            runs = groupby((channel for channel, own in enumerate(levels) if own), levels.__getitem__)
+            # The least of one channel is that channel, and takes no step.
+            return _joined([(Minimum(tuple((channel,) for channel in run)), Compare(own)) for own, run in runs])
+        if isinstance(operation, Fork) and ends_in_bits((operation,)):
+            return _joined(operation.branches)
+        return (operation,)
+
+    return rewrite(operations, prune)
+
+
+def _joined(branches: Sequence[Operations]) -> Operations:
+    return (Fork(tuple(branches)),) if len(branches) > 1 else branches[0] if branches else ()

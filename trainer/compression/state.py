@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, assert_never
+from typing import Any, Self
 
 import numpy as np
-from msgspec import structs
 from numpy.typing import NDArray
 
 from clausewright import Clauses, Geometry, Specialist
@@ -14,20 +13,10 @@ from clausewright.inference import Matcher, slice_views
 from clausewright.simd import LINE
 from clausewright.specialist import decode_literals
 from clausewright.views import (
-    Absolute,
-    BlockSum,
-    Clip,
-    Compare,
-    Fork,
-    Minimum,
-    Mix,
-    Quantiles,
-    Scale,
-    Stencil,
     StreamingView,
     View,
 )
-from clausewright.views.operations import Operation, Operations
+from clausewright.views.operations import mirrored
 
 NO_LITERAL = -1
 
@@ -55,12 +44,10 @@ class Bank:
     @staticmethod
     def of(specialist: Specialist, classes: int) -> "Bank":
         """Makes a bank whose integer weights include the specialist's multiplier."""
-        clauses, weights = specialist.clauses, specialist.weights.astype(np.int64) * specialist.multiplier
+        clauses, weights = specialist.clauses, specialist.class_weights(classes)
         filled = np.arange(max(1, clauses.lengths.max())) < clauses.lengths[:, None]
         literals = np.full(filled.shape, NO_LITERAL, np.int32)
         literals[filled] = clauses.literals
-        if specialist.owners is not None:
-            weights = np.where(np.arange(classes) == specialist.owners[:, None], weights[:, None], 0)
         rows = literals, clauses.boxes.astype(np.int16), weights, np.ones(len(clauses), np.float32)
         return Bank(specialist.name, specialist.view, clauses.geometry, specialist.settings, *rows)
 
@@ -193,25 +180,7 @@ def _twin(bank: Bank) -> Bank:
     boxes[:, 2:] = geometry.patch_columns - bank.boxes[:, :1:-1]
     return replace(
         bank,
-        view=StreamingView(view.name, _mirrored(view.operations)),
+        view=StreamingView(view.name, mirrored(view.operations)),
         literals=np.where(bank.literals == NO_LITERAL, NO_LITERAL, moved),
         boxes=boxes,
     )
-
-
-def _mirrored(operations: Operations) -> Operations:
-    return tuple(map(_mirror_image, operations))
-
-
-def _mirror_image(operation: Operation) -> Operation:
-    match operation:
-        case Fork():
-            return Fork(tuple(map(_mirrored, operation.branches)))
-        case Stencil():
-            return structs.replace(operation, horizontal=operation.horizontal[::-1])
-        case BlockSum():  # where it drops columns, the twin's blocks are off by so many
-            return operation
-        case Mix() | Absolute() | Minimum() | Clip() | Scale() | Compare() | Quantiles():
-            return operation
-        case _:
-            assert_never(operation)
