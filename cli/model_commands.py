@@ -9,7 +9,7 @@ import click
 from msgspec import structs
 
 import clausewright
-from clausewright import ClausewrightError, Composite, Readings, make_view, with_camera
+from clausewright import ClausewrightError, Composite, make_view, with_camera
 from clausewright.capture.readings import NUMBER_FORMATS, NumberFormat
 from clausewright.console import Console
 from clausewright.errors import naming, require
@@ -73,9 +73,9 @@ def readings(console: Console, model_path: Path, number_format: NumberFormat, ou
     """
     check_output(output)
     model = Composite.load(model_path)
-    if not isinstance(model.capture, Readings):
+    if model.preparation.readings is None:
         raise ClausewrightError(f"{model_path} takes pictures, and not rows of readings; give a model of a table")
-    preparation = structs.replace(model.preparation, capture=model.capture.with_format(number_format))
+    preparation = structs.replace(model.preparation, capture=model.preparation.readings.with_format(number_format))
     return save_and_describe(replace(model, preparation=preparation), output)
 
 

@@ -10,9 +10,8 @@ from .capture import Camera, Readings
 from .datasets import Dataset, Split, load_dataset, load_digits, load_split
 from .errors import ClausewrightError
 from .evaluation import evaluate
-from .field_of_view import with_camera
 from .files import overwriting
-from .model import Composite, combine
+from .model import Composite, combine, with_camera
 from .preparation import Preparation
 from .specialist import Clauses, Geometry, Specialist
 from .views import make_view, register_host_view

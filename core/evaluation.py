@@ -2,7 +2,7 @@
 
 import csv
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -144,7 +144,7 @@ def evaluate(
     require(len(split), "there are no images to evaluate on")
     model.check_images(split.images[:1])
     if split.sources is None:
-        split = replace(split, sources=np.arange(len(split))).known_as(split)
+        split = split.changed(sources=np.arange(len(split)))
     scored, measured_on = _to_score(model, split.with_keys().with_classes(model.class_names), include_learned)
     progress(len(split) - len(scored))
     images, labels, count, done = scored.images, scored.labels, len(scored), 0

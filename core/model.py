@@ -5,29 +5,32 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Bytes, Images, Integers, Shape, check_image_shape, describe_shape, interpret_images
 from .capture import Capture
+from .capture.camera import Crop
 from .errors import naming, require
 from .files import PathLike
 from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
 from .parallel import Progress, no_progress, thread_count, thread_map
 from .preparation import Preparation
-from .provenance import Provenance
+from .provenance import Provenance, Samples
 from .specialist import Specialist
 from .views import HostView, StreamingView
 
 if TYPE_CHECKING:
-    from .datasets import Dataset, Split
     from .inference import Evaluator
 
 # MERGED brightness: Pixels of only 0 and 1 may mean black and white, or two shades of black. A model's views show which it can use.
 _SAMPLE = 16
 _DIM = 32  # above all of a data set that runs from 0 to 16
+
+_Split = TypeVar("_Split", bound=Samples)
 
 
 def check_brightness(given: NDArray[Any], images: Images, model: "Composite") -> None:
@@ -154,17 +157,7 @@ class Composite:
             bounds += np.array(specialist.sum_bounds(self.classes)).astype(object) * specialist.multiplier
         return bounds[0].min(), bounds[1].max()
 
-    def provenance_for(self, dataset: "Dataset") -> Provenance:
-        """The model's record, completed from `dataset` if that is the one which a file of version 3 names."""
-        from .datasets.splits import ungrouped_test
-
-        record, whole = self.provenance or Provenance(self.preparation, is_complete=False), dataset.train
-        if not (self.held_out_from and whole and whole.digest() == self.held_out_from):
-            return record
-        held = ungrouped_test(whole.with_keys())
-        return replace(record, is_complete=True).with_images("learned", whole[~held]).with_images("test", whole[held])
-
-    def unseen(self, split: "Split") -> "Split":
+    def unseen(self, split: _Split) -> _Split:
         """`split` without the images that the model learned or was tuned on, and those that are related to them."""
         return split.where(self.provenance.unseen(split)) if self.provenance else split
 
@@ -306,3 +299,14 @@ def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
         return replace(joined, provenance=reduce(Provenance.joined, records))
     unseen_by_all = all(model.held_out_from == first.held_out_from for model in models)
     return replace(joined, held_out_from=first.held_out_from if unseen_by_all else None)
+
+
+def with_camera(model: Composite, camera: str | None, crop: Crop | None = None) -> Composite:
+    """Returns `model` changed to take frames such as "320x240:rgb565be", or plain images if `camera` is None.
+
+    It sees the field of view that it was trained on, or else all of `crop`: (left, top, width, height).
+    """
+    require(not model.preparation.readings, "the model takes rows of readings, so it can have no camera")
+    require(camera is not None or crop is None, "--crop is a part of a camera's frame; leave it out")
+    made = None if camera is None else model.preparation.camera_for(model.image_shape, camera, crop)
+    return replace(model, preparation=structs.replace(model.preparation, capture=made))

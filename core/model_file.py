@@ -6,12 +6,11 @@ import msgspec
 import numpy as np
 
 from .arrays import Integers, Shape
-from .datasets.duplicates import HASH_BYTES
 from .errors import require
 from .files import Arrays, FileFormat, PathLike
 from .model import Composite
 from .preparation import Preparation
-from .provenance import USES, Keys, Provenance, Use
+from .provenance import HASH_BYTES, USES, Keys, Provenance, Use
 from .specialist import Clauses, Geometry, Specialist
 from .views import View
 

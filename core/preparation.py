@@ -1,4 +1,4 @@
-"""How what a user or a device has becomes a model's images."""
+"""A model's preprocessing settings: how pictures, frames and tables become its images."""
 
 from typing import Literal
 
@@ -6,12 +6,21 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from .arrays import Shape, describe_shape
-from .capture import Camera, Capture
+from .capture import Camera, Readings, StoredCapture
+from .capture.camera import Crop, Resize, centre_crop, check_distortion, parse_camera, same_proportions
 from .errors import require
 
+ChannelOrder = Literal["rgb", "bgr"]
+PixelRange = tuple[int, int]
+"""The lowest and the highest value."""
 
-# MERGED table_layout: How the columns of a training table were used, so that later files are read alike.
+# These fields say how the data was read, and have no bearing on any image.
+_PROVENANCE = ("group_pattern", "class_level", "layout", "independent")
+
+
 class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A column of the training table."""
+
     number: int
     """From 1."""
     name: str = ""
@@ -23,7 +32,10 @@ class Column(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
 
 
 class TableLayout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The columns that it does not list held the readings, the pixels or the pictures' paths."""
+    """How the columns of a training table were used, so that later files are read alike.
+
+    The columns that it does not list held the readings, the pixels or the pictures' paths.
+    """
 
     width: int
     label: Column | None = None
@@ -57,27 +69,14 @@ class TableLayout(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return "; ".join(parts)
 
 
-Resize = Literal["crop", "stretch", "pad"]
-ChannelOrder = Literal["rgb", "bgr"]
-PixelRange = tuple[int, int]
-"""The lowest and the highest value."""
-
-_PROVENANCE = (
-    "group_pattern",
-    "class_level",
-    "layout",
-    "independent",
-)  # how the data was read, with no bearing on any image
-
-
 class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Training data and the model both hold it, so that `predict` treats a file as training did."""
+    """How data becomes images. A split and a model both hold it, so that `predict` treats a file as training did."""
 
     resize: Resize = "crop"
     """What is done to a picture of other proportions than the image's."""
     channel_order: ChannelOrder = "rgb"
     """Of a colour image. Pictures are put in this order, and arrays are taken to be in it."""
-    capture: Capture | None = None
+    capture: StoredCapture | None = None
     """What a device is fed, if not the image itself."""
     resized_from: Shape | None = None
     """The shape of the arrays that training resized or made grey. Arrays of any other shape are refused."""
@@ -99,8 +98,18 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         low, high = self.pixel_range or (0, 1)
         require(0 <= low < high < 1 << 16, f"the pixel range is {low} to {high}; use rising values of 16 bits")
 
+    @property
+    def camera(self) -> Camera | None:
+        """The capture, if it is a camera."""
+        return self.capture if isinstance(self.capture, Camera) else None
+
+    @property
+    def readings(self) -> Readings | None:
+        """The capture, if the images stand for a table's rows."""
+        return self.capture if isinstance(self.capture, Readings) else None
+
     def without_provenance(self) -> "Preparation":
-        """Only what decides the images."""
+        """Returns only what decides the images."""
         return msgspec.structs.replace(self, **dict.fromkeys(_PROVENANCE, UNSET))
 
     def describe_pixel_range(self) -> str:
@@ -108,6 +117,7 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return f"a value v of over 8 bits becomes (v - {low}) * 256 / {high - low + 1}, rounded down, within 0 to 255"
 
     def check_makes(self, image_shape: Shape) -> None:
+        """Refuses a capture that does not make images of this shape."""
         if (capture := self.capture) is None:
             return
         require(
@@ -115,9 +125,29 @@ class Preparation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             f"the input ({capture.describe()}) makes images of {describe_shape(capture.image_shape)}, "
             f"and not of {describe_shape(image_shape)}",
         )
-        if isinstance(capture, Camera) and capture.input_shape == image_shape:
+        if (camera := self.camera) and camera.input_shape == image_shape:
             require(
-                capture.format.startswith(capture.colours),
-                f"{capture.format} frames of the images' own size could not be told from {capture.colours} images; "
+                camera.format.startswith(camera.colours),
+                f"{camera.format} frames of the images' own size could not be told from {camera.colours} images; "
                 "use the camera's channel order",
             )
+
+    def camera_for(self, image_shape: Shape, camera: str, crop: Crop | None) -> Camera:
+        """Returns a camera that shows the field of view of the training pictures, or else all of `crop`."""
+        size, channels, resize = image_shape[:2], image_shape[2], self.resize
+        require(channels in (1, 3), f"a camera gives grey or colour, but the model takes {channels} channels")
+        width, height, _ = parse_camera(camera)
+        frame, pictures = (height, width), (self.resized_from or size)[:2]
+        if crop is None and (before := self.camera):
+            pictures = before.input_shape[:2]
+            if before.crop != centre_crop(pictures, size if resize == "crop" else pictures):
+                require(
+                    same_proportions(frame, pictures),
+                    f"the model takes {before.describe()}, and {width}x{height} frames have other proportions; "
+                    "give the --crop that shows the same scene",
+                )
+                crop = before.crop_in(frame)
+        made = Camera.of(camera, size, "grey" if channels == 1 else self.channel_order, crop, resize)
+        if crop is None:
+            check_distortion(resize, frame, pictures)
+        return made

@@ -1,20 +1,31 @@
 """What a model has learned and what was held out of it, by content, so that no file's name or place matters."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Bits
+from .arrays import Bits, Integers
 from .preparation import Preparation
-
-if TYPE_CHECKING:
-    from .datasets import Split
 
 Use = Literal["learned", "validation", "test"]
 USES: tuple[Use, ...] = ("learned", "validation", "test")
 Keys = NDArray[np.uint64]
+HASH_BYTES = 5
+"""How many bytes of each key are significant, and are stored."""
+
+
+class Samples(Protocol):
+    """What a record needs of a `Split`, which describes these. With it, a model need not import the data sets."""
+
+    @property
+    def keys(self) -> Keys: ...
+
+    @property
+    def related(self) -> Integers: ...
+
+    def where(self, wanted: Bits) -> Self: ...
 
 
 def _no_keys() -> Keys:
@@ -38,20 +49,10 @@ class Provenance:
         counts = f"{len(self.learned):,} learned, {len(self.validation):,} for validation, {len(self.test):,} held out"
         return counts if self.is_complete else f"{counts}, and others of which it has no record"
 
-    def has(self, use: Use, split: "Split") -> Bits:
+    def has(self, use: Use, split: Samples) -> Bits:
         return np.isin(split.keys, getattr(self, use)).any(1)  # type: ignore[return-value]
 
-    def in_order(self, split: "Split") -> "Split":
-        """As they were first learned, with new images last, so that renaming files changes no result."""
-        from .datasets.labels import ranks_in_class
-
-        keys, by_key = split.keys[:, 0], np.argsort(self.learned, kind="stable")
-        first, last = (np.searchsorted(self.learned[by_key], keys, side) for side in ("left", "right"))
-        copy = ranks_in_class(first, np.arange(len(split)))
-        places = np.append(by_key, len(by_key))[np.where(first < last, np.minimum(first + copy, last - 1), -1)]
-        return split if (np.diff(places) >= 0).all() else split.with_related()[np.argsort(places, kind="stable")]
-
-    def touches(self, use: Use, split: "Split") -> Bits:
+    def touches(self, use: Use, split: Samples) -> Bits:
         """The images that had this use, and the unknown ones that are related to them."""
         used = self.has(use, split)
         if not used.any():
@@ -59,14 +60,14 @@ class Provenance:
         unknown = ~self.knows(split)
         return used | (unknown & np.isin(split.related, split.related[used])) if unknown.any() else used
 
-    def unseen(self, split: "Split") -> Bits:
+    def unseen(self, split: Samples) -> Bits:
         """The images that are fit to report on."""
         return ~(self.touches("learned", split) | self.touches("validation", split))
 
-    def knows(self, split: "Split") -> Bits:
+    def knows(self, split: Samples) -> Bits:
         return np.logical_or.reduce([self.has(use, split) for use in USES])
 
-    def with_images(self, use: Use, split: "Split") -> "Provenance":
+    def with_images(self, use: Use, split: Samples) -> "Provenance":
         return self._with({use: split.keys[:, 0]})
 
     def joined(self, other: "Provenance") -> "Provenance":

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Bytes, Images, Integers, Shape, describe_shape
-from .capture import Readings
 from .errors import require
 from .model import Composite
 from .parallel import batches
@@ -30,13 +29,11 @@ class Stimulus:
     def __init__(self, model: Composite, inputs: ArrayLike, *, try_nan: bool = False) -> None:
         raw = model.capture.as_input(inputs) if model.capture else None
         self._model, self.given = model, model.check_images(inputs) if raw is None else raw
-        if isinstance(model.capture, Readings):  # they are small, and an image would not show a NaN
+        if readings := model.preparation.readings:  # they are small, and an image would not show a NaN
             self.given = model.device_input(self.given)
         # With only host views a device is fed no readings, and the host refuses a NaN.
         is_fed = any(isinstance(each.view, StreamingView) for each in model.specialists)
-        self._floats = (
-            model.capture if is_fed and isinstance(model.capture, Readings) and model.capture.floats else None
-        )
+        self._floats = readings if is_fed and readings and readings.floats else None
         self.nan_inputs = 0
         if try_nan and len(self) and (readings := self._floats):
             probes = np.repeat(self.given[:1], len(_NANS), 0)

@@ -24,6 +24,7 @@ from clausewright import (
     make_view,
 )
 from clausewright.arrays import Bytes
+from clausewright.capture.camera import Resize
 from clausewright.console import Console
 from clausewright.datasets import load_inputs
 from clausewright.errors import naming, require
@@ -31,7 +32,7 @@ from clausewright.evaluation import Evaluation
 from clausewright.export.explain.page import PASSES, write_explanation
 from clausewright.files import MANIFEST, PathLike, atomic_file, atomic_files, check_replaceable
 from clausewright.margins import check_goal, fit_margin
-from clausewright.preparation import ChannelOrder, Resize
+from clausewright.preparation import ChannelOrder
 from clausewright.sim import CVerification, Verification
 from clausewright.trainer import Recipe, Target, compress, train
 from clausewright.trainer.checkpoints import Checkpoints, open_checkpoints
@@ -213,7 +214,7 @@ def _smallest_model(split: Split) -> Composite:
 
 def _inputs_to_verify(data: PathLike | Dataset, shown: Split, model: Composite) -> Bytes:
     """`shown` as a device would get it. A split keeps its rows of readings, but not a camera's frames."""
-    if isinstance(model.capture, Camera) and not isinstance(data, Dataset):
+    if model.preparation.camera and not isinstance(data, Dataset):
         return load_inputs(data, model, len(shown))
     return shown.images if shown.table is None else model.device_input(shown.table)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from clausewright import Composite, Dataset, Readings, Specialist, Split
+from clausewright import Composite, Dataset, Specialist, Split
 from clausewright.console import Console
 from clausewright.errors import require
 from clausewright.files import PathLike, atomic_file
@@ -124,16 +124,19 @@ def _with_data(model: Composite, data: Dataset) -> tuple[Composite, Dataset]:
     def adapted(split: Split | None) -> Split | None:
         if split is None:
             return None
-        if split.table is not None and isinstance(model.capture, Readings) and split.preparation != model.preparation:
-            split = split.with_readings(model.capture)
+        if split.table is not None and model.preparation.readings and split.preparation != model.preparation:
+            split = split.with_readings(model.preparation.readings)
         model.check_images(split.images[:1])
-        return replace(split, preparation=model.preparation).known_as(split).with_classes(model.class_names)
+        return split.changed(preparation=model.preparation).with_classes(model.class_names)
 
     training_split(data)
-    record, data = model.provenance_for(data), data.divided_as(model)
+    record, data = data.provenance_of(model), data.divided_as(model)
     require(data.train, "all of this data was held out to test the model; give its training data too")
     data = Dataset(
-        adapted(record.in_order(training_split(data))), adapted(data.test), adapted(data.validation), data.held_out_from
+        adapted(training_split(data).in_learned_order(record)),
+        adapted(data.test),
+        adapted(data.validation),
+        data.held_out_from,
     )
     if not all(record.knows(split).all() for split in (data.train, data.test, data.validation) if split):
         record = record.joined(replace(data.provenance, preparation=record.preparation))

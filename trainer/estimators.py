@@ -445,7 +445,7 @@ def _typical_spread(sums: Scores) -> float:
 
 
 def _warn_of_constant_features(first: Split) -> None:
-    if isinstance(readings := first.preparation.capture, Readings):
+    if readings := first.preparation.readings:
         names = readings.names or range(readings.features)
         if unused := [name for name, levels in zip(names, readings.levels, strict=True) if not levels]:
             warnings.warn(

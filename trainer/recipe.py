@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-from clausewright import ClausewrightError, Geometry, Readings, Split, make_view
+from clausewright import ClausewrightError, Geometry, Split, make_view
 from clausewright.arrays import Shape
 from clausewright.errors import naming, require
 from clausewright.files import PathLike, atomic_file
@@ -324,7 +324,7 @@ def recipe_for(recipe: RecipeLike | None, train: Split) -> Recipe:
     A table's pixels are counts of levels, so there a plain thermometer gets a plane for each count.
     """
     chosen = default_recipe(train) if recipe is None else load_recipe(recipe)
-    if isinstance(readings := train.preparation.capture, Readings):
+    if readings := train.preparation.readings:
         most = max(map(len, readings.levels))
         require(most, "every feature has one value in all of the training rows, so there is nothing to learn")
         view = {"name": "thermometer", "levels": list(range(1, most + 1))}

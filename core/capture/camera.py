@@ -1,10 +1,14 @@
-"""A camera's frame becomes an image: crop, unpack, sum each block, and weigh the sums into colours."""
+"""Cameras and their pixel formats.
+
+A frame becomes an image in four steps: crop it, unpack its pixels, sum each block, and weigh the sums into colours.
+A pixel format is plain data, which every back end interprets.
+"""
 
 import math
 import re
 from fractions import Fraction
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,11 +20,16 @@ from ..errors import ClausewrightError, require
 from ..limits import MAX_FRAME_BLOCK, MAX_FRAME_SIDE
 from ..parallel import batches
 
-if TYPE_CHECKING:
-    from ..preparation import Resize
-
-# MERGED pixel_formats: How cameras pack colours into bytes, as data that every back end interprets.
+Colours = Literal["rgb", "bgr", "grey"]
+Crop = tuple[int, int, int, int]
+"""Left, top, width and height."""
+Resize = Literal["crop", "stretch", "pad"]
 Row = tuple[Fraction, ...]
+
+_WEIGHT_BITS = 10  # of the largest weight. Saved models depend on it
+_BATCH_PIXELS = 1 << 19
+_GRAIN = 8  # levels either way, so that a wrong pixel in a block's sum shows
+_MOST_DISTORTION = 0.12  # lets 3:2 photographs stand for 4:3 frames, but not square or 16:9 ones
 
 
 class BitField(NamedTuple):
@@ -88,14 +97,6 @@ PIXEL_FORMATS = {
 }
 
 
-Colours = Literal["rgb", "bgr", "grey"]
-Crop = tuple[int, int, int, int]
-"""Left, top, width and height."""
-
-_WEIGHT_BITS = 10  # of the largest weight. Saved models depend on it
-_BATCH_PIXELS = 1 << 19
-
-
 class ColourMatrix(NamedTuple):
     """Channel c is (`offsets[c]` + Σ `weights[c][k]` · the block's sum of `fields[k]`) ≫ `shift`, held to 0–255."""
 
@@ -142,7 +143,10 @@ class Axis(NamedTuple):
 
 
 class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="camera", dict=True):
-    """Each pixel of the image is the mean colour of a block of the frame."""
+    """The capture of a camera. Each pixel of the image is the mean colour of a block of the frame.
+
+    Make one with `Camera.of`, or give a model one with `with_camera`.
+    """
 
     format: str
     """One of `PIXEL_FORMATS`."""
@@ -191,16 +195,17 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         size: tuple[int, int] = (32, 32),
         colours: Colours | None = None,
         crop: Crop | None = None,
-        resize: "Resize" = "crop",
+        resize: Resize = "crop",
     ) -> "Camera":
-        """From text such as "320x240:rgb565be", for images of `size` (height, width).
+        """Makes a camera from text such as "320x240:rgb565be", for images of `size` (height, width).
 
-        It shows all of `crop` (left, top, width, height), or else what `resize` keeps of a picture of the frame.
+        The image shows all of `crop` (left, top, width, height), or else what `resize` keeps of the frame.
+        `colours` is "rgb", "bgr" or "grey". By default, only a grey camera gives grey images.
         """
         frame_width, frame_height, name = parse_camera(camera)
         check_image_shape((*size, 1))
         frame = frame_height, frame_width
-        left, top, width, height = crop or middle(frame, size if resize == "crop" else frame)
+        left, top, width, height = crop or centre_crop(frame, size if resize == "crop" else frame)
         require(
             resize != "pad" or same_proportions((height, width), size),
             f"--resize pad would put black bars round {width}x{height} pixels, which a camera cannot do; train with "
@@ -255,7 +260,7 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         top, bottom = (round(y * size[0] / self.frame_height) for y in (self.top, self.down.stop))
         return left, top, max(1, right - left), max(1, bottom - top)
 
-    def shown_part(self, size: tuple[int, int], resize: "Resize") -> Crop | None:
+    def shown_part(self, size: tuple[int, int], resize: Resize) -> Crop | None:
         """What the image shows of a picture of `size` that is not a frame. None leaves that to `resize` alone.
 
         A picture in the frame's proportions stands for a frame. Any other stands for the crop.
@@ -267,7 +272,15 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
             return 0, 0, size[1], size[0]
         if same_proportions(size, self.input_shape[:2]):
             return self.crop_in(size)
-        return middle(size, crop) if resize == "crop" else None
+        return centre_crop(size, crop) if resize == "crop" else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Nothing, since pixels have no names."""
+        return ()
+
+    def without_names(self) -> "Camera":
+        return self
 
     def describe(self) -> str:
         block = self.block if self.across.block == self.block else f"{self.across.block}x{self.block}"
@@ -277,7 +290,7 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         )
 
     @cached_property
-    def colouring(self) -> ColourMatrix:
+    def colour_matrix(self) -> ColourMatrix:
         """One matrix both averages and converts, so nothing divides. Fields that no channel needs are left out."""
         fields, rgb, area = self.pixel_format.fields, np.array(self.pixel_format.to_rgb), self.area
         exact = {"rgb": rgb, "bgr": rgb[::-1], "grey": np.array([LUMA]) @ rgb}[self.colours] / area
@@ -293,7 +306,7 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         return ColourMatrix(tuple(fields[index] for index in used), rows, tuple(offsets.tolist()), shift)
 
     def as_input(self, array: ArrayLike) -> Bytes | None:
-        """Frames as the camera sends them, (frames, *`input_shape`); None if `array` is not of frames.
+        """Returns frames as the camera sends them, (frames, *`input_shape`), or None if `array` is not of frames.
 
         It takes bytes, in rows or end to end, and 16-bit words for a format that has them.
         """
@@ -310,6 +323,7 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
         return None
 
     def images(self, frames: ArrayLike) -> Images:
+        """Returns the image of each frame, exactly as a device computes it."""
         raw = self.as_input(frames)
         if raw is None:
             raise ClausewrightError(
@@ -321,14 +335,43 @@ class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field=
             images[batch] = self._convert(raw[batch])
         return images
 
-    def input_for(self, images: Images) -> Bytes:
-        """Frames that show `images`, with grain and a noisy border. They give nearly those images back."""
+    def encode(self, pictures: Images) -> Bytes:
+        """Returns RGB or grey `pictures` of the frame's size as frames in the camera's format."""
+        pixel_format = self.pixel_format
+        from_rgb = np.linalg.pinv(np.array(pixel_format.to_rgb, np.float64))
+        # In fixed point, so that every machine rounds alike.
+        weights = np.rint(from_rgb * 2**16).astype(np.int32)
+        rgb = np.broadcast_to(pictures, (*pictures.shape[:3], 3)).astype(np.int32)
+        words = np.zeros(pictures.shape[:3], np.int32)
+        for field, (red, green, blue) in zip(pixel_format.fields, weights, strict=True):
+            values, place = red * rgb[..., 0] + green * rgb[..., 1] + blue * rgb[..., 2], slice(None)
+            if field.of != "own":
+                values, place = values[..., ::2] + values[..., 1::2] >> 1, slice(int(field.of == "odd"), None, 2)
+            words[..., place] |= ((values + 2**15 >> 16) + field.zero).clip(0, field.mask) << field.shift
+        shifts = 8 * np.arange(pixel_format.pixel_bytes, dtype=np.int32)
+        return (words[..., None] >> (shifts[::-1] if pixel_format.byte_order == "big" else shifts)).astype(np.uint8)
 
-        return staged_frames(self, images)
+    def input_for(self, images: Images) -> Bytes:
+        """Returns frames that show `images`, with grain and a noisy border. They give nearly those images back."""
+        frames = np.empty((len(images), *self.input_shape), np.uint8)
+        size = self.frame_height, self.frame_width, 3
+        # A row or column that is skipped repeats the block before it.
+        rows, columns = (
+            np.searchsorted(axis.pixels[:, 0], np.arange(axis.start, axis.stop), "right") - 1
+            for axis in (self.down, self.across)
+        )
+        for number, image in enumerate(images[..., ::-1] if self.colours == "bgr" else images):
+            noise = np.random.PCG64(number).random_raw(-(-np.prod(size) // 8)).astype("<u8").view(np.uint8)
+            picture = noise[: np.prod(size)].reshape(size)
+            crop, large = picture[self.rows, self.columns], image[rows][:, columns]
+            grain = crop.astype(np.int16) % (2 * _GRAIN + 1) - _GRAIN if self.area > 1 else 0
+            crop[...] = (large + grain).clip(0, 255)
+            frames[number] = self.encode(picture[None])[0]
+        return frames
 
     def _convert(self, frames: Bytes) -> Images:
         """Adds up each block's rows first, in 16 bits, so that all else works on a `block`th of the values."""
-        (fields, weights, offsets, shift), (size, _, _, order) = self.colouring, self.pixel_format
+        (fields, weights, offsets, shift), (size, _, _, order) = self.colour_matrix, self.pixel_format
         left, right = self.left & ~1, self.columns.stop + 1 & ~1  # whole pairs of pixels
         units: Integers = np.ascontiguousarray(frames[:, self.down.pixels.ravel(), left:right])
         if size == 2:  # no other format has a field that spans two bytes
@@ -358,7 +401,7 @@ def parse_camera(text: str) -> tuple[int, int, str]:
     return int(parts[1]), int(parts[2]), parts[3].replace("gray", "grey")
 
 
-def middle(size: tuple[int, int], proportions: tuple[int, int]) -> Crop:
+def centre_crop(size: tuple[int, int], proportions: tuple[int, int]) -> Crop:
     """The largest rectangle of those `proportions` in the middle of `size`. Both are (height, width)."""
     height = min(size[0], max(1, round(size[1] * proportions[0] / proportions[1])))
     width = min(size[1], max(1, round(size[0] * proportions[1] / proportions[0])))
@@ -369,6 +412,18 @@ def same_proportions(first: tuple[int, int], second: tuple[int, int], tolerance:
     return math.isclose(first[0] * second[1], first[1] * second[0], rel_tol=tolerance)
 
 
+def check_distortion(resize: Resize, frame: tuple[int, int], pictures: tuple[int, int]) -> None:
+    """Whole frames must be squeezed, or padded, as the training `pictures` were. Both are (height, width)."""
+    if resize == "crop" or same_proportions(frame, pictures, _MOST_DISTORTION):
+        return
+    cause, frames = f"--resize {resize} is for pictures of {pictures[1]}x{pictures[0]}", f"{frame[1]}x{frame[0]} frames"
+    require(resize != "pad", f"{cause}, and adds black bars that {frames} would lack; train with --resize crop")
+    raise ClausewrightError(
+        f"{cause}, and {frames} have other proportions; use --crop {','.join(map(str, centre_crop(frame, pictures)))} "
+        f"to keep the shapes of things, or --crop 0,0,{frame[1]},{frame[0]} to see the whole frame"
+    )
+
+
 def _pixel_format(name: str) -> PixelFormat:
     require(
         name != "rgb565",
@@ -377,42 +432,3 @@ def _pixel_format(name: str) -> PixelFormat:
     )
     require(name in PIXEL_FORMATS, f"there is no pixel format called {name!r}; use one of {', '.join(PIXEL_FORMATS)}")
     return PIXEL_FORMATS[name]
-
-
-# MERGED staging: Makes the frames that a camera would send, for pictures and images that it did not take.
-_GRAIN = 8  # levels either way, so that a wrong pixel in a block's sum shows
-
-
-def encoded_frames(camera: Camera, pictures: Images) -> Bytes:
-    """RGB or grey `pictures` of the frame's size, in the camera's format."""
-    pixel_format = camera.pixel_format
-    from_rgb = np.linalg.pinv(np.array(pixel_format.to_rgb, np.float64))
-    # In fixed point, so that every machine rounds alike.
-    weights = np.rint(from_rgb * 2**16).astype(np.int32)
-    rgb = np.broadcast_to(pictures, (*pictures.shape[:3], 3)).astype(np.int32)
-    words = np.zeros(pictures.shape[:3], np.int32)
-    for field, (red, green, blue) in zip(pixel_format.fields, weights, strict=True):
-        values, place = red * rgb[..., 0] + green * rgb[..., 1] + blue * rgb[..., 2], slice(None)
-        if field.of != "own":
-            values, place = values[..., ::2] + values[..., 1::2] >> 1, slice(int(field.of == "odd"), None, 2)
-        words[..., place] |= ((values + 2**15 >> 16) + field.zero).clip(0, field.mask) << field.shift
-    shifts = 8 * np.arange(pixel_format.pixel_bytes, dtype=np.int32)
-    return (words[..., None] >> (shifts[::-1] if pixel_format.byte_order == "big" else shifts)).astype(np.uint8)
-
-
-def staged_frames(camera: Camera, images: Images) -> Bytes:
-    frames = np.empty((len(images), *camera.input_shape), np.uint8)
-    size = camera.frame_height, camera.frame_width, 3
-    # A row or column that is skipped repeats the block before it.
-    rows, columns = (
-        np.searchsorted(axis.pixels[:, 0], np.arange(axis.start, axis.stop), "right") - 1
-        for axis in (camera.down, camera.across)
-    )
-    for number, image in enumerate(images[..., ::-1] if camera.colours == "bgr" else images):
-        noise = np.random.PCG64(number).random_raw(-(-np.prod(size) // 8)).astype("<u8").view(np.uint8)
-        picture = noise[: np.prod(size)].reshape(size)
-        crop, large = picture[camera.rows, camera.columns], image[rows][:, columns]
-        grain = crop.astype(np.int16) % (2 * _GRAIN + 1) - _GRAIN if camera.area > 1 else 0
-        crop[...] = (large + grain).clip(0, 255)
-        frames[number] = encoded_frames(camera, picture[None])[0]
-    return frames

@@ -20,7 +20,7 @@ DEFAULT_LEVELS = 24
 def fit_readings(
     table: ArrayLike, levels: int = DEFAULT_LEVELS, names: Sequence[str] = (), format: NumberFormat = "float32"
 ) -> Readings:
-    """Up to `levels` for each feature of `table`, (rows, features), each halfway between two of its values.
+    """Fits up to `levels` levels to each feature of `table`, (rows, features), each halfway between two of its values.
 
     A feature with too few values gets a level between each two: one if it is Boolean, and none if it is constant.
     The values have no say in the `format`, or retraining could change what a device must be given.

@@ -34,7 +34,10 @@ def order_keys(values: NDArray[Any]) -> Integers:
 
 
 class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="kind", tag="readings", dict=True):
-    """A device takes the readings in order, little-endian, and then any more that fill up the image's last row."""
+    """The capture of a table's rows. Each feature becomes a byte that counts the levels which its reading reaches.
+
+    A device takes the readings in order, little-endian, and then any more that fill up the image's last row.
+    """
 
     format: NumberFormat
     levels: tuple[tuple[int, ...], ...]
@@ -91,7 +94,7 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         return order_keys(keys.view(np.float32)).view(np.float32) if self.floats else keys
 
     def with_format(self, format: NumberFormat) -> "Readings":
-        """For a device that takes another type. Any number that both types hold reaches the same levels."""
+        """Returns the capture for another number type. Any number that both types hold reaches the same levels."""
         dtype, converted = Readings(format, ((),)).dtype, []
         for feature in range(self.features):
             values = self.level_values(feature).astype(np.float64)
@@ -113,11 +116,14 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         """For a message."""
         return repr(self.names[feature]) if self.names else str(feature)
 
+    def without_names(self) -> "Readings":
+        return msgspec.structs.replace(self, names=())
+
     def describe(self) -> str:
         return f"{self.features:,} readings, each {self.format}"
 
     def as_input(self, array: ArrayLike) -> Bytes | None:
-        """Rows of numbers, (rows, features), as the bytes that a device takes; None if `array` is of neither."""
+        """Returns rows of numbers, (rows, features), as the bytes that a device takes; None for any other array."""
         table = np.asarray(array)
         if table.dtype == np.uint8 and table.shape[1:] == self.input_shape:
             return table
@@ -143,7 +149,7 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         return np.ascontiguousarray(raw).view(self.dtype).reshape(-1, self.image_shape[0] * self.image_shape[1])
 
     def images(self, readings: ArrayLike) -> Images:
-        """A NaN is refused in a device's bytes too, since no image could show it."""
+        """Returns the image of each row of numbers, or of a device's bytes. A NaN is refused: no image can show it."""
         raw = self.as_input(readings)
         if raw is None:
             raise ClausewrightError(f"the table is shaped {np.shape(readings)}; give rows of {self.features:,} numbers")
@@ -171,7 +177,7 @@ class Readings(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_fiel
         return below
 
     def input_for(self, images: Images) -> Bytes:
-        """Readings that give `images`: at a level or just below the next, where a wrong comparison shows."""
+        """Returns readings that give `images`: at a level or just below the next, where a wrong comparison shows."""
         counts = images.reshape(len(images), self.image_shape[0] * self.image_shape[1])
         keys, limit = np.zeros(counts.shape, np.int32), 1 << 8 * self.dtype.itemsize - 1
         for feature, levels in enumerate(self.levels):

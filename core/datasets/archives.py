@@ -1,4 +1,7 @@
-"""Files and folders, alike on disk and inside an archive."""
+"""Files and folders, alike on disk and inside zip and tar archives. Nothing is written to disk.
+
+A limit on decompression stops a small file from filling the memory.
+"""
 
 import bz2
 import gzip
@@ -21,13 +24,24 @@ from typing import IO, Any, NoReturn
 from ..errors import ClausewrightError, naming, require
 
 _DIGITS = re.compile("[0-9]+")
-_STRAYS = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "lost+found", "$recycle.bin", "@eadir"}
+_JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "lost+found", "$recycle.bin", "@eadir"}
 # Beside a model that was saved in its data's folder. A plot would be taken for a picture.
 _OWN_OUTPUT = re.compile(r".+\.((curves|sizes|coverage)\.(png|csv)|checkpoints)")
-MAX_DEPTH = 64
+_MAX_DEPTH = 64
+
+_PICTURE_SUFFIXES = frozenset(
+    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .gif .tif .tiff .webp .avif .heic .heif .hif "  # noqa: SIM905
+    ".jp2 .j2k .pbm .pgm .ppm .pnm .ras".split()
+)
+FRAME_SUFFIXES = frozenset(
+    (".raw", ".bin", ".rgb565", ".565", ".rgb", ".bgr", ".yuv", ".yuyv", ".uyvy", ".grey", ".gray")
+)
+_UNREADABLE_SUFFIXES = frozenset((".jxl", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw", ".dcm"))
+IMAGE_SUFFIXES = _PICTURE_SUFFIXES | FRAME_SUFFIXES | _UNREADABLE_SUFFIXES
+"""A file with one of these is meant as an image, so it is never passed over."""
 
 
-def composed(name: str) -> str:
+def normalise_name(name: str) -> str:
     """One spelling for each name: macOS writes é as e and an accent, and Linux allows bytes that are no text."""
     return name if name.isascii() else unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
 
@@ -37,13 +51,15 @@ def natural_order(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: (_DIGITS.sub(lambda digits: digits[0].zfill(20), name), name))
 
 
-def is_stray(name: str) -> bool:
+def _is_junk(name: str) -> bool:
     """Whether an operating system or a tool left it."""
-    return name.startswith((".", "~$")) or name.lower() in _STRAYS or bool(_OWN_OUTPUT.fullmatch(name))
+    return name.startswith((".", "~$")) or name.lower() in _JUNK or bool(_OWN_OUTPUT.fullmatch(name))
 
 
 @dataclass(frozen=True, slots=True)
 class File:
+    """A file on disk or in an archive."""
+
     path: str
     """For messages: from the top of the data set, with forward slashes."""
     open: Callable[[], IO[bytes]]
@@ -63,6 +79,10 @@ class File:
     def suffix(self) -> str:
         return suffix_of(self.path)
 
+    @property
+    def is_image(self) -> bool:
+        return self.suffix in IMAGE_SUFFIXES
+
     def read(self) -> bytes:
         with self.open() as stream:
             return stream.read()
@@ -77,12 +97,12 @@ def _open(location: str | Path) -> IO[bytes]:
 
 
 class Folder:
-    """Its files and folders are in natural order, without strays. On disk, they are listed when first wanted."""
+    """A folder on disk or in an archive. It lists its entries on first use, in natural order and without junk."""
 
     def __init__(self, name: str, parent: "Folder | None" = None, location: Path | None = None) -> None:
         self.name, self.parent, self.location = name, parent, location
         self.prefix: str = f"{parent.prefix}{name}/" if parent else ""
-        require(self.prefix.count("/") <= MAX_DEPTH, f"its folders are nested more than {MAX_DEPTH} deep")
+        require(self.prefix.count("/") <= _MAX_DEPTH, f"its folders are nested more than {_MAX_DEPTH} deep")
         self.entries: dict[str, File | Folder] = {}
 
     @cached_property
@@ -94,7 +114,7 @@ class Folder:
 
     def _scan(self, location: Path) -> None:
         for entry in sorted(os.scandir(location), key=lambda entry: entry.name):
-            if is_stray(name := composed(entry.name)):
+            if _is_junk(name := normalise_name(entry.name)):
                 continue
             require(name not in self.entries, f"two names in it both spell {name!r}; rename one")
             if entry.is_dir():
@@ -129,28 +149,17 @@ class Folder:
         if self.location:
             return File.on_disk(self.location / path, path) if (self.location / path).is_file() else None
         entry: File | Folder | None = self
-        for part in composed(path).split("/"):
+        for part in normalise_name(path).split("/"):
             if not isinstance(entry, Folder):
                 return None
             entry = {".": entry, "..": entry.parent}.get(part) or entry.entries.get(part)
         return entry if isinstance(entry, File) else None
 
 
-# MERGED suffixes: Which files are meant as images.
-_PICTURE_SUFFIXES = frozenset(
-    ".png .apng .jpg .jpeg .jpe .jfif .bmp .dib .gif .tif .tiff .webp .avif .heic .heif .hif "  # noqa: SIM905
-    ".jp2 .j2k .pbm .pgm .ppm .pnm .ras".split()
-)
-FRAME_SUFFIXES = frozenset(
-    (".raw", ".bin", ".rgb565", ".565", ".rgb", ".bgr", ".yuv", ".yuyv", ".uyvy", ".grey", ".gray")
-)
-_UNREADABLE_SUFFIXES = frozenset((".jxl", ".svg", ".psd", ".dng", ".cr2", ".nef", ".arw", ".dcm"))
-IMAGE_SUFFIXES = _PICTURE_SUFFIXES | FRAME_SUFFIXES | _UNREADABLE_SUFFIXES
-"""A file with one of these is meant as an image, so it is never passed over."""
+# Compressed streams
 
 
-# MERGED unpacking: Compressed streams, and the limit that stops a small file from filling the memory.
-MAX_UNPACKED = 16 << 30
+_MAX_UNPACKED = 16 << 30
 _ALWAYS_ALLOWED, _MAX_RATIO = 384 << 20, 200
 CHUNK = 1 << 20
 
@@ -161,17 +170,17 @@ _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 
 
-def is_packed(file: File) -> bool:
+def is_compressed(file: File) -> bool:
     return file.suffix in _OPENERS
 
 
-def unpacked_name(file: File) -> str:
+def decompressed_name(file: File) -> str:
     """In lower case, and without its `.gz`."""
-    return file.name.lower().removesuffix(file.suffix if is_packed(file) else "")
+    return file.name.lower().removesuffix(file.suffix if is_compressed(file) else "")
 
 
-def check_unpacked(size: int, packed: int) -> None:
-    limit = min(MAX_UNPACKED, _ALWAYS_ALLOWED + _MAX_RATIO * packed)
+def check_decompressed(size: int, packed: int) -> None:
+    limit = min(_MAX_UNPACKED, _ALWAYS_ALLOWED + _MAX_RATIO * packed)
     require(
         size <= limit,
         f"it unpacks to {size:,} bytes or more, and the limit for {packed:,} packed bytes is {limit:,}; "
@@ -180,17 +189,17 @@ def check_unpacked(size: int, packed: int) -> None:
 
 
 @contextmanager
-def open_unpacked(file: File) -> Iterator[IO[bytes]]:
+def open_decompressed(file: File) -> Iterator[IO[bytes]]:
     """What `file` holds, unpacked if its name ends in `.gz`, `.bz2` or `.xz`."""
     with file.open() as packed:
-        if not is_packed(file):
+        if not is_compressed(file):
             yield packed
             return
-        with _OPENERS[file.suffix](packed) as stream, io.BufferedReader(_Limited(stream, packed)) as limited:
+        with _OPENERS[file.suffix](packed) as stream, io.BufferedReader(_LimitedStream(stream, packed)) as limited:
             yield limited
 
 
-class _Limited(io.RawIOBase):
+class _LimitedStream(io.RawIOBase):
     """Stops as soon as `stream` has grown too much from the part of `packed` that it has read."""
 
     def __init__(self, stream: IO[bytes], packed: IO[bytes]) -> None:
@@ -211,7 +220,7 @@ class _Limited(io.RawIOBase):
         except lzma.LZMAError as error:
             raise ClausewrightError(f"it is damaged ({error})") from error
         self._position += len(chunk)
-        check_unpacked(self._position, self._packed.tell())
+        check_decompressed(self._position, self._packed.tell())
         buffer[: len(chunk)] = chunk
         return len(chunk)
 
@@ -227,7 +236,9 @@ class _Limited(io.RawIOBase):
         return self._position
 
 
-# MERGED archives: A zip or tar file as a `Folder`. Nothing is written to disk.
+# Zip and tar archives
+
+
 _TAR = re.compile(r".*\.(tar|tar\.(gz|bz2|xz)|tgz|tbz2|txz)", re.IGNORECASE | re.DOTALL)
 _UTF8_FLAG, _INDEX_ENTRY = 0x800, b"PK\1\2"
 _KEPT_BYTES = 256 << 20  # of a compressed tar's files, so that most need no second pass
@@ -252,9 +263,9 @@ def open_archive(file: File, closing: ExitStack) -> Folder:
 
 
 def _add(folder: Folder, path: str, opener: Any, size: int, position: int) -> None:
-    parts = [part for part in composed(path).replace("\\", "/").split("/") if part not in ("", ".")]
+    parts = [part for part in normalise_name(path).replace("\\", "/").split("/") if part not in ("", ".")]
     require(parts and ".." not in parts, f"the name {path!r} leads out of the archive; pack it again from the top")
-    if any(map(is_stray, parts)):
+    if any(map(_is_junk, parts)):
         return
     for part in parts[:-1]:
         inner = folder.entries.get(part) or folder.entries.setdefault(part, Folder(part, folder))
@@ -269,7 +280,7 @@ def _zip_members(file: File, closing: ExitStack) -> Iterator[_Member]:
     stream = closing.enter_context(file.open())
     require(zipfile.is_zipfile(stream), "it is cut short, or is no zip or .npz file")
     archive = closing.enter_context(zipfile.ZipFile(stream))
-    check_unpacked(sum(entry.file_size for entry in archive.infolist()), file.size())
+    check_decompressed(sum(entry.file_size for entry in archive.infolist()), file.size())
     for entry in archive.infolist():
         # The index has no checksum, and damage could hide a file: a wrong length makes later entries a comment.
         require(_INDEX_ENTRY not in entry.comment + entry.extra, "its index is damaged")
@@ -287,7 +298,7 @@ def _zip_members(file: File, closing: ExitStack) -> Iterator[_Member]:
             yield name, partial(archive.open, entry), entry.file_size, entry.header_offset
 
 
-class _Whole(tarfile.TarInfo):
+class _StrictTarInfo(tarfile.TarInfo):
     """Left to itself, `tarfile` takes a damaged or missing header for the end."""
 
     @classmethod
@@ -300,13 +311,13 @@ class _Whole(tarfile.TarInfo):
 
 
 def _tar_members(file: File, closing: ExitStack) -> Iterator[_Member]:
-    stream, packed_size = closing.enter_context(open_unpacked(file)), file.size()
-    archive = closing.enter_context(tarfile.TarFile(fileobj=stream, tarinfo=_Whole, encoding="utf-8"))
-    room, links = _KEPT_BYTES if is_packed(file) else 0, []
+    stream, packed_size = closing.enter_context(open_decompressed(file)), file.size()
+    archive = closing.enter_context(tarfile.TarFile(fileobj=stream, tarinfo=_StrictTarInfo, encoding="utf-8"))
+    room, links = _KEPT_BYTES if is_compressed(file) else 0, []
     found: dict[str, tuple[Any, int, int]] = {}
     for entry in archive:
         require(entry.size >= 0 and not entry.issparse(), f"{entry.name!r} is damaged or sparse; unpack it first")
-        check_unpacked(entry.offset_data + entry.size, packed_size)
+        check_decompressed(entry.offset_data + entry.size, packed_size)
         if entry.islnk() or entry.issym():
             links.append(entry)
         elif entry.isfile():

@@ -1,9 +1,13 @@
-"""NumPy's `.npy` files, in a folder or in an `.npz`. Unlike `np.load`, this allocates only for bytes that are there."""
+"""Array formats: NumPy's `.npy` and `.npz`, MNIST's IDX, and CIFAR's binary and pickled batches.
 
+No header is trusted. Unlike `np.load`, these readers allocate memory only for bytes that are there.
+"""
+
+import math
 import pickletools
 import re
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,9 +21,69 @@ from numpy.lib import format as npy
 from ..arrays import Bytes
 from ..errors import ClausewrightError, naming, require
 from ..parallel import batches
-from .archives import File, Folder, is_packed, open_archive, unpacked_name
+from .archives import (
+    CHUNK,
+    File,
+    Folder,
+    check_decompressed,
+    decompressed_name,
+    is_compressed,
+    open_archive,
+    open_decompressed,
+)
 from .labels import ClassNames, as_class_names, as_labels, listed
-from .sources import Array, Header, Role, StoredArray, StoredDataset, StoredSplit, add_split, role_of, stored_array
+from .sources import Array, Role, StoredArray, StoredDataset, StoredSplit, add_split, role_of
+
+_BATCH_BYTES = 16 << 20
+
+_Header = tuple[tuple[int, ...], np.dtype[Any], bool]
+"""An array's shape and type, and whether it is in Fortran's order."""
+
+
+def _stored_array(file: File, name: str, read_header: Callable[[IO[bytes]], _Header]) -> StoredArray:
+    """The array that follows a header in `file`. Memory grows with what is there, not with what the header claims."""
+    with naming(name), open_decompressed(file) as stream:
+        (shape, dtype, fortran_order), start = read_header(stream), stream.tell()
+        require(min(shape, default=0) >= 0 and dtype.itemsize and not dtype.shape, "its header is damaged")
+        size = math.prod(shape) * dtype.itemsize
+        require(size or not shape[0], f"its shape is {shape}, which holds nothing")
+        promise = f"its header promises {size:,} bytes for shape {shape}"
+
+        def check_size(found: int) -> None:
+            require(found >= size, f"{promise}, but only {found:,} follow; it is cut short or damaged")
+            require(found == size, f"{promise}, but more follow; it is damaged")
+
+        if is_compressed(file):
+            check_decompressed(size, file.size())
+        else:
+            check_size(file.size() - start)
+
+    def parts(step: int) -> Iterator[Array]:
+        with naming(name), open_decompressed(file) as stream:
+            stream.read(start)
+            for done in range(0, max(size, 1), max(step, 1)):
+                content, wanted = bytearray(), min(step, size - done)
+                while len(content) < wanted and (chunk := stream.read(min(CHUNK, wanted - len(content)))):
+                    content += chunk
+                if len(content) < wanted or done + wanted == size:
+                    check_size(done + len(content) + len(stream.read(1)))
+                yield np.frombuffer(content, dtype)
+
+    def read() -> Array:
+        [values] = parts(size)
+        with naming(name):
+            return values.reshape(shape, order="F" if fortran_order else "C")
+
+    def batches() -> Iterator[Array]:
+        if fortran_order or not size:
+            return iter([read()])
+        item = size // shape[0]
+        return (values.reshape(-1, *shape[1:]) for values in parts(item * -(-_BATCH_BYTES // item)))
+
+    return StoredArray(shape, dtype, read, batches)
+
+
+# NumPy
 
 _Pair = tuple[str, str]
 _USUAL: dict[Role, list[_Pair]] = {
@@ -44,10 +108,10 @@ NEEDS_LABELS = "it needs its labels beside it; name the two images.npy and label
 
 
 def npy_array(file: File, name: str) -> StoredArray:
-    return stored_array(file, name, _npy_header)
+    return _stored_array(file, name, _npy_header)
 
 
-def _npy_header(stream: IO[bytes]) -> Header:
+def _npy_header(stream: IO[bytes]) -> _Header:
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     try:
         shape, fortran_order, dtype = read_header(stream)
@@ -141,14 +205,16 @@ class NpzFile(NpyFolder):
         super().__init__(open_archive(File.on_disk(file, file.name), closing))
 
 
-# MERGED idx: A folder of IDX files, as MNIST comes.
+# IDX, as MNIST comes
+
+
 _IDX_NAME = re.compile(r"(?P<set>.*)(?P<content>images|labels)[-._]idx\d[-._]ubyte")
 _IDX_DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
 def idx_set(file: File) -> str | None:
     """What the names of an images file and of its labels file start with; None if `file` is neither."""
-    return match["set"] if (match := _IDX_NAME.fullmatch(unpacked_name(file))) else None
+    return match["set"] if (match := _IDX_NAME.fullmatch(decompressed_name(file))) else None
 
 
 def holds_idx(folder: Folder) -> bool:
@@ -157,8 +223,8 @@ def holds_idx(folder: Folder) -> bool:
 
 def open_idx(folder: Folder, only: str | None = None) -> StoredDataset:
     sets: dict[str, dict[str, File]] = {}
-    for file in sorted(folder.files.values(), key=is_packed):  # an unpacked copy wins, being faster
-        if (match := _IDX_NAME.fullmatch(unpacked_name(file))) and only in (None, match["set"]):
+    for file in sorted(folder.files.values(), key=is_compressed):  # an unpacked copy wins, being faster
+        if (match := _IDX_NAME.fullmatch(decompressed_name(file))) and only in (None, match["set"]):
             sets.setdefault(match["set"], {}).setdefault(match["content"], file)
     splits: dict[Role, StoredSplit] = {}
     for name, files in sets.items():
@@ -171,14 +237,14 @@ def open_idx(folder: Folder, only: str | None = None) -> StoredDataset:
 
 
 def idx_array(file: File) -> StoredArray:
-    return stored_array(file, file.name, _idx_header)
+    return _stored_array(file, file.name, _idx_header)
 
 
 def _idx_labels(file: File) -> Array:
     return idx_array(file).read()
 
 
-def _idx_header(stream: IO[bytes]) -> Header:
+def _idx_header(stream: IO[bytes]) -> _Header:
     magic = stream.read(4)
     require(
         len(magic) == 4 and magic[:2] == b"\0\0" and magic[2] in _IDX_DTYPES,
@@ -189,46 +255,44 @@ def _idx_header(stream: IO[bytes]) -> Header:
     return tuple(np.frombuffer(sizes, ">u4").tolist()), np.dtype(_IDX_DTYPES[magic[2]]), False
 
 
-# MERGED pickles: Reads the plain data in a pickle. What it names is never imported, and what it would call is only written down.
+# Pickles, as CIFAR's Python layout has
+#
+# This reads plain data only: what a pickle names is never imported, and what it would call is only written down.
+# A restricted `pickle.Unpickler` would run no code either, but seven bytes can make it allocate gigabytes for its memo.
+
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _LITERALS = ("INT", "LONG", "STRING", "UNICODE", "BYTES", "BYTEARRAY", "FLOAT", "GLOBAL")
 _TAKES = {"TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3, "STACK_GLOBAL": 2, "REDUCE": 2, "BUILD": 1, "APPEND": 1, "SETITEM": 2}
 _TAKES_TO_MARK = ("TUPLE", "LIST", "DICT", "APPENDS", "SETITEMS")
-_MAX_STEPS = 1 << 21
+_MAX_STEPS, _LONGEST_NAME = 1 << 21, 1024
 
 
 @dataclass(repr=False, eq=False)
-class Call:
+class _Call:
     """An object that unpickling would have made."""
 
     arguments: Any
     state: Any = None
 
 
-def read_pickle(content: bytes) -> Any:
-    """Lists, tuples, numbers, text, bytes, `Call`s, and dictionaries with keys of text."""
+def _read_pickle(content: bytes) -> Any:
+    """Lists, tuples, numbers, text, bytes, `_Call`s, and dictionaries with keys of text."""
     try:
         return _interpret(content)
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
         raise ClausewrightError("it is damaged, or is no pickle of plain data") from error
 
 
-def as_text(value: Any) -> str:
-    require(isinstance(value, str | bytes), "it has a name that is not text")
+def _as_text(value: Any) -> str:
+    require(isinstance(value, str | bytes) and len(value) <= _LONGEST_NAME, "it has a name that is not a short text")
     return value.decode() if isinstance(value, bytes) else value
-
-
-def _called(arguments: Any) -> Call | bytes:
-    match arguments:
-        case (str(text), "latin1"):  # how bytes are written, up to protocol 2
-            return text.encode("latin-1")
-    return Call(arguments)
 
 
 def _interpret(content: bytes) -> Any:
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
+    encode = cache(str.encode)  # or each mention of one long text would make another copy
     for step, (opcode, argument, _) in enumerate(pickletools.genops(content)):
         require(step < _MAX_STEPS, "it holds too many objects to be a batch of CIFAR")
         name = opcode.name
@@ -245,7 +309,7 @@ def _interpret(content: bytes) -> Any:
         elif name.endswith(("LIST", "APPEND", "APPENDS")):
             stack[-1].extend(taken)
         elif name.endswith(("DICT", "SETITEM", "SETITEMS")):
-            stack[-1].update(zip(map(as_text, taken[::2]), taken[1::2], strict=True))
+            stack[-1].update(zip(map(_as_text, taken[::2]), taken[1::2], strict=True))
         elif name.endswith(("PUT", "MEMOIZE")):
             memo[len(memo) if argument is None else argument] = stack[-1]
         elif name.endswith("GET"):
@@ -253,7 +317,11 @@ def _interpret(content: bytes) -> Any:
         elif name == "MARK":
             marks.append(len(stack))
         elif name == "REDUCE":
-            stack.append(_called(taken[1]))
+            match taken[1]:
+                case (str(text), "latin1"):  # how bytes are written, up to protocol 2
+                    stack.append(encode(text, "latin-1"))
+                case arguments:
+                    stack.append(_Call(arguments))
         elif name == "BUILD":
             stack[-1].state = taken[0]
         else:
@@ -261,7 +329,9 @@ def _interpret(content: bytes) -> Any:
     return stack.pop()
 
 
-# MERGED cifar: CIFAR-10 and CIFAR-100, in their binary and Python layouts. An image is a red, a green and a blue plane.
+# CIFAR-10 and CIFAR-100. An image is a red, a green and a blue plane
+
+
 _SIDE, _CHANNELS, _PIXELS = 32, 3, 3072
 _IN_CACHE = 128  # images, while their channels are interleaved
 
@@ -320,7 +390,7 @@ def _class_names(file: File, layout: _Layout) -> ClassNames:
         if layout.is_binary:
             names = tuple(filter(None, map(str.strip, file.read().decode("utf-8-sig").splitlines())))
         else:
-            names = tuple(map(as_text, _entry(read_pickle(file.read()), list, "label_names", "fine_label_names")))
+            names = tuple(map(_as_text, _entry(_read_pickle(file.read()), list, "label_names", "fine_label_names")))
         require(
             1 <= len(names) <= layout.classes,
             f"it has {len(names)} lines of text; list only the {layout.classes} class names, one a line",
@@ -349,13 +419,13 @@ def _binary_batch(content: bytes, layout: _Layout) -> _Batch:
 
 
 def _python_batch(content: bytes) -> _Batch:
-    batch = read_pickle(content)
-    labels, data = _entry(batch, list, "labels", "fine_labels"), _entry(batch, Call, "data")
+    batch = _read_pickle(content)
+    labels, data = _entry(batch, list, "labels", "fine_labels"), _entry(batch, _Call, "data")
     require(all(isinstance(label, int) for label in labels), "its labels are not a list of whole numbers")
     match data:  # as NumPy pickles an array: up to protocol 4, and from protocol 5
-        case Call(state=(_, shape, Call(("u1", *_)), False, pixels)) | Call((pixels, Call(("u1", *_)), shape, "C")) if (
-            shape == (len(labels), _PIXELS)
-        ):
+        case _Call(state=(_, shape, _Call(("u1", *_)), False, pixels)) | _Call(
+            (pixels, _Call(("u1", *_)), shape, "C")
+        ) if shape == (len(labels), _PIXELS):
             if isinstance(pixels, str):  # as Python 2's bytes are read
                 pixels = pixels.encode("latin-1")
             if isinstance(pixels, bytes | bytearray) and len(pixels) == len(labels) * _PIXELS:

@@ -1,4 +1,7 @@
-"""A CSV file as spreadsheets and scripts write it: its header, its text and its numbers."""
+"""Parses CSV files as spreadsheets and scripts write them, and decides what each column is.
+
+`csv.Sniffer` is not used, since it is misled by titles above the header and by decimal commas.
+"""
 
 import csv
 import io
@@ -14,15 +17,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..capture import Readings
 from ..errors import ClausewrightError, require
 from ..preparation import Column, TableLayout
-from .archives import IMAGE_SUFFIXES, File, composed, open_unpacked, suffix_of, unpacked_name
+from .archives import IMAGE_SUFFIXES, File, decompressed_name, normalise_name, open_decompressed, suffix_of
 from .labels import known_spellings, listed
 from .sources import Array, LoadOptions, role_of
 
-LABEL_NAMES = ("label", "labels", "class", "target", "category", "class name", "class label", "species", "activity")
-PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename", "file name", "path")
+_LABEL_NAMES = ("label", "labels", "class", "target", "category", "class name", "class label", "species", "activity")
+_PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename", "file name", "path")
 PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
 
 _DELIMITERS = "\t;|,"  # the comma is last, since it may also be in a number
@@ -37,12 +39,12 @@ _Row = tuple[int, list[str]]
 
 
 def is_csv(file: File) -> bool:
-    return suffix_of(unpacked_name(file)) in (".csv", ".tsv")
+    return suffix_of(decompressed_name(file)) in (".csv", ".tsv")
 
 
-def name_key(name: str) -> str:
+def _name_key(name: str) -> str:
     """Columns are the same if their names differ only in case, spaces and underscores."""
-    return " ".join(composed(name).casefold().replace("_", " ").split())
+    return " ".join(normalise_name(name).casefold().replace("_", " ").split())
 
 
 def name_words(name: str) -> str:
@@ -50,15 +52,20 @@ def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
-def is_image_path(cell: str) -> bool:
+def column_at(names: Sequence[str], index: int, *, looks_like_labels: bool = False) -> Column:
+    """`names` is empty if the table has no header."""
+    return Column(index + 1, names[index] if names else "", looks_like_labels)
+
+
+def _is_image_path(cell: str) -> bool:
     return suffix_of(cell.strip()) in IMAGE_SUFFIXES
 
 
 class CsvFile:
-    """Empty rows and titles above the header are passed over."""
+    """A CSV file's header, text and numbers. Empty rows and titles above the header are passed over."""
 
     def __init__(self, file: File) -> None:
-        with open_unpacked(file) as stream:
+        with open_decompressed(file) as stream:
             self._content, self._first_line = stream.read(), 0
         self.encoding = _encoding_of(self._content)
         self._cells: dict[int, list[str]] = {}
@@ -74,7 +81,7 @@ class CsvFile:
         self.names: tuple[str, ...] = ()
         first = [cell.strip().removeprefix("# ") for cell in top[0][1]]  # np.savetxt starts its header so
         if _is_header(first, [cells for _, cells in top[1:]]):
-            self.names, self.width, top = tuple(map(composed, first)), len(first), top[1:]
+            self.names, self.width, top = tuple(map(normalise_name, first)), len(first), top[1:]
         require(top, "it has a header, but no rows")
         self._first_line = top[0][0]
         self.sample = list(zip(*(cells for _, cells in islice(self.rows(), _SAMPLE_ROWS)), strict=True))
@@ -86,7 +93,7 @@ class CsvFile:
         )
 
     def describe(self, column: int) -> str:
-        return f"column {self.names[column]!r}" if self.names and self.names[column] else f"column {column + 1}"
+        return column_at(self.names, column).describe()
 
     def holds_numbers(self, column: int) -> bool:
         return _are_numbers(self.sample[column])
@@ -197,24 +204,26 @@ def _are_numbers(cells: Sequence[str]) -> bool:
 
 def _is_above_header(cells: list[str], below: list[str]) -> bool:
     """As a row is that names groups of columns."""
-    if any(_is_number(cell) or is_image_path(cell) for cell in (*cells, *below)):
+    if any(_is_number(cell) or _is_image_path(cell) for cell in (*cells, *below)):
         return False
-    return set(map(name_key, cells)).isdisjoint(LABEL_NAMES) and not set(map(name_key, below)).isdisjoint(LABEL_NAMES)
+    return set(map(_name_key, cells)).isdisjoint(_LABEL_NAMES) and not set(map(_name_key, below)).isdisjoint(
+        _LABEL_NAMES
+    )
 
 
 def _is_header(cells: list[str], below: list[list[str]]) -> bool:
     if len(cells) > 3 and cells == list(map(str, range(len(cells)))):  # as pandas names columns that have no names
         return True
-    if any(map(is_image_path, cells)):
+    if any(map(_is_image_path, cells)):
         return False
     unlike = 0
     for column, cell in enumerate(cells):
         others = [row[column].strip() for row in below if column < len(row)]
-        if any(map(is_image_path, others[:1])):
+        if any(map(_is_image_path, others[:1])):
             return True
         if _is_number(cell) or cell in others:
             continue
-        if name_key(cell) in LABEL_NAMES + PATH_NAMES:
+        if _name_key(cell) in _LABEL_NAMES + _PATH_NAMES:
             return True
         if _are_numbers(others):
             unlike += cell not in ("", "?", "NA")
@@ -223,7 +232,9 @@ def _is_header(cells: list[str], below: list[list[str]]) -> bool:
     return unlike > sum(map(_is_number, cells))  # fewer are faults in a first row of numbers, and are named as that
 
 
-# MERGED columns: Decides what each column of a CSV file is.
+# What each column is
+
+
 _NAMED = "is named like a row number or a time"
 _DATES, _REMARKS, _FREE_TEXT, _GROUPS = "holds dates or times", "holds remarks", "holds text", "names groups"
 _BOOKKEEPING = ("", "unnamed: 0", "id", "index", "row", "time", "timestamp", "date", "datetime")
@@ -237,7 +248,7 @@ _QUANTITY = re.compile(r"(?i)\W{0,3}\d[\d.,'\s]*(e[-+]?\d+)?\S{0,5}|0x[0-9a-f]+|
 _MOST_GUESSED_CLASSES = 100
 
 
-class Known(NamedTuple):
+class KnownColumns(NamedTuple):
     """What a model, or the training file, has settled for later files."""
 
     layout: TableLayout | None
@@ -245,14 +256,16 @@ class Known(NamedTuple):
     class_names: Sequence[str]
 
     @staticmethod
-    def of(options: LoadOptions) -> "Known | None":
+    def of(options: LoadOptions) -> "KnownColumns | None":
         if (model := options.like) is None:
             return None
-        features = model.capture.names if isinstance(model.capture, Readings) else ()
-        return Known(model.preparation.layout or None, features, model.class_names)
+        features = model.capture.names if model.capture else ()
+        return KnownColumns(model.preparation.layout or None, features, model.class_names)
 
 
 class Columns(NamedTuple):
+    """The use of each column, by its index."""
+
     label: int | None
     role: int | None
     """Of the words train, val and test."""
@@ -263,17 +276,17 @@ class Columns(NamedTuple):
     reasons: dict[int, str]
     """Why columns were left out unasked."""
 
-    def layout(self, sheet: CsvFile) -> TableLayout:
-        classes = set() if self.label is None else set(sheet.cells(self.label))
+    def layout(self, csv_file: CsvFile) -> TableLayout:
+        classes = set() if self.label is None else set(csv_file.cells(self.label))
 
         def stored(at: int) -> Column:
-            is_like = at != self.label and set(map(str.strip, sheet.sample[at])) <= classes
-            return Column(at + 1, sheet.names[at] if sheet.names else "", is_like)
+            is_like = at != self.label and set(map(str.strip, csv_file.sample[at])) <= classes
+            return column_at(csv_file.names, at, looks_like_labels=is_like)
 
         used = {self.label, self.role, self.group, self.paths, *self.values}
         label, group, split = (None if at is None else stored(at) for at in (self.label, self.group, self.role))
-        left_out = tuple(stored(at) for at in range(sheet.width) if at not in used)
-        return TableLayout(sheet.width, label, group, split, left_out)
+        left_out = tuple(stored(at) for at in range(csv_file.width) if at not in used)
+        return TableLayout(csv_file.width, label, group, split, left_out)
 
 
 class _Given(NamedTuple):
@@ -285,38 +298,42 @@ class _Given(NamedTuple):
     lacks_label: bool = False
 
 
-def path_column(sheet: CsvFile, taken: Collection[int | None] = ()) -> int | None:
-    ends = ((column, cells[0], cells[-1]) for column, cells in enumerate(sheet.sample) if column not in taken)
-    return next((column for column, first, last in ends if is_image_path(first) or is_image_path(last)), None)
+def _path_column(csv_file: CsvFile, taken: Collection[int | None] = ()) -> int | None:
+    ends = ((column, cells[0], cells[-1]) for column, cells in enumerate(csv_file.sample) if column not in taken)
+    return next((column for column, first, last in ends if _is_image_path(first) or _is_image_path(last)), None)
 
 
 def choose_columns(
-    sheet: CsvFile, options: LoadOptions, known: Known | None = None, *, labelled: bool = True
+    csv_file: CsvFile, options: LoadOptions, known: KnownColumns | None = None, *, labelled: bool = True
 ) -> Columns:
     """Counters are still among the values, since only the numbers themselves show them."""
-    keys = list(map(name_key, sheet.names)) or [""] * sheet.width
-    values = indices_of(known.features, sheet.names) if known and known.features and sheet.names else []
-    label, group, ignored, lacks_label = _given(sheet, options, known, labelled=labelled)
+    keys = list(map(_name_key, csv_file.names)) or [""] * csv_file.width
+    values = indices_of(known.features, csv_file.names) if known and known.features and csv_file.names else []
+    label, group, ignored, lacks_label = _given(csv_file, options, known, labelled=labelled)
     taken = {label, group, *values, *ignored}
-    free = [column for column, cells in enumerate(sheet.sample) if column not in taken and (keys[column] or any(cells))]
-    paths = path_column(sheet, taken)
-    role = next((column for column in free if _holds_roles(sheet.sample[column], keys[column])), None)
+    free = [
+        column for column, cells in enumerate(csv_file.sample) if column not in taken and (keys[column] or any(cells))
+    ]
+    paths = _path_column(csv_file, taken)
+    role = next((column for column in free if _holds_roles(csv_file.sample[column], keys[column])), None)
     free = [column for column in free if column not in (paths, role)]
     if paths is None and not values and len(free) + (label is not None) == 2:
-        paths = next((column for column in free if keys[column] in PATH_NAMES), None)  # names without extensions
+        paths = next((column for column in free if keys[column] in _PATH_NAMES), None)  # names without extensions
     free = [column for column in free if column != paths]
     if label is None and not lacks_label:
-        label = _named_label(sheet, [column for column in free if not _is_bookkeeping(sheet, column)], keys, options)
-    reasons = _reasons(sheet, [column for column in free if column != label], label)
-    kept = kept_columns(sheet, options)
+        label = _named_label(
+            csv_file, [column for column in free if not _is_bookkeeping(csv_file, column)], keys, options
+        )
+    reasons = _reasons(csv_file, [column for column in free if column != label], label)
+    kept = kept_columns(csv_file, options)
     free = [column for column in free if column != label and column not in kept]
     is_rest = paths is not None or bool(values)
     plain = [column for column in free if column not in reasons]
     has_spare = not values and len(plain) - 1 == _value_count(options)
     if label is None and (labelled or has_spare) and not lacks_label:
-        label = _guessed_label(sheet, free, keys, reasons, is_rest=is_rest)
+        label = _guessed_label(csv_file, free, keys, reasons, is_rest=is_rest)
         if label is not None:
-            options.say(f"Taking the labels from {sheet.describe(label)}; --label-column chooses another.")
+            options.say(f"Taking the labels from {csv_file.describe(label)}; --label-column chooses another.")
     if label is None and (labelled or has_spare):
         if known and known.layout and known.layout.label:
             lacking = known.layout.label.describe()
@@ -324,29 +341,29 @@ def choose_columns(
         raise ClausewrightError("it is not clear which column has the labels; call it 'label', or give --label-column")
     reasons = {column: reason for column, reason in reasons.items() if column != label}
     if group is None:
-        group = _widest_group(sheet, [column for column in free if reasons.get(column) == _GROUPS])
+        group = _widest_group(csv_file, [column for column in free if reasons.get(column) == _GROUPS])
     if paths is None and not values:
-        values = _without_extras(sheet, [column for column in sorted({*plain, *kept}) if column != label], options)
+        values = _without_extras(csv_file, [column for column in sorted({*plain, *kept}) if column != label], options)
         require(values, "it has no column of picture paths, and none of numbers")
     return Columns(label, role, group, paths, values, reasons)
 
 
-def kept_columns(sheet: CsvFile, options: LoadOptions) -> set[int]:
-    return {find_column(sheet.names, sheet.width, name) for name in options.keep_columns or ()}
+def kept_columns(csv_file: CsvFile, options: LoadOptions) -> set[int]:
+    return {find_column(csv_file.names, csv_file.width, name) for name in options.keep_columns or ()}
 
 
-def _given(sheet: CsvFile, options: LoadOptions, known: Known | None, *, labelled: bool) -> _Given:
+def _given(csv_file: CsvFile, options: LoadOptions, known: KnownColumns | None, *, labelled: bool) -> _Given:
     """An option overrules what a model remembers."""
-    find = partial(find_column, sheet.names, sheet.width)
+    find = partial(find_column, csv_file.names, csv_file.width)
     label, group = (None if name is None else find(name) for name in (options.label_column, options.group_column))
     ignored = set(map(find, options.ignore_columns or ()))
-    named = [label, group, *ignored, *kept_columns(sheet, options)]
+    named = [label, group, *ignored, *kept_columns(csv_file, options)]
     for column in named:
         if column is not None and named.count(column) > 1:
-            raise ClausewrightError(f"two options name {sheet.describe(column)}; give it one use")
+            raise ClausewrightError(f"two options name {csv_file.describe(column)}; give it one use")
     if not known or not known.layout:
         return _Given(label, group, ignored)
-    before = _remembered(sheet, known, known.layout, labelled=labelled and label is None)
+    before = _remembered(csv_file, known, known.layout, labelled=labelled and label is None)
     return _Given(
         before.label if label is None else label,
         before.group if group is None else group,
@@ -355,29 +372,29 @@ def _given(sheet: CsvFile, options: LoadOptions, known: Known | None, *, labelle
     )
 
 
-def _remembered(sheet: CsvFile, known: Known, layout: TableLayout, *, labelled: bool) -> _Given:
+def _remembered(csv_file: CsvFile, known: KnownColumns, layout: TableLayout, *, labelled: bool) -> _Given:
     """By name where both files have a header, and else by place."""
     listed_columns = [column for column in (layout.label, *layout.extras) if column]
-    if not sheet.names or not any(column.name for column in listed_columns):
-        return _remembered_by_place(sheet, known, layout, labelled=labelled)
-    names = set(map(name_key, sheet.names))
+    if not csv_file.names or not any(column.name for column in listed_columns):
+        return _remembered_by_place(csv_file, known, layout, labelled=labelled)
+    names = set(map(_name_key, csv_file.names))
 
     def place(column: Column | None) -> int | None:
         if column and not column.name:  # as in a header that ends too soon
-            return column.number - 1 if sheet.names[column.number - 1 : column.number] == ("",) else None
-        return indices_of([column.name], sheet.names)[0] if column and name_key(column.name) in names else None
+            return column.number - 1 if csv_file.names[column.number - 1 : column.number] == ("",) else None
+        return indices_of([column.name], csv_file.names)[0] if column and _name_key(column.name) in names else None
 
     label, group = place(layout.label), place(layout.group)
-    unused = {name_key(column.name) for column in layout.left_out}
-    return _Given(label, group, {at for at, name in enumerate(sheet.names) if name and name_key(name) in unused})
+    unused = {_name_key(column.name) for column in layout.left_out}
+    return _Given(label, group, {at for at, name in enumerate(csv_file.names) if name and _name_key(name) in unused})
 
 
-def _remembered_by_place(sheet: CsvFile, known: Known, layout: TableLayout, *, labelled: bool) -> _Given:
+def _remembered_by_place(csv_file: CsvFile, known: KnownColumns, layout: TableLayout, *, labelled: bool) -> _Given:
     """The file may lack the labels, or the columns that were not learned from, or both."""
 
     def without(absent: Collection[Column | None]) -> _Given | None:
         gone = {column.number for column in absent if column}
-        if layout.width - len(gone) != sheet.width:
+        if layout.width - len(gone) != csv_file.width:
             return None
 
         def place(column: Column | None) -> int | None:
@@ -395,12 +412,12 @@ def _remembered_by_place(sheet: CsvFile, known: Known, layout: TableLayout, *, l
     unlabelled = next(filter(None, (without((layout.label, *absent)) for absent in ((), *lacking))), None)
     if with_labels is None or with_labels.label is None:
         return unlabelled or _Given()
-    if not _holds_classes(sheet.sample[with_labels.label], known.class_names):
+    if not _holds_classes(csv_file.sample[with_labels.label], known.class_names):
         return unlabelled or (_Given() if layout.label.name else with_labels)
     twins = [column for column in layout.extras if column.looks_like_labels]
     if unlabelled and labelled and twins and with_labels.label in (unlabelled.group, *unlabelled.ignored):
         raise ClausewrightError(
-            f"{sheet.describe(with_labels.label)} could be the labels, or the {twins[0].describe()} that training "
+            f"{csv_file.describe(with_labels.label)} could be the labels, or the {twins[0].describe()} that training "
             f"left out; give all {layout.width} columns"
         )
     return with_labels
@@ -412,22 +429,23 @@ def _holds_classes(cells: Sequence[str], class_names: Sequence[str]) -> bool:
     return 10 * sum(word in classes for word in words) >= 9 * len(words)
 
 
-def _is_bookkeeping(sheet: CsvFile, column: int) -> bool:
-    return bool(sheet.names) and name_key(sheet.names[column]) in _BOOKKEEPING
+def _is_bookkeeping(csv_file: CsvFile, column: int) -> bool:
+    return bool(csv_file.names) and _name_key(csv_file.names[column]) in _BOOKKEEPING
 
 
-def _reasons(sheet: CsvFile, columns: list[int], label: int | None) -> dict[int, str]:
+def _reasons(csv_file: CsvFile, columns: list[int], label: int | None) -> dict[int, str]:
     """For each of `columns` that is no feature, why not."""
-    reasons = {at: _NAMED if sheet.names[at] else "has no name" for at in columns if _is_bookkeeping(sheet, at)}
-    words = {column: name_words(sheet.names[column]) if sheet.names else "" for column in columns}
+    reasons = {at: _NAMED if csv_file.names[at] else "has no name" for at in columns if _is_bookkeeping(csv_file, at)}
+    words = {column: name_words(csv_file.names[column]) if csv_file.names else "" for column in columns}
     doubtful = [
         column
         for column in columns
-        if column not in reasons and (not sheet.holds_numbers(column) or _is_group_name(words[column], is_text=False))
+        if column not in reasons
+        and (not csv_file.holds_numbers(column) or _is_group_name(words[column], is_text=False))
     ]
-    sheet.read_cells(doubtful if label is None else [label, *doubtful])
+    csv_file.read_cells(doubtful if label is None else [label, *doubtful])
     for column in doubtful:
-        if reason := _reason(sheet.cells(column), words[column], is_text=not sheet.holds_numbers(column)):
+        if reason := _reason(csv_file.cells(column), words[column], is_text=not csv_file.holds_numbers(column)):
             reasons[column] = reason
     return reasons
 
@@ -455,15 +473,15 @@ def _is_group_name(name: str, *, is_text: bool) -> bool:
     return bool(_GROUP_NAME.fullmatch(name) or (likely and (is_text or likely[2])))
 
 
-def _widest_group(sheet: CsvFile, columns: list[int]) -> int | None:
+def _widest_group(csv_file: CsvFile, columns: list[int]) -> int | None:
     """Subjects rather than their sessions, since keeping a subject together keeps its sessions together too."""
-    counts = {column: len(set(sheet.cells(column))) for column in columns}
+    counts = {column: len(set(csv_file.cells(column))) for column in columns}
     return min((column for column in columns if counts[column] > 1), key=counts.__getitem__, default=None)
 
 
 def indices_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """Where each of `wanted` is among `names`."""
-    key = str if set(wanted) <= set(names) else name_key
+    key = str if set(wanted) <= set(names) else _name_key
     places = {key(name): index for index, name in enumerate(names)}
     missing = [name for name in wanted if key(name) not in places]
     require(not missing, f"it lacks the column {listed(missing)}; it has {listed(names)}")
@@ -483,58 +501,60 @@ def find_column(names: Sequence[str], width: int, name: str) -> int:
 
 def _holds_roles(cells: Sequence[str], key: str) -> bool:
     words = set(cells)
-    return key not in LABEL_NAMES and len(words) <= 6 and all(map(role_of, words))
+    return key not in _LABEL_NAMES and len(words) <= 6 and all(map(role_of, words))
 
 
 def _value_count(options: LoadOptions) -> int | None:
     if options.like is None:
         return None
-    height, width, channels = options.like.image_shape
-    return options.like.capture.features if isinstance(options.like.capture, Readings) else height * width * channels
+    readings = options.like.preparation.readings
+    return readings.features if readings else math.prod(options.like.image_shape)
 
 
-def _without_extras(sheet: CsvFile, columns: list[int], options: LoadOptions) -> list[int]:
+def _without_extras(csv_file: CsvFile, columns: list[int], options: LoadOptions) -> list[int]:
     """A model of images keeps no names of columns, so it finds its pixels among others by the form of their names."""
-    if not options.like or not sheet.names or isinstance(options.like.capture, Readings):
+    if not options.like or not csv_file.names or options.like.preparation.readings:
         return columns
     counts = [math.prod(shape) for shape in (options.like.image_shape, options.like.preparation.resized_from) if shape]
-    pixels = [column for column in columns if PIXEL_NAME.fullmatch(sheet.names[column])]
+    pixels = [column for column in columns if PIXEL_NAME.fullmatch(csv_file.names[column])]
     return pixels if len(columns) not in counts and len(pixels) in counts else columns
 
 
-def _named_label(sheet: CsvFile, free: list[int], keys: list[str], options: LoadOptions) -> int | None:
+def _named_label(csv_file: CsvFile, free: list[int], keys: list[str], options: LoadOptions) -> int | None:
     if options.like and len(free) != _value_count(options):
         classes = set(options.like.class_names)
-        fitting = [column for column in free if set(map(str.strip, sheet.sample[column])) <= classes]
-        if len(fitting) == 1 and not any(keys[column] in LABEL_NAMES for column in free if column not in fitting):
+        fitting = [column for column in free if set(map(str.strip, csv_file.sample[column])) <= classes]
+        if len(fitting) == 1 and not any(keys[column] in _LABEL_NAMES for column in free if column not in fitting):
             return fitting[0]
     named = sorted(
-        (column for column in free if keys[column] in LABEL_NAMES), key=lambda at: LABEL_NAMES.index(keys[at])
+        (column for column in free if keys[column] in _LABEL_NAMES), key=lambda at: _LABEL_NAMES.index(keys[at])
     )
-    if len(named) > 1 and path_column(sheet) is None and not options.like:  # the other would give the answer away
+    if len(named) > 1 and _path_column(csv_file) is None and not options.like:  # the other would give the answer away
         raise ClausewrightError(
-            f"{sheet.describe(named[0])} and {sheet.describe(named[1])} could each be the labels; "
+            f"{csv_file.describe(named[0])} and {csv_file.describe(named[1])} could each be the labels; "
             "choose with --label-column, and --ignore-column"
         )
     return named[0] if named else None
 
 
 def _guessed_label(
-    sheet: CsvFile, free: list[int], keys: list[str], reasons: dict[int, str], *, is_rest: bool
+    csv_file: CsvFile, free: list[int], keys: list[str], reasons: dict[int, str], *, is_rest: bool
 ) -> int | None:
     """Names of groups, and wordy text, are the labels only if nothing else could be; remarks come after those."""
 
     def has_few_values(column: int) -> bool:
-        values = sheet.texts(column)
+        values = csv_file.texts(column)
         distinct = set(values)
         are_whole = all(re.fullmatch(r"-?\d+(\.0*(e\+00)?)?", value) for value in distinct)
         return are_whole and 2 <= len(distinct) <= min(_MOST_GUESSED_CLASSES, len(values) // 2)
 
     def holds_text(column: int) -> bool:
         """As against readings that are written oddly, such as `(0.5)` or `12 V`."""
-        distinct = set(sheet.sample[column])
-        are_readings = 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in distinct) > len(sheet.sample[column]) >= 10
-        return not sheet.holds_numbers(column) and not are_readings
+        distinct = set(csv_file.sample[column])
+        are_readings = (
+            2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in distinct) > len(csv_file.sample[column]) >= 10
+        )
+        return not csv_file.holds_numbers(column) and not are_readings
 
     def candidates(*allowed: str) -> list[int]:
         """The only column left, else text, else `y` where it is no axis, else an end that has few values."""

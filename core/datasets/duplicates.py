@@ -1,6 +1,7 @@
-"""Finds copies by a hash, and near-duplicates by phase correlation. `docs/accuracy.md` gives the method.
+"""Finds duplicates by hashing, and near-duplicates by phase correlation. `docs/accuracy.md` gives the method.
 
-Every comparison is made on small whole numbers, which floats add exactly, so all machines find the same pairs.
+Related images form a group, which goes by the index of its first member. Every comparison is made on small whole
+numbers, which floats add exactly, so all machines find the same pairs.
 """
 
 import math
@@ -12,11 +13,14 @@ from numpy.typing import NDArray
 
 from ..arrays import Bits, Images, Integers
 from ..parallel import batches, thread_map
+from ..provenance import HASH_BYTES, Keys
 from .labels import ranks_in_class
 
-Reals = NDArray[np.floating[Any]]
-Hashes = NDArray[np.uint64]
-HASH_BYTES = 5
+_Reals = NDArray[np.floating[Any]]
+
+_TINY = 64  # values of an image. Larger ones never repeat by chance
+_LIKELY = 0.01  # how many equals a row may expect by chance, and still be taken for the original of any
+_CONTEXT = 12  # rows
 
 _SIDE, _LEAST_SIDE = 32, 12  # of a thumbnail
 _BAND = 2, 10  # cycles a picture. Finer detail does not survive a small turn or zoom
@@ -35,7 +39,7 @@ _CANDIDATES, _MOST_NEIGHBOURS = 40_000, 16
 _ROUNDS, _REPRESENTATIVES = 6, 32
 
 
-def hashes(rows: NDArray[Any]) -> Hashes:
+def _hash_rows(rows: NDArray[Any]) -> Keys:
     """Of each row's bytes, by multiply-shift hashing. Saved models depend on it."""
     content = np.ascontiguousarray(rows).reshape(len(rows), math.prod(rows.shape[1:])).view(np.uint8)
     words = -(-content.shape[1] // 4)
@@ -47,7 +51,7 @@ def hashes(rows: NDArray[Any]) -> Hashes:
     return sums >> np.uint64(64 - 8 * HASH_BYTES)
 
 
-def joined(groups: Integers, first: Integers, second: Integers) -> Integers:
+def _union(groups: Integers, first: Integers, second: Integers) -> Integers:
     """`groups`, with those of each pair of members made one. A group goes by the index of its first member."""
     groups = groups.copy()
     while (apart := groups[first] != groups[second]).any():
@@ -57,6 +61,50 @@ def joined(groups: Integers, first: Integers, second: Integers) -> Integers:
         while ((shorter := groups[groups]) != groups).any():
             groups = shorter
     return groups
+
+
+def content_keys(content: NDArray[Any], *, is_table: bool, independent: bool) -> Keys:
+    """Two hashes for each image or row: the one to record, and another under which a model may have recorded it.
+
+    A row that may repeat by chance, as in a truth table, is no copy of its equals. Its key covers the rows before it.
+    """
+    if is_table:
+        with np.errstate(over="ignore"):
+            content = content.astype("<f4") + np.float32(0)  # as a device takes them, and with one kind of zero
+    alone = _hash_rows(content)
+    if not len(content) or not (is_table or content[0].size <= _TINY):
+        return np.column_stack([alone, alone])
+    contexts = _hash_rows(np.lib.stride_tricks.sliding_window_view(np.pad(alone, (_CONTEXT, 0)), _CONTEXT + 1))
+    earlier = ranks_in_class(_first_equals(contexts), np.arange(len(content))).astype(np.uint64)
+    in_context = _hash_rows(np.column_stack([contexts, earlier]))
+    by_chance = (independent and is_table) | _may_repeat_by_chance(content.reshape(len(content), -1))
+    return np.column_stack([np.where(by_chance, in_context, alone), np.where(by_chance, alone, in_context)])
+
+
+def _may_repeat_by_chance(rows: NDArray[Any]) -> Bits:
+    expected = np.full(len(rows), float(len(rows)))
+    for column in rows.T:
+        _, values, counts = np.unique(column, return_inverse=True, return_counts=True)
+        expected *= (counts[values] - 1) / len(rows)
+        if expected.max() < _LIKELY:
+            break
+    return expected >= _LIKELY
+
+
+def _first_equals(values: NDArray[Any]) -> Integers:
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def join_equals(groups: Integers, values: NDArray[Any]) -> Integers:
+    return _union(groups, np.arange(len(groups)), _first_equals(values))
+
+
+def join_by_name(groups: Integers, names: NDArray[Any]) -> Integers:
+    """An empty name joins nothing."""
+    first: dict[object, int] = {}
+    others = [index if name == "" else first.setdefault(name, index) for index, name in enumerate(names.tolist())]
+    return _union(groups, np.arange(len(groups)), np.array(others, np.int64))
 
 
 def join_near_duplicates(images: Images, labels: Integers, groups: Integers) -> Integers:
@@ -69,16 +117,16 @@ def join_near_duplicates(images: Images, labels: Integers, groups: Integers) -> 
         alike = signatures.are_alike(first, second, loosely=is_video)
         if not alike.any():
             break
-        groups = joined(groups, first[alike], second[alike])
+        groups = _union(groups, first[alike], second[alike])
         # A long clip's frames are nearest to each other in clumps, so search again between the groups that grew.
         # Where most pictures have a twin, the others are probably frames that moved further.
         is_video = is_video or len(np.union1d(first[alike], second[alike])) > len(images) / 2
         grown = np.flatnonzero(is_video | np.isin(groups, groups[first[alike]]))
-        searched = grown[ranks_in_class(groups[grown], _coins(len(grown), number)) < _REPRESENTATIVES]
+        searched = grown[ranks_in_class(groups[grown], _random_keys(len(grown), number)) < _REPRESENTATIVES]
     return groups
 
 
-def _coins(count: int, *seed: int) -> NDArray[np.uint64]:
+def _random_keys(count: int, *seed: int) -> NDArray[np.uint64]:
     return np.random.PCG64(seed).random_raw(count)
 
 
@@ -98,31 +146,31 @@ class _Spectrum:
         self.is_low = squares.flat[self._kept] <= _LOW_BAND**2
         self._sides, self._frequencies = sides, (up.flat[self._kept], across.flat[self._kept])
 
-    def shifts(self, share: float) -> Reals:
+    def shifts(self, share: float) -> _Reals:
         """Takes a cross-spectrum, as real and imaginary parts in turn, to its correlation at each shift."""
         steps = [np.arange(-(most := int(side * share)), most + 1) / side for side in self._sides]
         angles = 2 * np.pi * sum(map(np.outer, self._frequencies, np.meshgrid(*steps)))
         parts = np.stack([np.cos(angles), np.sin(angles)], 1)
         return np.rint(126.4 * parts).reshape(-1, parts.shape[2]).astype(np.float32)
 
-    def details(self, images: Images) -> Reals:
+    def details(self, images: Images) -> _Reals:
         grey = sum(images[..., channel].astype(np.float64) for channel in range(images.shape[3])) / images.shape[3]
         if grey.shape[1:] != (len(self._shrinks[0]), len(self._shrinks[1])):
             grey = self._shrinks[0] @ grey @ self._shrinks[1].T
         grey = np.log(grey + 16)
         return grey - self._blurs[0] @ grey @ self._blurs[1].T
 
-    def of(self, details: Reals) -> NDArray[np.complex128]:
+    def of(self, details: _Reals) -> NDArray[np.complex128]:
         rows = (details.clip(-_CONTRAST, _CONTRAST) @ self._waves[1].view(np.float64)).view(np.complex128)
         return (self._waves[0].T @ rows).reshape(len(details), -1).take(self._kept, 1)
 
 
-def _box_filter(side: int, full: int) -> Reals:
+def _box_filter(side: int, full: int) -> _Reals:
     members = np.arange(full) * side // full == np.arange(side)[:, None]
     return members / members.sum(1, keepdims=True)
 
 
-def _gaussian_filter(side: int) -> Reals:
+def _gaussian_filter(side: int) -> _Reals:
     weights = np.exp(-(np.subtract.outer(np.arange(side), np.arange(side)) ** 2) / 3)
     return weights / weights.sum(1, keepdims=True)
 
@@ -138,7 +186,7 @@ class _Signatures:
     def __init__(self, images: Images, labels: Integers) -> None:
         self._spectrum = spectrum = _Spectrum(*images.shape[1:3])
         # From each class in turn, so that every picture has references of other classes than its own.
-        references = np.argsort(ranks_in_class(labels, _coins(len(labels), 0)), kind="stable")[:_REFERENCES]
+        references = np.argsort(ranks_in_class(labels, _random_keys(len(labels), 0)), kind="stable")[:_REFERENCES]
         details, scene = spectrum.details(images[references]), np.zeros(())
         if _chance(spectrum.of(details), labels[references]) > _SHARED_SCENE:
             scene = np.median(details, 0)  # a fixed camera's background says nothing of which pictures are related
@@ -163,7 +211,7 @@ class _Signatures:
     def are_alike(self, first: Integers, second: Integers, *, loosely: bool) -> NDArray[np.bool_]:
         shifts = self._spectrum.shifts(_MOST_SHIFT * (2 if loosely else 1))
 
-        def scores(batch: slice) -> Reals:
+        def scores(batch: slice) -> _Reals:
             one, other = (self._phases[each[batch]].astype(np.float32).view(np.complex64) for each in (first, second))
             return ((one * other.conj()).view(np.float32) @ shifts).max(1)
 
@@ -177,12 +225,12 @@ def _phases(values: NDArray[np.complex128]) -> NDArray[np.int8]:
     return np.rint((values * (_UNIT / (abs(values) + 1e-6))).view(np.float64)).astype(np.int8)
 
 
-def _levels(values: NDArray[np.complex128]) -> Reals:
+def _levels(values: NDArray[np.complex128]) -> _Reals:
     """The magnitudes, which a shift leaves alone."""
     return _unit(np.sqrt(abs(values) + 1e-6))
 
 
-def _unit(rows: Reals) -> Reals:
+def _unit(rows: _Reals) -> _Reals:
     return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + 1e-6)
 
 
@@ -231,7 +279,7 @@ def _buckets(descriptors: NDArray[np.int8], members: Integers, *seed: int) -> It
     if len(members) <= 2 * _BUCKET:
         yield members
         return
-    chosen = members[np.argsort(_coins(len(members), *seed))[: min(_MOST_PIVOTS, len(members) // _BUCKET + 1)]]
+    chosen = members[np.argsort(_random_keys(len(members), *seed))[: min(_MOST_PIVOTS, len(members) // _BUCKET + 1)]]
     pivots = descriptors[chosen].T.astype(np.float32)
     parts = (descriptors[members[batch]].astype(np.float32) @ pivots for batch in batches(len(members), 2048))
     nearest = np.concatenate([part.argmax(1) for part in parts])
@@ -239,97 +287,3 @@ def _buckets(descriptors: NDArray[np.int8], members: Integers, *seed: int) -> It
         nearest = np.arange(len(members)) * len(chosen) // len(members)
     for pivot in np.unique(nearest).tolist():
         yield from _buckets(descriptors, members[nearest == pivot], *seed, pivot)
-
-
-# MERGED grouping: Tells which images are related, and holds out whole groups of them. `docs/accuracy.md` gives the method.
-# MERGED grouping: A group goes by the index of its first member.
-_TINY = 64  # values of an image. Larger ones never repeat by chance
-_LIKELY = 0.01  # how many equals a row may expect by chance, and still be taken for the original of any
-_CONTEXT = 12  # rows
-_SHORTEST_RUN, _FEWEST_RUNS = 4, 3
-_BLOCKS_A_CLASS, _BLOCKS = 10, 20
-_CORRELATED = 0.5
-
-
-def content_keys(content: NDArray[Any], *, is_table: bool, independent: bool) -> Hashes:
-    """Two hashes for each image or row: the one to record, and another under which a model may have recorded it.
-
-    A row that may repeat by chance, as in a truth table, is no copy of its equals. Its key covers the rows before it.
-    """
-    if is_table:
-        with np.errstate(over="ignore"):
-            content = content.astype("<f4") + np.float32(0)  # as a device takes them, and with one kind of zero
-    alone = hashes(content)
-    if not len(content) or not (is_table or content[0].size <= _TINY):
-        return np.column_stack([alone, alone])
-    contexts = hashes(np.lib.stride_tricks.sliding_window_view(np.pad(alone, (_CONTEXT, 0)), _CONTEXT + 1))
-    earlier = ranks_in_class(first_equals(contexts), np.arange(len(content))).astype(np.uint64)
-    in_context = hashes(np.column_stack([contexts, earlier]))
-    by_chance = (independent and is_table) | _may_repeat_by_chance(content.reshape(len(content), -1))
-    return np.column_stack([np.where(by_chance, in_context, alone), np.where(by_chance, alone, in_context)])
-
-
-def _may_repeat_by_chance(rows: NDArray[Any]) -> Bits:
-    expected = np.full(len(rows), float(len(rows)))
-    for column in rows.T:
-        _, values, counts = np.unique(column, return_inverse=True, return_counts=True)
-        expected *= (counts[values] - 1) / len(rows)
-        if expected.max() < _LIKELY:
-            break
-    return expected >= _LIKELY
-
-
-def first_equals(values: NDArray[Any]) -> Integers:
-    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
-    return first[inverse]
-
-
-def join_equals(groups: Integers, values: NDArray[Any]) -> Integers:
-    return joined(groups, np.arange(len(groups)), first_equals(values))
-
-
-def join_namesakes(groups: Integers, names: NDArray[Any]) -> Integers:
-    """An empty name joins nothing."""
-    first: dict[object, int] = {}
-    others = [index if name == "" else first.setdefault(name, index) for index, name in enumerate(names.tolist())]
-    return joined(groups, np.arange(len(groups)), np.array(others, np.int64))
-
-
-def blocks(table: NDArray[Any], labels: Integers) -> Integers:
-    """A number for each row, which it shares with its neighbours if the rows were logged in runs."""
-    count, sizes = len(labels), np.bincount(labels)
-    runs = np.cumsum(np.diff(labels, prepend=labels[:1]) != 0)
-    changes_if_shuffled = count - (sizes**2).sum() / count
-    if runs[-1] < changes_if_shuffled / 2 and runs[-1] < count / _SHORTEST_RUN:
-        runs_in_class = np.bincount(labels[np.unique(runs, return_index=True)[1]])
-        parts = ranks_in_class(labels, np.arange(count)) * _BLOCKS_A_CLASS // sizes[labels]
-        return runs * _BLOCKS_A_CLASS + np.where(runs_in_class[labels] < _FEWEST_RUNS, parts, 0)
-    return np.arange(count) * _BLOCKS // count if _is_autocorrelated(table) else np.arange(count)
-
-
-def _is_autocorrelated(table: NDArray[Any]) -> bool:
-    with np.errstate(all="ignore"):
-        centred = table - table.mean(0, dtype=np.float64)
-        correlations = (centred[1:] * centred[:-1]).sum(0) / (centred**2).sum(0)
-    return bool((correlations > max(_CORRELATED, 6 / len(table) ** 0.5)).any())
-
-
-def held_out(labels: Integers, groups: Integers, fraction: float, seed: int) -> Bits:
-    """Whole groups, with about `fraction` of each class, but never all of one."""
-    _, first, members, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
-    counts = np.bincount(labels)
-    # A group of several classes counts for the rarest.
-    strata = np.full(len(first), len(counts))
-    np.minimum.at(strata, members, np.argsort(np.argsort(counts, kind="stable"))[labels])
-    totals = np.bincount(strata, sizes)
-    quotas = np.rint(totals * fraction)[strata]
-    # NumPy keeps a bit generator's raw stream the same across versions, but not its shuffles.
-    coins = np.random.PCG64(seed).random_raw(len(labels))[first]
-    order = np.lexsort((coins, np.where(sizes > 2 * np.maximum(quotas, 1), sizes, 0), strata))
-    strata, sizes, quotas = strata[order], sizes[order], quotas[order]
-    before = sizes.cumsum() - sizes - (totals.cumsum() - totals)[strata]
-    taken = np.empty(len(first), np.bool_)
-    taken[order] = ((before == 0) | (before + sizes / 2 <= quotas)) & (before + sizes < totals[strata])
-    for label in np.flatnonzero((np.bincount(labels, ~taken[members]) == 0) & (counts > 0)):
-        taken[members[np.argmax(labels == label)]] = False
-    return taken[members]

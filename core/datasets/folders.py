@@ -1,4 +1,7 @@
-"""A folder of pictures for each class, among folders for splits and recordings."""
+"""Detects which format of data set a path holds, and reads the commonest: a folder of pictures for each class.
+
+Class folders may lie above or below folders for splits, and folders for recordings or subjects.
+"""
 
 import re
 from collections import defaultdict
@@ -10,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ClausewrightError, naming, require
-from .archives import IMAGE_SUFFIXES, File, Folder, composed, in_memory, is_archive, natural_order, open_archive
+from .archives import File, Folder, in_memory, is_archive, natural_order, normalise_name, open_archive
 from .arrays import NEEDS_LABELS, holds_cifar, holds_idx, holds_npy, idx_set, open_cifar, open_idx, open_npy
-from .csv import CsvFile, Known, choose_columns, is_csv
+from .csv import CsvFile, KnownColumns, choose_columns, is_csv
 from .labels import check_class_count, listed
 from .sources import (
     COLUMN_OPTIONS,
@@ -26,7 +29,7 @@ from .sources import (
     role_of,
     splits_among,
 )
-from .tables import SheetOpener
+from .tables import CsvOpener
 
 
 def _numbered(words: str) -> str:
@@ -43,25 +46,21 @@ _CLIP = re.compile(f"(?i){_numbered('clip|take|video|vid|run|trial|recording|rec
 _WRAPPER = re.compile("(?i)(image|img|picture|pic|photo|frame|file|jpe?g|png)s?|data")
 
 
-def is_image(file: File) -> bool:
-    return file.suffix in IMAGE_SUFFIXES
-
-
-def has_images(folder: Folder) -> bool:
+def _has_images(folder: Folder) -> bool:
     """At any depth."""
-    return any(map(is_image, folder.walk()))
+    return any(file.is_image for file in folder.walk())
 
 
-def has_loose_images(folder: Folder) -> bool:
-    return any(map(is_image, folder.files.values()))
+def _has_loose_images(folder: Folder) -> bool:
+    return any(file.is_image for file in folder.files.values())
 
 
-def may_hold_classes(folder: Folder) -> bool:
+def _may_hold_classes(folder: Folder) -> bool:
     """As against holding the pictures of one class."""
-    return len(folder.folders) >= 2 or not has_loose_images(folder)
+    return len(folder.folders) >= 2 or not _has_loose_images(folder)
 
 
-def is_recording(name: str) -> bool:
+def _is_recording(name: str) -> bool:
     """Whether the name says when pictures were taken, and not what they show. A subject may well be a class."""
     return bool(_SESSION.fullmatch(name) or _CLIP.fullmatch(name))
 
@@ -70,7 +69,7 @@ class FolderSplit(StoredSplit):
     """A split whose labels are the names of folders."""
 
 
-class _Step(NamedTuple):
+class _PathPart(NamedTuple):
     """A folder on the way down to some pictures."""
 
     folder: Folder
@@ -82,10 +81,10 @@ class _Step(NamedTuple):
     """Whether it could be a class."""
 
 
-_Path = tuple[_Step, ...]
+_Path = tuple[_PathPart, ...]
 
 
-def open_class_folders(top: Folder, options: LoadOptions, known: Collection[str] = ()) -> StoredDataset:
+def _open_class_folders(top: Folder, options: LoadOptions, known: Collection[str] = ()) -> StoredDataset:
     """`known` are the classes of the model or of another split, which show the folders that are classes here."""
     paths = list(_paths(top, ()))
     levels = [[step.folder.name for step in path if step.is_level] for path in paths]
@@ -105,13 +104,13 @@ def open_class_folders(top: Folder, options: LoadOptions, known: Collection[str]
         for folder, (path, own) in places.items()
     }
     found: dict[Role, list[tuple[File, str, str]]] = defaultdict(list)
-    others = [file.path for file in top.files.values() if is_image(file)]
+    others = [file.path for file in top.files.values() if file.is_image]
     for folder in top.folders:
-        if not has_images(folder):
+        if not _has_images(folder):
             others.append(folder.prefix)
             continue
         for file in folder.walk():
-            if is_image(file) and (kind := kinds.get(file.path[: file.path.rfind("/") + 1])):
+            if file.is_image and (kind := kinds.get(file.path[: file.path.rfind("/") + 1])):
                 found[kind[0]].append((file, *kind[1:]))
             else:
                 others.append(file.path)
@@ -126,12 +125,12 @@ def open_class_folders(top: Folder, options: LoadOptions, known: Collection[str]
 
 def _paths(folder: Folder, above: _Path) -> Iterator[_Path]:
     """To each folder below `folder` that has pictures of its own."""
-    pictured = list(filter(has_images, folder.folders))
-    names, is_loose = {inner.name for inner in pictured}, has_loose_images(folder)
+    pictured = list(filter(_has_images, folder.folders))
+    names, is_loose = {inner.name for inner in pictured}, _has_loose_images(folder)
     is_only, splits = len(pictured) == 1 and not is_loose, splits_among(names)
-    leaves = {inner.name for inner in pictured if has_loose_images(inner)}
+    leaves = {inner.name for inner in pictured if _has_loose_images(inner)}
     # Beside loose pictures or recordings, `test` is no class.
-    are_classes = not is_loose and not any(map(is_recording, names))
+    are_classes = not is_loose and not any(map(_is_recording, names))
     for inner in pictured:
         name, is_leaf = inner.name, inner.name in leaves
         role = role_of(name) if name in splits or is_plain_role(name) else None
@@ -140,7 +139,7 @@ def _paths(folder: Folder, above: _Path) -> Iterator[_Path]:
             is_level = not (is_wrapper or splits == names or (role and (not are_classes or (is_only and not is_leaf))))
         else:  # as `test/cat` or `more/cat` beside `cat`
             is_level = is_leaf or not {each.name for each in inner.folders} <= leaves
-        path = (*above, _Step(inner, is_only, role, is_level))
+        path = (*above, _PathPart(inner, is_only, role, is_level))
         if is_leaf:
             yield path
         yield from _paths(inner, path)
@@ -160,7 +159,7 @@ def _class_level(paths: list[list[str]], options: LoadOptions, known: Collection
         return chosen - 1
     # Pictures that lie in no deeper folder would have no class.
     deepest = [level for level in range(len(levels)) if 2 * sum(len(path) > level for path in paths) >= len(paths)]
-    named = [level for level in deepest if 2 * sum(map(is_recording, levels[level])) <= len(levels[level])]
+    named = [level for level in deepest if 2 * sum(map(_is_recording, levels[level])) <= len(levels[level])]
     if not named:
         return 0
     first, *deeper = named
@@ -192,25 +191,25 @@ def _recurring(paths: list[list[str]], outer: int, inner: int) -> float:
     return sum(count for count in counts if count > 1) / max(sum(counts), 1)
 
 
-def _role(path: _Path, own: _Step) -> Role:
+def _role(path: _Path, own: _PathPart) -> Role:
     roles = {step.role for step in path if step.role and step is not own}
     require(len(roles) <= 1, f"{path[-1].folder.prefix} lies in two splits; rename one of its folders")
     return roles.pop() if roles else "train"
 
 
-def _below(path: _Path, own: _Step) -> list[_Step]:
+def _below(path: _Path, own: _PathPart) -> list[_PathPart]:
     return [step for step in path[path.index(own) + 1 :] if step.is_level and not step.role]
 
 
-def _common_wrapper(places: Collection[tuple[_Path, _Step]]) -> str | None:
+def _common_wrapper(places: Collection[tuple[_Path, _PathPart]]) -> str | None:
     """The name, such as `resized`, of a folder that has all the pictures of each class."""
     firsts = [_below(path, own)[:1] for path, own in places]
     names = {first[0].folder.name if first and first[0].is_only else "" for first in firsts}
     name = names.pop() if len(names) == 1 else ""
-    return name if name and not is_recording(name) and not re.search(r"\d", name) else None
+    return name if name and not _is_recording(name) and not re.search(r"\d", name) else None
 
 
-def _group(top: Folder, path: _Path, own: _Step, wrapper: str | None) -> str:
+def _group(top: Folder, path: _Path, own: _PathPart, wrapper: str | None) -> str:
     """The folders above the class's, which other classes share, or else the first below it."""
     if outer := [step for step in path[: path.index(own)] if not step.role]:
         return outer[-1].folder.prefix.removesuffix("/")
@@ -222,7 +221,9 @@ def _group(top: Folder, path: _Path, own: _Step, wrapper: str | None) -> str:
     return inner.folder.prefix.removesuffix("/")
 
 
-# MERGED finding: Finds which form of data set a path holds.
+# Detecting the format
+
+
 _ARRAY_FORMATS = ((holds_cifar, open_cifar), (holds_idx, open_idx), (holds_npy, open_npy))
 _EXPECTED = "give a folder for each class, a CSV, .npz or .npy files, IDX files, CIFAR, or a zip or tar of one"
 _NO_LABELS = "have no labels; put each class in a folder, or list them in a CSV"
@@ -231,16 +232,16 @@ _MOST_ARCHIVES = 4  # since an archive can be made to hold itself
 
 def on_disk(path: Path) -> tuple[File, Folder]:
     """The file at `path`, and the folder that it is in."""
-    return File.on_disk(path, composed(path.name)), Folder(path.parent.name, location=path.parent)
+    return File.on_disk(path, normalise_name(path.name)), Folder(path.parent.name, location=path.parent)
 
 
-class Finder:
-    """What it finds can be read until `closing` ends."""
+class FormatDetector:
+    """Opens the data set at a path, whatever its format. What it finds can be read until `closing` ends."""
 
     def __init__(self, options: LoadOptions, closing: ExitStack) -> None:
         self._options, self._closing, self._archives, self._has_columns = options, closing, 0, False
         self._classes = set(options.like.class_names if options.like else ())
-        self._has_class_folders, self._opener = False, SheetOpener(options)
+        self._has_class_folders, self._opener = False, CsvOpener(options)
 
     def open(self, path: Path) -> StoredDataset:
         require(path.exists(), "there is no such file or folder")
@@ -255,7 +256,7 @@ class Finder:
 
     def _file(self, file: File, folder: Folder) -> StoredDataset:
         if is_csv(file):
-            return self._sheets(folder, [file])
+            return self._csv_files(folder, [file])
         if is_archive(file):
             self._archives += 1
             require(self._archives <= _MOST_ARCHIVES, "it holds archives within archives; unpack it first")
@@ -273,19 +274,19 @@ class Finder:
             names = listed([inner.name for inner, _ in found])
             require(len(found) == 1, f"it holds more than one data set ({names}); give a folder with just one")
             return found[0][1](found[0][0])
-        sheets = list(filter(is_csv, folder.files.values()))
-        pictured = list(filter(has_images, folder.folders))
-        if (pictured or has_images(folder)) and (listings := list(filter(self._lists_pictures, sheets))):
-            return self._sheets(folder, listings)
+        csv_files = list(filter(is_csv, folder.files.values()))
+        pictured = list(filter(_has_images, folder.folders))
+        if (pictured or _has_images(folder)) and (listings := list(filter(self._lists_pictures, csv_files))):
+            return self._csv_files(folder, listings)
         splits = [inner for inner in folder.folders if role_of(inner.name) and _may_be_split(inner)]
         if splits and self._are_splits(splits, pictured):
             return self._split_folders(splits, pictured)
-        if len(pictured) == 1 and may_hold_classes(pictured[0]) and not self._is_class(pictured[0]):
+        if len(pictured) == 1 and _may_hold_classes(pictured[0]) and not self._is_class(pictured[0]):
             return self._folder(pictured[0])
         if pictured:
             return self._class_folders(folder, pictured)
-        if sheets:
-            return self._sheets(folder, sheets)
+        if csv_files:
+            return self._csv_files(folder, csv_files)
         return self._only_entry(folder)
 
     def _is_class(self, folder: Folder) -> bool:
@@ -299,7 +300,7 @@ class Finder:
             return True
         if any(inner.name in splits_among(names) for inner in splits):
             return True
-        below = {each.name for inner in splits for each in inner.folders if not is_recording(each.name)}
+        below = {each.name for inner in splits for each in inner.folders if not _is_recording(each.name)}
         if below <= names or names <= self._classes:
             return False
         roles = {role_of(name) for name in names} - {None}
@@ -313,13 +314,13 @@ class Finder:
             role_of(folder.name) or not (splits_among(names) == names or all(map(is_plain_role, names))),
             f"the pictures in {pictured[0].prefix} {_NO_LABELS}",
         )
-        found = open_class_folders(folder, self._options, self._classes)
+        found = _open_class_folders(folder, self._options, self._classes)
         self._has_class_folders = True
         self._classes = self._classes or {str(name) for split in found.splits.values() for name in set(split.labels())}
         return found
 
     def _only_entry(self, folder: Folder) -> StoredDataset:
-        require(not has_images(folder), f"its pictures {_NO_LABELS}")
+        require(not _has_images(folder), f"its pictures {_NO_LABELS}")
         archives = list(filter(is_archive, folder.files.values()))
         if not archives:
             require(len(folder.folders) == 1, f"there is no data set in this folder; {_EXPECTED}")
@@ -335,19 +336,19 @@ class Finder:
                 parts.append((role_of(file.name) or "train", self._file(file, folder)))
         return _joined(parts)
 
-    def _sheets(self, folder: Folder, files: list[File]) -> StoredDataset:
+    def _csv_files(self, folder: Folder, files: list[File]) -> StoredDataset:
         self._has_columns = True
         return self._opener.open(folder, files)
 
     def _lists_pictures(self, file: File) -> bool:
         """Whether it gives pictures their labels. Beside class folders, another CSV file is only a note."""
         try:
-            sheet, given = CsvFile(file), LoadOptions(label_column=self._options.label_column)
-            columns = choose_columns(sheet, given, Known.of(self._options), labelled=False)
+            csv_file, given = CsvFile(file), LoadOptions(label_column=self._options.label_column)
+            columns = choose_columns(csv_file, given, KnownColumns.of(self._options), labelled=False)
         except ClausewrightError:  # a damaged list of pictures is not passed over, but named when it is opened
             with naming(file.name):
                 return bool(re.search(rb"(?i)\.(png|jpe?g|bmp|tiff?|webp)", file.read()))
-        return columns.paths is not None and (columns.label is not None or sheet.width == 2)
+        return columns.paths is not None and (columns.label is not None or csv_file.width == 2)
 
     def _split_folders(self, splits: list[Folder], pictured: list[Folder]) -> StoredDataset:
         others = [inner.name for inner in pictured if inner not in splits]
@@ -364,7 +365,7 @@ class Finder:
 
 def _may_be_split(folder: Folder) -> bool:
     """As against a class called train, pictures without labels, or an empty folder."""
-    return any(folder.walk()) and (may_hold_classes(folder) or holds_cifar(folder))
+    return any(folder.walk()) and (_may_hold_classes(folder) or holds_cifar(folder))
 
 
 def _array_sets(folders: list[Folder]) -> list[tuple[Folder, Callable[[Folder], StoredDataset]]]:

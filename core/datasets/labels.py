@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..arrays import Integers
 from ..errors import require
 from ..limits import MAX_CLASSES
-from .archives import composed, natural_order
+from .archives import natural_order, normalise_name
 
 Labels = NDArray[Any]
 """One int64 or one string for each image."""
@@ -77,7 +77,7 @@ def find_classes(label_sets: Sequence[Labels]) -> ClassNames:
         len({labels.dtype.kind for labels in label_sets}) == 1,
         "one split's labels are numbers and the other's are strings; use one kind for both",
     )
-    names = set(map(composed, as_class_names(np.unique(np.concatenate(label_sets)))))
+    names = set(map(normalise_name, as_class_names(np.unique(np.concatenate(label_sets)))))
     check_class_count(len(names))
     are_numbers = all(re.fullmatch("-?[0-9]{1,20}", name) for name in names)
     return tuple(sorted(sorted(names), key=int) if are_numbers else natural_order(names))
@@ -86,8 +86,8 @@ def find_classes(label_sets: Sequence[Labels]) -> ClassNames:
 def indices_by_name(labels: Labels, class_names: ClassNames) -> Integers:
     """The index of the class that each label spells."""
     values, inverse = np.unique(labels, return_inverse=True)
-    names = list(map(composed, as_class_names(values)))
-    index_of = {composed(name): index for index, name in enumerate(class_names)}
+    names = list(map(normalise_name, as_class_names(values)))
+    index_of = {normalise_name(name): index for index, name in enumerate(class_names)}
     unknown = [name for name in names if name not in index_of]
     require(not unknown, f"the classes ({listed(class_names)}) do not include {listed(unknown)}")
     return np.array([index_of[name] for name in names], np.int64)[inverse]
@@ -147,7 +147,7 @@ def _spelling_key(name: str) -> str:
         is_word = len(word[1]) > 2 or word[1].lower() in _SHORT_WORDS
         return unicodedata.normalize("NFKC", word[1]).casefold() if is_word else word[0]
 
-    return re.sub(r"([^\W\d_]+)(\.$)?", folded, " ".join(composed(name).split()))
+    return re.sub(r"([^\W\d_]+)(\.$)?", folded, " ".join(normalise_name(name).split()))
 
 
 def ranks_in_class(labels: Integers, keys: NDArray[Any]) -> Integers:

@@ -1,4 +1,4 @@
-"""Builds splits from the data set at a path."""
+"""The functions that load a data set, or unlabelled inputs, from a path."""
 
 import math
 import re
@@ -13,41 +13,210 @@ import numpy as np
 from msgspec import structs
 
 from ..arrays import Bits, Bytes, Images, Integers, Shape, describe_shape
-from ..capture import Camera, Readings
+from ..capture import Camera
+from ..capture.camera import Resize
 from ..errors import ClausewrightError, naming, require
 from ..files import PathLike
-from ..preparation import ChannelOrder, Resize
-from .archives import File, Folder, composed, open_archive
+from ..model import Composite
+from ..preparation import ChannelOrder
+from .archives import File, Folder, normalise_name, open_archive
 from .arrays import NpyFolder, idx_array, idx_set, npy_array
 from .csv import is_csv
-from .folders import Finder, FolderSplit, chosen_level, is_image, on_disk
+from .folders import FolderSplit, FormatDetector, chosen_level, on_disk
 from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
-from .preprocessing import Prepared, Preprocessor, device_frames, image_names
+from .preprocessing import Preprocessed, Preprocessor, device_frames, image_names
 from .sources import COLUMN_OPTIONS, ROLES, Array, Content, LoadOptions, Role, StoredArray, StoredDataset, StoredSplit
 from .splits import Dataset, Split
 from .standard import NAMES, SOURCES, fetch, known_name, load_digits
-from .tables import unlabelled_sheet
+from .tables import unlabelled_csv
 
 if TYPE_CHECKING:
     from ..console import Console
-    from ..model import Composite
 
 
-# MERGED reading: Opens the data set at a path, and reads its splits as they are stored.
+_PREFERENCES: dict[Role, tuple[Role, ...]] = {
+    "train": ROLES,
+    "validation": ("validation", "train", "test"),
+    "test": ROLES[::-1],
+}
+
+
+def load_dataset(
+    path: PathLike,
+    *,
+    like: Composite | None = None,
+    size: tuple[int, int] | None = None,
+    resize: Resize | None = None,
+    grey: bool | None = None,
+    channel_order: ChannelOrder | None = None,
+    camera: str | Camera | None = None,
+    crop: tuple[int, int, int, int] | None = None,
+    table: bool = False,
+    label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    keep_columns: Sequence[str] = (),
+    group_column: str | None = None,
+    group_pattern: str | None = None,
+    independent: bool = False,
+    console: "Console | None" = None,
+) -> Dataset:
+    """Loads the labelled data at `path`, or the standard data set of that name, such as "mnist".
+
+    Data that is not already split goes to `train`.
+
+    Args:
+        path: A folder for each class, a CSV file, `.npz` or `.npy` files, IDX files, CIFAR, or an archive of one.
+        like: A model. The data is prepared as its training data was, and what was held out of it is held out again.
+        size: The height and width of the images. By default, large pictures shrink to about 32×32.
+        resize: What is done to a picture of other proportions: "crop" (the default), "stretch" or "pad".
+        grey: True makes grey images, and False colour ones. By default they are as the data has them.
+        channel_order: "rgb" or "bgr". Pictures are put in this order, and arrays are taken to be in it.
+        camera: A `Camera`, or text such as "320x240:rgb565be". Images are then made as the device makes them.
+        crop: The part of the camera's frame to use, as (left, top, width, height).
+        table: Takes rows of numbers for readings, even if they look like pixels.
+        label_column: The name or number of the CSV column that has the labels, or the level of the class folders.
+        ignore_columns: Columns not to learn from.
+        keep_columns: Columns to learn from, although they look like counters or times.
+        group_column: A column of recordings or subjects. Rows that share one are never split up.
+        group_pattern: A regular expression that finds each picture's group in its file name.
+        independent: Takes images that look alike, and rows that follow each other, to be unrelated.
+        console: Is told of progress, and of each choice that is made.
+    """
+    images = size, resize, grey, channel_order, camera, crop
+    columns = label_column, ignore_columns or None, keep_columns or None, group_column
+    options = LoadOptions(like, *images, table or None, *columns, group_pattern, independent or None, console)
+    with _open_dataset(path, options) as stored:
+        return _dataset(stored, stored.splits, options)
+
+
+def load_split(
+    path: PathLike,
+    role: Role = "test",
+    *,
+    like: Composite | None = None,
+    include_learned: bool = False,
+    console: "Console | None" = None,
+) -> Split:
+    """Loads the `role` split at `path`, or the nearest one if there is none.
+
+    Other splits are read only if they must be. With `like`, a test split is what that model has not learned,
+    wherever the data has that, unless `include_learned` is set.
+    """
+    require(role in ROLES, f"there is no split called {role!r}; use 'train', 'validation' or 'test'")
+    options = LoadOptions(like, console=console)
+    with _open_dataset(path, options) as stored:
+        if like and (like.provenance or like.held_out_from) and not include_learned:
+            return _unseen(stored, like, options) if role == "test" else _redivided(stored, role, options)
+        _say_nearest(options, role, chosen := _nearest(stored, role))
+        return _read_with_keys(stored, [chosen], options)[chosen]
+
+
+def load_inputs(path: PathLike, model: Composite, count: int, *, console: "Console | None" = None) -> Bytes:
+    """Loads the first `count` test inputs for `model`: raw frames or readings if the data has those, else images."""
+    require(count >= 1, f"cannot take {count} images; ask for 1 or more")
+    options = LoadOptions(model, console=console)
+    with _open_dataset(path, options) as stored:
+        role, places, split = _nearest(stored, "test"), np.arange(count), None
+        if role != "test" and "train" in stored.splits and (model.provenance or model.held_out_from):
+            whole = _read_with_keys(stored, ["train"], options)["train"]
+            if (held := Dataset(whole, None).provenance_of(model).has("test", whole)).any():
+                role, places = "train", np.flatnonzero(held)[:count]
+            split = whole if role == "train" else None
+        else:
+            _say_nearest(options, "test", role)
+        if (frames := device_frames(stored.splits[role].content(), model, places)) is not None:
+            return frames
+        split = split or _read_splits(stored, [role], options)[role]
+        split = split[places[places < len(split)]]
+        return split.images if split.table is None else model.device_input(split.table)
+
+
+def _nearest(stored: StoredDataset, role: Role) -> Role:
+    return next(each for each in _PREFERENCES[role] if each in stored.splits)
+
+
+def _say_nearest(options: LoadOptions, wanted: Role, found: Role) -> None:
+    if found != wanted:
+        options.say(f"The data has no {wanted} split, so this uses its {found} split.")
+
+
+def _read_with_keys(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> dict[Role, Split]:
+    """The splits, with the keys that the model would know them by."""
+    splits, model = _read_splits(stored, roles, options), options.like
+    record = model.provenance if model and not model.preparation.readings else None
+    if model and record and not record.is_of(model.preparation):
+        with suppress(ClausewrightError):  # what it could not read then, such as raw frames, it has not learned
+            before = LoadOptions(replace(model, preparation=record.preparation))
+            for role, split in _read_splits(stored, roles, before).items():
+                splits[role].inherit(split.with_keys())
+    return splits
+
+
+def _redivided(stored: StoredDataset, role: Role, options: LoadOptions) -> Split:
+    dataset = _dataset(stored, {_nearest(stored, role), _nearest(stored, "train")}, options)
+    chosen = next(each for each in _PREFERENCES[role] if getattr(dataset, each))
+    _say_nearest(options, role, chosen)
+    split: Split = getattr(dataset, chosen)
+    return split
+
+
+def _unseen(stored: StoredDataset, model: Composite, options: LoadOptions) -> Split:
+    """If the model has seen everything, all of the nearest split. `evaluate` then says so."""
+    chosen = _nearest(stored, "test")
+    if chosen == "test":
+        test = _read_with_keys(stored, ["test"], options)["test"]
+        others = [role for role in stored.splits if role != "test"]
+        if not model.provenance or not others or (known := model.provenance.knows(test)).all():
+            return test
+        # The record cannot tell a near-duplicate, but the learned images themselves can.
+        seen = [
+            split.where(~model.provenance.unseen(split)) for split in _read_with_keys(stored, others, options).values()
+        ]
+        repeats = test.repeats(*seen) & ~known if any(seen) else np.zeros(len(test), np.bool_)
+        require(not repeats.all(), f"all {len(test):,} test {test.noun} repeat ones that the model learned")
+        if repeats.any():
+            options.say(f"{repeats.sum():,} new test {test.noun} repeat ones that the model learned, and are left out.")
+        return test.where(~repeats)
+    splits = _read_with_keys(stored, stored.splits, options)
+    record = Dataset(splits.get("train") or splits[chosen], None).provenance_of(model)
+    for split in splits.values():
+        if record.has("test", split).any() or (split is splits[chosen] and len(splits) == 1):
+            unseen: Bits = record.unseen(split)
+            if unseen.any() and not unseen.all():
+                options.say(
+                    f"This uses the {unseen.sum():,} of {len(split):,} {split.noun} that the model has not seen."
+                )
+                return split.with_related()[unseen]
+    _say_nearest(options, "test", chosen)
+    return splits[chosen]
+
+
+def _dataset(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> Dataset:
+    splits = _read_with_keys(stored, roles, options)
+    dataset = Dataset(splits.get("train"), splits.get("test"), splits.get("validation"))
+    divided = dataset.divided_as(options.like) if options.like else dataset
+    if divided.test and not dataset.test:
+        options.say("The model was trained on this data, so its test split is the one that was held out then.")
+    return divided
+
+
+# Reading the splits as they are stored
+
+
 @contextmanager
-def open_dataset(path: PathLike, options: LoadOptions) -> Iterator[StoredDataset]:
+def _open_dataset(path: PathLike, options: LoadOptions) -> Iterator[StoredDataset]:
     with naming(f"cannot read {path}"), ExitStack() as closing:
-        name, finder = known_name(Path(path)), Finder(options, closing)
+        name, detector = known_name(Path(path)), FormatDetector(options, closing)
         if name == "digits":
             options.refuse(COLUMN_OPTIONS, "the data is no CSV file")
             digits = load_digits()
             yield StoredDataset({"train": _stored(digits.train), "test": _stored(digits.test)})
         elif name:
-            stored = finder.open(fetch(name, options))
+            stored = detector.open(fetch(name, options))
             yield replace(stored, class_names=SOURCES[name].class_names or stored.class_names)
         else:
             require(Path(path).exists(), f"there is no such file or folder, and it is none of {', '.join(NAMES)}")
-            yield finder.open(Path(path))
+            yield detector.open(Path(path))
 
 
 def _stored(split: Split | None) -> StoredSplit:
@@ -55,26 +224,26 @@ def _stored(split: Split | None) -> StoredSplit:
     return StoredSplit("digits", lambda: StoredArray.of(split.images), lambda: split.labels)
 
 
-def read_splits(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> dict[Role, Split]:
+def _read_splits(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> dict[Role, Split]:
     names, labels = _labels(stored, roles)
-    preparer, splits = Preprocessor(options), {}
+    preprocessor, splits = Preprocessor(options), {}
     if (level := chosen_level(options)) and any(isinstance(split, FolderSplit) for split in stored.splits.values()):
-        preparer.preparation = structs.replace(preparer.preparation, class_level=level)
+        preprocessor.preparation = structs.replace(preprocessor.preparation, class_level=level)
     if "train" in stored.splits and "train" not in roles:
-        preparer.unread_training = stored.splits["train"].content
+        preprocessor.unread_training = stored.splits["train"].content
     contents = {role: stored.splits[role].content() for role in sorted(roles, key=ROLES.index)}
     matches = _matches(contents, options)
     for role, content in contents.items():
         with ExitStack() as place:
             if not isinstance(content, list):  # a picture's path says enough
                 place.enter_context(naming(stored.splits[role].name))
-            images, table, counts = preparer.prepare(content, stored.splits[role].layout)
+            images, table, counts = preprocessor.prepare(content, stored.splits[role].layout)
             own, sources, groups = labels[role], stored.splits[role].sources(), stored.splits[role].groups()
             if isinstance(content, list):
                 assert counts is not None
                 own, sources = own.repeat(counts), np.array(image_names(content, counts), object)
                 groups = _groups(content, counts, groups, matches.get(role))
-            preparation = preparer.preparation
+            preparation = preprocessor.preparation
             if options.independent:
                 preparation = structs.replace(preparation, independent=True)
             splits[role] = Split(images, own, names, preparation, table, sources, groups)
@@ -88,12 +257,12 @@ def _matches(contents: dict[Role, Content], options: LoadOptions) -> dict[Role, 
     if not isinstance(text, str):
         return {}
     try:
-        pattern = re.compile(composed(text))
+        pattern = re.compile(normalise_name(text))
     except (re.error, OverflowError, RecursionError) as error:
         raise ClausewrightError(f"--group-pattern {text!r} is no regular expression ({error}); correct it") from error
 
     def match(file: File) -> str:
-        found = pattern.search(composed(file.name))
+        found = pattern.search(normalise_name(file.name))
         return (found[min(pattern.groups, 1)] or "") if found else ""
 
     named = {role: content for role, content in contents.items() if isinstance(content, list)}
@@ -154,160 +323,15 @@ def _labels(stored: StoredDataset, roles: Collection[Role]) -> tuple[ClassNames,
     return names, {role: indices_by_name(values, names) for role, values in labels.items()}
 
 
-_PREFERENCES: dict[Role, tuple[Role, ...]] = {
-    "train": ROLES,
-    "validation": ("validation", "train", "test"),
-    "test": ROLES[::-1],
-}
+# Unlabelled inputs
 
 
-def load_dataset(
-    path: PathLike,
-    *,
-    like: "Composite | None" = None,
-    size: tuple[int, int] | None = None,
-    resize: Resize | None = None,
-    grey: bool | None = None,
-    channel_order: ChannelOrder | None = None,
-    camera: str | Camera | None = None,
-    crop: tuple[int, int, int, int] | None = None,
-    table: bool = False,
-    label_column: str | None = None,
-    ignore_columns: Sequence[str] = (),
-    keep_columns: Sequence[str] = (),
-    group_column: str | None = None,
-    group_pattern: str | None = None,
-    independent: bool = False,
-    console: "Console | None" = None,
-) -> Dataset:
-    """The labelled data at `path`, or the well-known set of that name. What is not split goes to `train`.
-
-    `like` prepares it as that model's training data was, and finds the test split that was held out for it.
-    `size` is (height, width), and `crop` is (left, top, width, height) in the frame of a `camera` such as
-    "320x240:rgb565be". `console` is told of progress and of each choice made. `docs/data.md` has the rest.
-    """
-    images = size, resize, grey, channel_order, camera, crop
-    columns = label_column, ignore_columns or None, keep_columns or None, group_column
-    options = LoadOptions(like, *images, table or None, *columns, group_pattern, independent or None, console)
-    with open_dataset(path, options) as stored:
-        return _dataset(stored, stored.splits, options)
-
-
-def load_split(
-    path: PathLike,
-    role: Role = "test",
-    *,
-    like: "Composite | None" = None,
-    include_learned: bool = False,
-    console: "Console | None" = None,
-) -> Split:
-    """The `role` split at `path` where there is one, else the nearest. Other images are read only if they must be.
-
-    With `like`, a test split is what that model has not learned, wherever the data has that, unless
-    `include_learned`.
-    """
-    require(role in ROLES, f"there is no split called {role!r}; use 'train', 'validation' or 'test'")
-    options = LoadOptions(like, console=console)
-    with open_dataset(path, options) as stored:
-        if like and (like.provenance or like.held_out_from) and not include_learned:
-            return _unseen(stored, like, options) if role == "test" else _divided(stored, role, options)
-        _say_nearest(options, role, chosen := _nearest(stored, role))
-        return _read(stored, [chosen], options)[chosen]
-
-
-def load_inputs(path: PathLike, model: "Composite", count: int, *, console: "Console | None" = None) -> Bytes:
-    """The first `count` test items for `model`: raw frames or readings where the data holds those, else images."""
-    require(count >= 1, f"cannot take {count} images; ask for 1 or more")
-    options = LoadOptions(model, console=console)
-    with open_dataset(path, options) as stored:
-        role, places, split = _nearest(stored, "test"), np.arange(count), None
-        if role != "test" and "train" in stored.splits and (model.provenance or model.held_out_from):
-            whole = _read(stored, ["train"], options)["train"]
-            if (held := model.provenance_for(Dataset(whole, None)).has("test", whole)).any():
-                role, places = "train", np.flatnonzero(held)[:count]
-            split = whole if role == "train" else None
-        else:
-            _say_nearest(options, "test", role)
-        if (frames := device_frames(stored.splits[role].content(), model, places)) is not None:
-            return frames
-        split = split or read_splits(stored, [role], options)[role]
-        split = split[places[places < len(split)]]
-        return split.images if split.table is None else model.device_input(split.table)
-
-
-def _nearest(stored: StoredDataset, role: Role) -> Role:
-    return next(each for each in _PREFERENCES[role] if each in stored.splits)
-
-
-def _say_nearest(options: LoadOptions, wanted: Role, found: Role) -> None:
-    if found != wanted:
-        options.say(f"The data has no {wanted} split, so this uses its {found} split.")
-
-
-def _read(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> dict[Role, Split]:
-    """The splits, with the keys that the model would know them by."""
-    splits, model = read_splits(stored, roles, options), options.like
-    record = model.provenance if model and not isinstance(model.capture, Readings) else None
-    if model and record and not record.is_of(model.preparation):
-        with suppress(ClausewrightError):  # what it could not read then, such as raw frames, it has not learned
-            before = LoadOptions(replace(model, preparation=record.preparation))
-            for role, split in read_splits(stored, roles, before).items():
-                splits[role].known_as(split.with_keys())
-    return splits
-
-
-def _divided(stored: StoredDataset, role: Role, options: LoadOptions) -> Split:
-    dataset = _dataset(stored, {_nearest(stored, role), _nearest(stored, "train")}, options)
-    chosen = next(each for each in _PREFERENCES[role] if getattr(dataset, each))
-    _say_nearest(options, role, chosen)
-    split: Split = getattr(dataset, chosen)
-    return split
-
-
-def _unseen(stored: StoredDataset, model: "Composite", options: LoadOptions) -> Split:
-    """If the model has seen everything, all of the nearest split. `evaluate` then says so."""
-    chosen = _nearest(stored, "test")
-    if chosen == "test":
-        test = _read(stored, ["test"], options)["test"]
-        others = [role for role in stored.splits if role != "test"]
-        if not model.provenance or not others or (known := model.provenance.knows(test)).all():
-            return test
-        # The record cannot tell a near-duplicate, but the learned images themselves can.
-        seen = [split.where(~model.provenance.unseen(split)) for split in _read(stored, others, options).values()]
-        repeats = test.repeats(*seen) & ~known if any(seen) else np.zeros(len(test), np.bool_)
-        require(not repeats.all(), f"all {len(test):,} test {test.noun} repeat ones that the model learned")
-        if repeats.any():
-            options.say(f"{repeats.sum():,} new test {test.noun} repeat ones that the model learned, and are left out.")
-        return test.where(~repeats)
-    splits = _read(stored, stored.splits, options)
-    record = model.provenance_for(Dataset(splits.get("train") or splits[chosen], None))
-    for split in splits.values():
-        if record.has("test", split).any() or (split is splits[chosen] and len(splits) == 1):
-            unseen: Bits = record.unseen(split)
-            if unseen.any() and not unseen.all():
-                options.say(
-                    f"This uses the {unseen.sum():,} of {len(split):,} {split.noun} that the model has not seen."
-                )
-                return split.with_related()[unseen]
-    _say_nearest(options, "test", chosen)
-    return splits[chosen]
-
-
-def _dataset(stored: StoredDataset, roles: Collection[Role], options: LoadOptions) -> Dataset:
-    splits = _read(stored, roles, options)
-    dataset = Dataset(splits.get("train"), splits.get("test"), splits.get("validation"))
-    divided = dataset.divided_as(options.like) if options.like else dataset
-    if divided.test and not dataset.test:
-        options.say("The model was trained on this data, so its test split is the one that was held out then.")
-    return divided
-
-
-# MERGED inputs: What there is to classify: pictures, raw frames, arrays and rows of a CSV file.
 def read_inputs(
-    paths: Iterable[PathLike], model: "Composite", *, console: "Console | None" = None
+    paths: Iterable[PathLike], model: Composite, *, console: "Console | None" = None
 ) -> tuple[Bytes, list[str]]:
-    """Everything in the files and folders at `paths`, prepared as `model`'s training data was, and a name for each.
+    """Reads the unlabelled files and folders at `paths`, and returns the inputs and a name for each.
 
+    They are prepared as `model`'s training data was.
     They are raw frames or readings if they all came as those, and otherwise images.
     """
     options = LoadOptions(model, console=console)
@@ -325,7 +349,7 @@ def read_inputs(
 
 
 def read_images(paths: Iterable[PathLike], shape: Shape) -> tuple[Images, list[str]]:
-    """Every image in the files at `paths`, which must all be of `shape`, and a name for each."""
+    """Reads the images at `paths` without resizing them, and returns them and a name for each. All must be `shape`."""
     from .pictures import usual_size
 
     with ExitStack() as closing:
@@ -339,13 +363,13 @@ def read_images(paths: Iterable[PathLike], shape: Shape) -> tuple[Images, list[s
     return _joined(prepared, shape), names
 
 
-def _joined(prepared: list[Prepared], shape: Shape) -> Images:
+def _joined(prepared: list[Preprocessed], shape: Shape) -> Images:
     return np.concatenate([np.empty((0, *shape), np.uint8), *(part.images for part in prepared)])
 
 
 def _read_unlabelled(
-    paths: Iterable[PathLike], preparer: Preprocessor, options: LoadOptions, closing: ExitStack
-) -> tuple[list[Content], list[Prepared], list[str]]:
+    paths: Iterable[PathLike], preprocessor: Preprocessor, options: LoadOptions, closing: ExitStack
+) -> tuple[list[Content], list[Preprocessed], list[str]]:
     contents: list[Content] = []
     prepared, names = [], []
     opened = [_open_unlabelled(Path(path), options, closing) for path in paths]
@@ -353,7 +377,7 @@ def _read_unlabelled(
         if are_files:  # together, so that they are decoded in parallel
             files = [file for _, content in group if isinstance(content, list) for file in content]
             try:
-                part = preparer.prepare(files)
+                part = preprocessor.prepare(files)
             except ClausewrightError as error:
                 named = any(str(error).startswith(file.path) for file in files)
                 raise ClausewrightError(f"cannot read {'' if named else f'{files[0].path}: '}{error}") from error
@@ -365,9 +389,9 @@ def _read_unlabelled(
         for name, stored in group:
             assert isinstance(stored, StoredArray)
             with naming(f"cannot read {name}"):
-                is_one = _is_one(stored, preparer)
+                is_one = _is_one(stored, preprocessor)
                 contents.append(_as_batch(stored) if is_one else stored)
-                prepared.append(preparer.prepare(contents[-1]))
+                prepared.append(preprocessor.prepare(contents[-1]))
             names += [name] if is_one else [f"{name}[{index}]" for index in range(len(prepared[-1].images))]
     return contents, prepared, names
 
@@ -376,8 +400,8 @@ def _open_unlabelled(path: Path, options: LoadOptions, closing: ExitStack) -> tu
     (file, folder), name = on_disk(path), str(path)
     with naming(f"cannot read {path}"):
         if path.is_dir():
-            found = filter(is_image, Folder(path.name, location=path).walk())
-            files = [replace(each, path=str(path / each.path)) for each in found]
+            found = Folder(path.name, location=path).walk()
+            files = [replace(each, path=str(path / each.path)) for each in found if each.is_image]
             require(files, "there are no pictures in this folder")
             return name, files
         if file.suffix == ".npz":
@@ -387,17 +411,17 @@ def _open_unlabelled(path: Path, options: LoadOptions, closing: ExitStack) -> tu
             return name, npy_array(file, "its array")
         if idx_set(file) is not None:
             return name, idx_array(file)
-        return name, unlabelled_sheet(file, folder, options) if is_csv(file) else [replace(file, path=name)]
+        return name, unlabelled_csv(file, folder, options) if is_csv(file) else [replace(file, path=name)]
 
 
-def _is_one(stored: StoredArray, preparer: Preprocessor) -> bool:
+def _is_one(stored: StoredArray, preprocessor: Preprocessor) -> bool:
     """Whether an array is one image, frame or row, as against many."""
-    assert preparer.shape
-    if isinstance(preparer.preparation.capture, Readings):
+    assert preprocessor.shape
+    if preprocessor.preparation.readings:
         return len(stored.shape) == 1
-    if preparer.holds_frames(_as_batch(stored)):
+    if preprocessor.holds_frames(_as_batch(stored)):
         return True
-    shapes = [shape for shape in (preparer.shape, preparer.preparation.resized_from) if shape]
+    shapes = [shape for shape in (preprocessor.shape, preprocessor.preparation.resized_from) if shape]
     return any(
         stored.shape in (s, (math.prod(s),)) or (*stored.shape, 1) == s or (s[2] > 1 and stored.shape == (s[2], *s[:2]))
         for s in shapes

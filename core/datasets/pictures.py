@@ -1,4 +1,7 @@
-"""Decodes and resizes one picture. Importing this imports Pillow."""
+"""Decodes and resizes pictures and raw camera frames, many at a time, into one array of small images.
+
+Importing this imports Pillow.
+"""
 
 import io
 import re
@@ -14,20 +17,26 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from ..arrays import Bytes, Images, Integers, as_pixels
 from ..capture import Camera
-from ..capture.camera import encoded_frames
+from ..capture.camera import Resize
 from ..errors import ClausewrightError, naming, require
 from ..parallel import Progress, thread_map
-from ..preparation import PixelRange, Preparation, Resize
+from ..preparation import PixelRange, Preparation
 from .archives import FRAME_SUFFIXES, File
 
-MAX_PICTURE_PIXELS = 120_000_000
-_TOO_LARGE = f"it has more than {MAX_PICTURE_PIXELS:,} pixels; shrink it"
+_MAX_PICTURE_PIXELS = 120_000_000
+_TOO_LARGE = f"it has more than {_MAX_PICTURE_PIXELS:,} pixels; shrink it"
 _DAMAGED = "it is damaged, or is not a picture of a kind that is read (such as PNG, JPEG, HEIC, TIFF or WebP)"
+_NEEDS_CAMERA = "a raw frame does not say its size or format; train with --camera, such as 320x240:rgb565be"
 # Not every format that Pillow knows: for some it would start another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "SUN", "AVIF")
 _NEARLY_WHITE = 192
 _LEVELS = 1 << 16
 _ODD_PICTURES = 0.01  # the share of the darkest, and of the brightest, that may be clipped
+_SAMPLE = 64  # pictures, whose sizes choose the images'
+_LARGEST_KEPT, _SIDE, _MOST_OBLONG = 64, 32, 1.8
+_OVERSAMPLING = 4
+_WORTH_THREADS = 16_000  # bytes a file. Smaller ones take mostly Python's time, which threads cannot share
+_A_TASK = 1 << 20  # bytes of files
 
 Picture = Image.Image
 Size = tuple[int, int]
@@ -37,14 +46,14 @@ Values = NDArray[np.uint16]
 
 
 @contextmanager
-def without_warnings() -> Iterator[None]:
+def _without_warnings() -> Iterator[None]:
     """Pillow warns of odd metadata, and of sizes within our own limit. Threads cannot each silence it."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
         yield
 
 
-def decode(content: bytes, enough: int, to_bytes: Callable[[Values], Bytes]) -> Picture:
+def _decode(content: bytes, enough: int, to_bytes: Callable[[Values], Bytes]) -> Picture:
     """Upright, opaque, and grey or RGB. A large JPEG is decoded at a fraction of its size, down to `enough` a side."""
     with _opened(content) as picture:
         is_cut_to_bytes = picture.format in ("PNG", "TIFF") and re.search("(RGB[AX]?|LA);16", str(picture.tile[0].args))
@@ -69,7 +78,7 @@ def decode(content: bytes, enough: int, to_bytes: Callable[[Values], Bytes]) -> 
         return _plain(picture)
 
 
-def scaled(values: Values, pixel_range: PixelRange | None) -> Bytes:
+def _scaled(values: Values, pixel_range: PixelRange | None) -> Bytes:
     """In whole numbers, so that a device can do the same."""
     low, high = pixel_range or (0, _LEVELS - 1)
     return ((values.astype(np.int32).clip(low, high) - low) * 256 // (high - low + 1)).astype(np.uint8)
@@ -110,7 +119,7 @@ class RangeFitter:
         return None if levels == _LEVELS else (0, levels - 1)  # a sensor's whole range, which a device shifts
 
 
-def upright_size(content: bytes) -> Size:
+def _upright_size(content: bytes) -> Size:
     with _opened(content) as picture:
         turned = "exif" in picture.info and picture.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return picture.size if turned else (picture.height, picture.width)
@@ -120,11 +129,11 @@ def from_pixels(pixels: Bytes) -> Picture:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
-def pixels_of(picture: Picture) -> Bytes:
+def _pixels_of(picture: Picture) -> Bytes:
     return np.frombuffer(picture.tobytes(), np.uint8).reshape(picture.height, picture.width, -1)
 
 
-def resized(picture: Picture, size: Size, resize: Resize) -> Picture:
+def _resized(picture: Picture, size: Size, resize: Resize) -> Picture:
     """Shrinking by half or more averages boxes of pixels, as a `Camera` does."""
     height, width = size
     if picture.size == (width, height):
@@ -157,7 +166,7 @@ def _formats(content: bytes) -> tuple[str, ...]:
 def _opened(content: bytes) -> Iterator[ImageFile.ImageFile]:
     try:
         picture = Image.open(io.BytesIO(content), formats=_formats(content))
-        require(picture.width * picture.height <= MAX_PICTURE_PIXELS, _TOO_LARGE)
+        require(picture.width * picture.height <= _MAX_PICTURE_PIXELS, _TOO_LARGE)
         yield picture
     except (ClausewrightError, MemoryError):
         raise
@@ -187,22 +196,14 @@ def _opaque(picture: Picture) -> Picture:
     return on("black") if np.min(on_white.getextrema()) >= _NEARLY_WHITE else on_white
 
 
-# MERGED image_files: Many pictures and raw frames become one array of small images.
-_SAMPLE = 64  # pictures, whose sizes choose the images'
-_LARGEST_KEPT, _SIDE, _MOST_OBLONG = 64, 32, 1.8
-_OVERSAMPLING = 4
-_WORTH_THREADS = 16_000  # bytes a file. Smaller ones take mostly Python's time, which threads cannot share
-_A_TASK = 1 << 20  # bytes of files
-
-
 def usual_size(files: list[File]) -> Size:
     """The median height and width of a sample."""
     sizes = []
-    with without_warnings():
+    with _without_warnings():
         for file in sorted(files[:: -(-len(files) // _SAMPLE)], key=lambda file: file.position):
             with naming(file.path):
                 require(file.suffix not in FRAME_SUFFIXES, _NEEDS_CAMERA)
-                sizes.append(upright_size(file.read()))
+                sizes.append(_upright_size(file.read()))
     return median_low(height for height, _ in sizes), median_low(width for _, width in sizes)
 
 
@@ -214,9 +215,6 @@ def size_for(usual: Size) -> Size:
         return _SIDE, _SIDE
     scale = min(1, _SIDE / (usual[0] * usual[1]) ** 0.5, 4 * _SIDE / max(usual))
     return max(1, round(usual[0] * scale)), max(1, round(usual[1] * scale))
-
-
-_NEEDS_CAMERA = "a raw frame does not say its size or format; train with --camera, such as 320x240:rgb565be"
 
 
 def frame_counts(files: list[File], camera: Camera | None) -> Integers:
@@ -237,14 +235,14 @@ def frame_counts(files: list[File], camera: Camera | None) -> Integers:
     return counts
 
 
-class ImageMaker:
+class ImageDecoder:
     """Makes images of one size, in RGB or grey."""
 
     def __init__(self, size: Size, preparation: Preparation, fitter: RangeFitter | None = None) -> None:
         """`fitter` is shown each picture of more than 8 bits."""
         self._size, self._resize = size, preparation.resize
         self._pixel_range, self._fitter = preparation.pixel_range or None, fitter
-        self.camera = preparation.capture if isinstance(preparation.capture, Camera) else None
+        self.camera = preparation.camera
         self._enough = max(_OVERSAMPLING * max(size), max(self.camera.input_shape) + 1 if self.camera else 0)
 
     def frames(self, source: Picture | Bytes) -> Bytes | None:
@@ -252,7 +250,7 @@ class ImageMaker:
         if isinstance(source, np.ndarray):
             return source
         if self.camera and (source.height, source.width) == self.camera.input_shape[:2]:
-            return encoded_frames(self.camera, pixels_of(source)[None])
+            return self.camera.encode(_pixels_of(source)[None])
         return None
 
     def images(self, source: Picture | Bytes) -> Images:
@@ -263,17 +261,17 @@ class ImageMaker:
         if self.camera and (part := self.camera.shown_part((source.height, source.width), resize)):
             left, top, width, height = part
             source, resize = source.crop((left, top, left + width, top + height)), "stretch"
-        return pixels_of(resized(source, self._size, resize))[None]
+        return _pixels_of(_resized(source, self._size, resize))[None]
 
     def decode(self, file: File, content: bytes) -> Picture | Bytes:
         if self.camera and file.suffix in FRAME_SUFFIXES:
             return np.frombuffer(content, np.uint8).reshape(-1, *self.camera.input_shape)
-        return decode(content, self._enough, self._to_bytes)
+        return _decode(content, self._enough, self._to_bytes)
 
     def _to_bytes(self, values: Values) -> Bytes:
         if self._fitter is not None:
             self._fitter.add(values)
-        return scaled(values, self._pixel_range)
+        return _scaled(values, self._pixel_range)
 
     def read(self, files: list[File], counts: Integers, progress: Progress) -> Images:
         """They have one channel if every pixel is grey."""
@@ -290,7 +288,7 @@ class ImageMaker:
             return made
 
         sample = files[:: -(-len(files) // _SAMPLE)]
-        with without_warnings():
+        with _without_warnings():
             threaded = len(files) > 1 and median_low(map(_size_of, sample)) >= _WORTH_THREADS
             for made in (thread_map if threaded else map)(convert, _tasks(files)):
                 for start, part in made:

@@ -1,27 +1,27 @@
-"""The roles of a data set's splits, and the names that stand for them."""
+"""What every format's reader shares: the roles of splits, the caller's options, and splits that are not yet read."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..arrays import check_image_shape
 from ..capture import Camera
-from ..errors import ClausewrightError, naming, require
+from ..capture.camera import Resize
+from ..errors import ClausewrightError, require
+from ..model import Composite
 from ..parallel import Progress, no_progress
-from ..preparation import ChannelOrder, Preparation, Resize, TableLayout
-from .archives import CHUNK, File, check_unpacked, is_packed, open_unpacked
+from ..preparation import ChannelOrder, Preparation, TableLayout
+from .archives import File
 from .labels import ClassNames
 
 if TYPE_CHECKING:
     from ..console import Console
-    from ..model import Composite
 
 Role = Literal["train", "validation", "test"]
 ROLES: tuple[Role, ...] = ("train", "validation", "test")
@@ -57,16 +57,18 @@ def _spaced(name: str) -> str:
     return re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
-# MERGED options: How the caller wants data read.
+# The caller's options
+
+
 IMAGE_OPTIONS = ("size", "resize", "grey", "channel_order", "camera", "crop")
 COLUMN_OPTIONS = ("label_column", "ignore_columns", "keep_columns", "group_column")
 
 
 @dataclass(frozen=True)
 class LoadOptions:
-    """`load_dataset` describes them."""
+    """How the caller wants data read. `load_dataset` describes each option."""
 
-    like: "Composite | None" = None
+    like: Composite | None = None
     size: tuple[int, int] | None = None
     resize: Resize | None = None
     grey: bool | None = None
@@ -124,11 +126,10 @@ class LoadOptions:
         return nullcontext(no_progress) if self.console is None else self.console.bar("Reading", images)
 
 
-# MERGED stored: What every file format shares: splits that are read on demand, and reads that do not trust a header.
+# Data that is not yet read
+
+
 Array = NDArray[Any]
-
-
-_BATCH_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -177,50 +178,3 @@ def add_split(splits: dict[Role, StoredSplit], role: Role, split: StoredSplit) -
     if role in splits:
         raise ClausewrightError(f"{splits[role].name} and {split.name} are each a {role} split; keep one a folder")
     splits[role] = split
-
-
-Header = tuple[tuple[int, ...], np.dtype[Any], bool]
-"""An array's shape and type, and whether it is in Fortran's order."""
-
-
-def stored_array(file: File, name: str, read_header: Callable[[IO[bytes]], Header]) -> StoredArray:
-    """The array that follows a header in `file`. Memory grows with what is there, not with what the header claims."""
-    with naming(name), open_unpacked(file) as stream:
-        (shape, dtype, fortran_order), start = read_header(stream), stream.tell()
-        require(min(shape, default=0) >= 0 and dtype.itemsize and not dtype.shape, "its header is damaged")
-        size = math.prod(shape) * dtype.itemsize
-        require(size or not shape[0], f"its shape is {shape}, which holds nothing")
-        promise = f"its header promises {size:,} bytes for shape {shape}"
-
-        def check_size(found: int) -> None:
-            require(found >= size, f"{promise}, but only {found:,} follow; it is cut short or damaged")
-            require(found == size, f"{promise}, but more follow; it is damaged")
-
-        if is_packed(file):
-            check_unpacked(size, file.size())
-        else:
-            check_size(file.size() - start)
-
-    def parts(step: int) -> Iterator[Array]:
-        with naming(name), open_unpacked(file) as stream:
-            stream.read(start)
-            for done in range(0, max(size, 1), max(step, 1)):
-                content, wanted = bytearray(), min(step, size - done)
-                while len(content) < wanted and (chunk := stream.read(min(CHUNK, wanted - len(content)))):
-                    content += chunk
-                if len(content) < wanted or done + wanted == size:
-                    check_size(done + len(content) + len(stream.read(1)))
-                yield np.frombuffer(content, dtype)
-
-    def read() -> Array:
-        [values] = parts(size)
-        with naming(name):
-            return values.reshape(shape, order="F" if fortran_order else "C")
-
-    def batches() -> Iterator[Array]:
-        if fortran_order or not size:
-            return iter([read()])
-        item = size // shape[0]
-        return (values.reshape(-1, *shape[1:]) for values in parts(item * -(-_BATCH_BYTES // item)))
-
-    return StoredArray(shape, dtype, read, batches)

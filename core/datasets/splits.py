@@ -1,10 +1,13 @@
-"""Labelled images in memory."""
+"""`Split` and `Dataset`, and how data is split for training, validation and testing without leakage.
+
+`docs/accuracy.md` gives the method.
+"""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -14,9 +17,10 @@ from ..arrays import Bits, Images, Integers, Shape, as_images, describe_shape, i
 from ..capture import Readings
 from ..capture.quantiles import fit_readings
 from ..errors import ClausewrightError, require
+from ..model import Composite
 from ..preparation import Preparation
-from ..provenance import Provenance
-from .duplicates import Hashes, blocks, content_keys, held_out, join_equals, join_namesakes, join_near_duplicates
+from ..provenance import Keys, Provenance
+from .duplicates import content_keys, join_by_name, join_equals, join_near_duplicates
 from .labels import (
     as_class_names,
     as_labels,
@@ -26,17 +30,26 @@ from .labels import (
     indices_into,
     listed,
     match_classes,
+    ranks_in_class,
 )
 
-if TYPE_CHECKING:
-    from ..model import Composite
-
 _PLENTY = 10_000  # images, from which a tenth is enough to hold out
+_SHORTEST_RUN, _FEWEST_RUNS = 4, 3
+_BLOCKS_A_CLASS, _BLOCKS = 10, 20
+_CORRELATED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Images, and for each an index into `class_names`. Kernels rely on the checks made here."""
+    """Labelled images in memory. Each label is an index into `class_names`.
+
+    Index a split with a slice, an array of indices or a Boolean mask to take a part of it.
+
+    `keys` and `related` are computed on first use, because they are slow. Both depend on the images around each
+    one: two frames may be related only through a third. A part therefore inherits whichever of the two the whole had
+    computed when the part was taken, and otherwise computes them from its own images. Call `with_keys` or
+    `with_related` before taking a part that must agree with the whole.
+    """
 
     images: Images
     labels: Integers
@@ -49,8 +62,11 @@ class Split:
     """For each image, the file or the line that it came from."""
     groups: NDArray[Any] | None = None
     """For each image, the name of its recording or subject, or "" if it has none."""
+    _computed: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
+    """Holds `keys` and `related`, once they are computed or inherited."""
 
     def __post_init__(self) -> None:
+        # Kernels rely on these checks.
         images, labels, names = as_images(self.images), as_labels(self.labels), tuple(self.class_names)
         check_class_names(names)
         require(labels.dtype.kind == "i", "a Split's labels are indices; for names, use Split.from_arrays")
@@ -79,8 +95,9 @@ class Split:
         shape: Shape | None = None,
         groups: ArrayLike | None = None,
     ) -> "Split":
-        """Without `class_names`, each label that occurs names a class. Flat rows of pixels need an image's `shape`.
+        """Makes a split from arrays. The labels may be whole numbers, names or one-hot rows.
 
+        Without `class_names`, each label that occurs names a class. Flat rows of pixels need an image's `shape`.
         Images with the same name or number in `groups` are never split up.
         """
         pixels, values = interpret_images(images, shape), as_labels(labels)
@@ -99,55 +116,65 @@ class Split:
     def __getitem__(self, chosen: slice | Integers | Bits) -> "Split":
         columns = {name: getattr(self, name) for name in ("images", "labels", "table", "sources", "groups")}
         part = replace(self, **{name: values[chosen] for name, values in columns.items() if values is not None})
-        return part.known_as(self, chosen)
+        return part.inherit(self, chosen)
 
     def where(self, wanted: Bits) -> "Split":
-        """As indexing does, but with no copy if all are wanted."""
+        """Returns the part that a Boolean mask selects, with no copy if it selects everything."""
         return self if wanted.all() else self[wanted]
 
+    def changed(self, **fields: Any) -> "Split":
+        """Returns the same samples with other `fields`. Unlike `dataclasses.replace`, it keeps `keys` and `related`."""
+        return replace(self, **fields).inherit(self)
+
+    def inherit(self, whole: "Split", chosen: slice | Integers | Bits = slice(None)) -> "Split":
+        """Takes over the `keys` and `related` that `whole` has so far for its `chosen` images, and returns itself."""
+        self._computed.update({name: values[chosen] for name, values in whole._computed.items()})
+        return self
+
     def with_keys(self) -> "Split":
-        """Itself, with `keys` found, so that its parts inherit them."""
-        _ = self.keys
+        """Computes `keys` now, so that parts inherit them, and returns itself."""
+        if "keys" not in self._computed:
+            content = self.images if self.table is None else self.table
+            is_table, independent = self.table is not None, bool(self.preparation.independent)
+            self._computed["keys"] = content_keys(content, is_table=is_table, independent=independent)
         return self
 
     def with_related(self) -> "Split":
-        """Likewise for `related`."""
-        _ = self.related
+        """Computes `related` and `keys` now, so that parts inherit them, and returns itself."""
+        if "related" not in self._computed:
+            self._computed["related"] = self._find_related()
         return self
 
-    def known_as(self, other: "Split", chosen: slice | Integers | Bits = slice(None)) -> "Split":
-        """Takes over what has been found out about the same images in `other`, which a part could not find again."""
-        vars(self).update({name: vars(other)[name][chosen] for name in ("keys", "related") if name in vars(other)})
-        return self
+    @property
+    def keys(self) -> Keys:
+        """For each image, the hashes by which a model's provenance knows it."""
+        return self.with_keys()._computed["keys"]
 
-    @cached_property
-    def keys(self) -> Hashes:
-        """What a model knows each image by."""
-        content = self.images if self.table is None else self.table
-        return content_keys(content, is_table=self.table is not None, independent=bool(self.preparation.independent))
-
-    @cached_property
+    @property
     def related(self) -> Integers:
         """For each image, a number that it shares with its copies, its near-duplicates and the rest of its group."""
+        return self.with_related()._computed["related"]
+
+    def _find_related(self) -> Integers:
         groups = join_equals(np.arange(len(self)), self.keys[:, 0])
         if self.groups is not None:
-            groups = join_namesakes(groups, self.groups)
+            groups = join_by_name(groups, self.groups)
         if self.preparation.independent or not len(self):
             return groups
         if not self.is_table:
             return join_near_duplicates(self.images, self.labels, groups)
         if self.table is None or self.groups is not None:
             return groups
-        return join_equals(groups, blocks(self.table, self.labels))
+        return join_equals(groups, _time_blocks(self.table, self.labels))
 
     def repeats(self, *others: "Split") -> Bits:
-        """Which of these images are related to one of the `others`', whose classes are the same."""
+        """Marks the images that are related to any image of the `others`, which must have the same classes."""
         splits, start = (*others, self), sum(map(len, others))
         groups = np.concatenate([np.zeros(start, np.int64), np.arange(start, start + len(self))])
         groups = join_equals(groups, np.concatenate([split.keys[:, 0] for split in splits]))
         names = [np.full(len(split), "", object) if split.groups is None else split.groups for split in splits]
         if self.groups is not None:
-            groups = join_namesakes(groups, np.concatenate(names, dtype=object))
+            groups = join_by_name(groups, np.concatenate(names, dtype=object))
         if not (self.preparation.independent or self.is_table):
             images, labels = (np.concatenate([getattr(each, name) for each in splits]) for name in ("images", "labels"))
             groups = join_near_duplicates(images, labels, groups)
@@ -155,33 +182,43 @@ class Split:
 
     @property
     def image_shape(self) -> Shape:
+        """The height, width and channels of each image."""
         height, width, channels = self.images.shape[1:]
         return height, width, channels
 
     @property
     def is_table(self) -> bool:
         """Whether the images stand for rows of readings, even if `table` does not hold those."""
-        return isinstance(self.preparation.capture, Readings)
+        return self.preparation.readings is not None
 
     @property
     def noun(self) -> str:
+        """What messages call the samples: rows or images."""
         return "rows" if self.is_table else "images"
 
     def with_classes(self, class_names: Sequence[str]) -> "Split":
-        """The same images, labelled by a model's classes. An image of a class that it lacks is an error."""
+        """Returns the images labelled by a model's classes. An image of a class that it lacks is an error."""
         names = tuple(class_names)
         labels = match_classes(self.labels, self.class_names, names)
-        return replace(self, labels=labels, class_names=names).known_as(self)
+        return self.changed(labels=labels, class_names=names)
 
     def with_readings(self, readings: Readings) -> "Split":
-        """The same table, through other levels."""
+        """Returns the same table, encoded with other levels."""
         if self.table is None:
             raise ClausewrightError("this split does not hold its table; read it with load_dataset")
         preparation = msgspec.structs.replace(self.preparation, capture=readings)
-        return replace(self, images=readings.images(self.table), preparation=preparation).known_as(self)
+        return self.changed(images=readings.images(self.table), preparation=preparation)
+
+    def in_learned_order(self, record: Provenance) -> "Split":
+        """Returns the images in the order of `record`, with new ones last, so that renaming files changes no result."""
+        by_key = np.argsort(record.learned, kind="stable")
+        first, last = (np.searchsorted(record.learned[by_key], self.keys[:, 0], side) for side in ("left", "right"))
+        copy = ranks_in_class(first, np.arange(len(self)))
+        places = np.append(by_key, len(by_key))[np.where(first < last, np.minimum(first + copy, last - 1), -1)]
+        return self if (np.diff(places) >= 0).all() else self.with_related()[np.argsort(places, kind="stable")]
 
     def digest(self) -> str:
-        """The same for the same pixels or readings, labels and order, whatever file they came from."""
+        """Returns a hash of the pixels or readings, the labels and their order, whatever file they came from."""
         content = self.images if self.table is None else self.table.astype("<f8")
         digest = hashlib.sha256(msgspec.json.encode([content.shape, self.class_names]))
         for array in (content, self.labels.astype("<i8")):
@@ -189,16 +226,19 @@ class Split:
         return digest.hexdigest()
 
     def hold_out(self, fraction: float, seed: int = 0) -> tuple["Split", "Split"]:
-        """(kept, held out): about `fraction` of each class, but never all of it. Related images stay together."""
+        """Returns the part that is kept and the part that is held out.
+
+        About `fraction` of each class is held out, but never all of it. Related images stay together.
+        """
         require(0 < fraction < 1, f"cannot hold out a fraction of {fraction}; use one between 0 and 1")
         require(seed >= 0, f"seed {seed} is negative; use 0 or more")
         require(len(np.unique(self.labels)) < len(self), "no class has two images, so none can be held out; add images")
-        held = held_out(self.labels, self.related, fraction, seed)
+        held = _stratified_group_split(self.labels, self.related, fraction, seed)
         require(held.any(), f"nothing can be held out: {self.lack_of_groups() or 'too many are related; add more'}")
         return self[~held], self[held]
 
     def lack_of_groups(self) -> str:
-        """If all the images of some class are related, so that none can test what the others taught: says so."""
+        """Returns a message if all the images of some class are related, so that none can be held out, or else ""."""
         classes = len(self.class_names)
         groups, different = (
             np.bincount(self.labels[np.unique(values * classes + self.labels, return_index=True)[1]], minlength=classes)
@@ -214,12 +254,12 @@ class Split:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A training split, a test split, or both with the same classes."""
+    """A training split, a test split or both, and perhaps a validation split. All have the same classes."""
 
     train: Split | None
     test: Split | None
     validation: Split | None = None
-    """For choosing settings and margins. Nothing learns from it."""
+    """It is used to choose settings and margins. Nothing learns from it."""
     held_out_from: str | None = None
     """The digest of the training split from which `with_test` took the test split, if it did."""
 
@@ -240,21 +280,22 @@ class Dataset:
                 )
 
     def with_test(self, seed: int = 0) -> "Dataset":
-        """With a test split, held out of the training split if there is none and every class can spare a group.
+        """Returns the data with a test split.
 
+        If there is none, it is held out of the training split, provided that every class can spare a group.
         A table's levels are fitted again without the held-out rows.
         """
         if self.train is None or self.test is not None or not (parts := _usual_parts(self.train, seed)):
             return self
-        (train, test), validation, capture = parts, self.validation, self.train.preparation.capture
-        if train.table is not None and isinstance(capture, Readings):
-            fitted = fit_readings(train.table, names=capture.names)
+        (train, test), validation, readings = parts, self.validation, self.train.preparation.readings
+        if train.table is not None and readings:
+            fitted = fit_readings(train.table, names=readings.names)
             train, test = train.with_readings(fitted), test.with_readings(fitted)
             validation = None if validation is None else validation.with_readings(fitted)
         return Dataset(train, test, validation, self.train.digest())
 
     def with_validation(self) -> "Dataset":
-        """With a validation split, held out of the training split if there is none."""
+        """Returns the data with a validation split, which is held out of the training split if there is none."""
         if self.validation or not self.train:
             return self
         lack = self.train.lack_of_groups()
@@ -264,7 +305,7 @@ class Dataset:
 
     @cached_property
     def provenance(self) -> Provenance:
-        """That of a model which learns from this data alone."""
+        """The record of a model that learns from this data alone."""
         assert self.train is not None
         record, earlier = Provenance(self.train.preparation).with_images("learned", self.train), [self.train]
         if self.validation:
@@ -277,15 +318,23 @@ class Dataset:
             record = record.with_images("test", self.test)
         return record
 
+    def provenance_of(self, model: Composite) -> Provenance:
+        """Returns the model's record. A file of version 3 has only a digest, so its record is rebuilt from the data."""
+        record, whole = model.provenance or Provenance(model.preparation, is_complete=False), self.train
+        if not (model.held_out_from and whole and whole.digest() == model.held_out_from):
+            return record
+        held = ungrouped_test(whole.with_keys())
+        return replace(record, is_complete=True).with_images("learned", whole[~held]).with_images("test", whole[held])
+
     def without_repeats(self, record: Provenance) -> "Dataset":
-        """Without the validation images that were learned, and the test images that were learned or tuned on."""
+        """Drops the validation images that were learned, and the test images that were learned or tuned on."""
         validation = self.validation and self.validation.where(~record.touches("learned", self.validation))
         test = self.test and self.test.where(record.unseen(self.test))
         return replace(self, test=test or None, validation=validation or None)
 
-    def divided_as(self, model: "Composite") -> "Dataset":
-        """With what was held out of `model`, and all that is related to it, taken out of the training split again."""
-        record, whole = model.provenance_for(self), self.train
+    def divided_as(self, model: Composite) -> "Dataset":
+        """Takes what was held out of `model`, and all that is related to it, out of the training split again."""
+        record, whole = self.provenance_of(model), self.train
         if whole is None:
             return self
         test, validation = record.touches("test", whole), record.touches("validation", whole)
@@ -305,7 +354,7 @@ def _usual_parts(split: Split, seed: int) -> tuple[Split, Split] | None:
     require(seed >= 0, f"seed {seed} is negative; use 0 or more")
     if not len(split) or split.lack_of_groups():
         return None
-    held = held_out(split.labels, split.related, _usual_fraction(split), seed)
+    held = _stratified_group_split(split.labels, split.related, _usual_fraction(split), seed)
     return (split[~held], split[held]) if held.any() else None
 
 
@@ -315,4 +364,44 @@ def _usual_fraction(split: Split) -> float:
 
 def ungrouped_test(split: Split) -> Bits:
     """What was held out of a model whose file, of version 3, has only the digest of `split`."""
-    return held_out(split.labels, np.arange(len(split)), _usual_fraction(split), seed=0)
+    return _stratified_group_split(split.labels, np.arange(len(split)), _usual_fraction(split), seed=0)
+
+
+def _time_blocks(table: NDArray[Any], labels: Integers) -> Integers:
+    """A number for each row, which it shares with its neighbours if the rows were logged in runs."""
+    count, sizes = len(labels), np.bincount(labels)
+    runs = np.cumsum(np.diff(labels, prepend=labels[:1]) != 0)
+    changes_if_shuffled = count - (sizes**2).sum() / count
+    if runs[-1] < changes_if_shuffled / 2 and runs[-1] < count / _SHORTEST_RUN:
+        runs_in_class = np.bincount(labels[np.unique(runs, return_index=True)[1]])
+        parts = ranks_in_class(labels, np.arange(count)) * _BLOCKS_A_CLASS // sizes[labels]
+        return runs * _BLOCKS_A_CLASS + np.where(runs_in_class[labels] < _FEWEST_RUNS, parts, 0)
+    return np.arange(count) * _BLOCKS // count if _is_autocorrelated(table) else np.arange(count)
+
+
+def _is_autocorrelated(table: NDArray[Any]) -> bool:
+    with np.errstate(all="ignore"):
+        centred = table - table.mean(0, dtype=np.float64)
+        correlations = (centred[1:] * centred[:-1]).sum(0) / (centred**2).sum(0)
+    return bool((correlations > max(_CORRELATED, 6 / len(table) ** 0.5)).any())
+
+
+def _stratified_group_split(labels: Integers, groups: Integers, fraction: float, seed: int) -> Bits:
+    """Chooses whole groups to hold out, with about `fraction` of each class, but never all of one."""
+    _, first, members, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    counts = np.bincount(labels)
+    # A group of several classes counts for the rarest.
+    strata = np.full(len(first), len(counts))
+    np.minimum.at(strata, members, np.argsort(np.argsort(counts, kind="stable"))[labels])
+    totals = np.bincount(strata, sizes)
+    quotas = np.rint(totals * fraction)[strata]
+    # NumPy keeps a bit generator's raw stream the same across versions, but not its shuffles.
+    random_keys = np.random.PCG64(seed).random_raw(len(labels))[first]
+    order = np.lexsort((random_keys, np.where(sizes > 2 * np.maximum(quotas, 1), sizes, 0), strata))
+    strata, sizes, quotas = strata[order], sizes[order], quotas[order]
+    before = sizes.cumsum() - sizes - (totals.cumsum() - totals)[strata]
+    taken = np.empty(len(first), np.bool_)
+    taken[order] = ((before == 0) | (before + sizes / 2 <= quotas)) & (before + sizes < totals[strata])
+    for label in np.flatnonzero((np.bincount(labels, ~taken[members]) == 0) & (counts > 0)):
+        taken[members[np.argmax(labels == label)]] = False
+    return taken[members]

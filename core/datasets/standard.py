@@ -1,4 +1,4 @@
-"""Well-known data sets, which are downloaded once."""
+"""Standard data sets: MNIST, CIFAR and others that are downloaded once, scikit-learn's digits, and noisy XOR."""
 
 import os
 from pathlib import Path
@@ -69,6 +69,13 @@ SOURCES = {
 }
 NAMES = ("digits", *SOURCES)
 
+_DARKEST = 16
+_TEST_FRACTION = 0.2
+
+# For each class, its two 2×2 patterns: a horizontal line, or a diagonal.
+_PATTERNS = np.array([[[[1, 1], [0, 0]], [[0, 0], [1, 1]]], [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]], np.uint8)
+_SIDE, _TRAIN, _TEST, _NOISE = 4, 2500, 10_000, 0.4
+
 
 def known_name(path: Path) -> str | None:
     """The data set that `path` names, in any case and with or without hyphens, unless there is such a path."""
@@ -106,13 +113,11 @@ def fetch(name: str, options: LoadOptions) -> Path:
     return folder
 
 
-# MERGED digits: The handwritten digits that come with scikit-learn.
-_DARKEST = 16
-_TEST_FRACTION = 0.2
-
-
 def load_digits() -> Dataset:
-    """1,797 grey 8×8 images, scaled to 0–255. The test split is always the same fifth of each class."""
+    """Returns scikit-learn's 1,797 handwritten digits, as grey 8×8 images scaled to 0–255.
+
+    The test split is always the same fifth of each class.
+    """
     from sklearn import datasets  # slow to import, and only this needs it
 
     digits = datasets.load_digits()
@@ -120,14 +125,11 @@ def load_digits() -> Dataset:
     return Dataset(*Split.from_arrays(images, digits.target).hold_out(_TEST_FRACTION, seed=0))
 
 
-# MERGED noisy_xor: The convolutional Tsetlin machine paper's synthetic task.
-# For each class, its two 2×2 patterns: a horizontal line, or a diagonal.
-_PATTERNS = np.array([[[[1, 1], [0, 0]], [[0, 0], [1, 1]]], [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]], np.uint8)
-_SIDE, _TRAIN, _TEST, _NOISE = 4, 2500, 10_000, 0.4
-
-
 def make_noisy_xor(seed: int = 0) -> Dataset:
-    """Random 4×4 bits, whose upper right 2×2 patch gives the class. 40% of the training labels are wrong."""
+    """Returns the synthetic task of the convolutional Tsetlin machine paper.
+
+    Each image is 4×4 random bits, whose upper right 2×2 patch gives the class. 40% of the training labels are wrong.
+    """
     rng = np.random.default_rng(seed)
 
     def split(count: int, noise: float) -> Split:

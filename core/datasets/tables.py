@@ -1,6 +1,7 @@
-"""Tells a column that only counts rows or tells the time from a reading.
+"""Tabular data: turns CSV files and two-dimensional arrays into splits.
 
-Rising is not enough: a reading may rise too, and a table may be sorted by one. A counter moves in even steps.
+It tells rows of readings from flattened images, and leaves out columns that only count rows or tell the time, since
+those would leak the labels.
 """
 
 import math
@@ -16,13 +17,14 @@ import numpy as np
 from ..arrays import Bytes, Shape, describe_shape
 from ..errors import ClausewrightError, naming, require
 from ..preparation import Column, TableLayout
-from .archives import IMAGE_SUFFIXES, File, Folder, composed, natural_order
+from .archives import File, Folder, natural_order, normalise_name
 from .csv import (
     PIXEL_NAME,
     Columns,
     CsvFile,
-    Known,
+    KnownColumns,
     choose_columns,
+    column_at,
     find_column,
     indices_of,
     is_csv,
@@ -62,8 +64,12 @@ _READING_NAME = re.compile(
 )
 
 
-def is_counter(values: Array, name: str = "") -> bool:
-    """`name` only settles what the values leave open, as for a temperature that climbs as evenly as a clock."""
+def _is_counter(values: Array, name: str = "") -> bool:
+    """Whether a column only counts rows or tells the time.
+
+    Rising is not enough: a reading may rise too, and a table may be sorted by one. A counter moves in even steps.
+    `name` only settles what the values leave open, as for a temperature that climbs as evenly as a clock.
+    """
     if len(values) < _LEAST_ROWS or values.dtype.kind == "b":
         return False
     values, words = values.astype(np.float64), name_words(name)
@@ -144,23 +150,27 @@ def _are_even(steps: Array) -> bool:
     return bool(abs(first.mean() - last.mean()) <= 0.02 * usual + 4 * jitter)
 
 
-# MERGED rows: Rows of numbers, which may be readings or the pixels of flattened images.
+# Rows of numbers, which may be readings or pixels
+
+
 _LEAST_SIDE, _LEAST_FLOAT_SIDE = 8, 16  # of rows that are taken for square images
 _NUMBERED_PIXEL = re.compile(r"(?i)(px|pix|pixel)\W?_?\d+")
-COUNTS = "only counts rows or tells the time"
+_COUNTS = "only counts rows or tells the time"
 
 
 def are_readings(stored: StoredArray, options: LoadOptions) -> bool:
     if options.table or any(getattr(options, name) is not None for name in IMAGE_OPTIONS):
         return bool(options.table)
     if _look_like_pixels(stored):
-        options.say(f"Taking each row for {describe_shape(squares(stored.shape[1])[0])} pixels; else give --table.")
+        options.say(
+            f"Taking each row for {describe_shape(square_shapes(stored.shape[1])[0])} pixels; else give --table."
+        )
         return False
     options.say(f"Taking each row for {stored.shape[1]:,} readings; if they are pixels, give their --size.")
     return True
 
 
-def counters_in(stored: StoredArray, options: LoadOptions) -> list[int]:
+def _counters_in(stored: StoredArray, options: LoadOptions) -> list[int]:
     """The columns that only count rows or tell the time. No pixel is one."""
     table, width = stored.read(), stored.shape[1]
     if table.dtype.kind not in "iuf" or (not options.table and _are_all_pixels(stored, options)):
@@ -169,7 +179,7 @@ def counters_in(stored: StoredArray, options: LoadOptions) -> list[int]:
     return [
         column
         for column, name in enumerate(names)
-        if (options.table or not _NUMBERED_PIXEL.fullmatch(name)) and is_counter(table[:, column], name)
+        if (options.table or not _NUMBERED_PIXEL.fullmatch(name)) and _is_counter(table[:, column], name)
     ]
 
 
@@ -178,16 +188,12 @@ def layout_of_array(stored: StoredArray, options: LoadOptions) -> TableLayout:
     names, width = stored.column_names, stored.shape[1]
     require(len(names) in (0, width), f"there are {len(names)} names for {width} features")
     kept = {find_column(names, width, name) for name in options.keep_columns or ()}
-    counters = counters_in(stored, replace(options, table=True))
-
-    def column(at: int) -> Column:
-        return Column(at + 1, names[at] if names else "")
-
-    check_kept({at: column(at).describe() for at in kept}, counters)
-    left_out = tuple(column(at) for at in counters if at not in kept)
-    require(len(left_out) < width, f"each column {COUNTS}; give --keep-column")
+    counters = _counters_in(stored, replace(options, table=True))
+    _check_kept({at: column_at(names, at).describe() for at in kept}, counters)
+    left_out = tuple(column_at(names, at) for at in counters if at not in kept)
+    require(len(left_out) < width, f"each column {_COUNTS}; give --keep-column")
     for each in left_out:
-        say_left_out(each, COUNTS, options)
+        _say_left_out(each, _COUNTS, options)
     return TableLayout(width, left_out=left_out)
 
 
@@ -203,12 +209,12 @@ def without_left_out(stored: StoredArray, layout: TableLayout) -> StoredArray:
     return StoredArray.of(np.delete(stored.read(), places, axis=1), names)
 
 
-def say_left_out(column: Column, reason: str, options: LoadOptions, *, can_keep: bool = True) -> None:
+def _say_left_out(column: Column, reason: str, options: LoadOptions, *, can_keep: bool = True) -> None:
     keep = f"; --keep-column {shlex.quote(column.name or str(column.number))} keeps it" * can_keep
     options.say(f"Leaving out {column.describe()}, which {reason}{keep}.")
 
 
-def check_kept(kept: Mapping[int, str], left_out: Collection[int]) -> None:
+def _check_kept(kept: Mapping[int, str], left_out: Collection[int]) -> None:
     """`kept` describes each column that --keep-column names."""
     for column, described in kept.items():
         require(column in left_out, f"--keep-column does not apply to {described}, which is not left out unasked")
@@ -218,24 +224,24 @@ def _are_all_pixels(stored: StoredArray, options: LoadOptions) -> bool:
     if all(getattr(options, name) is None for name in IMAGE_OPTIONS):
         return _look_like_pixels(stored)
     width = stored.shape[1]
-    return bool(squares(width) or options.camera or (options.size and width % math.prod(options.size) == 0))
+    return bool(square_shapes(width) or options.camera or (options.size and width % math.prod(options.size) == 0))
 
 
-def in_order(pixels: Bytes, names: tuple[str, ...]) -> Bytes:
+def in_pixel_order(pixels: Bytes, names: tuple[str, ...]) -> Bytes:
     """Columns called pixel0, pixel1 and so on go by their numbers."""
     if len(names) == pixels.shape[1] and all(map(_NUMBERED_PIXEL.fullmatch, names)):
         return pixels if (ordered := natural_order(names)) == list(names) else pixels[:, indices_of(ordered, names)]
     return pixels
 
 
-def squares(length: int) -> list[Shape]:
+def square_shapes(length: int) -> list[Shape]:
     """The square grey or colour image that has `length` values, if there is one."""
     sides = {channels: math.isqrt(length // channels) for channels in (1, 3)}
     return [(side, side, channels) for channels, side in sides.items() if side * side * channels == length]
 
 
 def _look_like_pixels(stored: StoredArray) -> bool:
-    names, shapes, rows = stored.column_names, squares(stored.shape[1]), stored.read()
+    names, shapes, rows = stored.column_names, square_shapes(stored.shape[1]), stored.read()
     if not shapes or not all(map(PIXEL_NAME.fullmatch, names)) or rows.dtype.kind not in "biuf":
         return False
     if names and names[0].lower().startswith(("px", "pix")):
@@ -246,17 +252,19 @@ def _look_like_pixels(stored: StoredArray) -> bool:
     return shapes[0][0] >= _LEAST_SIDE and 0 <= low <= high <= 255
 
 
-# MERGED csv_files: CSV files of labels, with the paths of pictures, with pixels or with readings.
+# CSV files of labels, with the paths of pictures, with pixels or with readings
+
+
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[-+]0[0-9])?", re.IGNORECASE)
 _MISSING = re.compile(r"nan|-?inf|#?n/a|#[a-z/0]+[!?]|na|null|\?|-", re.IGNORECASE)
 
 
-class SheetOpener:
+class CsvOpener:
     """Opens a data set's CSV files. The first that has labels settles the columns of the others."""
 
     def __init__(self, options: LoadOptions) -> None:
         self._options = options
-        self._first: _Listing | None = None
+        self._first: _CsvTable | None = None
 
     def open(self, folder: Folder, files: list[File]) -> StoredDataset:
         """One file, or one for each split."""
@@ -266,7 +274,7 @@ class SheetOpener:
         splits: dict[Role, StoredSplit] = {}
         for file in by_role or files:
             with naming(file.name):
-                listing = _Listing(file, folder, self._options, self._first)
+                listing = _CsvTable(file, folder, self._options, self._first)
                 if listing.columns.label is None:
                     self._options.say(f"Leaving out {file.name}, which has no labels.")
                     continue
@@ -277,8 +285,8 @@ class SheetOpener:
         return StoredDataset(splits)
 
 
-def unlabelled_sheet(file: File, folder: Folder, options: LoadOptions) -> Content:
-    return _Listing(file, folder, options, labelled=False).content(slice(None))
+def unlabelled_csv(file: File, folder: Folder, options: LoadOptions) -> Content:
+    return _CsvTable(file, folder, options, labelled=False).content(slice(None))
 
 
 def _is_named_as_split(file: File, folder: Folder) -> bool:
@@ -288,26 +296,28 @@ def _is_named_as_split(file: File, folder: Folder) -> bool:
     return file.name in splits_among(name for name, other in folder.files.items() if is_csv(other))
 
 
-class _Listing:
+class _CsvTable:
+    """A CSV file whose columns are chosen. It gives the labels, groups and content of any of its rows."""
+
     def __init__(
         self,
         file: File,
         folder: Folder,
         options: LoadOptions,
-        first: "_Listing | None" = None,
+        first: "_CsvTable | None" = None,
         *,
         labelled: bool = True,
     ) -> None:
         """A later file has the columns of the `first`, but may lack the labels and what was left out."""
-        self._file, self._folder, self._sheet = file, folder, CsvFile(file)
-        self._options, self._known = options, Known.of(options)
-        if self._sheet.encoding == "cp1252":
+        self._file, self._folder, self._csv_file = file, folder, CsvFile(file)
+        self._options, self._known = options, KnownColumns.of(options)
+        if self._csv_file.encoding == "cp1252":
             options.say(f"Reading {file.name} as Windows-1252, since it is not UTF-8.")
         if first:
             classes = self._known.class_names if self._known else np.unique(first.labels(slice(None))).tolist()
-            self._known = Known(first.layout, first._value_names, classes)
+            self._known = KnownColumns(first.layout, first._value_names, classes)
             options, labelled = replace(options, **dict.fromkeys(COLUMN_OPTIONS)), False
-        self.columns: Columns = choose_columns(self._sheet, options, self._known, labelled=labelled)
+        self.columns: Columns = choose_columns(self._csv_file, options, self._known, labelled=labelled)
         indices_of(self._value_names, self._value_names)  # refuses a name that is there twice
         if self._known:
             options.refuse(["keep_columns"], "the model decides which columns it takes")
@@ -316,46 +326,47 @@ class _Listing:
             self._say_choices()
 
     def _leave_out_counters(self) -> None:
-        sheet, columns = self._sheet, self.columns
-        kept, counters = kept_columns(sheet, self._options), []
+        csv_file, columns = self._csv_file, self.columns
+        kept, counters = kept_columns(csv_file, self._options), []
         if columns.values:
-            found = counters_in(StoredArray.of(self._numbers, self._value_names), self._options)
+            found = _counters_in(StoredArray.of(self._numbers, self._value_names), self._options)
             counters = [columns.values[place] for place in found]
-        reasons = dict.fromkeys(counters, COUNTS) | columns.reasons
-        check_kept({column: sheet.describe(column) for column in kept}, reasons if columns.values else ())
+        reasons = dict.fromkeys(counters, _COUNTS) | columns.reasons
+        _check_kept({column: csv_file.describe(column) for column in kept}, reasons if columns.values else ())
         reasons = {column: reason for column, reason in reasons.items() if column not in kept}
         places = [place for place, column in enumerate(columns.values) if column not in reasons]
         if len(places) < len(columns.values):
-            require(places, f"{sheet.describe(columns.values[0])} {COUNTS}, and there is no other; give --keep-column")
+            require(
+                places, f"{csv_file.describe(columns.values[0])} {_COUNTS}, and there is no other; give --keep-column"
+            )
             self._numbers = self._numbers.take(places, axis=1)
         self.columns = columns._replace(values=[columns.values[place] for place in places], reasons=reasons)
 
     def _say_choices(self) -> None:
-        sheet, group = self._sheet, self.columns.group
+        csv_file, group = self._csv_file, self.columns.group
         if group is not None and self._options.group_column is None:
             self._options.say(
-                f"Keeping rows with the same {sheet.names[group]!r} together, and not learning from that column; "
+                f"Keeping rows with the same {csv_file.names[group]!r} together, and not learning from that column; "
                 "--group-column chooses another, and --ignore-column none."
             )
         for at, reason in sorted(self.columns.reasons.items()):
-            column = Column(at + 1, sheet.names[at] if sheet.names else "")
             if at != group and self.columns.values:
-                say_left_out(column, reason, self._options, can_keep=sheet.holds_numbers(at))
+                _say_left_out(column_at(csv_file.names, at), reason, self._options, can_keep=csv_file.holds_numbers(at))
 
     @cached_property
     def layout(self) -> TableLayout:
-        return self.columns.layout(self._sheet)
+        return self.columns.layout(self._csv_file)
 
     @property
     def _value_names(self) -> tuple[str, ...]:
-        return tuple(self._sheet.names[column] for column in self.columns.values) if self._sheet.names else ()
+        return tuple(self._csv_file.names[column] for column in self.columns.values) if self._csv_file.names else ()
 
     def rows_by_role(self, own: Role) -> dict[Role, Array | slice]:
         if self.columns.role is None:
             return {own: slice(None)}
-        words, inverse = np.unique(self._sheet.texts(self.columns.role), return_inverse=True)
+        words, inverse = np.unique(self._csv_file.texts(self.columns.role), return_inverse=True)
         odd = [word for word in words.tolist() if not role_of(word)]
-        require(not odd, f"{self._sheet.describe(self.columns.role)} has {listed(odd)}; use train, val or test")
+        require(not odd, f"{self._csv_file.describe(self.columns.role)} has {listed(odd)}; use train, val or test")
         roles = np.array(list(map(role_of, words.tolist())))[inverse]
         return {role: np.flatnonzero(roles == role) for role in ROLES if role in roles}
 
@@ -371,41 +382,41 @@ class _Listing:
     @cached_property
     def _labels(self) -> Array:
         assert self.columns.label is not None
-        cells = self._sheet.texts(self.columns.label)
+        cells = self._csv_file.texts(self.columns.label)
         words, inverse, counts = np.unique(cells, return_inverse=True, return_counts=True)
         names, classes = _class_names(words.tolist()), self._known.class_names if self._known else ()
         totals = Counter[str]()
         for name, count in zip(names, counts.tolist(), strict=True):
-            totals[composed(name)] += count
+            totals[normalise_name(name)] += count
         spellings = known_spellings(list(totals), classes)
         spellings |= usual_spellings({name: totals[name] for name in totals if name not in (*spellings, *classes)})
         for stray, usual in spellings.items():
             self._options.say(f"Taking the label {stray!r} for {usual!r}, in {totals[stray]:,} of the rows.")
-        return np.array([spellings.get(composed(name), name) for name in names])[inverse]
+        return np.array([spellings.get(normalise_name(name), name) for name in names])[inverse]
 
     def groups(self, rows: Array | slice) -> Array | None:
-        return None if self.columns.group is None else np.array(self._sheet.cells(self.columns.group))[rows]
+        return None if self.columns.group is None else np.array(self._csv_file.cells(self.columns.group))[rows]
 
     def sources(self, rows: Array | slice) -> Array:
         path = self._file.path
-        return np.array([f"{path}:{line}" for line in self._sheet.lines()], object)[rows]
+        return np.array([f"{path}:{line}" for line in self._csv_file.lines()], object)[rows]
 
     def content(self, rows: Array | slice) -> Content:
         with naming(self._file.name):
             if self.columns.paths is None:
                 return StoredArray.of(self._numbers[rows], self._value_names)
-            return [self._find(path) for path in np.array(self._sheet.texts(self.columns.paths), object)[rows]]
+            return [self._find(path) for path in np.array(self._csv_file.texts(self.columns.paths), object)[rows]]
 
     @cached_property
     def _numbers(self) -> Array:
-        return self._sheet.numbers(self.columns.values)
+        return self._csv_file.numbers(self.columns.values)
 
     def _find(self, written: str) -> File:
         """Beside the CSV file, or else the one picture below it whose path ends the same way."""
         path = written.replace("\\", "/")
         if file := self._folder.locate(path):
             return replace(file, path=path)
-        path = "/" + composed(path).removeprefix("./")
+        path = "/" + normalise_name(path).removeprefix("./")
         found = [
             file
             for ending, file in self._below[path.rpartition("/")[2]]
@@ -427,7 +438,7 @@ class _Listing:
         """By name, with and without the extension: each picture's path from the CSV file's folder."""
         found = defaultdict(list)
         for file in self._folder.walk():
-            if file.suffix in IMAGE_SUFFIXES:
+            if file.is_image:
                 path = "/" + file.path.removeprefix(self._folder.prefix)
                 for ending in (path, path.rpartition(".")[0]):
                     found[ending.rpartition("/")[2]].append((ending, file))

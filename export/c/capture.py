@@ -1,11 +1,12 @@
 """A camera or a row of readings, as the tables and expressions that C needs to make an image of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from clausewright.capture import Camera, Readings
+from clausewright.capture import Camera, Capture, Readings, dispatch
 from clausewright.capture.camera import BitField
 
 from .tables import CArray, CInteger, CTable
@@ -17,7 +18,7 @@ class Total(NamedTuple):
 
     of: str
     fields: dict[int, BitField]
-    """By their numbers in the colouring, the lowest bits first."""
+    """By their numbers in the colour matrix, the lowest bits first."""
 
     @property
     def mask(self) -> int:
@@ -33,6 +34,11 @@ class CameraInput:
     tables: dict[str, CTable] = field(default_factory=dict)
 
     @property
+    def layout(self) -> tuple[object, ...]:
+        """What a caller must know of the input."""
+        return self.camera.format, self.camera.input_shape
+
+    @property
     def size(self) -> int:
         return self.camera.frame_height * self.held
 
@@ -43,7 +49,7 @@ class CameraInput:
 
     @property
     def arrays(self) -> dict[str, CArray]:
-        fields = self.camera.colouring.fields
+        fields = self.camera.colour_matrix.fields
         most = max(each.mask for each in fields) * self.camera.area
         return {"block_sums": CArray(CInteger.holding(0, most), self.camera.width * len(fields))}
 
@@ -54,7 +60,7 @@ class CameraInput:
     @property
     def totals(self) -> list[Total]:
         totals: list[Total] = []
-        for number, colour in sorted(enumerate(self.camera.colouring.fields), key=lambda pair: pair[1].shift):
+        for number, colour in sorted(enumerate(self.camera.colour_matrix.fields), key=lambda pair: pair[1].shift):
             for total in totals:
                 last = list(total.fields.values())[-1]
                 if total.of == colour.of and last.shift + self.room(last) <= colour.shift:
@@ -67,7 +73,7 @@ class CameraInput:
     @property
     def channels(self) -> list[str]:
         """Before their shift, from the variables `field0`, `field1` and so on."""
-        fields, weights, offsets, _ = self.camera.colouring
+        fields, weights, offsets, _ = self.camera.colour_matrix
         names, highs = [f"field{n}" for n in range(len(fields))], [each.mask * self.camera.area for each in fields]
         return [
             exact_sum(list(zip(row, names, strict=True)), [(min(0, n), max(0, n)) for n in np.multiply(row, highs)], at)
@@ -81,6 +87,10 @@ class ReadingsInput:
 
     readings: Readings
     arrays: dict[str, CArray] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        return self.readings.format, self.readings.features, self.readings.names
 
     @property
     def size(self) -> int:
@@ -102,3 +112,12 @@ class ReadingsInput:
             "level_counts": CTable(list(map(len, levels))),
             "levels": CTable([level + self.sign for each in levels for level in each]),
         }
+
+
+CaptureCode = CameraInput | ReadingsInput
+_CODE: dict[type, Callable[[Any], CaptureCode]] = {Camera: CameraInput, Readings: ReadingsInput}
+
+
+def capture_code(capture: Capture) -> CaptureCode:
+    """Returns the C form of a capture. Its `kind` names its template."""
+    return dispatch(_CODE, capture, "C")(capture)

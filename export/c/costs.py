@@ -6,11 +6,11 @@ amounts are in Thumb-2 instructions, as GCC 12 emits them at -O2, and a `Toolcha
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from .capture import CameraInput
+from .capture import CameraInput, ReadingsInput
 from .clauses import FlatClauses, SlidingClauses
 from .plan import ClauseCode, CPlan
 from .source import utf8
@@ -59,17 +59,23 @@ def _workspace_bytes(plan: CPlan) -> int:
 
 
 def _capture(plan: CPlan) -> Iterator[_Code]:
-    if isinstance(capture := plan.capture, CameraInput):
-        camera, down, across = capture.camera, capture.camera.down, capture.camera.across
-        pixel = sum(2 + 2 * camera.pixel_format.pixel_bytes * (total.of != "own") for total in capture.totals)
-        pixel += 2 * camera.pixel_format.pixel_bytes + 3 * (across.block > capture.most_unrolled)
-        skipping, row = 6 * across.is_spread, 40 + 30 * down.is_spread
-        block = down.block * (across.block * pixel + 24 + skipping) + 70
-        length = 160 + row + skipping + pixel * min(across.block, capture.most_unrolled)
-        yield _Code(length, row * camera.frame_height + camera.height * camera.width * block, 32)
-    elif capture:
-        nan = 8 * capture.readings.floats
-        yield _Code(60 + nan, (28 + nan) * plan.arrays["image"].length + 8 * sum(map(len, capture.readings.levels)), 16)
+    if plan.capture is None:
+        return
+    match plan.capture:
+        case CameraInput() as capture:
+            camera, down, across = capture.camera, capture.camera.down, capture.camera.across
+            pixel = sum(2 + 2 * camera.pixel_format.pixel_bytes * (total.of != "own") for total in capture.totals)
+            pixel += 2 * camera.pixel_format.pixel_bytes + 3 * (across.block > capture.most_unrolled)
+            skipping, row = 6 * across.is_spread, 40 + 30 * down.is_spread
+            block = down.block * (across.block * pixel + 24 + skipping) + 70
+            length = 160 + row + skipping + pixel * min(across.block, capture.most_unrolled)
+            yield _Code(length, row * camera.frame_height + camera.height * camera.width * block, 32)
+        case ReadingsInput() as capture:
+            nan = 8 * capture.readings.floats
+            levels = sum(map(len, capture.readings.levels))
+            yield _Code(60 + nan, (28 + nan) * plan.arrays["image"].length + 8 * levels, 16)
+        case other:
+            assert_never(other)
 
 
 def _views(plan: CPlan) -> Iterator[_Code]:

@@ -9,10 +9,9 @@ import numpy as np
 
 from clausewright import Composite
 from clausewright.arrays import Integers
-from clausewright.capture import Camera, Readings
 from clausewright.views import StreamingView
 
-from .capture import CameraInput, ReadingsInput
+from .capture import CaptureCode, capture_code
 from .clauses import FlatClauses, SlidingClauses, clauses_to_test
 from .tables import CArray, CInteger, CTable, ceiling
 from .views import PlaneBuffers, ViewCode
@@ -23,7 +22,7 @@ ClauseCode = FlatClauses | SlidingClauses
 @dataclass(frozen=True, eq=False)
 class CPlan:
     model: Composite
-    capture: CameraInput | ReadingsInput | None
+    capture: CaptureCode | None
     buffers: PlaneBuffers
     views: ViewCode
     machines: dict[int, ClauseCode]
@@ -37,19 +36,14 @@ class CPlan:
             if len(clauses := clauses_to_test(specialist)):
                 kind = SlidingClauses if specialist.clauses.geometry.position_features else FlatClauses
                 machines[number] = kind.of(specialist, clauses, buffers)
-        source = model.capture
-        capture = CameraInput(source) if isinstance(source, Camera) else ReadingsInput(source) if source else None
+        capture = capture_code(model.capture) if model.capture else None
         return CPlan(model, capture, buffers, ViewCode.of(buffers, model.image_shape), machines, CTable(_bias(model)))
 
     @property
     def interface(self) -> int:
         """A checksum of what a caller passes and is answered, and of nothing that training learns."""
-        model, source = self.model, self.model.capture
-        layout = (
-            (source.format, source.features, source.names)
-            if isinstance(source, Readings)
-            else (source.format if source else model.preparation.channel_order, model.input_shape)
-        )
+        model = self.model
+        layout = self.capture.layout if self.capture else (model.preparation.channel_order, model.input_shape)
         fed = [(view.name, sorted(view.options.items()), shape) for view, shape in model.host_views.items()]
         return zlib.crc32(json.dumps([layout, fed, model.class_names], default=int).encode())
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from clausewright import Clauses, Composite, Readings, Specialist, Split
+from clausewright import Clauses, Composite, Specialist, Split
 from clausewright.arrays import Bits, Bytes, Images, Integers
 from clausewright.datasets.labels import ranks_in_class
 from clausewright.parallel import batches
@@ -206,9 +206,9 @@ class Cards:
 
     def _conditions(self, clause: Clauses, literals: list[Literal]) -> dict[str, Any]:
         top, bottom, left, right = clause.boxes[0].tolist()
-        readings, fields = self._model.capture, dict[str, Any]()
+        readings, fields = self._model.preparation.readings, dict[str, Any]()
         is_fixed = bottom - top == right - left == 1 and all(meaning.is_pixel for _, _, meaning, _ in literals)
-        if isinstance(readings, Readings) and is_fixed:
+        if readings and is_fixed:
             kept = literals[:_MAX_TABLE_CONDITIONS]
             fields["features"] = [(top + row) * clause.geometry.width + left + column for row, column, _, _ in kept]
             worded = [
@@ -245,7 +245,7 @@ class Cards:
             if not self._album.has_room_for(item):
                 continue
             example, patch = example_at(sample.data, item), dict[str, Any](item=item, label=int(sample.labels[hit]))
-            if "features" in card and isinstance(readings := self._model.capture, Readings):
+            if "features" in card and (readings := self._model.preparation.readings):
                 yield patch | {"values": [feature_value(readings, feature, example) for feature in card["features"]]}
             else:
                 places = np.argwhere(matches(clause, seen.planes(hit))[0])

@@ -97,8 +97,8 @@ def decision(
         "others": [str(total - sum(row.votes[k] for row in rows)) for k, total in enumerate(totals.tolist())],
         "bias": [str(model.bias[label]) for label in classes],
     }
-    if isinstance(model.capture, Readings):
-        return account | {"features": _features(model.capture, example, heat)}
+    if readings := model.preparation.readings:
+        return account | {"features": _features(readings, example, heat)}
     heats = _scaled(np.stack([shrunk(each, _HEAT_SIDE) for each in heat]))
     return account | {"picture": album.add(example.item, example.image), "heat": [png(painted(h)) for h in heats]}
 

@@ -37,9 +37,9 @@ def example_at(data: Split | None, item: int) -> Example:
 
 
 def example_of(model: Composite, given: ArrayLike) -> Example:
-    batch, readings = np.asarray(given)[None], model.capture
+    batch, readings = np.asarray(given)[None], model.preparation.readings
     image = model.check_images(batch)[0]
-    if isinstance(readings, Readings) and (raw := readings.as_input(batch)) is not None:
+    if readings and (raw := readings.as_input(batch)) is not None:
         return Example(image, raw.ravel().view(readings.dtype))
     return Example(image)
 
@@ -101,7 +101,8 @@ class PictureStore:
         self._places: dict[Hashable, int] = {}
         self._bgr = is_bgr(model)
         # A reading's byte is a small count, which would look black.
-        self._gain = 255 // max(1, *map(len, model.capture.levels)) if isinstance(model.capture, Readings) else 1
+        readings = model.preparation.readings
+        self._gain = 255 // max(1, *map(len, readings.levels)) if readings else 1
         self.capacity = _BUDGET // self._displayed(np.zeros(model.image_shape, np.uint8)).size
 
     def has_room_for(self, key: Hashable) -> bool:

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
 from typing import Any, Protocol
@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from clausewright import Composite, Readings, Specialist, Split, evaluate
 from clausewright.arrays import Integers
+from clausewright.capture import Camera, dispatch
 from clausewright.errors import require
 from clausewright.files import PathLike, atomic_file
 from clausewright.parallel import Progress, no_progress
@@ -108,6 +109,9 @@ class Hardware(msgspec.Struct, frozen=True):
 PASSES = 2
 """`progress` hears of each image this many times."""
 
+_FEATURES: dict[type, Callable[[Any], int | None]] = {Camera: lambda _: None, Readings: lambda each: each.features}
+"""For each kind of capture, how many features the page lists by name, or None if it draws pictures."""
+
 
 @dataclass(frozen=True)
 class Explained:
@@ -137,10 +141,11 @@ def write_explanation(
     `image` is the one whose answer is explained: an index into `data`, or one image, frame or row of readings.
     Without it, a few are chosen from `data`.
     """
+    features = model.capture and dispatch(_FEATURES, model.capture, "the explanation page")(model.capture)
     if data is not None:
         require(len(data), "there are no images to explain the model with; give some, or none at all")
         data = data.with_keys().with_classes(model.class_names)
-        data = replace(data, images=model.check_images(data.images)).known_as(data)
+        data = data.changed(images=model.check_images(data.images))
     examples, album = [], PictureStore(model)
     if image is not None:
         examples = [example_at(data, int(image)) if isinstance(image, int | np.integer) else example_of(model, image)]
@@ -173,7 +178,7 @@ def write_explanation(
             "fingerprint": fingerprint(model)[:16],
             "classes": model.class_names,
             "imageSize": model.image_shape[:2],
-            "features": model.capture.features if isinstance(model.capture, Readings) else None,
+            "features": features,
             "margin": str(model.margin),
             "specialists": list(map(_specialist, model.specialists, sights)),
             "sample": sample and len(sample.items),

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from clausewright import Camera, Composite, Specialist
+from clausewright import Composite, Specialist
 from clausewright.views import StreamingView
 from clausewright.views.graph import Fold, Graph, Map, Step
 from clausewright.views.host import HOST_VIEWS
@@ -133,8 +133,8 @@ class ViewDescription:
 
 
 def is_bgr(model: Composite) -> bool:
-    capture = model.capture
-    return (capture.colours if isinstance(capture, Camera) else model.preparation.channel_order) == "bgr"
+    camera = model.preparation.camera
+    return (camera.colours if camera else model.preparation.channel_order) == "bgr"
 
 
 def describe_view(model: Composite, specialist: Specialist) -> ViewDescription:

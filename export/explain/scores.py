@@ -28,7 +28,7 @@ def scores(
     steps = np.searchsorted([-point.coverage for point in curve], np.linspace(-1, 0, _CURVE_POINTS, endpoint=False))
     kept = [curve[step] for step in np.unique(np.minimum(steps, len(curve) - 1))]
     totals = [np.bincount(each, minlength=drawn)[:drawn] for each in (labels, labels[answers == labels])]
-    readings = model.capture if isinstance(model.capture, Readings) else None
+    readings = model.preparation.readings
     return {
         "images": result.images,
         "measuredOn": result.measured_on,
@@ -82,7 +82,7 @@ def _sampled(items: list[int], most: int) -> Integers:
 
 def _entry(model: Composite, data: Split, item: int, album: PictureStore) -> dict[str, Any]:
     example, entry = example_at(data, item), dict[str, Any](item=item)
-    if isinstance(readings := model.capture, Readings):
+    if readings := model.preparation.readings:
         entry["values"] = [feature_value(readings, feature, example) for feature in _listed(readings)]
     else:
         entry["picture"] = album.thumbnail(example.image)

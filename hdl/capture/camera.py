@@ -33,7 +33,7 @@ class _BlockSums:
     """
 
     def __init__(self, camera: Camera) -> None:
-        self._camera, masks = camera, [field.mask for field in camera.colouring.fields]
+        self._camera, masks = camera, [field.mask for field in camera.colour_matrix.fields]
         self.most = [mask * camera.area for mask in masks]
         self.stages = int(camera.area > 1)
         self._lined = camera.block > 1 and camera.width > 1  # or else the registers sum the whole block
@@ -115,7 +115,7 @@ class _ColourMatrix:
     """Converts a block's sums into a pixel's channels, by shifts and additions."""
 
     def __init__(self, camera: Camera) -> None:
-        (fields, weights, self._offsets, self._shift), circuit = camera.colouring, Circuit()
+        (fields, weights, self._offsets, self._shift), circuit = camera.colour_matrix, Circuit()
         most = [field.mask * camera.area for field in fields]
         self._inputs = [circuit.number(Node(NodeKind.INPUT, (), (k,), (0, top))) for k, top in enumerate(most)]
         self._channels = [
@@ -160,7 +160,7 @@ class CameraStage(CaptureStage):
     capture: Camera
 
     def __init__(self, camera: Camera) -> None:
-        self.capture, self._fields = camera, camera.colouring.fields
+        self.capture, self._fields = camera, camera.colour_matrix.fields
         self._paired = any(field.of != "own" for field in self._fields)
         self._sums, self._colours = _BlockSums(camera), _ColourMatrix(camera)
         rows, columns = camera.down.pixels[:, -1], camera.across.pixels[:, -1]

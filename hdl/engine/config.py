@@ -9,7 +9,7 @@ from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
 from clausewright.arrays import Shape
-from clausewright.capture import Capture, Readings
+from clausewright.capture import Capture
 from clausewright.errors import require
 from clausewright.views.operations import Operations
 
@@ -164,7 +164,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
 def capture_id(capture: Capture | None) -> str | None:
     """A digest of the capture, as readings have too many levels for a board to report. Their names do not count."""
-    fixed = msgspec.structs.replace(capture, names=()) if isinstance(capture, Readings) else capture
+    fixed = capture and capture.without_names()
     return None if fixed is None else hashlib.sha256(msgspec.json.encode(fixed, enc_hook=int)).hexdigest()[:16]
 
 

@@ -1,10 +1,12 @@
 """One page of Markdown, for the engineer who is handed the exported folder."""
 
+from collections.abc import Callable
 from math import prod
+from typing import Any
 
-from clausewright import Composite, Readings
+from clausewright import Composite
 from clausewright.arrays import describe_shape
-from clausewright.capture import Camera, Capture
+from clausewright.capture import Camera, Capture, Readings, dispatch
 from clausewright.stimulus import Coverage
 
 from ..capture import float_readings
@@ -109,9 +111,16 @@ def no_bench_section(absent_views: list[str]) -> str:
 
 
 def describe_raw_beat(capture: Capture) -> str:
-    if isinstance(capture, Camera):
-        return "a pixel of the whole frame, in raster order; the byte that the camera sends first is the lowest"
-    spare = prod(capture.image_shape) - capture.features
+    beats: dict[type, Callable[[Any], str]] = {Camera: _describe_camera_beat, Readings: _describe_readings_beat}
+    return dispatch(beats, capture, "the data sheet")(capture)
+
+
+def _describe_camera_beat(camera: Camera) -> str:
+    return "a pixel of the whole frame, in raster order; the byte that the camera sends first is the lowest"
+
+
+def _describe_readings_beat(readings: Readings) -> str:
+    spare = prod(readings.image_shape) - readings.features
     return "a reading, in the features' order" + f"; {spare:,} more, of any value, end the row" * (spare > 0)
 
 
@@ -199,11 +208,10 @@ def core_header(model: Composite, ports: Ports, model_fingerprint: str, names: N
 def _describe_input(stream: InputStream, model: Composite) -> list[str]:
     shape, view = describe_shape(stream.shape).replace("×", "x"), stream.host_view
     if view is None and model.capture:
-        names = model.capture.names if isinstance(model.capture, Readings) else ()
         return [
             f"Input {stream.name}: {model.capture.describe()}.",
             f"  A beat is {describe_raw_beat(model.capture)}.",
-            *(f"  Reading {index}: {quoted(name)}" for index, name in enumerate(names)),
+            *(f"  Reading {index}: {quoted(name)}" for index, name in enumerate(model.capture.names)),
         ]
     if stream.width == 1:
         title = f"Input {stream.name}: {shape}, one pixel a beat in raster order."

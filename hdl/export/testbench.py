@@ -8,7 +8,6 @@ import numpy as np
 
 from clausewright import Composite
 from clausewright.arrays import Images, Integers, Shape
-from clausewright.capture import Readings
 from clausewright.stimulus import Stimulus, firings
 
 from ..ports import MODEL, RESULTS, Beats, Ports, input_beats
@@ -102,8 +101,8 @@ def synthetic_images(model: Composite, count: int) -> Images:
     rng, shape = np.random.default_rng(0), model.image_shape
     tried = max(count, min(_CANDIDATES, _CANDIDATE_PIXELS // (shape[0] * shape[1])))
     candidates = np.stack([_texture(rng, shape) for _ in range(tried)])
-    if isinstance(model.capture, Readings):  # a byte counts levels, and a feature has few
-        rows, counts = candidates.reshape(tried, -1), [len(levels) + 1 for levels in model.capture.levels]
+    if readings := model.preparation.readings:  # a byte counts levels, and a feature has few
+        rows, counts = candidates.reshape(tried, -1), [len(levels) + 1 for levels in readings.levels]
         rows[:] = rng.integers(np.pad(counts, (0, rows.shape[1] - len(counts)), constant_values=1), size=rows.shape)
     fired = np.hstack(list(firings(model, candidates)))
     unseen, chosen = np.vstack([fired, ~fired]), list[int]()

@@ -8,7 +8,6 @@ import pytest
 
 from clausewright import Camera, ClausewrightError, Composite, Preparation, Readings, make_view
 from clausewright.capture import PIXEL_FORMATS
-from clausewright.capture.camera import encoded_frames
 from clausewright.capture.readings import order_keys
 from support.models import composite_of, random_specialist
 
@@ -75,9 +74,9 @@ def test_the_saved_weights_of_a_camera_never_change():
     assert Camera.of("320x240:rgb565be") == Camera("rgb565be", 240, 320, 0, 40, 7, 32, 32, "rgb", 240, 240)
     assert Camera.of("160x120:grey").across.pixels[:6, 0].tolist() == [20, 24, 28, 32, 35, 39]
     assert msgspec.json.encode(Camera.of("640x480:yuyv")).endswith(b'"width":32,"colours":"rgb"}')  # as released
-    assert Camera.of("320x240:rgb565be").colouring[1:] == (((344, 0, 0), (0, 169, 0), (0, 0, 344)), (1024,) * 3, 11)
-    assert Camera.of("64x64:yuyv-full", colours="grey").colouring[1:] == (((1,),), (2,), 2)
-    red = encoded_frames(Camera.of("2x1:yuyv", (1, 2)), np.array([[[[255, 0, 0]] * 2]], np.uint8))
+    assert Camera.of("320x240:rgb565be").colour_matrix[1:] == (((344, 0, 0), (0, 169, 0), (0, 0, 344)), (1024,) * 3, 11)
+    assert Camera.of("64x64:yuyv-full", colours="grey").colour_matrix[1:] == (((1,),), (2,), 2)
+    red = Camera.of("2x1:yuyv", (1, 2)).encode(np.array([[[[255, 0, 0]] * 2]], np.uint8))
     assert red.ravel().tolist() == [81, 90, 81, 240]  # BT.601's red
 
 

@@ -9,7 +9,6 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from clausewright import Camera, ClausewrightError, Composite, load_dataset, load_split
-from clausewright.capture.camera import encoded_frames
 from clausewright.cli.reports import model_report
 from clausewright.datasets import load_inputs, read_images, read_inputs
 from support.data_files import Notes, assert_refused, encoded, model_for, npy_bytes, write
@@ -176,7 +175,7 @@ def test_floats_of_zero_and_one_are_refused_by_a_model_of_dim_images(tmp_path):
 def test_frames_and_pictures_of_frames_go_through_the_camera(tmp_path, text, order):
     camera = Camera.of(text, (8, 8), order, (4, 0, 24, 24))
     photos = np.tile(photo_crops(10, (24, 40, 3)), (1, 1, camera.frame_width // 40, 1))
-    frames, labels = encoded_frames(camera, photos), npy_bytes([0] * 5 + [1] * 5)
+    frames, labels = camera.encode(photos), npy_bytes([0] * 5 + [1] * 5)
     forms = {
         "raw": {"0/all.RAW": frames[:5].tobytes()} | {f"1/{i}.bin": frames[i].tobytes() for i in range(5, 10)},
         "pictures.zip": {f"{i // 5}/{i}.png": encoded(photos[i]) for i in range(10)},
