@@ -18,7 +18,7 @@ from clausewright.capture import Camera, Capture, Readings
 from clausewright.capture.quantiles import fit_readings
 from clausewright.hdl.capture import stage_for
 from clausewright.hdl.capture.readings import NanGuard, guard_cost
-from clausewright.hdl.capture.stage import PART_LUTS, CaptureBlock
+from clausewright.hdl.capture.stage import CaptureBlock
 from clausewright.hdl.cost import Chip
 from clausewright.hdl.ports import result_layout
 from clausewright.hdl.shapes import CORES, shape_for
@@ -86,7 +86,7 @@ def main() -> None:
             )
             worst = max(worst, abs(error))
         if arguments.fit:
-            print_fit(PART_LUTS, chip, samples)
+            print_fit("capture", chip, samples)
         else:
             worst = max(worst, print_nan_guards(chip, arguments.folder))
             print_margins(chip, arguments.folder)

@@ -9,7 +9,7 @@ import argparse
 import hashlib
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +19,10 @@ from scipy.optimize import nnls
 from skimage import data
 
 from clausewright import Clauses, Composite, Geometry, Specialist, make_view
-from clausewright.hdl.boards.bitstream import read_cells
-from clausewright.hdl.boards.synthesis import synthesis_commands
-from clausewright.hdl.cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost
 from clausewright.hdl.engine import cost as estimate
 from clausewright.hdl.engine import engine_shapes
+from clausewright.hdl.families import UP5K, Chip, Cost, family_of
+from clausewright.hdl.families.ecp5 import ECP5_25F, ECP5_85F
 from clausewright.hdl.shapes import CoreShape
 from clausewright.hdl.tools import run_tool
 from clausewright.hdl.verilog import MODULE, to_verilog
@@ -106,7 +105,7 @@ def made_up(case: Case) -> Composite:
 
 def packed(block: wiring.Component, chip: Chip, folder: Path) -> Cost:
     verilog = to_verilog(block, MODULE)
-    script = "; ".join(["read_verilog core.v", *synthesis_commands(chip, MODULE), "write_json core.json"])
+    script = "; ".join(["read_verilog core.v", *family_of(chip).synthesis_commands(MODULE), "write_json core.json"])
     folder = folder / hashlib.sha256((script + verilog).encode()).hexdigest()[:16]
     if not (folder / "report.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -114,7 +113,7 @@ def packed(block: wiring.Component, chip: Chip, folder: Path) -> Cost:
         run_tool("yosys", ["-q", "-p", script], folder)
         tool, *device = PACKERS[chip]
         run_tool(tool, [*device, "--json", "core.json", "--pack-only", "--report", "report.json"], folder)
-    return read_cells(json.loads((folder / "report.json").read_bytes()), chip)
+    return family_of(chip).used_cells(json.loads((folder / "report.json").read_bytes()))
 
 
 def shape_of(case: Case, model: Composite, chip: Chip) -> CoreShape:
@@ -145,12 +144,13 @@ def fit(cases: list[Case], chip: Chip, folder: Path) -> None:
         )
         for model, shape, *costs in measured(cases, chip, folder)
     ]
-    print_fit((estimate if cases[0].lanes else costing).PART_LUTS, chip, samples)
+    print_fit("engine" if cases[0].lanes else "wired", chip, samples)
 
 
-def print_fit(table: Mapping[str, Sequence[float]], chip: Chip, samples: Sequence[Sequence[Any]]) -> None:
+def print_fit(block: str, chip: Chip, samples: Sequence[Sequence[Any]]) -> None:
     """Least squares on the relative errors. A sample is a design's parts, its estimate and its real count."""
-    prior = np.array([luts[chip.family == "ecp5"] for luts in table.values()])
+    table = family_of(chip).lut_prices[block]
+    prior = np.array(list(table.values()))
     rows = [[parts.get(name, 0) / real.luts for name in table] for parts, _, real in samples]
     errors = [1 - ours.luts / real.luts for _, ours, real in samples]
     matrix = np.vstack([rows, PRIOR_WEIGHT * np.diag(1 / np.maximum(prior, 1))])

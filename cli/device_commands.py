@@ -209,7 +209,7 @@ def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[st
 @target_options
 @click.option("--sanitize", is_flag=True, help="For C: run it under the address and undefined-behaviour sanitizers.")
 @simulator_option
-@click.option("--netlist", is_flag=True, help="Simulate the gates that Yosys makes, for --board or else an iCE40.")
+@click.option("--netlist", is_flag=True, help="Simulate the gates that Yosys makes, for --board or else icebreaker.")
 @click.option("--design", type=PATH, help="Check the Verilog or C in this exported folder, and not a fresh export.")
 @click.option("--port", help="Check a real board on this serial port, and not a simulation.")
 @click.option("--baud", type=int, help="With --port: the rate that the board was built for.")

@@ -16,6 +16,7 @@ from clausewright.files import PathLike
 from clausewright.hdl import Engine, boards, choice
 from clausewright.hdl.boards import Board, Build, Plan, find_board
 from clausewright.hdl.boards.bitstream import build_files
+from clausewright.hdl.families import family_of
 from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
 from clausewright.sim import CVerification, Verification
 
@@ -190,7 +191,7 @@ class Fpga(Device):
         if isinstance(shape, Engine):
             remark = "The limit is this engine's memory for clauses. A larger model is also slower."
             return size_budget(model, shape.bytes_needed, None, "bytes of memory", shape.bytes_held, remark)
-        unit = "logic cells" if chip.family == "ice40" else "LUTs"
+        unit = family_of(chip).lut_name
         remark = "The limit is the wired core's, with room left for routing. Past it, the slower engine may still fit."
         link, limit = chosen.cost.luts - shape.cost(model, chip).luts, choice.room(chip, keywords["max_luts"]).luts
         return size_budget(model, lambda each: link + shape.cost(each, chip).luts, luts, unit, limit, remark)
@@ -206,7 +207,7 @@ def plan_hardware(plan: Plan, budget: "Budget | None" = None) -> "Hardware":
         clock = f"; the routed design could run at {plan.routed_mhz:.1f} MHz"
     room = plan.chip.cells
     resources = (
-        Resource("Logic cells" if plan.chip.family == "ice40" else "LUTs", cells.luts, room.luts),
+        Resource(family_of(plan.chip).lut_title, cells.luts, room.luts),
         Resource("Block RAMs", cells.block_rams, room.block_rams),
         Resource("SPRAMs", cells.bulk_rams, room.bulk_rams),
     )

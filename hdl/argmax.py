@@ -4,11 +4,9 @@ from amaranth import Module, Mux, Shape, Signal, Value, signed
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .cost import Chip, Cost
+from .cost import Chip, Cost, logic_cost
 from .pipeline import advance, registered, successor
 from .ports import result_layout
-
-_MARGIN_LUTS = {"ice40": (15, 4.0, 3.5), "ecp5": (10, 2.5, 0.5)}  # in all, a bit of a sum, and more if it is loaded
 
 
 def slack_for(margin: int, sum_bits: int) -> int:
@@ -21,8 +19,7 @@ def slack_shape(sum_bits: int) -> Shape:
 
 
 def margin_cost(chip: Chip, sum_bits: int, *, loaded: bool = False) -> Cost:
-    fixed, each_bit, loading = _MARGIN_LUTS[chip.family]
-    return Cost(round(fixed + sum_bits * (each_bit + loading * loaded)))
+    return logic_cost(chip, "margin", {"margin": 1, "sum bits": sum_bits, "loaded bits": sum_bits * loaded})
 
 
 class Argmax(wiring.Component):

@@ -14,6 +14,7 @@ from clausewright.errors import require
 from .boards import BOARD_NAMES, Board, find_board
 from .cost import Chip, Cost
 from .engine import Engine, engine_shapes
+from .families import family_of
 from .link.pace import check_link
 from .link.protocol import Description
 from .ports import Ports, input_streams
@@ -23,8 +24,6 @@ from .wired.cost import least_luts
 from .wired.views import widths
 
 # MERGED request: What is asked of a core on a board, and the search of the cost model for one that gives it.
-_USABLE_SHARE = {"ice40": 0.88, "ecp5": 0.52}  # of a chip's LUTs: a fuller one does not route, or misses timing
-_MHZ_PAST_LUTS = {10_000: 75.0, 24_000: 65.0}  # in a larger design, some signals have further to go
 _WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
 
 
@@ -43,18 +42,19 @@ class Choice(NamedTuple):
 def room(chip: Chip, max_luts: int | None = None) -> Cost:
     """The cells that a design may use."""
     cells = chip.cells
-    luts = int(cells.luts * _USABLE_SHARE[chip.family])
+    luts = int(cells.luts * family_of(chip).usable_share)
     return Cost(min(luts, max_luts or luts), cells.block_rams, cells.bulk_rams)
 
 
 def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
     """The clock that a core of this `cost` should meet."""
-    return min([shape.mhz(chip), *(most for luts, most in _MHZ_PAST_LUTS.items() if cost.luts > luts)])
+    limits = family_of(chip).mhz_past_luts
+    return min([shape.mhz(chip), *(most for luts, most in limits.items() if cost.luts > luts)])
 
 
 def slowest_mhz(chip: Chip) -> float:
     """That `aimed_mhz` gives for any core."""
-    return min(Engine.mhz(chip), *_MHZ_PAST_LUTS.values())
+    return min([Engine.mhz(chip), *family_of(chip).mhz_past_luts.values()])
 
 
 @dataclass(frozen=True)

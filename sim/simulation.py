@@ -16,9 +16,9 @@ from clausewright.errors import require
 from clausewright.files import PathLike
 from clausewright.hdl import Ports
 from clausewright.hdl.choice import CoreOptions, Target
-from clausewright.hdl.cost import UP5K
 from clausewright.hdl.export import write_core
 from clausewright.hdl.export.design import Design, Names, design_faults, read_design
+from clausewright.hdl.families import SMALL_CHIP
 from clausewright.hdl.link.driver import run_on_board
 from clausewright.hdl.ports import input_streams
 from clausewright.hdl.shapes import packet_for
@@ -48,7 +48,7 @@ class Options(CoreOptions):
     name: str | None = None
     """As for `write_verilog`. It picks one of several designs in a folder."""
     netlist: bool = False
-    """Simulates the gates that Yosys makes of the core, for the board's chip or else an iCE40."""
+    """Simulates the gates that Yosys makes of the core, for the board's chip or else the iCEBreaker's."""
     port: str | None = None
     """The serial port of a real board, which then takes the simulator's place."""
     baud: int | None = None
@@ -181,7 +181,7 @@ def _run_verilog(model: Composite, stimulus: Stimulus, options: Options, watchdo
         require(packet != b"", f"{names.packet_file} in {options.design} is empty; export the model again")
         player = StimulusPlayer(ports, stimulus, packet, folder)
         if options.netlist:
-            chip = design.chip or UP5K
+            chip = design.chip or SMALL_CHIP
             write_netlist(source, chip, folder, watchdog, names.core)
             source, netlist = NETLIST_FILE, chip.name
         cycles = (len(stimulus) + _EXTRA_IMAGES) * ports.cycles_per_image + 3 * len(packet or b"")

@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""From a model to a bitstream."""
+"""From a model to a bitstream: synthesis with Yosys, placing and routing with nextpnr, and the report."""
 
 import json
 import os
@@ -21,19 +21,35 @@ from clausewright.export.metadata import readable_json
 from clausewright.files import PathLike, atomic_files, check_replaceable, work_folder
 from clausewright.process import Watchdog
 
-from ..cost import Chip, Cost
+from ..families import Chip, Cost, Family, Pll, families, family_of
 from ..link.pace import baud_for
 from ..tools import run_tool, tool_command
 from ..verilog import MODULE, VerilogCore, to_verilog, without_banner, writing_verilog
 from .catalogue import Board, find_board
-from .pll import Pll, solve_pll
-from .synthesis import synthesis_commands
-from .top import CLOCKING, BoardDesign, Clocking, Top
+from .top import CLOCKING, BoardDesign, Clocking, Top, solve_pll
+
+Say = Callable[[str], object]
+
+_TOP, _FLASH_IMAGE = "board", "flash.bin"
+_NETLIST, _ROUTER_REPORT = f"{_TOP}.json", "routed.json"
+_LOGS = ("yosys.log", "nextpnr.log")
+_RETRY_SHARES = (1.0, 0.95)  # of the clock that the last routing allowed
+_SECONDS_BETWEEN_NEWS = 60
+
+# The line that each router prints, with its step and what is left, and the steps that it may take without a new low.
+_ROUTERS = (
+    (re.compile(r"^Info: +(\d+) \|[ \d]+\|[ \d]+\| +(\d+)\|"), 400_000),
+    (re.compile(r"^Info: +iter=(\d+) .*overuse=(\d+)"), 300),
+)
+_GIVING_UP = re.compile(
+    r"ERROR: ((Unable|Failed) to (place (cell|chain)|find .*placement|expand region|route arc|find a route)"
+    r"|(Placing|Routing) design failed)",
+    re.IGNORECASE,
+)
 
 
-# MERGED report: What a build made.
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    """What is known before any tool has run."""
+    """What is known of a build before any tool has run. `estimate` holds the cells of the whole design."""
 
     board: str
     chip: Chip
@@ -42,16 +58,17 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     clauses: int
     estimate: Cost
     clock_mhz: float
-    """What the PLL is set to."""
+    """The clock that the PLL is set to."""
     cycles_per_image: int
     images_per_second: float
-    """The clock over the cycles: the core's own rate, which a link seldom reaches."""
+    """The core's own rate, which a link seldom reaches."""
     link: str
     baud: int | None
     link_images_per_second: float
 
     def lines(self, used: Cost | None = None) -> list[str]:
-        luts = "Logic cells" if self.chip.family == "ice40" else "LUTs"
+        """Returns the figures as lines of text, with the cells that a build `used` if they are given."""
+        luts = family_of(self.chip).lut_title
         rows = [f"{'':12}{'' if used is None else 'used':>8}{'estimate':>10}{'chip':>8}"]
         for title, field in ((luts, "luts"), ("Block RAMs", "block_rams"), ("SPRAMs", "bulk_rams")):
             if room := getattr(self.chip.cells, field):
@@ -77,7 +94,7 @@ class Build(Plan, frozen=True, kw_only=True):
     """The fastest clock at which the routed design meets timing."""
     seed: int
     model_id: str
-    """As the board reports it."""
+    """The model's id, as the board reports it."""
     model_fingerprint: str
     bitstream: str
     flash_image: str
@@ -85,12 +102,13 @@ class Build(Plan, frozen=True, kw_only=True):
     programmer: tuple[str, ...]
 
     def flash_command(self, folder: PathLike = ".") -> str | None:
-        """For a shell, if the board names a programmer."""
+        """Returns the shell command that flashes the build in `folder`, or None if the board names no programmer."""
         path = str(Path(folder, self.flash_image))
         words = [*self.programmer, f"./{path}" if path.startswith("-") else path]
         return (list2cmdline if os.name == "nt" else shlex.join)(words) if self.programmer else None
 
     def summary(self, folder: PathLike = ".", *notes: str) -> list[str]:
+        """Returns the lines of report.txt, with any `notes` after the timing."""
         command = self.flash_command(folder)
         by_hand = f"Write {Path(folder, self.flash_image)} to the board's flash, from address 0."
         return [
@@ -102,44 +120,17 @@ class Build(Plan, frozen=True, kw_only=True):
         ]
 
 
-# MERGED routing: Reads nextpnr's progress and its report.
-Say = Callable[[str], object]
-
-_SECONDS_BETWEEN_NEWS = 60
-
-# The line that each router prints, with its step and what is left, and the steps that it may take without a new low.
-_ROUTERS = (
-    (re.compile(r"^Info: +(\d+) \|[ \d]+\|[ \d]+\| +(\d+)\|"), 400_000),
-    (re.compile(r"^Info: +iter=(\d+) .*overuse=(\d+)"), 300),
-)
-_CELLS = {"ice40": ("ICESTORM_LC", "ICESTORM_RAM", "ICESTORM_SPRAM"), "ecp5": ("TRELLIS_COMB", "DP16KD")}
-_GIVING_UP = re.compile(
-    r"ERROR: ((Unable|Failed) to (place (cell|chain)|find .*placement|expand region|route arc|find a route)"
-    r"|(Placing|Routing) design failed)",
-    re.IGNORECASE,
-)
-
-
 class RoutingError(ClausewrightError):
     """The design could not be placed or routed, or it missed timing. A smaller one may do."""
 
 
-class Routed(NamedTuple):
+class _Routed(NamedTuple):
     cells: Cost
     mhz: float
     """The fastest clock at which it meets timing."""
 
 
-def read_routed(report: Path, chip: Chip) -> Routed:
-    content = json.loads(report.read_bytes())
-    return Routed(read_cells(content, chip), min(clock["achieved"] for clock in content["fmax"].values()))
-
-
-def read_cells(report: dict[str, Any], chip: Chip) -> Cost:
-    return Cost(*(report["utilization"][name]["used"] for name in _CELLS[chip.family]))
-
-
-class RoutingWatch:
+class _RoutingWatch:
     """Call it with each of nextpnr's lines. A router never gives up by itself, so this does once it gains nothing."""
 
     def __init__(self, say: Say) -> None:
@@ -167,19 +158,12 @@ class RoutingWatch:
             self._say(f"Routing: {left:,} connections to go.")
 
 
-# MERGED flow: Takes a board's design through Yosys, nextpnr and the packer.
-TOP = "board"
-SOURCES = (f"{TOP}.v", f"{MODULE}.v", f"{TOP}.pcf", f"{TOP}.lpf")
-LOGS = ("yosys.log", "nextpnr.log")
-
-_NETLIST, _REPORT = f"{TOP}.json", "routed.json"
-
-
 class _ToolFlow:
-    """Works in `folder`, and names files relative to it, as the YoWASP tools need."""
+    """Runs Yosys, nextpnr and the packer. Files are named relative to `folder`, as the YoWASP tools need."""
 
     def __init__(self, design: BoardDesign, pll: Pll, folder: Path, watchdog: Watchdog) -> None:
         self._design, self._folder, self._watchdog = design, folder, watchdog
+        self._family = family_of(design.board.chip)
         self._set_clock(pll)
         for tool in ("yosys", self._router[0], self._packer[0]):
             tool_command(tool)  # one that is missing is found now, and not an hour later
@@ -188,54 +172,51 @@ class _ToolFlow:
         design = self._design
         core = design.shape.core(design.model, design.board.chip)
         (self._folder / f"{MODULE}.v").write_bytes(to_verilog(core, MODULE).encode())
-        commands = [f"read_verilog {TOP}.v {MODULE}.v", *synthesis_commands(design.board.chip, TOP)]
+        commands = [f"read_verilog {_TOP}.v {MODULE}.v", *self._family.synthesis_commands(_TOP)]
         script = "; ".join([*commands, f"write_json {_NETLIST}"])
-        run_tool("yosys", ["-q", "-l", LOGS[0], "-p", script], self._folder, self._watchdog)
+        run_tool("yosys", ["-q", "-l", _LOGS[0], "-p", script], self._folder, self._watchdog)
 
     def change_clock(self, pll: Pll) -> None:
         """Keeps the netlist, so the router meets the same problem again, only with more time for each path."""
         settings, path = self._set_clock(pll).settings, self._folder / _NETLIST
         netlist = json.loads(path.read_bytes())
         for cell, parameters in settings.items():
-            present = netlist["modules"][TOP]["cells"][f"{CLOCKING}.{cell}"]["parameters"]
+            present = netlist["modules"][_TOP]["cells"][f"{CLOCKING}.{cell}"]["parameters"]
             present |= {name: f"{value:0{len(present[name])}b}" for name, value in parameters.items()}
         path.write_text(json.dumps(netlist))
 
-    def route(self, seed: int, say: Say) -> Routed:
+    def route(self, seed: int, say: Say) -> _Routed:
         tool, *arguments = (word for word in self._router if word != "--quiet")
-        arguments[arguments.index("--log") + 1] = LOGS[1]
-        arguments += ["--freq", f"{self.pll.hz / 1e6}", "--timing-allow-fail", "--seed", f"{seed}", "--report", _REPORT]
-        watch = RoutingWatch(say)
+        arguments[arguments.index("--log") + 1] = _LOGS[1]
+        arguments += ["--freq", f"{self.pll.hz / 1e6}", "--timing-allow-fail"]
+        arguments += ["--seed", f"{seed}", "--report", _ROUTER_REPORT]
+        watch = _RoutingWatch(say)
         try:
             run_tool(tool, arguments, self._folder, self._watchdog, on_line=watch)
         except ClausewrightError as error:
             if watch.gave_up:
                 raise RoutingError(str(error)) from error
             raise
-        return read_routed(self._folder / _REPORT, self._design.board.chip)
+        report = json.loads((self._folder / _ROUTER_REPORT).read_bytes())
+        return _Routed(self._family.used_cells(report), min(clock["achieved"] for clock in report["fmax"].values()))
 
     def pack(self) -> Path:
         run_tool(self._packer[0], self._packer[1:], self._folder, self._watchdog)
-        return self._folder / f"{TOP}.{'bin' if self._design.board.chip.family == 'ice40' else 'bit'}"
+        return self._folder / f"{_TOP}{self._family.bitstream_suffix}"
 
     def _set_clock(self, pll: Pll) -> Clocking:
         """Writes all but the core, and takes the platform's own commands for its chip."""
         design, board = self._design, self._design.board
         clocking = Clocking(board.chip, pll, design.uart_step(pll.hz), design.hz)
-        top = Top(design.link, design.shell(VerilogCore(design.ports)), clocking)
+        top = Top(board.chip, design.link, design.shell(VerilogCore(design.ports)), clocking)
         with writing_verilog():
-            files = board.platform().prepare(top, TOP, emit_src=False, debug_verilog=True).files
-        files[f"{TOP}.v"] = without_banner(files[f"{TOP}.debug.v"])
-        for name in set(SOURCES) & set(files):
+            files = board.platform().prepare(top, _TOP, emit_src=False, debug_verilog=True).files
+        files[f"{_TOP}.v"] = without_banner(files[f"{_TOP}.debug.v"])
+        for name in set(_sources(self._family)) & set(files):
             (self._folder / name).write_bytes(files[name].encode())
         self.pll = pll
-        self._router, self._packer = json.loads(files[f"build_{TOP}.json"])["commands"][1:3]
+        self._router, self._packer = json.loads(files[f"build_{_TOP}.json"])["commands"][1:3]
         return clocking
-
-
-FLASH_IMAGE = "flash.bin"
-_PRODUCTS = ("bitstream.bin", "bitstream.bit", FLASH_IMAGE, "report.json", "report.txt")
-_RETRY_SHARES = (1.0, 0.95)  # of the clock that the last routing allowed
 
 
 def estimate(model: Composite, board: str | Board, **options: Any) -> Plan:
@@ -281,9 +262,9 @@ def build(
             packed = flow.pack()
             products = {f"bitstream{packed.suffix}": packed.read_bytes()}
             if design.packet is not None:
-                products[FLASH_IMAGE] = design.flash_image(packed.read_bytes())
+                products[_FLASH_IMAGE] = design.flash_image(packed.read_bytes())
         except ClausewrightError as error:
-            _publish(work, folder, {})
+            _publish(board, work, folder, {})
             raise type(error)(f"{error} (the logs are in {folder})") from error
         report = Build(
             **msgspec.structs.asdict(_plan(design, cost, flow.pll.hz)),
@@ -297,15 +278,21 @@ def build(
             programmer=design.board.programmer,
         )
         text = "".join(f"{line}\n" for line in report.summary()).encode()
-        _publish(work, folder, products | {"report.json": readable_json(report), "report.txt": text})
+        _publish(board, work, folder, products | {"report.json": readable_json(report), "report.txt": text})
     return report
 
 
 def build_files(board: Board, flash_image: bool = True) -> list[str]:
     """The names that `build` writes. Only an engine has a `flash_image` apart from its bitstream."""
-    others = (".lpf", ".bit") if board.chip.family == "ice40" else (".pcf", "bitstream.bin")
-    names = [name for name in (*_PRODUCTS, *SOURCES, *LOGS) if not name.endswith(others)]
-    return [name for name in names if flash_image or name != FLASH_IMAGE]
+    return [name for name in _files(family_of(board.chip)) if flash_image or name != _FLASH_IMAGE]
+
+
+def _files(family: Family) -> list[str]:
+    return [f"bitstream{family.bitstream_suffix}", _FLASH_IMAGE, "report.json", "report.txt", *_sources(family), *_LOGS]
+
+
+def _sources(family: Family) -> list[str]:
+    return [f"{_TOP}.v", f"{MODULE}.v", f"{_TOP}{family.constraints_suffix}"]
 
 
 def _design(
@@ -331,7 +318,7 @@ def _pll(board: Board, mhz: float) -> Pll:
     return solve_pll(board.chip, board.platform().default_clk_frequency, mhz)
 
 
-def _close_timing(flow: _ToolFlow, design: BoardDesign, seed: int, shares: tuple[float, ...], say: Say) -> Routed:
+def _close_timing(flow: _ToolFlow, design: BoardDesign, seed: int, shares: tuple[float, ...], say: Say) -> _Routed:
     mhz = flow.pll.hz / 1e6
     say(f"Placing and routing, for {mhz:.5g} MHz.")
     routed = flow.route(seed, say)
@@ -367,10 +354,11 @@ def _plan(design: BoardDesign, cost: Cost, hz: float) -> Plan:
     )
 
 
-def _publish(work: Path, folder: Path, products: dict[str, bytes]) -> None:
+def _publish(board: Board, work: Path, folder: Path, products: dict[str, bytes]) -> None:
     """Nothing that an earlier build wrote stays, where it could be taken for this one's."""
-    with atomic_files(folder, stale=(*_PRODUCTS, *SOURCES, *LOGS), costly=True) as staging:
-        for name in (*SOURCES, *LOGS):
+    stale = sorted({name for family in families().values() for name in _files(family)})
+    with atomic_files(folder, stale=stale, costly=True) as staging:
+        for name in (*_sources(family_of(board.chip)), *_LOGS):
             if (work / name).exists():
                 shutil.move(work / name, staging / name)
         for name, content in products.items():

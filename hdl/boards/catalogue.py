@@ -1,4 +1,7 @@
-"""Boards by name: the built-in ones, and a user's own platform class."""
+"""The FPGA boards: the built-in ones, and a user's own Amaranth platform class.
+
+To add a board, give its platform the pins of both links, and list it in `_BUILT_IN`.
+"""
 
 import pkgutil
 import runpy
@@ -15,25 +18,21 @@ from amaranth_boards.upduino_v3 import UpduinoV3Platform
 from clausewright import ClausewrightError
 from clausewright.errors import require
 
-from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip, Cost, block_rams
+from ..cost import Chip, Cost, block_rams, logic_cost
+from ..families import families, family_of
 from ..link.pace import check_link
 from ..link.protocol import Description
 from ..ports import Ports
 
-# MERGED board: A board: its Amaranth platform, its chip, and what the logic around a core costs on it.
 FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")
 TIED_HIGH = "tied_high"
 SHELL_BLOCK_RAMS = 3  # the description's and the backlog's
 
-# From nextpnr's counts around a stub core, less what grows with the ports.
-_LINK_LUTS = {"ice40": {"uart": 520, "spi": 460}, "ecp5": {"uart": 500, "spi": 445}}
-_BOOT_LUTS = {"ice40": 185, "ecp5": 210}
-_INPUT_LUTS = 15
-_BLOCK_RAM_BYTES = {"ice40": 512, "ecp5": 2048}
-
 
 @dataclass(frozen=True)
 class Board:
+    """An FPGA board. `find_board` gives one by its name."""
+
     name: str
     chip: Chip
     platform: Callable[[], Platform]
@@ -46,22 +45,25 @@ class Board:
     def shell_cost(self, ports: Ports, link: str = "uart") -> Cost:
         """The cells of everything but the core."""
         check_link(link)
-        family = self.chip.family
-        luts = _LINK_LUTS[family][link] + _BOOT_LUTS[family] * ports.loads_model
-        luts += _INPUT_LUTS * (len(ports.inputs) - 1) + 2 * ports.sum_bits
-        if family == "ice40":  # the flip-flops that gather a beat
-            luts += max(each.payload_bits for each in ports.inputs)
-        return Cost(luts, SHELL_BLOCK_RAMS)
+        parts = {
+            link: 1,
+            "boot": ports.loads_model,
+            "further inputs": len(ports.inputs) - 1,
+            "sum bits": ports.sum_bits,
+            "beat bits": max(each.payload_bits for each in ports.inputs),
+        }
+        return logic_cost(self.chip, "shell", parts) + Cost(block_rams=SHELL_BLOCK_RAMS)
 
     def backlog(self, blocks: int) -> int:
         """The bytes that the link takes while its core is busy, with so many block RAMs. It has at least one."""
-        return blocks * _BLOCK_RAM_BYTES[self.chip.family] - 1
+        return blocks * family_of(self.chip).block_ram_bytes - 1
 
     def description_blocks(self, description: Description) -> int:
+        """The block RAMs that hold the reply to DESCRIBE."""
         return block_rams(self.chip, 8, len(description.encode()))
 
     def further_cost(self, description: Description) -> Cost:
-        """Beyond `shell_cost`, for an engine of very many views. The backlog keeps one block RAM."""
+        """What an engine of very many views takes beyond `shell_cost`. The backlog keeps one block RAM."""
         return Cost(block_rams=max(0, self.description_blocks(description) + 1 - SHELL_BLOCK_RAMS))
 
 
@@ -70,7 +72,6 @@ def find_resource(platform: Platform, *names: str) -> Any:
     return next((platform.resources[name, 0] for name in names if (name, 0) in platform.resources), None)
 
 
-# MERGED platforms: amaranth-boards' platforms, with the pins of both links. docs/boards.md lists them.
 # Pulled up, so that a link with nothing plugged in is idle.
 _ICE40_PINS = Attrs(IO_STANDARD="SB_LVCMOS", PULLUP=1)
 _ECP5_PINS = Attrs(IO_TYPE="LVCMOS33", PULLMODE="UP")
@@ -121,20 +122,9 @@ _BUILT_IN: dict[str, tuple[type[Platform], tuple[str, ...]]] = {
 }
 BOARD_NAMES = tuple(_BUILT_IN)
 
-# Each device's chip, and the model's offset in the flash.
-_ECP5_SIZES = {
-    "25F": (ECP5_25F, 0x0C0000),
-    "45F": (Chip("ECP5 45F", "ecp5", Cost(43848, 108)), 0x140000),
-    "85F": (ECP5_85F, 0x280000),
-}
-_DEVICES = {
-    "iCE40UP5K": (UP5K, 0x020000),
-    **{f"{kind}-{size}": facts for size, facts in _ECP5_SIZES.items() for kind in ("LFE5U", "LFE5UM", "LFE5UM5G")},
-}
-
 
 def find_board(name: str | Board) -> Board:
-    """One of `BOARD_NAMES`, or a platform class as `module:Class` or `file.py:Class`."""
+    """Returns the board for one of `BOARD_NAMES`, or for a platform class as `module:Class` or `file.py:Class`."""
     if isinstance(name, Board):
         return name
     if ":" in name:
@@ -146,7 +136,7 @@ def find_board(name: str | Board) -> Board:
         f"there is no board {name!r}; use one of {', '.join(BOARD_NAMES)}, or a platform class as file.py:Class",
     )
     platform, programmer = _BUILT_IN[key]
-    chip, offset = _DEVICES[platform.device]
+    chip, offset = _find_chip(platform.device, key)
     return Board(key, chip, platform, offset, programmer)
 
 
@@ -158,19 +148,23 @@ def _own_board(name: str) -> Board:
     except Exception as error:  # the user's module may raise anything
         cause = " ".join(str(error).splitlines()) or type(error).__name__
         raise ClausewrightError(f"cannot use the board {name!r}: {cause}; see docs/boards.md") from error
-    title, device = made.__name__, getattr(platform, "device", None)
-    require(
-        device in _DEVICES,
-        f"the device of {title} is {device!r}; it must be an iCE40UP5K, or an ECP5 of {', '.join(_ECP5_SIZES)}",
-    )
+    title = made.__name__
+    chip, offset = _find_chip(str(getattr(platform, "device", None)), title)
     clock = find_resource(platform, platform.default_clk)
     require(
         clock is not None and clock.clock is not None,
         f"default_clk of {title} is {platform.default_clk!r}; it must name a resource with a pin and a Clock, "
         "as a chip's own oscillator is too loose for a link",
     )
-    chip, offset = _DEVICES[str(device)]
     return Board(title, chip, made, offset, tuple(getattr(platform, "programmer", ())))
+
+
+def _find_chip(device: str, board: str) -> tuple[Chip, int]:
+    """The chip, and the model's offset in the flash."""
+    devices = {name: facts for family in families().values() for name, facts in family.devices.items()}
+    known = ", or ".join(family.device_summary for family in families().values())
+    require(device in devices, f"the device of {board} is {device!r}; it must be {known}")
+    return devices[device]
 
 
 def _import_class(name: str) -> Any:

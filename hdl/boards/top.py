@@ -1,5 +1,5 @@
 # amaranth: UnusedElaboratable=no
-"""The top of a board's design: the clock, the pins, and the shell around the core."""
+"""A board's top level: the shell around the core, the PLL and the reset, and the pins."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,10 +28,10 @@ from clausewright import ClausewrightError, Composite
 from clausewright.errors import require
 
 from ..capture import stage_for
-from ..cost import Chip
 from ..engine import model_id
+from ..families import Chip, Pll, family_of
 from ..link.pace import bytes_per_second
-from ..link.protocol import Description, model_record, wired_model_id
+from ..link.protocol import SLOWEST_MHZ, Description, model_record, wired_model_id
 from ..link.server import Backlog, Deframer, Framer, Server
 from ..link.spi import FLASH_PINS, FlashReader, SpiPeripheral
 from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
@@ -39,14 +39,25 @@ from ..pipeline import delayed
 from ..ports import PIXELS, Ports
 from ..shapes import CoreShape, packet_for
 from .catalogue import FLASH_RESOURCES, SHELL_BLOCK_RAMS, TIED_HIGH, Board, find_resource
-from .pll import Pll
+
+CLOCKING = "clocking"
+
+_RESET_SECONDS = 15e-6  # some block RAMs read as zero for their first 3 µs
+_ROUNDING = 5e-3  # MHz, so that a clock that was printed can be asked for
+_HOST_RATE_MARGIN = 1.03  # a host's baud rate may be 2% off
+_ERASED = b"\xff"
+_DIRECTIONS = {
+    "uart": {"rx": "i", "tx": "o"},
+    "spi": {"cs": "i", "clk": "i", "copi": "i", "cipo": "o"},
+    "flash": {"cs": "o", "clk": "o", "copi": "o", "cipo": "i"},
+}
 
 
-# MERGED shell: A core with its link and its flash: all of a board's design but the clock and the pins.
 class Shell(wiring.Component):
-    """The link's pins are those of `line`. An engine reads the flash from `model_offset`.
+    """A core with its link and its flash reader: all of a board's design but the clock and the pins.
 
-    `model_id` is for a wired core, which cannot tell its own. `hz` is the fastest clock that it may be given.
+    The link's pins are those of `line`. An engine reads the flash from `model_offset`. `model_id` is for a wired core,
+    which cannot tell its own. `hz` is the fastest clock that it may be given.
     """
 
     def __init__(
@@ -87,10 +98,22 @@ class Shell(wiring.Component):
         return m
 
 
-# MERGED clocking: The clock and the reset, and all else in a design that depends on the clock's frequency.
-_START_SECONDS = 15e-6  # an iCE40's block RAMs read as zero for its first 3 µs
-_ICE40_PLL_PADS = {"SG48": "35", "UWG30": "B3"}  # a clock on this pin reaches the PLL only directly
-_ECP5_LOOP_FILTER = {"ICP_CURRENT": "12", "LPF_RESISTOR": "8", "MFG_ENABLE_FILTEROPAMP": "1", "MFG_GMCREF_SEL": "2"}
+def solve_pll(chip: Chip, reference_hz: float, mhz: float) -> Pll:
+    """The fastest clock that the PLL can make and that is not above `mhz`."""
+    family = family_of(chip)
+    (least, most), fastest = family.reference_mhz, family.fastest_pll_mhz
+    require(
+        least <= reference_hz / 1e6 <= most,
+        f"the {chip.name}'s PLL cannot run from {reference_hz / 1e6:g} MHz; use a clock of {least} to {most} MHz",
+    )
+    allowed = [each for each in family.pll_settings(reference_hz) if SLOWEST_MHZ <= each.hz / 1e6 <= fastest]
+    slowest = min(each.hz for each in allowed) / 1e6
+    require(
+        slowest <= mhz + _ROUNDING and mhz <= fastest,
+        f"the {chip.name}'s PLL cannot make {mhz:.5g} MHz; use {slowest:.5g} to {fastest}",
+    )
+    slow_enough = (each for each in allowed if each.hz / 1e6 <= mhz + _ROUNDING)
+    return max(slow_enough, key=lambda each: (round(each.hz), each.margin))
 
 
 class Clocking(wiring.Component):
@@ -101,13 +124,13 @@ class Clocking(wiring.Component):
     """
 
     def __init__(self, chip: Chip, pll: Pll, step: Const, hz: float) -> None:
-        self._ice40, self._pll, self._step, self._hz = chip.family == "ice40", pll, step, hz
+        self._family, self._pll, self._step, self._hz = family_of(chip), pll, step, hz
         super().__init__({"step": Out(len(step))})
 
     @property
     def settings(self) -> dict[str, dict[str, int]]:
         """The parameters of its cells, by name."""
-        table = "LUT_INIT" if self._ice40 else "INIT"
+        _, table, _, _ = self._family.lut_cell
         luts = {f"step_{bit}": {table: 0xFFFF * (self._step.value >> bit & 1)} for bit in range(len(self._step))}
         return {"pll": self._pll.parameters, **luts}
 
@@ -118,15 +141,14 @@ class Clocking(wiring.Component):
         m.d.comb += [ClockSignal("start").eq(clock), ClockSignal().eq(clock)]
         settings = {cell: {f"p_{name}": value for name, value in own.items()} for cell, own in self.settings.items()}
         port = platform.request(platform.default_clk, dir="-")
-        make_pll = _ice40_pll if self._ice40 else _ecp5_pll
-        m.submodules.pll = make_pll(m, platform, port, clock, o_LOCK=lock, **settings.pop("pll"))
+        m.submodules.pll = self._family.pll(m, platform, port, clock, lock, **settings.pop("pll"))
+        kind, _, inputs, output = self._family.lut_cell
         for bit, (name, table) in zip(self.step, settings.items(), strict=True):
-            kind, inputs, output = ("SB_LUT4", ("I0", "I1", "I2", "I3"), "O") if self._ice40 else ("LUT4", "ABCD", "Z")
             pins = {f"i_{pin}": Const(0) for pin in inputs} | {f"o_{output}": bit}
             m.submodules[name] = Instance(kind, a_keep=1, **{key: Const(v, 16) for key, v in table.items()}, **pins)
 
         m.submodules.synchroniser = FFSynchronizer(lock, locked, o_domain="start")
-        age, reset = Signal(ceil_log2(int(_START_SECONDS * self._hz)) + 1), Signal(init=1)
+        age, reset = Signal(ceil_log2(int(_RESET_SECONDS * self._hz)) + 1), Signal(init=1)
         with m.If(~locked):
             m.d.start += age.eq(0)
         with m.Elif(~age[-1]):
@@ -136,34 +158,8 @@ class Clocking(wiring.Component):
         return m
 
 
-def _ice40_pll(m: Module, platform: Platform, port: io.PortLike, clock: Signal, **rest: Any) -> Instance:
-    rest |= {"p_FEEDBACK_PATH": "SIMPLE", "i_RESETB": Const(1), "i_BYPASS": Const(0), "o_PLLOUTGLOBAL": clock}
-    if isinstance(port, io.SingleEndedPort) and port.io.metadata[0].name == _ICE40_PLL_PADS.get(platform.package):
-        return Instance("SB_PLL40_PAD", i_PACKAGEPIN=port.io, **rest)
-    m.submodules.reference = reference = io.Buffer("i", port)
-    return Instance("SB_PLL40_CORE", i_REFERENCECLK=reference.i, **rest)
-
-
-def _ecp5_pll(m: Module, platform: Platform, port: io.PortLike, clock: Signal, **rest: Any) -> Instance:
-    m.submodules.reference = reference = io.Buffer("i", port)
-    feedback = Signal()
-    rest |= {f"a_{name}": value for name, value in _ECP5_LOOP_FILTER.items()}
-    rest |= {f"i_{name}": Const(0) for name in ("RST", "STDBY", "PHASESEL0", "PHASESEL1", "PLLWAKESYNC", "ENCLKOP")}
-    rest |= {f"i_{name}": Const(1) for name in ("PHASEDIR", "PHASESTEP", "PHASELOADREG")}
-    rest |= {"p_FEEDBK_PATH": "CLKOP", "p_CLKOP_ENABLE": "ENABLED", "p_CLKOS_ENABLE": "ENABLED"}
-    return Instance("EHXPLLL", i_CLKI=reference.i, i_CLKFB=feedback, o_CLKOP=feedback, o_CLKOS=clock, **rest)
-
-
-CLOCKING = "clocking"
-
-_DIRECTIONS = {
-    "uart": {"rx": "i", "tx": "o"},
-    "spi": {"cs": "i", "clk": "i", "copi": "i", "cipo": "o"},
-    "flash": {"cs": "o", "clk": "o", "copi": "o", "cipo": "i"},
-}
-
-
-def check_pins(board: Board, link: str, needs_flash: bool) -> None:
+def _check_pins(board: Board, link: str, needs_flash: bool) -> None:
+    """Raises unless the board has the resources that the design needs."""
     platform = board.platform()
     used = [platform.default_clk]
     needs: dict[str, tuple[tuple[str, ...], str]] = {link: ((link,), f"the {link.upper()} link")}
@@ -171,7 +167,7 @@ def check_pins(board: Board, link: str, needs_flash: bool) -> None:
         needs["flash"] = (FLASH_RESOURCES, "an engine's model")
     for kind, (names, purpose) in needs.items():
         wanted, resource = dict(_DIRECTIONS[kind]), find_resource(platform, *names)
-        if kind == "flash" and board.chip.family == "ecp5":
+        if kind == "flash" and family_of(board.chip).flash_clock:
             del wanted["clk"]
         found = {getattr(each, "name", None): each for each in (resource.ios if resource else ())}
         listed = ", ".join(f"{name} ({'in' if way == 'i' else 'out'})" for name, way in wanted.items())
@@ -188,8 +184,10 @@ def check_pins(board: Board, link: str, needs_flash: bool) -> None:
 
 
 class Top(Elaboratable):
-    def __init__(self, link: str, shell: Shell, clocking: Clocking) -> None:
-        self._link, self._shell, self._clocking = link, shell, clocking
+    """Connects the shell to its clock and to the board's pins."""
+
+    def __init__(self, chip: Chip, link: str, shell: Shell, clocking: Clocking) -> None:
+        self._family, self._link, self._shell, self._clocking = family_of(chip), link, shell, clocking
 
     def elaborate(self, platform: Platform) -> Module:
         m = Module()
@@ -215,10 +213,10 @@ class Top(Elaboratable):
         _drive(m, "flash_cs", pins.cs, flash.cs)
         _drive(m, "flash_copi", pins.copi, flash.copi)
         m.d.comb += flash.cipo.eq(_read(m, "flash_cipo", pins.cipo))
-        if hasattr(pins, "clk"):
+        if self._family.flash_clock and not hasattr(pins, "clk"):
+            m.submodules.flash_sck = self._family.flash_clock(flash.sck)
+        else:
             _drive(m, "flash_sck", pins.clk, flash.sck)
-        else:  # the ECP5's configuration clock is no ordinary pin
-            m.submodules.flash_sck = Instance("USRMCLK", i_USRMCLKI=flash.sck, i_USRMCLKTS=Const(0))
         for name in ("wp", "hold"):
             if hasattr(pins, name):
                 _drive(m, f"flash_{name}", getattr(pins, name), Const(0))
@@ -234,18 +232,15 @@ def _drive(m: Module, name: str, port: io.PortLike, value: Value, enable: Value 
     m.d.comb += [buffer.o.eq(value), buffer.oe.eq(enable)]
 
 
-# MERGED design: A model's whole design for a board.
-_HOST_HASTE = 1.03  # its rate may be 2% off
-_ERASED = b"\xff"
-
-
 @dataclass(frozen=True)
 class BoardDesign:
+    """A model's whole design for a board."""
+
     model: Composite
     board: Board
     shape: CoreShape
     baud: int | None
-    """None for SPI."""
+    """It is None for SPI."""
     hz: float
     """The fastest clock that it may be given. With another `step` for the UART, it runs at a slower one."""
 
@@ -274,7 +269,7 @@ class BoardDesign:
 
     def check(self) -> None:
         """Raises what would otherwise come up only during a build."""
-        check_pins(self.board, self.link, self.ports.loads_model)
+        _check_pins(self.board, self.link, self.ports.loads_model)
         self.check_clock(self.hz)
         self.flash_image(b"")
 
@@ -283,7 +278,7 @@ class BoardDesign:
         self.uart_step(hz)
         if self.model.capture and self.ports.inputs[0].name == PIXELS:
             clocks = stage_for(self.model.capture).beat_clocks
-            most = self.model.input_shape[2] * hz / clocks / _HOST_HASTE
+            most = self.model.input_shape[2] * hz / clocks / _HOST_RATE_MARGIN
             require(
                 bytes_per_second(self.baud, hz) <= most,
                 f"a reading of {clocks} levels takes {clocks} clocks, and at {hz / 1e6:.4g} MHz the link brings them "
@@ -296,7 +291,7 @@ class BoardDesign:
         return Shell(core, line, self.description, model_id=self.model_id, model_offset=offset, hz=self.hz)
 
     def uart_step(self, hz: float) -> Const:
-        """It has no bits for SPI."""
+        """The UART's phase increment at this clock. For SPI it has no bits."""
         if self.baud is None:
             return Const(0, 0)
         bits = phase_bits(self.hz, self.baud)

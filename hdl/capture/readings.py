@@ -11,14 +11,13 @@ from amaranth.lib.wiring import In, Out
 from clausewright.capture import Capture, Readings
 from clausewright.errors import require
 
-from ..cost import Chip, Cost, rom_cost
+from ..cost import Chip, Cost, logic_cost, rom_cost
 from ..pipeline import counter, delayed, registered, transfer, wire
 from ..ports import PIXELS, RESULTS
 from .stage import CaptureStage, StageOutputs
 
 MAX_LEVELS = 1 << 19  # far more than any of our chips holds
 _STAGES = 3  # from the fetch of a level to its comparison's result
-_GUARD_LUTS = {"ice40": (20, 3.0, 2.5), "ecp5": (20, 2.0, 2.5)}  # in all, a row in flight, and a bit of the counter
 
 
 class ReadingsStage(CaptureStage):
@@ -84,8 +83,8 @@ def float_readings(capture: Capture | None) -> Readings | None:
 
 
 def guard_cost(readings: Readings, depth: int, chip: Chip) -> Cost:
-    fixed, each_row, each_bit = _GUARD_LUTS[chip.family]
-    return Cost(round(fixed + each_row * depth + each_bit * (prod(readings.image_shape) - 1).bit_length()))
+    counter_bits = (prod(readings.image_shape) - 1).bit_length()
+    return logic_cost(chip, "NaN guard", {"guard": 1, "rows": depth, "counter bits": counter_bits})
 
 
 class NanGuard(wiring.Component):

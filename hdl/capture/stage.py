@@ -11,18 +11,8 @@ from amaranth.lib.wiring import In, Out
 from clausewright.arrays import Integers
 from clausewright.capture import Capture
 
-from ..cost import Chip, Cost, priced
+from ..cost import Chip, Cost, logic_cost
 from ..pipeline import advance, counter, transfer, wire
-
-# LUTs for each part, on an iCE40 and on an ECP5. `benchmarks/capture_cost.py` fits and checks them.
-PART_LUTS = {
-    "capture": (10, 0),
-    "counter bits": (2.49, 2.86),
-    "adder bits": (0.98, 1.32),
-    "inverter bits": (1.02, 0.0),
-    "multiplexer bits": (1.23, 0.65),
-    "delay bits": (0.75, 0.0),
-}
 
 
 class StageOutputs(NamedTuple):
@@ -52,11 +42,11 @@ class CaptureStage(ABC):
         return self.beats * self.beat_clocks
 
     def cost(self, chip: Chip) -> Cost:
-        return priced(self.parts(), PART_LUTS, chip) + self.memory_cost(chip)
+        return logic_cost(chip, "capture", self.parts()) + self.memory_cost(chip)
 
     @abstractmethod
     def parts(self) -> Mapping[str, int]:
-        """How many there are of each thing in `PART_LUTS`."""
+        """How many there are of each part that a family's `lut_prices` lists for a capture."""
 
     @abstractmethod
     def memory_cost(self, chip: Chip) -> Cost: ...

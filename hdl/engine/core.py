@@ -14,7 +14,8 @@ from clausewright.export.masks import signed_width
 
 from ..argmax import Argmax
 from ..capture import CaptureStage, connect_input, connect_results, float_readings, stage_for
-from ..cost import ECP5_85F, Chip, Cost
+from ..cost import Chip, Cost
+from ..families import LARGE_CHIP, BulkRam, bulk_ram_of, family_of
 from ..pipeline import delayed, later
 from ..ports import Ports, input_streams
 from .clause_unit import ClauseUnit, Readout, vote_latency
@@ -22,25 +23,25 @@ from .compiler import CHUNK, blank_views, view_passes
 from .config import MAX_WEIGHTS_A_SLOT, EngineConfig, capture_id, word_bits_for
 from .cost import ROWS_IN_FLIGHT, Timing, capture_cost, estimate, fixed_block_rams, timing
 from .loader import ImageLoader, PacketLoader
-from .memory import SPRAM_BITS, SPRAM_DEPTH, MemoryBanks
+from .memory import MemoryBanks
 from .packet import check_views, pack, runs_for, voting_clauses
 from .view_unit import ViewUnit
 
 
 class EngineCore(wiring.Component):
-    """With `spram`, the banks are the UP5K's single-port RAMs. The timing is the same."""
+    """With `bulk`, the banks are those single-port RAMs, and not block RAMs. The timing is the same."""
 
     def __init__(
-        self, engine: EngineConfig, ports: Ports, capture: CaptureStage | None = None, spram: bool = False
+        self, engine: EngineConfig, ports: Ports, capture: CaptureStage | None = None, bulk: BulkRam | None = None
     ) -> None:
-        self._engine, self.ports, self._capture, self._spram = engine, ports, capture, spram
+        self._engine, self.ports, self._capture, self._bulk = engine, ports, capture, bulk
         super().__init__(ports.signature)
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
         m.submodules.loader = loader = PacketLoader(engine)
         m.submodules.intake = intake = ImageLoader(engine)
-        m.submodules.store = store = MemoryBanks(engine, self._spram)
+        m.submodules.store = store = MemoryBanks(engine, self._bulk)
         m.submodules.views = views = ViewUnit(engine)
         m.submodules.readout = readout = Readout(engine)
         m.submodules.winner = winner = Argmax(engine.classes, engine.sum_bits, engine.unsure)
@@ -84,9 +85,6 @@ class EngineCore(wiring.Component):
         return m
 
 
-_MHZ = {"ice40": 36.0, "ecp5": 70.0}
-
-
 class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
     """The configuration of an engine, a core that runs a model held in memory.
 
@@ -114,7 +112,7 @@ class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
     @staticmethod
     def mhz(chip: Chip) -> float:
         """Returns the clock frequency to aim at on `chip`."""
-        return _MHZ[chip.family]
+        return family_of(chip).core_mhz[Engine.kind]
 
     def core(self, model: Composite, chip: Chip | None = None) -> EngineCore:
         """Returns the Amaranth component, which is portable if no `chip` is given.
@@ -127,7 +125,7 @@ class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
             f"use more than {self.program.scratch_words:,}",
         )
         capture = stage_for(model.capture) if model.capture else None
-        return EngineCore(self, self.ports(model), capture, spram=bool(chip and chip.cells.bulk_rams))
+        return EngineCore(self, self.ports(model), capture, bulk_ram_of(chip))
 
     def pack(self, model: Composite) -> bytes:
         """Returns the packet for the stream `model`. Raises `ClausewrightError` if the engine cannot run the model."""
@@ -146,7 +144,6 @@ class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
 
 _WIDTHS = (16, 32, 64, 128, 256)
 _BANKS = (1, 2, 4, 8, 16)
-_BLOCK_RAM_BITS = 16 * 1024  # of an ECP5's, as words of 16 or 32 bits
 _HEADROOM = 1.5
 _SPARE_ROWS = 256
 _LEAST_SUM_BITS, _MOST_SUM_BITS = 16, 63
@@ -167,7 +164,7 @@ def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) 
         for width in sorted({max(width, narrowest.width) for width in _WIDTHS})
         for each in _arrangements(replace(narrowest, width=width), model, chip, reserved)
     ]
-    return sorted(engines, key=lambda each: estimate(each, chip or ECP5_85F).luts)
+    return sorted(engines, key=lambda each: estimate(each, chip or LARGE_CHIP).luts)
 
 
 def _narrowest(model: Composite) -> Engine:
@@ -202,12 +199,12 @@ def _narrowest(model: Composite) -> Engine:
 
 def _arrangements(engine: Engine, model: Composite, chip: Chip | None, reserved: Cost) -> Iterator[Engine]:
     most_lanes = engine.passes.most_lanes
-    if chip and chip.cells.bulk_rams:
-        layers = max(1, (chip.cells.bulk_rams - reserved.bulk_rams) * SPRAM_BITS // engine.word_bits)
+    if chip and (bulk := bulk_ram_of(chip)):
+        layers = max(1, (chip.cells.bulk_rams - reserved.bulk_rams) * bulk.width // engine.word_bits)
         for lanes in (each for each in _BANKS if each <= min(most_lanes, layers)):
             # Each bank sets aside room for maps, so there are no more banks than lanes.
             shape = replace(engine, lanes=lanes, banks=lanes)
-            yield replace(shape, depth=max(layers // lanes * SPRAM_DEPTH, _least_depth(shape, model)))
+            yield replace(shape, depth=max(layers // lanes * bulk.depth, _least_depth(shape, model)))
         return
     for banks in _BANKS:
         lanes, units = min(banks, most_lanes), max(1, banks // 2)
@@ -217,7 +214,7 @@ def _arrangements(engine: Engine, model: Composite, chip: Chip | None, reserved:
         if chip is None:
             depth = _round_depths(_least_depth(shape, model, _HEADROOM) + _SPARE_ROWS, _SPARE_ROWS)[-1]
         else:
-            block = _BLOCK_RAM_BITS // shape.word_bits
+            block = 8 * family_of(chip).block_ram_bytes // shape.word_bits
             room = (chip.cells.block_rams - reserved.block_rams - fixed_block_rams(shape, chip)) // shape.banks * block
             least = _least_depth(shape, model)
             depth = max([least + -least % block, *(each for each in _round_depths(room, block) if each <= room)])

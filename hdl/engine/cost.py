@@ -10,39 +10,20 @@ from clausewright import Composite
 
 from ..argmax import Argmax, margin_cost
 from ..capture import float_readings, guard_cost, stage_for
-from ..cost import Chip, Cost, block_rams, priced
+from ..cost import Chip, Cost, block_rams, logic_cost
+from ..families import bulk_ram_of, family_of
 from .clause_unit import class_clocks, vote_latency
 from .compiler import CHUNK, PassKind
 from .config import EngineConfig
-from .memory import SPRAM_BITS, SPRAM_DEPTH, plane_depth
+from .memory import plane_depth
 from .packet import runs_for
 from .view_unit import DECODE_CLOCKS, DRAIN_CLOCKS, entry_clocks, microcode_for
 
 ROWS_IN_FLIGHT = 4  # of readings: one leaves as results, one runs, and two wait in the capture
-_BLOCK_RAM_DEPTHS = {"ice40": (256, 2048), "ecp5": (1024, 16384)}
-
-PART_LUTS = {
-    "engine": (661, 515),
-    "scan bit": (8.07, 9.82),
-    "ROM bit": (0.08, 0.09),
-    "lane": (59, 28),
-    "lane bit": (5.34, 3.23),
-    "adder bit": (2.09, 4.91),
-    "shifter bit": (0.59, 0.49),
-    "neighbour bit": (0.92, 1.02),
-    "bank bit": (3.74, 1.78),
-    "layer bit": (0.66, 0.61),
-    "unit bit": (8.9, 3.44),
-    "word bit": (7.96, 0.49),
-    "rotator bit": (1.01, 0.99),
-    "sum bit": (3.96, 3.03),
-    "sum register": (0.4, 0.1),
-}
-"""On an iCE40 and on an ECP5: counted from the design, then fitted to nextpnr's totals."""
 
 
 def estimate(engine: EngineConfig, chip: Chip) -> Cost:
-    logic = priced(parts(engine, chip), PART_LUTS, chip)
+    logic = logic_cost(chip, "engine", parts(engine, chip))
     margin = margin_cost(chip, engine.sum_bits, loaded=True) if engine.unsure else Cost()
     return logic + Cost(block_rams=fixed_block_rams(engine, chip)) + _banks(engine, chip) + margin
 
@@ -63,20 +44,21 @@ def fixed_block_rams(engine: EngineConfig, chip: Chip) -> int:
 
 
 def _banks(engine: EngineConfig, chip: Chip) -> Cost:
-    if chip.cells.bulk_rams:
-        return Cost(bulk_rams=engine.banks * engine.word_bits // SPRAM_BITS * -(-engine.depth // SPRAM_DEPTH))
+    if bulk := bulk_ram_of(chip):
+        return Cost(bulk_rams=engine.banks * engine.word_bits // bulk.width * -(-engine.depth // bulk.depth))
     return Cost(block_rams=engine.banks * block_rams(chip, engine.word_bits, engine.depth))
 
 
 def parts(engine: EngineConfig, chip: Chip) -> dict[str, int]:
-    """How many there are of each thing in `PART_LUTS`. Synthesis drops what the view program never uses."""
+    """How many there are of each priced part. Synthesis drops what the view program never uses."""
     code, passes = microcode_for(engine.program, engine.word_bits), engine.passes.passes
     kinds, lane_bits = {each.kind for each in passes}, engine.lanes * engine.passes.value_bits
     moves = any(tap.down or tap.right for each in passes for tap in each.taps)
     computes = kinds != {PassKind.COMPARE}
     bank_bits, tile_bits = engine.banks * engine.word_bits, engine.units * engine.width
     plane_layers = _layers(plane_depth(engine), chip)
-    bank_layers = -(-engine.depth // SPRAM_DEPTH) if chip.cells.bulk_rams else _layers(engine.depth, chip)
+    bulk = bulk_ram_of(chip)
+    bank_layers = -(-engine.depth // bulk.depth) if bulk else _layers(engine.depth, chip)
     return {
         "engine": 1,
         "scan bit": (moves + computes) * ceil_log2(engine.program.scratch_words),
@@ -98,7 +80,7 @@ def parts(engine: EngineConfig, chip: Chip) -> dict[str, int]:
 
 def _layers(depth: int, chip: Chip) -> int:
     """The block RAMs that a read must choose between. Narrow ones are deeper, but come only in powers of two."""
-    least, most = _BLOCK_RAM_DEPTHS[chip.family]
+    least, most = family_of(chip).block_ram_depths
     blocks = -(-depth // least)
     return blocks // min(blocks & -blocks, most // least)
 

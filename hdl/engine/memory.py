@@ -6,12 +6,13 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Const, Instance, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
+from ..families import BulkRam
 from ..pipeline import batched, later, register, registered_mux, shift_register, staged, wire
 from .compiler import CHUNK, bits_for
 from .config import EngineConfig
@@ -63,7 +64,6 @@ class Rom:
 
 BANK_LATENCY = 3
 WORD_LATENCY = BANK_LATENCY + 1
-SPRAM_BITS, SPRAM_DEPTH = 16, 16384
 
 
 def write_layout(engine: EngineConfig) -> data.StructLayout:
@@ -78,8 +78,8 @@ class MemoryBanks(wiring.Component):
     of its own banks. At other times every lane reads or writes its bank at `row`.
     """
 
-    def __init__(self, engine: EngineConfig, spram: bool) -> None:
-        self._engine, self._spram = engine, spram
+    def __init__(self, engine: EngineConfig, bulk: BulkRam | None) -> None:
+        self._engine, self._bulk = engine, bulk
         lane_words = data.ArrayLayout(engine.word_bits, engine.lanes)
         super().__init__(
             {
@@ -108,7 +108,8 @@ class MemoryBanks(wiring.Component):
                 if bank < engine.lanes:
                     word, enable = Mux(self.writing, word, self.results[bank]), enable | self.store_results
                 ports = row, later(m, f"in{bank}", word), later(m, f"write{bank}", enable)
-                read = (self._sprams if self._spram else self._memory)(m, f"bank{bank}", *ports)
+                name = f"bank{bank}"
+                read = self._bulk_rams(m, self._bulk, name, *ports) if self._bulk else self._memory(m, name, *ports)
                 outputs.append(later(m, f"out{bank}", read))
                 if bank < engine.lanes:
                     m.d.comb += self.values[bank].eq(outputs[-1])
@@ -125,25 +126,15 @@ class MemoryBanks(wiring.Component):
         m.d.comb += [read.addr.eq(row), read.en.eq(~enable)]
         return read.data
 
-    def _sprams(self, m: Module, name: str, row: Value, word: Value, enable: Value) -> Value:
+    def _bulk_rams(self, m: Module, bulk: BulkRam, name: str, row: Value, word: Value, enable: Value) -> Value:
         """Yosys would not infer them from a memory that has initial contents, as each of Amaranth's has."""
-        address_bits = ceil_log2(SPRAM_DEPTH)
-        layers = [Signal.like(word, name=f"{name}_{layer}") for layer in range(-(-self._engine.depth // SPRAM_DEPTH))]
+        address_bits = ceil_log2(bulk.depth)
+        layers = [Signal.like(word, name=f"{name}_{layer}") for layer in range(-(-self._engine.depth // bulk.depth))]
         for layer, output in enumerate(layers):
-            for low in range(0, len(word), SPRAM_BITS):
-                m.submodules[f"{name}_{layer}_{low}"] = Instance(
-                    "SB_SPRAM256KA",
-                    i_CLOCK=ClockSignal(),
-                    i_ADDRESS=Cat(row, Const(0, address_bits))[:address_bits],
-                    i_DATAIN=word[low : low + SPRAM_BITS],
-                    i_MASKWREN=Const(0b1111, 4),
-                    i_WREN=enable & (row[address_bits:] == layer),
-                    i_CHIPSELECT=Const(1),
-                    i_STANDBY=Const(0),
-                    i_SLEEP=Const(0),
-                    i_POWEROFF=Const(1),  # active low
-                    o_DATAOUT=output[low : low + SPRAM_BITS],
-                )
+            for low in range(0, len(word), bulk.width):
+                address, bits = Cat(row, Const(0, address_bits))[:address_bits], slice(low, low + bulk.width)
+                write = enable & (row[address_bits:] == layer)
+                m.submodules[f"{name}_{layer}_{low}"] = bulk.instance(address, word[bits], write, output[bits])
         return Cat(layers).word_select(later(m, f"{name}_layer", row[address_bits:]), len(word))
 
 

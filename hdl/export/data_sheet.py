@@ -9,9 +9,10 @@ from clausewright.arrays import describe_shape
 from clausewright.capture import Camera, Capture, Readings, dispatch
 from clausewright.stimulus import Coverage
 
+from ..boards.catalogue import BOARD_NAMES, find_board
 from ..capture import float_readings
 from ..choice import aimed_mhz
-from ..cost import ECP5_25F, ECP5_85F, UP5K, Chip
+from ..families import Chip, family_of
 from ..ports import MODEL, PIXELS, RESULTS, InputStream, Ports, Verdict
 from ..verilog import quoted
 from .axi import interface, result_word_bits, tdata_bits
@@ -46,7 +47,7 @@ after its first beat.
 
 ## Estimated cost
 
-For the core alone, from Clausewright's cost model; synthesis has the last word. An iCE40's LUTs are its logic cells.
+For the core alone, from Clausewright's cost model; synthesis has the last word.{lut_notes}
 
 | Chip | LUTs | Block RAMs | SPRAMs | MHz | Images a second |
 |---|---|---|---|---|---|
@@ -74,7 +75,8 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
     ports, names = design.ports, design.names
     verdicts = ", ".join(f"{each.value} {each.name.lower().replace('_', ' ')}" for each in Verdict.__members__.values())
     raw = ports.inputs[0].name == PIXELS
-    chips = (UP5K, ECP5_25F, ECP5_85F) if design.chip is None else (design.chip,)
+    chips = dict.fromkeys([design.chip] if design.chip else [find_board(name).chip for name in BOARD_NAMES])
+    units = {chip.name: family_of(chip).lut_name for chip in chips}
     return _PAGE.format(
         module=names.axi,
         shape=describe_shape(model.image_shape),
@@ -90,6 +92,7 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
         loading=_LOADING.format(verdicts=verdicts) if ports.loads_model else "",
         cycles=ports.cycles_per_image,
         latency=ports.latency,
+        lut_notes="".join(f" The {name}'s LUTs are its {unit}." for name, unit in units.items() if unit != "LUTs"),
         costs="\n".join(_cost_row(model, design, chip) for chip in chips),
         class_names=", ".join(f"{index} `{quoted(name)}`" for index, name in enumerate(model.class_names)),
         bench=bench,

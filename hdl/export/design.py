@@ -12,7 +12,7 @@ from clausewright.export.metadata import NAME, check_name
 from clausewright.files import PathLike
 
 from ..choice import Target
-from ..cost import Chip
+from ..families import Chip, family_of
 from ..ports import Ports
 from ..shapes import CoreShape
 from ..verilog import DEFAULT_NAME
@@ -54,6 +54,8 @@ class Design(msgspec.Struct, frozen=True):
             and all(0 <= clocks < 2**48 for clocks in (ports.cycles_per_image, ports.latency)),
             "its ports have a size that cannot be",
         )
+        if self.chip:
+            family_of(self.chip)  # raises if it is unknown
 
     @property
     def names(self) -> Names:

@@ -21,7 +21,6 @@ from clausewright.files import PathLike
 from clausewright.parallel import Progress, no_progress
 from clausewright.stimulus import Stimulus
 
-from ..boards.pll import SLOWEST_MHZ
 from ..engine import Engine, model_id
 from ..ports import REFUSALS, Verdict, input_streams
 from ..shapes import CoreShape
@@ -29,6 +28,7 @@ from ..wired import Wired
 from .protocol import (
     CLASS_BYTES,
     HEADER,
+    SLOWEST_MHZ,
     Command,
     Description,
     Reply,

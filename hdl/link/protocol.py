@@ -23,6 +23,8 @@ def with_checksum(content: bytes) -> bytes:
 
 
 VERSION = 1
+SLOWEST_MHZ = 16
+"""No board is given a slower clock, so that a host can set its time-outs."""
 
 ESCAPE, FLAG, IDLE = RESERVED = 0x7D, 0x7E, 0x7F
 ESCAPED_BIT = 0x20

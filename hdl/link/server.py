@@ -401,7 +401,7 @@ class Backlog(wiring.Component):
         m.d.comb += write.en.eq(delayed(m, self.i.valid & (self.i.payload != IDLE), 1))
         # Never reading during a write spares the logic that would put the two in order.
         m.d.comb += [read.addr.eq(head), read.en.eq(delayed(m, head != tail, 1) & ~taken & ~write.en)]
-        m.d.comb += self.o.payload.eq(registered(m, read.data))  # an ECP5's block RAM is slow to answer
+        m.d.comb += self.o.payload.eq(registered(m, read.data))  # a block RAM may be slow to answer
         gone = self.o.valid & self.o.ready
         m.d.sync += [taken.eq(read.en | taken & ~gone), self.o.valid.eq(taken & ~gone)]
         with m.If(write.en):

@@ -49,7 +49,7 @@ FLASH_PINS = wiring.Signature({"cs": Out(1), "sck": Out(1), "copi": Out(1), "cip
 
 
 class FlashReader(wiring.Component):
-    """From each reset: wakes the flash, which an iCE40 puts to sleep after its bitstream, and reads from `offset` on.
+    """From each reset: wakes the flash, which an FPGA may put to sleep after its bitstream, and reads from `offset` on.
 
     `hz` is the fastest clock that it may be given.
     """

@@ -1,4 +1,4 @@
-"""A one-hot state machine. Yosys leaves Amaranth's in binary, which is too slow for an iCE40 at 48 MHz."""
+"""A one-hot state machine. Yosys leaves Amaranth's in binary, which is too slow for a small FPGA at 48 MHz."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -14,6 +14,7 @@ from ..argmax import Argmax, slack_for
 from ..capture import connect_input, connect_results
 from ..cost import Chip, Cost
 from ..datapath import Datapath
+from ..families import family_of
 from ..pipeline import concatenate, wire
 from ..ports import PIXELS, Ports
 from .clauses import build_bank, guard_sizes
@@ -75,7 +76,6 @@ class WiredCore(wiring.Component):
         return m
 
 
-_MHZ = {"ice40": 48.0, "ecp5": 100.0}
 _plan = lru_cache(maxsize=1)(WiredPlan)  # its ports and its cost are asked for together
 
 
@@ -97,7 +97,7 @@ class Wired(msgspec.Struct, frozen=True, tag="wired", tag_field="core"):
 
     def mhz(self, chip: Chip) -> float:
         """Returns the clock frequency to aim at on `chip`."""
-        return _MHZ[chip.family]
+        return family_of(chip).core_mhz[self.kind]
 
     def core(self, model: Composite, chip: Chip | None = None) -> WiredCore:
         """Returns the Amaranth component for `model`. It is the same on every chip."""

@@ -8,30 +8,14 @@ from clausewright.export.masks import signed_width
 from ..argmax import margin_cost
 from ..capture import guard_cost
 from ..circuit import circuit_memories, circuit_parts
-from ..cost import Chip, Cost, priced, ram_cost, rom_cost
+from ..cost import Chip, Cost, logic_cost, ram_cost, rom_cost
 from .plan import WiredPlan
 
 _BOX_SIDES = 3  # of the four, about so many need a test
-# LUTs for each part that `parts` counts, on an iCE40 and on an ECP5. `benchmarks/cost_model.py` fits and checks them.
-PART_LUTS = {
-    "core": (76, 94),
-    "adder bits": (1.29, 1.24),
-    "inverter bits": (0.41, 0.0),
-    "multiplexer bits": (1.02, 0.95),
-    "comparator bits": (1.2, 1.13),
-    "flags": (2.25, 0.67),
-    "delay bits": (0.93, 0.51),
-    "memory address bits": (2.35, 2.05),
-    "clause inputs": (0.35, 0.39),
-    "stages": (0.53, 0.33),
-    "clauses": (1.63, 1.15),
-    "vote bits": (1.28, 2.37),
-    "sum bits": (11.73, 5.58),
-}
 
 
 def wired_cost(plan: WiredPlan, chip: Chip) -> Cost:
-    logic = priced(parts(plan), PART_LUTS, chip)
+    logic = logic_cost(chip, "wired", parts(plan))
     weights, *buffers = _memories(plan)
     core = sum((ram_cost(chip, *shape) for shape in buffers), logic + rom_cost(chip, *weights))
     if plan.margin:

@@ -16,8 +16,9 @@ from amaranth.back.verilog import YosysError
 from clausewright import ClausewrightError
 from clausewright.hdl import write_verilog
 from clausewright.hdl.boards import BOARD_NAMES, RoutingError, build, estimate, find_board
-from clausewright.hdl.boards.pll import solve_pll
-from clausewright.hdl.cost import ECP5_25F, UP5K
+from clausewright.hdl.boards.top import solve_pll
+from clausewright.hdl.cost import UP5K
+from clausewright.hdl.families.ecp5 import ECP5_25F
 from clausewright.hdl.wired import Wired
 from support.boards import engine_case, wired_case
 from support.commands import run, run_json

@@ -11,10 +11,11 @@ import pytest
 from clausewright import ClausewrightError, Composite, make_view
 from clausewright.hdl.boards import find_board
 from clausewright.hdl.choice import choose, fits, thinned
-from clausewright.hdl.cost import ECP5_85F, UP5K, Cost, ram_cost, rom_cost
+from clausewright.hdl.cost import UP5K, Cost, ram_cost, rom_cost
 from clausewright.hdl.engine import Engine
 from clausewright.hdl.export.data_sheet import data_sheet
 from clausewright.hdl.export.design import Design
+from clausewright.hdl.families.ecp5 import ECP5_85F
 from clausewright.hdl.rates import core_rate_for, host_rate
 from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired import Wired

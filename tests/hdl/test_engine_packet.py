@@ -9,8 +9,9 @@ import pytest
 from amaranth import ClockDomain, Module
 
 from clausewright import ClausewrightError, Composite, make_view
-from clausewright.hdl.cost import ECP5_25F, ECP5_85F, UP5K, Cost
+from clausewright.hdl.cost import UP5K, Cost
 from clausewright.hdl.engine import Engine, engine_shapes, model_id
+from clausewright.hdl.families.ecp5 import ECP5_25F, ECP5_85F
 from clausewright.hdl.ports import Verdict
 from support.engines import drive, engine_for
 from support.hardware import small_case, with_first_specialist

@@ -10,7 +10,7 @@ import pytest
 from amaranth import Module, Signal
 from amaranth.lib import wiring
 
-from clausewright.hdl.boards import catalogue as board_module
+from clausewright.hdl.families.ice40 import Ice40
 from clausewright.hdl.link.protocol import Description, Status, frame, model_record, with_checksum
 from clausewright.hdl.link.uart import phase_bits, phase_step
 from clausewright.hdl.ports import Ports, Verdict, input_beats, input_streams
@@ -81,7 +81,7 @@ def test_no_bad_frame_gets_an_answer_or_puts_the_core_out_of_step():
 
 
 def test_an_overrun_loses_frames_and_nothing_else(monkeypatch):
-    monkeypatch.setitem(board_module._BLOCK_RAM_BYTES, "ice40", 8)
+    monkeypatch.setattr(Ice40, "block_ram_bytes", 8)
     board, body = SimulatedBoard(design_of(MODEL, SHAPE)), body_of(MODEL, IMAGES[1])
     replies = board.talk(frame(b"D\0\0") + b"".join(classify(sequence, body) for sequence in range(1, 5)))
     answers = [each for each in replies[1:] if each.status == Status.OK]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, make_view
-from clausewright.hdl.boards import catalogue as board_module
+from clausewright.hdl.families.ice40 import Ice40
 from clausewright.hdl.link.driver import BoardDriver, BoardState, run_on_board
 from clausewright.hdl.link.protocol import FLAG, frame
 from support.boards import BAUD, SimulatedBoard, booted, design_of, engine_case, on_terminal, wired_case
@@ -48,7 +48,7 @@ def to_flag(byte):
 
 
 def test_the_line_stays_busy_and_a_small_backlog_is_not_overrun(monkeypatch):
-    monkeypatch.setitem(board_module._BLOCK_RAM_BYTES, "ice40", 32)
+    monkeypatch.setattr(Ice40, "block_ram_bytes", 32)
     board, done, replies_before = wired_board(), [], []
 
     def note(sent):
