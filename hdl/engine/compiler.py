@@ -272,7 +272,7 @@ class ViewPasses:
         )
 
 
-class ViewProgram:
+class PassProgram:
     """The passes for a number of lanes: the reads of each, and the address of each map in a lane's scratch memory."""
 
     def __init__(self, views: ViewPasses, lanes: int) -> None:
@@ -322,7 +322,7 @@ class ViewProgram:
 
 
 view_passes = lru_cache(maxsize=64)(ViewPasses)
-program_for = lru_cache(maxsize=256)(ViewProgram)
+program_for = lru_cache(maxsize=256)(PassProgram)
 
 
 def bits_for(values: Iterable[int]) -> BitShape:

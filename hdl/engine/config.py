@@ -13,7 +13,7 @@ from clausewright.capture import Capture
 from clausewright.errors import require
 from clausewright.views.operations import Operations
 
-from .compiler import CHUNK, ViewPasses, ViewProgram, program_for, view_passes
+from .compiler import CHUNK, PassProgram, ViewPasses, program_for, view_passes
 
 FORMAT_VERSION = 1
 MAX_RUN = 32  # clauses; a bias has no more digits than this
@@ -72,7 +72,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
         return view_passes(self.views, self.image_shape)
 
     @property
-    def program(self) -> ViewProgram:
+    def program(self) -> PassProgram:
         return program_for(self.passes, self.lanes)
 
     @cached_property

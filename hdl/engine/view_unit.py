@@ -13,7 +13,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ..pipeline import later, register, registered_mux, shift_register, staged, wire
-from .compiler import Pass, PassKind, Read, ViewProgram, bits_for
+from .compiler import Pass, PassKind, PassProgram, Read, bits_for
 from .config import EngineConfig
 from .memory import BANK_LATENCY, WORD_LATENCY, PlaneWriter, Rom, chunk_layout
 
@@ -37,7 +37,7 @@ class Microcode:
     Some of their fields are indices into `shifts`, `starts` and `scans`.
     """
 
-    def __init__(self, program: ViewProgram, word_bits: int) -> None:
+    def __init__(self, program: PassProgram, word_bits: int) -> None:
         self._program, passes = program, program.views.passes
         self._extends = program.views.value_bits > word_bits
         self.base_shift = exact_log2(min(map(program.words, program.views.maps)))
