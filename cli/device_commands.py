@@ -23,6 +23,7 @@ from .options import (
     PATH,
     Reading,
     baud_option,
+    board_option,
     board_options,
     check_image_count,
     data_argument,
@@ -51,12 +52,12 @@ from .reports import (
     fit_report,
 )
 
+_DEMO_IMAGES = 50
+
 
 @command
 @data_argument
-@click.option(
-    "--board", required=True, help="icebreaker, upduino, ulx3s-25f, ulx3s-85f, file.py:Class, or one such as cortex-m4."
-)
+@board_option
 @folder_output_option
 @click.option("--min-rate", type=float, help="The fewest images a second, with an FPGA's link included.")
 @sure_accuracy_option
@@ -64,7 +65,7 @@ from .reports import (
 @baud_option
 @data_options
 @recipe_option
-@click.option("--clauses", type=int, help="The most in all, even if there is room for more.")
+@click.option("--clauses", type=int, help="The most clauses in all, even if there is room for more.")
 @click.option("--images", default=100, help="How many test images to verify the design on.")
 @mirror_option
 @priors_option
@@ -77,13 +78,9 @@ def fit(console: Console, data: Path, board: str, output: Path, reading: Reading
     It trains, keeps the most accurate model that fits, verifies it, builds it and explains it. The same command
     resumes an interrupted run.
     """
-    del reading["console"]
     with resumable(console):
         result = clausewright.fit(data, board, output, quiet=console.quiet, **reading, **options)
     return fit_report(result)
-
-
-_DEMO_IMAGES = 50
 
 
 @command
@@ -207,13 +204,13 @@ def _exported(model: Composite, folder: Path, files: list[Path], fields: dict[st
     "--target", type=click.Choice(["verilog", "c"]), help="What to check.  [default: verilog; c for a microcontroller]"
 )
 @target_options
-@click.option("--sanitize", is_flag=True, help="For C: run it under the address and undefined-behaviour sanitizers.")
+@click.option("--sanitize", is_flag=True, help="Run the C under the address and undefined-behaviour sanitizers.")
 @simulator_option
 @click.option("--netlist", is_flag=True, help="Simulate the gates that Yosys makes, for --board or else icebreaker.")
 @click.option("--design", type=PATH, help="Check the Verilog or C in this exported folder, and not a fresh export.")
 @click.option("--port", help="Check a real board on this serial port, and not a simulation.")
-@click.option("--baud", type=int, help="With --port: the rate that the board was built for.")
-@click.option("--timeout", type=float, help="A limit in seconds on the run; with --port, on each reply.")
+@click.option("--baud", type=int, help="The baud rate that the board on --port was built for.")
+@click.option("--timeout", type=float, help="A limit in seconds on the run, or with --port on each reply.")
 def verify(console: Console, model_path: Path, data: Path, images: int, target: str | None, **options: Any) -> Report:
     """Check the class sums of the hardware, or of the C, against Python's.
 
@@ -243,22 +240,22 @@ def _verify(console: Console, model: Composite, images: Images, target: str, **o
 
 @command
 @model_argument
-@click.option(
-    "--board",
-    required=True,
-    help="icebreaker, upduino, ulx3s-25f, ulx3s-85f, file.py:Class, or a microcontroller such as cortex-m4.",
-)
+@board_option
 @click.option("-o", "--output", type=PATH, help="The folder to write in.")
 @click.option(
-    "--core", type=click.Choice(["auto", "wired", "engine"]), help="Auto is wired if it fits.  [default: auto]"
+    "--core",
+    type=click.Choice(["auto", "wired", "engine"]),
+    help="The kind of core on an FPGA. With auto, it is wired if that fits.  [default: auto]",
 )
 @click.option("--width", type=int, help="Pixels a clock for a wired core, or plane bits a clock for an engine.")
-@click.option("--min-rate", type=float, help="The design should give this many images a second.")
+@click.option("--min-rate", type=float, help="The fewest images a second that the design must classify.")
 @max_luts_option
 @click.option("--link", type=click.Choice(["uart", "spi"]), help="How a host talks to the board.  [default: uart]")
 @baud_option
-@click.option("--clock", type=float, help="In MHz. With it, an FPGA that misses timing fails, and is not slowed.")
-@click.option("--seed", type=int, help="The placer's.  [default: 1]")
+@click.option(
+    "--clock", type=float, help="The clock in MHz. With it, an FPGA that misses timing fails, and is not slowed."
+)
+@click.option("--seed", type=int, help="The seed of an FPGA's placer.  [default: 1]")
 @memory_options
 @name_option
 @click.option("--timeout", type=float, help="A limit on the tools, in seconds.")

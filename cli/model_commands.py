@@ -83,10 +83,12 @@ def readings(console: Console, model_path: Path, number_format: NumberFormat, ou
 @click.argument("file", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, help="The model file to write.")
 @click.option("--view", metavar="NAME", help="The view that made the machine's bits.  [default: take the bits]")
-@click.option("--view-options", metavar="TOML", help="As in a recipe, such as 'block=11, offset=2'.")
-@click.option("--image-shape", metavar="HxW[xC]", help="Of the images, or with no view of the Boolean inputs.")
-@click.option("--window", metavar="H[xW]", help="Of plain masks.  [default: a flat machine]")
-@click.option("--class-names", metavar="A,B,…", help="In the machine's order.  [default: 0,1,…]")
+@click.option("--view-options", metavar="TOML", help="The view's options as in a recipe, such as 'block=11, offset=2'.")
+@click.option(
+    "--image-shape", metavar="HxW[xC]", help="The shape of the images, or with no view of the Boolean inputs."
+)
+@click.option("--window", metavar="H[xW]", help="The window of plain masks.  [default: a flat machine]")
+@click.option("--class-names", metavar="A,B,…", help="The classes' names, in the machine's order.  [default: 0,1,…]")
 @click.option("--tmu-script", "script", is_flag=True, help="Only print save_tmu.py, which makes FILE of a TMU machine.")
 def import_(
     console: Console,

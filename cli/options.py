@@ -20,7 +20,7 @@ PATH = click.Path(path_type=Path)
 
 model_argument = click.argument("model_path", metavar="MODEL", type=PATH)
 data_argument = click.argument("data", type=PATH)
-threads_option = click.option("--threads", type=int, help="CPU threads to use.  [default: every core]")
+threads_option = click.option("--threads", type=int, help="How many CPU threads to use.  [default: every core]")
 device_option = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where to train."
 )
@@ -49,7 +49,7 @@ def options_for(subject: str, options: dict[str, Any], wanted: Collection[str]) 
 
 
 def whole_numbers(option: str, text: str, advice: str, counts: Collection[int] | None = None) -> list[int]:
-    """From such as 32x32 or 0,0,8,8. `counts` says how many there may be."""
+    """Reads text such as 32x32 or 0,0,8,8. `counts` says how many there may be."""
     parts = re.split(r"\s*[x×,]\s*", text.strip().lower())
     require(
         (counts is None or len(parts) in counts) and all(part.isdecimal() and len(part) < 10 for part in parts),
@@ -58,7 +58,7 @@ def whole_numbers(option: str, text: str, advice: str, counts: Collection[int] |
     return list(map(int, parts))
 
 
-seed_option = click.option("--seed", default=0, help="The same seed gives the same result on any device.")
+seed_option = click.option("--seed", default=0, help="The random seed. It gives the same result on a CPU and on a GPU.")
 mirror_option = click.option(
     "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
 )
@@ -79,7 +79,7 @@ sure_accuracy_option = click.option(
     "--sure-accuracy", type=float, help="Say unsure where needed for the answers to be this accurate, such as 0.99."
 )
 job_options = together(
-    click.option("--clauses-per-class", type=int, help="For each specialist; T is scaled in proportion."),
+    click.option("--clauses-per-class", type=int, help="A specialist's clauses for each class. T is scaled to match."),
     seed_option,
     device_option,
     threads_option,
@@ -93,37 +93,65 @@ Reading = dict[str, Any]
 _DATA_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "size": (
         "--size",
-        {"metavar": "WxH", "help": "Of the model's images.  [default: the pictures' own up to 64x64, else 32x32]"},
+        {
+            "metavar": "WxH",
+            "help": "The size of the model's images.  [default: the pictures' own up to 64x64, else 32x32]",
+        },
     ),
     "resize": (
         "--resize",
-        {"type": click.Choice(["crop", "stretch", "pad"]), "help": "For other proportions.  [default: crop]"},
+        {
+            "type": click.Choice(["crop", "stretch", "pad"]),
+            "help": "How to fit pictures of other proportions.  [default: crop]",
+        },
     ),
-    "grey": ("--grey/--colour", {"help": "One channel or three.  [default: grey if every picture is]"}),
+    "grey": (
+        "--grey/--colour",
+        {"help": "Whether images have one channel or three.  [default: grey if every picture is]"},
+    ),
     "channel_order": (
         "--channel-order",
-        {"type": click.Choice(["rgb", "bgr"]), "help": "Of arrays, and of a device's pixels.  [default: rgb]"},
+        {
+            "type": click.Choice(["rgb", "bgr"]),
+            "help": "The order of colours in arrays, and in a device's pixels.  [default: rgb]",
+        },
     ),
-    "camera": ("--camera", {"metavar": "WxH:FORMAT", "help": "The device takes such frames, as in 320x240:rgb565be."}),
+    "camera": (
+        "--camera",
+        {"metavar": "WxH:FORMAT", "help": "The camera frames that the device takes, such as 320x240:rgb565be."},
+    ),
     "crop": ("--crop", {"metavar": "LEFT,TOP,W,H", "help": "The part of a frame to use.  [default: the middle]"}),
-    "table": ("--table", {"is_flag": True, "help": "Rows of numbers are readings, even if they look like pixels."}),
+    "table": (
+        "--table",
+        {"is_flag": True, "help": "Treat rows of numbers as readings, even if they look like pixels."},
+    ),
     "label_column": (
         "--label-column",
-        {"metavar": "NAME", "help": "A CSV's labels: a name, or a number from 1. Or the level of class folders."},
+        {"metavar": "NAME", "help": "A CSV's column of labels, by name or from 1, or the level of class folders."},
     ),
-    "ignore_columns": ("--ignore-column", {"metavar": "NAME", "multiple": True, "help": "It may be repeated."}),
+    "ignore_columns": (
+        "--ignore-column",
+        {"metavar": "NAME", "multiple": True, "help": "Leave this column out. It may be repeated."},
+    ),
     "keep_columns": (
         "--keep-column",
-        {"metavar": "NAME", "multiple": True, "help": "Learn from it, though it looks like a counter or a time."},
+        {
+            "metavar": "NAME",
+            "multiple": True,
+            "help": "Learn from this column, though it looks like a counter or a time.",
+        },
     ),
-    "group_column": ("--group-column", {"metavar": "NAME", "help": "Rows that share its value are never split up."}),
+    "group_column": (
+        "--group-column",
+        {"metavar": "NAME", "help": "Never split up rows that share a value in this column."},
+    ),
     "group_pattern": (
         "--group-pattern",
-        {"metavar": "REGEX", "help": "Files whose names give the same match are never split up."},
+        {"metavar": "REGEX", "help": "Never split up files whose names give the same match."},
     ),
     "independent": (
         "--independent",
-        {"is_flag": True, "help": "Pictures that look alike, or rows that follow each other, may be split up."},
+        {"is_flag": True, "help": "Allow a split between similar pictures, or between adjacent rows."},
     ),
 }
 
@@ -139,7 +167,7 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
             given["size"] = sides[-1], sides[0]
         if "crop" in given:
             given["crop"] = crop_numbers(given["crop"])
-        return function(console, reading=given | {"console": console}, **parameters)
+        return function(console, reading=given, **parameters)
 
     for name, (flags, settings) in reversed(_DATA_OPTIONS.items()):
         click.option(flags, name, default=() if settings.get("multiple") else None, **settings)(run)
@@ -151,21 +179,33 @@ def crop_numbers(text: str) -> tuple[int, int, int, int]:
     return left, top, width, height
 
 
+board_option = click.option(
+    "--board",
+    required=True,
+    help="An FPGA board (icebreaker, upduino, ulx3s-25f, ulx3s-85f or file.py:Class), "
+    "or a microcontroller such as cortex-m4.",
+)
 baud_option = click.option("--baud", type=int, help="The rate of the board's UART.  [default: 3000000]")
 name_option = click.option(
     "--name", help="The prefix of every file and identifier.  [default: model; in Verilog, clausewright]"
 )
-max_luts_option = click.option("--max-luts", type=int, help="Use at most so many, and leave room for your own logic.")
+max_luts_option = click.option(
+    "--max-luts", type=int, help="The most LUTs to use, so that there is room for your own logic."
+)
 memory_options = together(
     click.option("--flash", help="A microcontroller's flash, such as 1M.  [default: 256K]"),
     click.option("--ram", help="A microcontroller's RAM, such as 32K.  [default: 64K]"),
 )
 board_options = together(
-    click.option("--core", type=click.Choice(["auto", "wired", "engine"]), help="On an FPGA.  [default: auto]"),
-    click.option("--link", type=click.Choice(["uart", "spi"]), help="To an FPGA's host.  [default: uart]"),
+    click.option(
+        "--core",
+        type=click.Choice(["auto", "wired", "engine"]),
+        help="The kind of core on an FPGA. With auto, it is wired if that fits.  [default: auto]",
+    ),
+    click.option("--link", type=click.Choice(["uart", "spi"]), help="How a host talks to an FPGA.  [default: uart]"),
     max_luts_option,
     memory_options,
-    click.option("--clock", type=float, help="A microcontroller's, in MHz, for --min-rate."),
+    click.option("--clock", type=float, help="A microcontroller's clock in MHz, which --min-rate is judged at."),
 )
 
 
@@ -175,18 +215,18 @@ simulator_option = click.option(
     "--simulator",
     type=click.Choice(["auto", "verilator", "cxxrtl", "icarus", "amaranth"]),
     default="auto",
-    help="Amaranth's needs no installing, but does not run the Verilog itself.",
+    help="The simulator to use. Amaranth's needs no installing, but does not run the Verilog itself.",
 )
 target_options = together(
     click.option(
         "--core",
         type=click.Choice(["auto", "wired", "engine"]),
-        help="The model as gates, or in an engine's memory.  [default: wired; with --board, auto]",
+        help="Whether the model becomes gates, or an engine's data.  [default: wired; with --board, auto]",
     ),
-    click.option("--width", type=int, help="Pixels a clock for the wired core; plane bits a clock for the engine."),
+    click.option("--width", type=int, help="Pixels a clock for a wired core, or plane bits a clock for an engine."),
     click.option("--board", help="Take the core that `build` makes for this FPGA, or fit this microcontroller."),
-    click.option("--link", type=click.Choice(["uart", "spi"]), help="With --board: as for `build`."),
-    click.option("--min-rate", type=float, help="With an FPGA's --board: as for `build`."),
+    click.option("--link", type=click.Choice(["uart", "spi"]), help="The link of --board, as for `build`."),
+    click.option("--min-rate", type=float, help="The fewest images a second on an FPGA's --board, as for `build`."),
     max_luts_option,
     memory_options,
     name_option,

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from clausewright.export.explain import Hardware
     from clausewright.trainer.curves import SizePoint
 
+_UNSURE = "(unsure)"
+
 
 @command
 @model_argument
@@ -70,9 +72,6 @@ def evaluate(
         return report
     scores.write_mistakes(mistakes)
     return Report(report.fields | {"mistakes": mistakes}, [*report.lines, f"The mistakes are listed in {mistakes}."])
-
-
-_UNSURE = "(unsure)"
 
 
 @command
@@ -116,7 +115,7 @@ def predict(
 @model_argument
 @click.argument("data", type=PATH, required=False)
 @click.option("-o", "--output", type=PATH, required=True, help="The .html file to write.")
-@click.option("--image", metavar="FILE|INDEX", help="Explain this one, not a few from DATA. An index starts at 0.")
+@click.option("--image", metavar="FILE|INDEX", help="Explain this image, not a few from DATA. An index starts at 0.")
 @click.option("--sizes", type=PATH, help="The size curve from `compress`.  [default: the .sizes.csv beside MODEL]")
 @click.option("--report", type=PATH, help="Show the hardware report in this folder, which `build` wrote.")
 @click.option("--board", help="Show the estimate for this board.")

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from clausewright.trainer.compression.selection import Selection
     from clausewright.trainer.curves import SizePoint
 
+_LISTED_CLASSES = 20
+
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
     """The first `text_columns` are set to the left, and the numbers after them to the right."""
@@ -33,9 +35,6 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: in
         ).rstrip()
         for row in (header, *rows)
     ]
-
-
-_LISTED_CLASSES = 20
 
 
 def model_report(model: Composite) -> Report:

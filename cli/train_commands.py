@@ -53,13 +53,13 @@ _BOARD_OPTIONS = ("board", "core", "link", "max_luts", "flash", "ram", "clock", 
 @data_argument
 @model_output_option
 @recipe_option
-@click.option("--clauses", type=int, help="In all: the size to compress to.  [default: the recipe's]")
+@click.option("--clauses", type=int, help="The number of clauses to compress to.  [default: the recipe's]")
 @mirror_option
 @priors_option
-@click.option("--epochs", type=int, help="For each specialist.  [default: the recipe's]")
+@click.option("--epochs", type=int, help="The epochs of each specialist.  [default: the recipe's]")
 @job_options
-@click.option("--curve-images", default=1024, help="Images of each split on which learning curves are measured.")
-@click.option("--keep-checkpoints", is_flag=True, help="Keep them at the end, so that more epochs can follow.")
+@click.option("--curve-images", default=1024, help="How many images of each split the learning curves use.")
+@click.option("--keep-checkpoints", is_flag=True, help="Keep the checkpoints, so that more epochs can follow.")
 @sure_accuracy_option
 @hold_out_option
 @data_options
@@ -79,7 +79,7 @@ def train(
     check_output(output, data, beside=("curves", "sizes", "coverage"))
     if sure_accuracy is not None:
         check_goal(sure_accuracy, None)
-    dataset = load_dataset(data, **reading)
+    dataset = load_dataset(data, console=console, **reading)
     dataset = with_test(dataset, console) if hold_out else dataset
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     with resumable(console):
@@ -118,8 +118,8 @@ def train(
 @data_argument
 @click.option("-o", "--output", type=PATH, required=True, help="The recipe to write, as TOML.")
 @click.option("--recipe", help="A TOML file or a built-in name.  [default: thermometer; for a table, table]")
-@click.option("--trials", default=50, help="For each specialist.")
-@click.option("--epochs", default=5, help="For each trial.")
+@click.option("--trials", default=50, help="How many trials to run for each specialist.")
+@click.option("--epochs", default=5, help="How many epochs each trial trains for.")
 @click.option(
     "--validation",
     type=float,
@@ -138,7 +138,7 @@ def tune(
     """
 
     check_output(output, data)
-    dataset = load_dataset(data, **reading)
+    dataset = load_dataset(data, console=console, **reading)
     dataset = with_test(dataset, console) if hold_out else dataset  # so that `train`'s test images choose nothing
     with resumable(console):
         tuning = clausewright.tune(dataset, recipe, output=output, quiet=console.quiet, **options)
@@ -177,16 +177,20 @@ def tune(
 @model_argument
 @data_argument
 @model_output_option
-@click.option("--clauses", type=int, help="The most in all.  [default: as many as MODEL has, or as fit the board]")
+@click.option(
+    "--clauses", type=int, help="The most clauses in all.  [default: as many as MODEL has, or as fit the board]"
+)
 @click.option("--board", help="Keep the views, planes and clauses that do best on this board, named as for build.")
 @board_options
 @click.option("--min-rate", type=float, help="The fewest images a second that the core or the C may classify.")
-@click.option("--bits", type=int, help="Of a weight, 2 to 8.  [default: 4]")
-@click.option("--literals", type=int, help="The most in a clause.  [default: 12]")
-@click.option("--rounds", type=int, help="Of pruning and refining. More take longer, and do better.  [default: 16]")
+@click.option("--bits", type=int, help="The bits of a weight, from 2 to 8.  [default: 4]")
+@click.option("--literals", type=int, help="The most literals in a clause.  [default: 12]")
+@click.option(
+    "--rounds", type=int, help="The rounds of pruning and refining. More are slower and better.  [default: 16]"
+)
 @click.option("--refine/--no-refine", default=None, help="Whether to search for better literals.  [default: yes]")
 @click.option("--twins", is_flag=True, default=None, help="Make half of the clauses mirror images, if mirroring is on.")
-@click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to vary the images.  [default: auto]")
+@click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to augment the images.  [default: auto]")
 @mirror_option
 @priors_option
 @click.option("--exact", is_flag=True, help="Remove only what changes no class sum. DATA then gives just the accuracy.")

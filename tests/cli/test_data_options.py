@@ -10,7 +10,6 @@ def test_the_command_line_gives_sizes_width_first():
     @command
     @data_options
     def show(console, reading):
-        assert reading.pop("console") is console
         return Report({}, [repr(reading)])
 
     def shown(words):
