@@ -46,6 +46,7 @@ class Device(ABC):
     """An `Fpga` or a `Microcontroller`, together with what is asked of it. `find_device` makes one from a name."""
 
     kind: ClassVar[str]
+    """What messages call this kind of device."""
 
     min_rate: float | None = None
     """The fewest images a second that it must classify."""
@@ -91,7 +92,10 @@ class Device(ABC):
 
     @abstractmethod
     def keywords(self, model: Composite) -> dict[str, Any]:
-        """Gives the keywords with which `sim.verify`, or for an FPGA `write_verilog`, takes the same design."""
+        """Gives the keywords with which `sim.verify`, or for an FPGA `write_verilog`, takes the same design.
+
+        :meta private:
+        """
 
     def as_target(self, *, with_margin: bool = False) -> "Target":
         """Gives what the trainer sees of the device. `with_margin` leaves room for a margin that is not yet fitted."""
@@ -101,36 +105,57 @@ class Device(ABC):
             return Target(f"{self}, with a margin", lambda model: self.fits(replace(model, margin=1)))
         return Target(str(self), self.fits)
 
-    # A new kind of device also gives `fit` and the explanation page the following.
+    # A new kind of device also gives the following to `fit` and to the explanation page.
 
     @property
     @abstractmethod
     def files(self) -> list[str]:
-        """The names of the files that `build` may write."""
+        """The names of the files that `build` may write.
+
+        :meta private:
+        """
 
     @abstractmethod
     def check_feasible(self, smallest: Composite, console: Console) -> None:
-        """Refuses, before any training, what even the `smallest` model could not do, and warns of missing tools."""
+        """Refuses, before any training, what even the `smallest` model could not do, and warns of missing tools.
+
+        :meta private:
+        """
 
     def for_fit(self, derating: Derating) -> Self:
-        """Gives the device with `min_rate` counted from end to end, and with its limits lowered by `derating`."""
+        """Gives the device with `min_rate` counted from end to end, and with its limits lowered by `derating`.
+
+        :meta private:
+        """
         return self
 
     @abstractmethod
     def verify_for_fit(self, model: Composite, images: Bytes, console: Console) -> Verification | CVerification:
-        """Verifies as closely as the installed tools allow, with a progress bar."""
+        """Verifies as closely as the installed tools allow, with a progress bar.
+
+        :meta private:
+        """
 
     def build_for_fit(self, model: Composite, folder: Path, console: Console) -> Any:
-        """Builds, and raises `ShortfallError` if a more modest design could succeed where this one failed."""
+        """Builds, and raises `ShortfallError` if a more modest design could succeed where this one failed.
+
+        :meta private:
+        """
         return self.build(model, folder, quiet=console.quiet)
 
     def host_rate(self, model: Composite, build: Any) -> float | None:
-        """Gives the images a second that a host should get through the link, or None if there is no link."""
+        """Gives the images a second that a host should get through the link, or None if there is no link.
+
+        :meta private:
+        """
         return None
 
     @abstractmethod
     def build_fields(self, build: Any, folder: Path) -> dict[str, Any]:
-        """Gives the JSON fields of a build whose files are in `folder`."""
+        """Gives the JSON fields of a build whose files are in `folder`.
+
+        :meta private:
+        """
 
     @abstractmethod
     def hardware(self, model: Composite, build: Any = None) -> "Hardware":

@@ -75,7 +75,7 @@ def describe(name: str, item: Any) -> Iterator[str]:
         if "__init__" in found:
             yield code(found["__init__"][0].replace("__init__", name))
         yield ast.get_docstring(definition(item)) or ""
-        public = [entry for member, entry in found.items() if not member.startswith("_")]
+        public = [entry for member, entry in found.items() if member[0] != "_" and ":meta private:" not in entry[1]]
         yield "\n".join(f"- `{declared}`" + (f"<br>{text}" if text else "") for declared, text in public)
     else:
         yield code(repr(item))
