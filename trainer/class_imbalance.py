@@ -1,6 +1,6 @@
 """Handles class imbalance by balanced sampling, sample weights and logit adjustment.
 
-`docs/training.md` gives the method.
+`docs/algorithms.md` gives the method.
 """
 
 from typing import Literal

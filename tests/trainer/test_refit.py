@@ -40,7 +40,7 @@ def test_integer_probabilities_are_the_softmax():
 
 def test_the_refit_comes_near_scikit_learns_logistic_regression(split, state):
     fired = outputs(state.banks[0], THRESHOLD.planes(split.images))
-    best = LogisticRegression(C=30, max_iter=1000).state(fired, split.labels)
+    best = LogisticRegression(C=30, max_iter=1000).fit(fired, split.labels)
     least = losses(best.decision_function(fired), split.labels).mean()
     assert 0.98 * least < state_loss(state, split) < 1.1 * least
     assert_allclose(state.banks[0].variances, fired.var(0), atol=0.01)
