@@ -3,7 +3,6 @@
 The names here are the whole everyday API. Those that need a heavy library are imported on first use.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from .capture import Camera, Readings
@@ -11,6 +10,7 @@ from .datasets import Dataset, Split, load_dataset, load_digits, load_split
 from .errors import ClausewrightError
 from .evaluation import evaluate
 from .files import overwriting
+from .lazy import lazy_getattr
 from .model import Composite, combine, with_camera
 from .preparation import Preparation
 from .specialist import Clauses, Geometry, Specialist
@@ -45,13 +45,8 @@ if TYPE_CHECKING:
     from clausewright.trainer import simplify, train, tune
 
     from .margins import fit_margin
-else:  # a type checker that saw this function would accept any misspelt name
-
-    def __getattr__(name: str) -> object:
-        for module, names in _LAZY.items():
-            if name in names:
-                return getattr(import_module(module), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+else:
+    __getattr__ = lazy_getattr(__name__, _LAZY)
 
 
 def __dir__() -> list[str]:

@@ -11,12 +11,11 @@ from amaranth.lib import wiring
 from clausewright import Clauses, ClausewrightError, Composite
 from clausewright.errors import require
 
-from .boards import BOARD_NAMES, Board, find_board
+from .boards.catalogue import BOARD_NAMES, Board, find_board
 from .cost import Chip, Cost
 from .engine import Engine, engine_shapes
 from .families import family_of
-from .link.pace import check_link
-from .link.protocol import Description
+from .link.protocol import Description, check_link
 from .ports import Ports, input_streams
 from .shapes import CORES, CoreShape, of_width, shape_for
 from .wired import Wired

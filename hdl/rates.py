@@ -5,10 +5,9 @@ import math
 from clausewright import Composite
 from clausewright.export.masks import signed_width
 
-from .boards import Board, find_board
+from .boards.catalogue import Board, find_board
 from .choice import slowest_mhz
-from .link.pace import baud_for, bytes_per_second
-from .link.protocol import Description
+from .link.protocol import Description, baud_for, bytes_per_second
 from .ports import Ports, input_streams
 
 

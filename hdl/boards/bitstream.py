@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from subprocess import list2cmdline
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -21,8 +21,9 @@ from clausewright.export.metadata import readable_json
 from clausewright.files import PathLike, atomic_files, check_replaceable, work_folder
 from clausewright.process import Watchdog
 
+from ..choice import Choice, choose
 from ..families import Chip, Cost, Family, Pll, families, family_of
-from ..link.pace import baud_for
+from ..link.protocol import baud_for
 from ..tools import run_tool, tool_command
 from ..verilog import MODULE, VerilogCore, to_verilog, without_banner, writing_verilog
 from .catalogue import Board, find_board
@@ -219,10 +220,23 @@ class _ToolFlow:
         return clocking
 
 
-def estimate(model: Composite, board: str | Board, **options: Any) -> Plan:
-    """What `build` would try with these options, from the cost model alone."""
-    design, cost = _design(model, find_board(board), **options)
-    return _plan(design, cost, design.hz)
+def estimate(
+    model: Composite,
+    board: str | Board,
+    *,
+    core: str = "auto",
+    width: int | None = None,
+    link: str = "uart",
+    min_rate: float | None = None,
+    max_luts: int | None = None,
+    clock: float | None = None,
+    baud: int | None = None,
+) -> Plan:
+    """Returns what `build` would try with these options. It uses the cost model alone, and runs no tool."""
+    board = find_board(board)
+    choice = choose(model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts)
+    design = _design(model, board, choice, baud_for(link, baud), clock)
+    return _plan(design, choice.cost, design.hz)
 
 
 def build(
@@ -243,15 +257,19 @@ def build(
 ) -> Build:
     """Writes a bitstream, its Verilog, the tools' logs and a report in `folder`.
 
-    `clock` is in MHz; the PLL is set to it or just below. Without one, a design that misses timing is routed again
-    at a slower clock. `timeout` limits the tools, in seconds. A build that fails leaves only its Verilog and logs,
-    and raises `RoutingError` if it could not place, route or meet timing.
+    `core` is "wired", "engine" or "auto", which takes a wired core if one fits. `width` fixes the core's width,
+    `min_rate` is the least number of images a second, and `max_luts` limits the whole design. `link` is "uart" or
+    "spi", and `baud` is the UART's rate.
+
+    `clock` is in MHz, and the PLL is set to it or just below. Without one, a design that misses timing is routed again
+    at a slower clock. `seed` is the placer's, `timeout` limits the tools in seconds, and `say` is given each line of
+    progress. A build that fails leaves only its Verilog and logs, and raises `RoutingError` if it could not place,
+    route or meet timing.
     """
     require(0 <= seed < 2**31, f"seed is {seed}; use 0 to {2**31 - 1}")
     board, watchdog, folder = find_board(board), Watchdog(timeout), Path(folder)
-    design, cost = _design(
-        model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts, clock=clock, baud=baud
-    )
+    choice = choose(model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts)
+    design, cost = _design(model, board, choice, baud_for(link, baud), clock), choice.cost
     check_replaceable(*(folder / name for name in build_files(board, flash_image=design.packet is not None)))
     with work_folder(folder) as work:
         flow = _ToolFlow(design, _pll(design.board, design.hz / 1e6), work, watchdog)
@@ -295,23 +313,11 @@ def _sources(family: Family) -> list[str]:
     return [f"{_TOP}.v", f"{MODULE}.v", f"{_TOP}{family.constraints_suffix}"]
 
 
-def _design(
-    model: Composite,
-    board: Board,
-    *,
-    link: str = "uart",
-    clock: float | None = None,
-    baud: int | None = None,
-    **options: Any,
-) -> tuple[BoardDesign, Cost]:
+def _design(model: Composite, board: Board, choice: Choice, baud: int | None, clock: float | None) -> BoardDesign:
     """Makes every check that needs no tool."""
-    from ..choice import choose  # it imports this package
-
-    choice = choose(model, board, link=link, **options)
-    hz = _pll(board, choice.mhz if clock is None else clock).hz
-    design = BoardDesign(model, board, choice.shape, baud_for(link, baud), hz)
+    design = BoardDesign(model, board, choice.shape, baud, _pll(board, choice.mhz if clock is None else clock).hz)
     design.check()
-    return design, choice.cost
+    return design
 
 
 def _pll(board: Board, mhz: float) -> Pll:

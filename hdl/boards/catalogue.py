@@ -20,8 +20,7 @@ from clausewright.errors import require
 
 from ..cost import Chip, Cost, block_rams, logic_cost
 from ..families import families, family_of
-from ..link.pace import check_link
-from ..link.protocol import Description
+from ..link.protocol import Description, check_link
 from ..ports import Ports
 
 FLASH_RESOURCES = ("spi_flash_1x", "spi_flash")

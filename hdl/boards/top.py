@@ -30,11 +30,10 @@ from clausewright.errors import require
 from ..capture import stage_for
 from ..engine import model_id
 from ..families import Chip, Pll, family_of
-from ..link.pace import bytes_per_second
-from ..link.protocol import SLOWEST_MHZ, Description, model_record, wired_model_id
+from ..link.protocol import BITS_PER_BYTE, SLOWEST_MHZ, Description, bytes_per_second, model_record, wired_model_id
 from ..link.server import Backlog, Deframer, Framer, Server
 from ..link.spi import FLASH_PINS, FlashReader, SpiPeripheral
-from ..link.uart import BITS_PER_BYTE, Uart, phase_bits, phase_step
+from ..link.uart import Uart, phase_bits, phase_step
 from ..pipeline import delayed
 from ..ports import PIXELS, Ports
 from ..shapes import CoreShape, packet_for

@@ -1,4 +1,4 @@
-"""One page of Markdown, for the engineer who is handed the exported folder."""
+"""What an export tells the engineer who is handed it: a data sheet in Markdown, and the comment that opens the core."""
 
 from collections.abc import Callable
 from math import prod
@@ -88,7 +88,7 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
         core_file=names.core_file,
         fingerprint=design.model_fingerprint,
         interfaces="\n".join(_interface_rows(ports, model.capture, names.packet_file, packet_bytes)),
-        ties=describe_unsure(model, ports) if ports.unsure else "A tie goes to the lowest class.",
+        ties=_describe_unsure(model, ports) if ports.unsure else "A tie goes to the lowest class.",
         loading=_LOADING.format(verdicts=verdicts) if ports.loads_model else "",
         cycles=ports.cycles_per_image,
         latency=ports.latency,
@@ -113,7 +113,7 @@ def no_bench_section(absent_views: list[str]) -> str:
     return f"There is none: its vectors need the host views `{quoted(absent_views)}`, which were not installed."
 
 
-def describe_raw_beat(capture: Capture) -> str:
+def _describe_raw_beat(capture: Capture) -> str:
     beats: dict[type, Callable[[Any], str]] = {Camera: _describe_camera_beat, Readings: _describe_readings_beat}
     return dispatch(beats, capture, "the data sheet")(capture)
 
@@ -127,7 +127,7 @@ def _describe_readings_beat(readings: Readings) -> str:
     return "a reading, in the features' order" + f"; {spare:,} more, of any value, end the row" * (spare > 0)
 
 
-def describe_unsure(model: Composite, ports: Ports) -> str:
+def _describe_unsure(model: Composite, ports: Ports) -> str:
     margin = f"the loaded model's margin ({model.margin:,} in this one)" if ports.loads_model else f"{model.margin:,}"
     causes = [f"the greatest sum leads the next by less than {margin}"] * (model.margin > 0)
     causes += ["a reading is NaN"] * bool(float_readings(model.capture))
@@ -160,7 +160,7 @@ def _describe_beat(stream: InputStream, capture: Capture | None) -> str:
             f"({describe_shape(stream.shape)}), which the host computes; in raster order, plane 0 in the lowest bit"
         )
     if capture:
-        return describe_raw_beat(capture)
+        return _describe_raw_beat(capture)
     pixels = "a pixel" if stream.width == 1 else f"{stream.width} pixels, the leftmost lowest,"
     return f"{pixels} in raster order; a byte a channel, channel 0 lowest"
 
@@ -179,8 +179,8 @@ def _row(*cells: object) -> str:
     return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
 
 
-# MERGED header: The comment that opens an exported core, and says how to drive it.
 def core_header(model: Composite, ports: Ports, model_fingerprint: str, names: Names) -> list[str]:
+    """The lines of the comment that says how to drive the core."""
     best_bits = ports.result["best"].width
     loading = [
         f"Input {MODEL}: the bytes of {names.packet_file} in [7:0], and [8] marks the last. Send it after every reset.",
@@ -201,7 +201,7 @@ def core_header(model: Composite, ports: Ports, model_fingerprint: str, names: N
         f"  [{ports.sum_bits - 1}:0] is the class sum, signed.",
         f"  [{ports.sum_bits + best_bits}] marks an image's last beat.",
         f"  On that beat, [{ports.sum_bits + best_bits - 1}:{ports.sum_bits}] is the image's class.",
-        *([f"  {describe_unsure(model, ports)}"] if ports.unsure else ()),
+        *([f"  {_describe_unsure(model, ports)}"] if ports.unsure else ()),
         "",
         *(f"Specialist {index}: {quoted(each.name)}" for index, each in enumerate(model.specialists)),
         *(f"Class {index}: {quoted(name)}" for index, name in enumerate(model.class_names)),
@@ -213,7 +213,7 @@ def _describe_input(stream: InputStream, model: Composite) -> list[str]:
     if view is None and model.capture:
         return [
             f"Input {stream.name}: {model.capture.describe()}.",
-            f"  A beat is {describe_raw_beat(model.capture)}.",
+            f"  A beat is {_describe_raw_beat(model.capture)}.",
             *(f"  Reading {index}: {quoted(name)}" for index, name in enumerate(model.capture.names)),
         ]
     if stream.width == 1:

@@ -67,7 +67,7 @@ class Design(msgspec.Struct, frozen=True):
 
 
 def read_design(folder: PathLike, name: str | None = None) -> Design:
-    """The description of the design that `write_verilog` left in `folder`. Of several, `name` picks one."""
+    """Reads the description of the design that `write_verilog` left in `folder`. Of several, `name` picks one."""
     names = Names(_only_name(Path(folder)) if name is None else name)
     _require_files(folder, names.core_file, names.description_file)
     path = Path(folder, names.description_file)

@@ -1,9 +1,11 @@
-"""Fills in `bench.v`, which is Verilog because Amaranth can neither read files nor make a clock."""
+"""An export's self-checking test bench, and its vectors for `$readmemh`.
 
-import re
-from importlib import resources
+The bench is a Verilog template, because Amaranth can neither read files nor make a clock.
+"""
+
 from pathlib import Path
 
+import jinja2
 import numpy as np
 
 from clausewright import Composite
@@ -14,8 +16,11 @@ from ..ports import MODEL, RESULTS, Beats, Ports, input_beats
 from .axi import STATUS_BITS, interface, result_word_bits, tdata_bits
 from .design import Names
 
-_SIGNALS = ("tdata", "tlast", "tvalid", "tready")
 _SLACK = 4096  # clocks for the bench's own stalls, and for an engine to check its model
+_FEWEST_IMAGES, MOST_DEFAULT_IMAGES = 2, 20
+_CLOCKS = 200_000  # some tens of seconds in Icarus
+_CANDIDATES = 512
+_CANDIDATE_PIXELS = 1 << 20  # fewer candidates, where they are large
 
 
 def bench_command(names: Names) -> str:
@@ -23,81 +28,58 @@ def bench_command(names: Names) -> str:
 
 
 def bench_verilog(ports: Ports, images: int, packet_bytes: int, names: Names) -> str:
-    bits = tdata_bits(ports)
     frames = {each.name: (images, each.beats) for each in ports.inputs}
     if ports.loads_model:
         frames[MODEL] = (1, packet_bytes)
-    rows = [["aclk", "aresetn", "frame_error"], *([f"{interface(name)}_{each}" for each in _SIGNALS] for name in bits)]
-    connections = [", ".join(f".{signal}({signal})" for signal in row) for row in rows]
-    if ports.loads_model:
-        connections.append(", ".join(f".{name}()" for name in STATUS_BITS))
-    fields = {
-        "command": bench_command(names),
-        "bench": names.bench,
-        "top": names.axi,
-        "images": images,
-        "classes": ports.classes,
-        "result_bits": bits[RESULTS],
-        "patience": ports.latency + ports.cycles_per_image + _SLACK,
-        "sources": "\n".join(
-            _source(names, index, name, bits[name], *frames[name]) for index, name in enumerate(frames)
-        ),
-        "moving": " || ".join(f"{interface(name)}_tvalid && {interface(name)}_tready" for name in bits),
-        "connections": ",\n".join(f"    {row}" for row in connections),
-        "results_file": names.vector_file(RESULTS),
-    }
-    template = resources.files(__package__).joinpath("templates/testbench.v.j2").read_text("ascii")
-    return re.sub(r"\{\{(\w+)\}\}", lambda found: str(fields[found[1]]), template)
-
-
-def _source(names: Names, index: int, name: str, bits: int, frames: int, beats: int) -> str:
-    tdata, *flags = signals = [f"{interface(name)}_{signal}" for signal in _SIGNALS]
-    return (
-        f"  wire [{bits - 1}:0] {tdata};\n"
-        f"  wire {', '.join(flags)};\n"
-        f'  {names.bench}_source #("{names.vector_file(name)}", {bits}, {frames * beats}, {beats}) '
-        f"{name}_source(\n"
-        f"    aclk, aresetn, noise[{(5 + 7 * index) % 32}] && noise[{(18 + 7 * index) % 32}], {', '.join(signals)}\n"
-        "  );\n"
+    text = (Path(__file__).with_name("templates") / "testbench.v.j2").read_text("ascii")
+    template = jinja2.Template(text, undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        command=bench_command(names),
+        names=names,
+        images=images,
+        classes=ports.classes,
+        patience=ports.latency + ports.cycles_per_image + _SLACK,
+        frames=frames,
+        bits=tdata_bits(ports),
+        results=RESULTS,
+        interface=interface,
+        unconnected=STATUS_BITS if ports.loads_model else (),
     )
-
-
-# MERGED vectors: Test vectors for `$readmemh`: each line is the tdata of one beat.
-_FEWEST_IMAGES, MOST_DEFAULT_IMAGES = 2, 20
-_CLOCKS = 200_000  # some tens of seconds in Icarus
 
 
 def default_image_count(ports: Ports) -> int:
     return min(MOST_DEFAULT_IMAGES, max(_FEWEST_IMAGES, _CLOCKS // ports.cycles_per_image))
 
 
-def write_vectors(model: Composite, ports: Ports, feed: Stimulus, packet: bytes, folder: Path, names: Names) -> None:
+def write_vectors(
+    model: Composite, ports: Ports, stimulus: Stimulus, packet: bytes, folder: Path, names: Names
+) -> None:
+    """Writes a file for each stream, in which each line is the tdata of one beat."""
+
     def append(name: str, beats: Beats) -> None:
         with (folder / names.vector_file(name)).open("ab") as file:
             file.write(beats[:, ::-1].tobytes().hex("\n", beats.shape[1]).encode() + b"\n")
 
-    for batch in input_beats(feed, ports.inputs):
+    for batch in input_beats(stimulus, ports.inputs):
         for stream, beats in zip(ports.inputs, batch, strict=True):
             append(stream.name, beats)
-    append(RESULTS, _result_beats(ports, feed))
+    append(RESULTS, _result_beats(ports, stimulus))
     if ports.loads_model:
         append(MODEL, np.frombuffer(packet, np.uint8)[:, None])
 
 
-def _result_beats(ports: Ports, feed: Stimulus) -> Beats:
-    sums, answers = feed.expected()
+def _result_beats(ports: Ports, stimulus: Stimulus) -> Beats:
+    sums, answers = stimulus.expected()
     best_so_far = np.column_stack([*(sums[:, :count].argmax(1) for count in range(1, ports.classes)), answers])
     words = np.column_stack([sums.ravel(), best_so_far.ravel()])
     return words.astype(f"<i{result_word_bits(ports) // 8}").view(np.uint8)
 
 
-# MERGED synthetic: Seeded images that turn many of a model's clauses on and off. Integer arithmetic makes them the same anywhere.
-_CANDIDATES = 512
-_CANDIDATE_PIXELS = 1 << 20  # fewer candidates, where they are large
-
-
 def synthetic_images(model: Composite, count: int) -> Images:
-    """From many candidates, each in turn the one that shows most clauses in a state not yet seen."""
+    """Seeded images that turn many of the model's clauses on and off. Integer arithmetic makes them the same anywhere.
+
+    From many candidates, it takes each time the one that shows most clauses in a state not yet seen.
+    """
     rng, shape = np.random.default_rng(0), model.image_shape
     tried = max(count, min(_CANDIDATES, _CANDIDATE_PIXELS // (shape[0] * shape[1])))
     candidates = np.stack([_texture(rng, shape) for _ in range(tried)])

@@ -1,10 +1,10 @@
-"""What a board and its host agree on. docs/link.md sets it out."""
+"""The protocol between a board and its host: rates, frames, requests and replies. docs/link.md sets it out."""
 
 import re
 import struct
 import zlib
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
 
@@ -12,19 +12,18 @@ from clausewright import Composite
 from clausewright.errors import require
 from clausewright.export import fingerprint
 
-from ..ports import Ports
-
-# MERGED checksum: The CRC-32 that ends both an engine's packet and a link's frame.
-CHECKSUM_BYTES = 4
-
-
-def with_checksum(content: bytes) -> bytes:
-    return content + zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
-
+if TYPE_CHECKING:
+    from ..ports import Ports
 
 VERSION = 1
 SLOWEST_MHZ = 16
 """No board is given a slower clock, so that a host can set its time-outs."""
+
+LINKS = ("uart", "spi")
+"""The kinds of link that a board can be built with."""
+DEFAULT_BAUD = 3_000_000  # the most that the FT232R and FT231X give; the FT2232H and FT232H give it exactly too
+BITS_PER_BYTE = 10  # on a UART, with the start bit and the stop bit
+_SPI_CLOCKS_A_BIT = 8  # at the fastest SCK
 
 ESCAPE, FLAG, IDLE = RESERVED = 0x7D, 0x7E, 0x7F
 ESCAPED_BIT = 0x20
@@ -33,11 +32,15 @@ HEADER = struct.Struct("<BH")
 """Starts a request and its reply: the command and the sequence number."""
 TRAILER = struct.Struct("<BBBI")
 """Ends a reply: the status, the verdict, whether a model is loaded, and its id."""
+CHECKSUM_BYTES = 4
 CLASS_BYTES = 2
 LENGTH_BYTES = 3
 LENGTH_BITS = 20
 
 _FACTS = struct.Struct("<BHIHBI")
+_FLAG, _IDLE = bytes([FLAG]), bytes([IDLE])
+_RESERVED = re.compile(b"[%s]" % re.escape(bytes(RESERVED)))
+_ESCAPED = re.compile(re.escape(bytes([ESCAPE])) + b"(.)", re.DOTALL)
 
 
 class Command(IntEnum):
@@ -68,8 +71,8 @@ class Description(NamedTuple):
     """The core's shape, as JSON."""
 
     @classmethod
-    def of(cls, ports: Ports, shape: object) -> Self:
-        """With no backlog."""
+    def of(cls, ports: "Ports", shape: object) -> Self:
+        """Describes a core, and leaves the backlog at 0."""
         most = 1 << 8 * CLASS_BYTES
         require(ports.classes < most, f"the model has {ports.classes:,} classes; a link carries fewer than {most:,}")
         image_bytes = sum(each.beats * whole_bytes(each.payload_bits) for each in ports.inputs)
@@ -99,6 +102,22 @@ class Description(NamedTuple):
         return 2 + HEADER.size + max(self.image_bytes, self.answer_bytes + TRAILER.size) + CHECKSUM_BYTES
 
 
+def check_link(link: str) -> None:
+    require(link in LINKS, f"link is {link!r}; use {' or '.join(LINKS)}")
+
+
+def baud_for(link: str, baud: int | None) -> int | None:
+    """The baud rate to build with. None stands for SPI."""
+    check_link(link)
+    require(link == "uart" or baud is None, "an SPI link has no baud rate, as its controller sets the pace; give none")
+    return DEFAULT_BAUD if link == "uart" and baud is None else baud
+
+
+def bytes_per_second(baud: int | None, hz: float) -> float:
+    """For SPI, whose `baud` is None, this is at the fastest SCK that the clock allows."""
+    return hz / _SPI_CLOCKS_A_BIT / 8 if baud is None else baud / BITS_PER_BYTE
+
+
 def whole_bytes(bits: int) -> int:
     return -(-bits // 8)
 
@@ -117,12 +136,6 @@ def model_record(packet: bytes) -> bytes:
     return len(packet).to_bytes(LENGTH_BYTES, "little") + packet
 
 
-# MERGED frames: The host's side of a link's framing.
-_FLAG, _IDLE = bytes([FLAG]), bytes([IDLE])
-_RESERVED = re.compile(b"[%s]" % re.escape(bytes(RESERVED)))
-_ESCAPED = re.compile(re.escape(bytes([ESCAPE])) + b"(.)", re.DOTALL)
-
-
 class Reply(NamedTuple):
     command: int
     sequence: int
@@ -138,14 +151,19 @@ class Reply(NamedTuple):
         return cls._make((*HEADER.unpack_from(content), body, *TRAILER.unpack(trailer)))
 
 
+def with_checksum(content: bytes) -> bytes:
+    """Appends the CRC-32, which ends both a frame and an engine's packet."""
+    return content + zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
+
+
 def frame(content: bytes) -> bytes:
-    """The bytes to send."""
+    """The bytes to send: `content` and its checksum, escaped and between two flags."""
     escaped = _RESERVED.sub(lambda found: bytes([ESCAPE, found[0][0] ^ ESCAPED_BIT]), with_checksum(content))
     return _FLAG + escaped + _FLAG
 
 
 class ReplyReader:
-    """Finds the sound replies in a stream of bytes."""
+    """Finds the intact replies in a stream of bytes."""
 
     def __init__(self) -> None:
         self._unfinished = b""

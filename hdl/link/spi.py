@@ -1,4 +1,4 @@
-"""An SPI peripheral, in mode 0 with the highest bit first."""
+"""SPI, in mode 0 with the highest bit first: the peripheral that a host talks to, and the reader of the flash."""
 
 from math import ceil
 
@@ -9,10 +9,15 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..pipeline import delayed, registered, successor, wire
+from .fsm import OneHotFsm
 from .protocol import IDLE
-from .steps import OneHotFsm
 
-LEAST_CLOCKS_A_BIT = 8
+WAKE, READ = 0xAB, 0x03  # every flash has these two commands
+WAKE_SECONDS = 50e-6  # data sheets ask for 3 to 35 µs
+FASTEST_SCK = 12.5e6
+
+FLASH_PINS = wiring.Signature({"cs": Out(1), "sck": Out(1), "copi": Out(1), "cipo": In(1)})
+"""`cs` is active high."""
 
 
 class SpiPeripheral(wiring.Component):
@@ -39,19 +44,10 @@ class SpiPeripheral(wiring.Component):
         return m
 
 
-# MERGED flash: Reads an SPI flash with the two commands that they all have.
-WAKE, READ = 0xAB, 0x03
-WAKE_SECONDS = 50e-6  # data sheets ask for 3 to 35 µs
-FASTEST_SCK = 12.5e6
-
-FLASH_PINS = wiring.Signature({"cs": Out(1), "sck": Out(1), "copi": Out(1), "cipo": In(1)})
-"""`cs` is active high."""
-
-
 class FlashReader(wiring.Component):
-    """From each reset: wakes the flash, which an FPGA may put to sleep after its bitstream, and reads from `offset` on.
+    """After each reset, wakes the flash and reads from `offset` on.
 
-    `hz` is the fastest clock that it may be given.
+    An FPGA may put the flash to sleep once it has read its bitstream. `hz` is the fastest clock that it may be given.
     """
 
     def __init__(self, offset: int, hz: float) -> None:
@@ -62,7 +58,7 @@ class FlashReader(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        pins, steps = self.pins, OneHotFsm(m, "wake")
+        pins, fsm = self.pins, OneHotFsm(m, "wake")
         age, high, count = Signal(range(self._half_bit)), Signal(), Signal(self._rest_bits)
         tick, byte = delayed(m, age == self._half_bit - 1, 1), Signal(8, reset_less=True)
         bit_ends = wire(m, "bit_ends", tick & high)
@@ -70,30 +66,30 @@ class FlashReader(wiring.Component):
         with m.If(bit_ends):
             m.d.sync += count.eq(count + 1)
         # Each of these lasts for a power of two of bits.
-        for step, bits, following in (
+        for state, bits, following in (
             ("wake", 3, "woken"),
             ("rest", self._rest_bits, "rested"),
             ("ask", 5, "pause"),
             ("read", 3, "give"),
         ):
             last = registered(m, count[:bits].all())
-            with steps.at(step):
-                steps.go(following, bit_ends & last)
-        for step, following in (("woken", "rest"), ("rested", "ask"), ("pause", "read")):
-            with steps.at(step):
+            with fsm.at(state):
+                fsm.go(following, bit_ends & last)
+        for state, following in (("woken", "rest"), ("rested", "ask"), ("pause", "read")):
+            with fsm.at(state):
                 m.d.sync += count.eq(0)
-                steps.go(following, bit_ends)
-        with m.If(steps["read"] & bit_ends):
+                fsm.go(following, bit_ends)
+        with m.If(fsm["read"] & bit_ends):
             m.d.sync += byte.eq(Cat(pins.cipo, byte))
-        with steps.at("give"):
+        with fsm.at("give"):
             m.d.sync += count.eq(0)
-            steps.go("pause", self.o.ready)
-        m.d.comb += [self.o.payload.eq(byte), self.o.valid.eq(steps["give"])]
+            fsm.go("pause", self.o.ready)
+        m.d.comb += [self.o.payload.eq(byte), self.o.valid.eq(fsm["give"])]
         wake, request = Const(WAKE, 8)[::-1], Const(self._request, 32)[::-1]
         m.d.sync += [
-            pins.cs.eq(~steps["rest"] & ~steps["rested"]),
-            pins.sck.eq(high & (steps["wake"] | steps["ask"] | steps["read"])),
-            pins.copi.eq(Mux(steps["wake"], wake.bit_select(count[:3], 1), request.bit_select(count[:5], 1))),
+            pins.cs.eq(~fsm["rest"] & ~fsm["rested"]),
+            pins.sck.eq(high & (fsm["wake"] | fsm["ask"] | fsm["read"])),
+            pins.copi.eq(Mux(fsm["wake"], wake.bit_select(count[:3], 1), request.bit_select(count[:5], 1))),
         ]
-        steps.finish()
+        fsm.finish()
         return m

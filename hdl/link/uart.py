@@ -10,9 +10,6 @@ from clausewright.errors import require
 
 from ..pipeline import registered
 
-DEFAULT_BAUD = 3_000_000  # the most that the FT232R and FT231X give; the FT2232H and FT232H give it exactly too
-BITS_PER_BYTE = 10
-
 _LEAST_CLOCKS_A_BIT = 5  # a sample falls within a clock of a bit's middle, which leaves 3% for the host's rate
 _LEAST_STEP = 128  # so rounding it changes the rate by under 0.4%
 

@@ -7,11 +7,10 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import stream
 
 from ..pipeline import wire
-from .protocol import whole_bytes
 
 
 class OneHotFsm:
-    """`steps[name]` is high during that step. Call `finish` after the last `go`."""
+    """`fsm[name]` is high during that state. Call `finish` after the last `go`."""
 
     def __init__(self, m: Module, first: str) -> None:
         self._m, self._first, self._current = m, first, first
@@ -31,11 +30,11 @@ class OneHotFsm:
             yield
 
     def go(self, name: str, when: Value | bool = True) -> None:
-        """Within `at`, and any conditions there: the next clock is in step `name`. One `go` at most may hold."""
+        """Within `at`, and any conditions there: the next clock is in state `name`. One `go` at most may hold."""
         self._moves.append((self._current, name, wire(self._m, f"to_{name}", Value.cast(when))))
 
     def send(self, name: str, values: Sequence[Value], ready: Value, then: str) -> None:
-        """Steps, from `name` on, that each offer one of `values` until it is taken."""
+        """Adds states, from `name` on, that each offer one of `values` until it is taken."""
         names = [name, *(f"{name}_{index}" for index in range(1, len(values)))]
         for here, following, value in zip(names, [*names[1:], then], values, strict=True):
             self.offer(here, value)
@@ -57,10 +56,3 @@ class OneHotFsm:
                 payload |= Mux(self[name], value, 0)
             valid = Cat(self[name] & valid for name, _, valid in self._offers).any()
             self._m.d.comb += [Value.cast(o.payload).eq(payload), o.valid.eq(valid)]
-
-
-def little_endian(m: Module, name: str, value: Value, count: int | None = None) -> list[Value]:
-    """`value` as bytes, with its sign extended."""
-    whole = Signal(8 * (count or whole_bytes(len(value))), name=name)
-    m.d.comb += whole.eq(value)
-    return [whole[start : start + 8] for start in range(0, len(whole), 8)]

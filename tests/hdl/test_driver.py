@@ -1,6 +1,8 @@
 """The driver and its commands, over a pseudo-terminal, against a board's whole design."""
 
 import os
+import subprocess
+import sys
 
 import msgspec
 import numpy as np
@@ -207,3 +209,9 @@ def test_a_model_that_changes_during_a_run_is_noticed():
         driver.describe = lambda: BoardState(engine, design.model_id, design.description)
         with pytest.raises(ClausewrightError, match="lost its model during the run"):
             driver.classify(first, images[:1])
+
+
+def test_importing_the_driver_loads_no_hardware_library():
+    script = "import sys; from clausewright import BoardDriver; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "serial" in loaded and not loaded & {"amaranth", "cocotb", "cocotb_tools"}
