@@ -189,7 +189,9 @@ def test_frames_and_pictures_of_frames_go_through_the_camera(tmp_path, text, ord
         assert (dataset.train.preparation.capture, dataset.train.preparation.resized_from) == (camera, None)
         model = model_for(dataset.with_test())
         if name != "photos.npz":
-            assert_array_equal(load_inputs(path, model, 9), frames[model.provenance.has("test", dataset.train)])
+            held = model.provenance.has("test", dataset.train)
+            assert held.any() == (name != "raw")  # where one file holds a whole class, no group can be spared
+            assert_array_equal(load_inputs(path, model, 9), frames[held] if held.any() else frames[:9])
     inputs, names = read_inputs([tmp_path / "raw/0/all.RAW", tmp_path / "frames.npz"], model)
     assert_array_equal(inputs, np.concatenate([frames[:5], frames]))
     assert names[4].endswith("all.RAW[4]")

@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import tarfile
+import tracemalloc
 import zlib
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from clausewright import ClausewrightError, load_dataset
-from clausewright.datasets import archives as unpacking
+from clausewright.datasets import archives
 from support.data_files import assert_refused, csv_bytes, encoded, idx_bytes, npy_bytes, write
 
 ROUNDS = int(os.environ.get("CLAUSEWRIGHT_FUZZ_ROUNDS", 60))
@@ -129,10 +130,33 @@ def test_what_passes_a_limit_is_refused_before_it_is_read(tmp_path, files, messa
 
 @pytest.mark.parametrize("name", ["a.zip", "a.tar.gz", "a.csv.gz"])
 def test_a_decompression_bomb_is_refused(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(unpacking, "_ALWAYS_ALLOWED", 0)
-    monkeypatch.setattr(unpacking, "_MAX_RATIO", 20)
+    monkeypatch.setattr(archives, "_ALWAYS_ALLOWED", 0)
+    monkeypatch.setattr(archives, "_MAX_RATIO", 20)
     if name == "a.csv.gz":
         write(tmp_path, {name: gzip.compress(b"1,a\n" * (1 << 20))})
     else:
         write(tmp_path / name, {f"a/{index}.png": bytes(1 << 16) for index in range(64)})
     assert_refused(tmp_path / name, "unpacks to")
+
+
+LONG_TEXT = b"X" + (1 << 16).to_bytes(4, "little") + bytes(1 << 16)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"Nr" + (1 << 22).to_bytes(4, "little") + b".",  # a high index in the memo
+        b"\x96" + (1 << 26).to_bytes(8, "little") + b".",  # a length with nothing after it
+        LONG_TEXT + b"X\x06\0\0\0latin1\x86q\0" + b"Nh\0R" * 1000 + b".",  # one text, encoded many times
+        b"B" + LONG_TEXT[1:] + b"q\0" + b"}h\0Ns" * 1000 + b".",  # one key, decoded many times
+    ],
+    ids=["memo", "length", "text", "key"],
+)
+def test_a_small_pickle_cannot_fill_the_memory(tmp_path, content):
+    write(tmp_path, {"test_batch": content})
+    tracemalloc.start()
+    try:
+        assert_refused(tmp_path, "test_batch: ")
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()

@@ -18,8 +18,7 @@ from numpy.testing import assert_array_equal
 
 from clausewright import load_dataset, load_split
 from clausewright.console import Console
-from clausewright.datasets import archives, load_inputs
-from clausewright.datasets import standard as named
+from clausewright.datasets import archives, load_inputs, standard
 from clausewright.trainer import train
 from support.data_files import Notes, assert_refused, csv_bytes, encoded, idx_bytes, model_for, npy_bytes, write
 from support.photographs import photo_crops
@@ -262,7 +261,7 @@ def test_a_set_by_name_is_downloaded_once_and_checked(tmp_path, monkeypatch):
             assert_refused("cifar10", "fails its checksum")
             assert not list((tmp_path / "cache" / "cifar10").iterdir())
             checksum = hashlib.sha256(file.read_bytes()).hexdigest()
-            monkeypatch.setitem(named.SOURCES["cifar10"].checksums, file.name, checksum)
+            monkeypatch.setitem(standard.SOURCES["cifar10"].checksums, file.name, checksum)
             requests.clear()
             for name in ("cifar10", "CIFAR-10"):
                 assert_is_the_sample(load_dataset(name))

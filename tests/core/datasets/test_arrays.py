@@ -1,4 +1,4 @@
-"""Data sets and pictures on disk: as people have them, and damaged."""
+"""CIFAR, IDX and NumPy files, and unlabelled images: as people have them, and damaged."""
 
 import gzip
 import io

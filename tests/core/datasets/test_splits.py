@@ -225,3 +225,14 @@ def test_a_test_split_is_held_out_only_where_there_is_none():
     assert len(Dataset(split_of([0, 1] * 5000), None).with_test().test) == 1000
     assert Dataset(whole[:2], None).with_test().test is None
     assert len({whole.digest(), whole[::-1].digest(), split_of([1, 0] * 25).digest()}) == 3
+
+
+def test_a_part_inherits_only_what_the_whole_had_computed():
+    def chain():  # the first and the last are related only through the middle two
+        images = np.arange(3, dtype=np.uint8).repeat(81).reshape(3, 9, 9)[[0, 1, 1, 2]]
+        return Split.from_arrays(images, [0] * 4, groups=list("aabb"))
+
+    ends = np.array([0, 3])
+    assert chain()[ends].related.tolist() == [0, 1]
+    assert chain().with_related()[ends].related.tolist() == [0, 0]
+    assert chain().with_related()[ends].changed(groups=None).related.tolist() == [0, 0]
