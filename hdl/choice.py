@@ -1,12 +1,9 @@
-"""Picks the core and its width for a board, from the cost model alone."""
+"""Chooses the core and its width for a board from the cost model alone, or says what would fit."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any, NamedTuple
-
-import msgspec
-from amaranth.lib import wiring
+from typing import NamedTuple
 
 from clausewright import Clauses, ClausewrightError, Composite
 from clausewright.errors import require
@@ -22,16 +19,21 @@ from .wired import Wired
 from .wired.cost import least_luts
 from .wired.views import widths
 
-# MERGED request: What is asked of a core on a board, and the search of the cost model for one that gives it.
+# With no rate to reach, a wired core is widened up to this width, while it takes at most this share of the LUTs.
 _WIDEST_UNASKED, _AMPLE_SHARE = 4, 1 / 3
+# The search for a size that fits divides by this step, and then bisects so many times.
+_STEP, _BISECTIONS = 4, 4
 
 
 class Choice(NamedTuple):
+    """A core for a board, as the cost model sees it."""
+
     shape: CoreShape
     ports: Ports
     cost: Cost
-    """Of the whole design, with the board's link."""
+    """The cells of the whole design, with the board's link."""
     mhz: float
+    """The clock that a build aims at."""
 
     @property
     def images_per_second(self) -> float:
@@ -52,19 +54,90 @@ def aimed_mhz(shape: CoreShape, chip: Chip, cost: Cost) -> float:
 
 
 def slowest_mhz(chip: Chip) -> float:
-    """That `aimed_mhz` gives for any core."""
+    """The slowest clock that `aimed_mhz` gives for any core."""
     return min([Engine.mhz(chip), *family_of(chip).mhz_past_luts.values()])
 
 
+def choose(
+    model: Composite,
+    board: str | Board,
+    *,
+    core: str = "auto",
+    width: int | None = None,
+    link: str = "uart",
+    min_rate: float | None = None,
+    max_luts: int | None = None,
+) -> Choice:
+    """Gives a wired core if one fits and reaches `min_rate` images a second, and else the fastest engine that does.
+
+    `max_luts` limits the whole design, with its link. If there is no such core, the error says what is short, and what
+    would fit.
+    """
+    search = _Search(find_board(board), core, width, link, min_rate, max_luts)
+    if len(search.cores) == 1:
+        shape_for(model, search.cores[0], width)  # a fault of the width or the views is not one of size
+    if choice := search.best(model):
+        return choice
+    raise ClausewrightError(_refusal(model, search))
+
+
+def fits(
+    model: Composite,
+    board: str | Board,
+    *,
+    core: str = "auto",
+    width: int | None = None,
+    link: str = "uart",
+    min_rate: float | None = None,
+    max_luts: int | None = None,
+) -> Choice | None:
+    """Gives what `choose` gives, or None where that would refuse the model."""
+    return _Search(find_board(board), core, width, link, min_rate, max_luts).best(model)
+
+
+def shape_and_chip(
+    model: Composite,
+    board: str | Board | None,
+    core: str | CoreShape | None,
+    width: int | None,
+    link: str | None,
+    min_rate: float | None,
+    max_luts: int | None,
+) -> tuple[CoreShape, Chip | None]:
+    """The core that an export or a simulation is of, which with no board is the wired one by default."""
+    if isinstance(core, CoreShape):
+        require(width is None and board is None, "a shape fixes the core; give no width or board with it")
+    elif board is not None:
+        board, core, link = find_board(board), core or "auto", link or "uart"
+        choice = choose(model, board, core=core, width=width, link=link, min_rate=min_rate, max_luts=max_luts)
+        return choice.shape, board.chip
+    for option, value in {"link": link, "min_rate": min_rate, "max_luts": max_luts}.items():
+        require(value is None, f"{option} picks a core for a board; name the board too")
+    require(core != "auto", "the core 'auto' is the one that suits a board; name the board too")
+    return core if isinstance(core, CoreShape) else shape_for(model, core or "wired", width), None
+
+
+def thinned(model: Composite, share: float) -> Composite:
+    """The model with only that share of each specialist's clauses, to judge a smaller size by."""
+    specialists = []
+    for each in model.specialists:
+        old, count = each.clauses, max(1, int(share * len(each.clauses)))
+        clauses = Clauses(old.geometry, old.starts[: count + 1], old.literals[: old.starts[count]], old.boxes[:count])
+        owners = None if each.owners is None else each.owners[:count]
+        specialists.append(replace(each, clauses=clauses, weights=each.weights[:count], owners=owners))
+    return replace(model, specialists=tuple(specialists))
+
+
 @dataclass(frozen=True)
-class Request:
+class _Search:
+    """Tries the cores that the keywords of `choose` allow."""
+
     board: Board
-    core: str = "auto"
-    width: int | None = None
-    link: str = "uart"
-    min_rate: float | None = None
-    max_luts: int | None = None
-    """For the whole design, link and all, where that is less than the chip has room for."""
+    core: str
+    width: int | None
+    link: str
+    min_rate: float | None
+    max_luts: int | None
 
     def __post_init__(self) -> None:
         require(self.core in ("auto", *CORES), f"core is {self.core!r}; use auto, {' or '.join(CORES)}")
@@ -87,12 +160,12 @@ class Request:
             try:
                 if chosen := self._best_wired(model) if core == "wired" else self._best_engine(model):
                     return chosen
-            except ClausewrightError:  # past that core's limits; `refusal` gives the reason
+            except ClausewrightError:  # past that core's limits; `_refusal` gives the reason
                 continue
         return None
 
     def candidates(self, model: Composite, core: str) -> Iterator[Choice]:
-        """From the smallest, whether they fit or not."""
+        """The cores of that kind from the smallest up, whether they fit or not."""
         chip, shapes = self.board.chip, list[CoreShape]()
         if core == "engine":
             ports = Ports(input_streams(model), model.classes, 16, 0, 0, loads_model=True)
@@ -107,15 +180,15 @@ class Request:
     def has_room(self, choice: Choice) -> bool:
         return choice.cost.within(self.room)
 
-    def is_quick(self, choice: Choice) -> bool:
+    def is_fast(self, choice: Choice) -> bool:
         return choice.images_per_second >= (self.min_rate or 0)
 
     def _best_wired(self, model: Composite) -> Choice | None:
-        """The narrowest that is quick enough. With no rate to reach, a wider one where there is ample room."""
+        """The narrowest that is fast enough. With no rate to reach, a wider one where there is ample room."""
         if least_luts(model) > self.room.luts:
             return None
         fitting = takewhile(self.has_room, self.candidates(model, "wired"))
-        chosen = next(filter(self.is_quick, fitting), None)
+        chosen = next(filter(self.is_fast, fitting), None)
         if chosen and not self.min_rate and self._is_ample(chosen):
             chosen = [chosen, *takewhile(self._is_ample, fitting)][-1]
         return chosen
@@ -124,34 +197,30 @@ class Request:
         return choice.shape.width <= _WIDEST_UNASKED and choice.cost.luts <= _AMPLE_SHARE * self.board.chip.cells.luts
 
     def _best_engine(self, model: Composite) -> Choice | None:
-        suitable = [each for each in self.candidates(model, "engine") if self.has_room(each) and self.is_quick(each)]
+        suitable = [each for each in self.candidates(model, "engine") if self.has_room(each) and self.is_fast(each)]
         return max(suitable, key=lambda choice: choice.images_per_second, default=None)
 
 
-# MERGED advice: Says why a model does not fit a board, and what would.
-_HALVINGS = 4  # of the ratio between a size that fits and one that does not
-_STEP = 4
+def _refusal(model: Composite, search: _Search) -> str:
+    """Says why the model does not fit, and what would."""
+    reasons = "; ".join(f"the {core} core {_shortage(model, search, core)}" for core in search.cores)
+    remedies = [_smaller_model(model, search), *_larger_board(model, search)]
+    return f"the model does not fit {search.board.name}: {reasons}. {' Or '.join(remedies)}"
 
 
-def refusal(model: Composite, request: Request) -> str:
-    reasons = "; ".join(f"the {core} core {_shortage(model, request, core)}" for core in request.cores)
-    remedies = [_smaller_model(model, request), *_larger_board(model, request)]
-    return f"the model does not fit {request.board.name}: {reasons}. {' Or '.join(remedies)}"
-
-
-def _shortage(model: Composite, request: Request, core: str) -> str:
+def _shortage(model: Composite, search: _Search, core: str) -> str:
     try:
         roomy = []
-        for choice in request.candidates(model, core):
-            if not request.has_room(choice):
+        for choice in search.candidates(model, core):
+            if not search.has_room(choice):
                 break
             roomy.append(choice)
     except ClausewrightError as error:
         return f"cannot take it ({error})"
     if roomy:
         rate = max(each.images_per_second for each in roomy)
-        return f"would give {rate:,.0f} images a second, not {request.min_rate:,.0f}"
-    needed, most = choice.cost, request.room
+        return f"would give {rate:,.0f} images a second, not {search.min_rate:,.0f}"
+    needed, most = choice.cost, search.room
     counts = (
         (needed.luts, most.luts, "LUTs"),
         (needed.block_rams, most.block_rams, "block RAMs"),
@@ -162,103 +231,30 @@ def _shortage(model: Composite, request: Request, core: str) -> str:
     )
 
 
-def _smaller_model(model: Composite, request: Request) -> str:
+def _smaller_model(model: Composite, search: _Search) -> str:
     command = "`clausewright compress` with the same --board"
     for kept in (model.specialists, model.specialists[:1]):
-        if clauses := _most_clauses(replace(model, specialists=kept), request):
+        if clauses := _most_clauses(replace(model, specialists=kept), search):
             views = "its views" if kept is model.specialists else f"only the view {kept[0].view.name!r}"
             return f"About {clauses:,} clauses on {views} would fit, and {command} makes such a model."
     return "Even a few clauses on its first view would not fit, so train on smaller images or a simpler view."
 
 
-def _most_clauses(model: Composite, request: Request) -> int:
-    """Roughly, or 0 if next to none fit."""
+def _most_clauses(model: Composite, search: _Search) -> int:
+    """Roughly how many clauses would fit, or 0 if next to none would."""
     low, high = 1.0, 1.0
-    while not request.best(thinned(model, low)):
+    while not search.best(thinned(model, low)):
         if low * model.clause_count < 2 * model.classes:
             return 0
         low, high = low / _STEP, low
-    for _ in range(_HALVINGS * (low < high)):
+    for _ in range(_BISECTIONS * (low < high)):
         middle = (low * high) ** 0.5
-        low, high = (middle, high) if request.best(thinned(model, middle)) else (low, middle)
+        low, high = (middle, high) if search.best(thinned(model, middle)) else (low, middle)
     clauses = thinned(model, low).clause_count
     return clauses - clauses % 10 ** max(0, len(str(clauses)) - 2)
 
 
-def thinned(model: Composite, share: float) -> Composite:
-    """With that share of each specialist's clauses."""
-    specialists = []
-    for each in model.specialists:
-        old, count = each.clauses, max(1, int(share * len(each.clauses)))
-        clauses = Clauses(old.geometry, old.starts[: count + 1], old.literals[: old.starts[count]], old.boxes[:count])
-        owners = None if each.owners is None else each.owners[:count]
-        specialists.append(replace(each, clauses=clauses, weights=each.weights[:count], owners=owners))
-    return replace(model, specialists=tuple(specialists))
-
-
-def _larger_board(model: Composite, request: Request) -> list[str]:
-    larger = (board for board in map(find_board, BOARD_NAMES) if board.chip.cells.luts > request.board.chip.cells.luts)
-    roomy = next((board for board in larger if replace(request, board=board).best(model)), None)
+def _larger_board(model: Composite, search: _Search) -> list[str]:
+    larger = (board for board in map(find_board, BOARD_NAMES) if board.chip.cells.luts > search.board.chip.cells.luts)
+    roomy = next((board for board in larger if replace(search, board=board).best(model)), None)
     return [f"use {roomy.name}, which it fits as it is."] if roomy else []
-
-
-def choose(model: Composite, board: str | Board, **options: Any) -> Choice:
-    """A wired core if one fits and gives `min_rate` images a second, and else the quickest engine that does.
-
-    The `options` are the fields of `Request`. If there is no such core, the error says what is short, and what would
-    fit.
-    """
-    request = Request(find_board(board), **options)
-    if len(request.cores) == 1:
-        shape_for(model, request.cores[0], request.width)  # a fault of the width or the views is not one of size
-    if choice := request.best(model):
-        return choice
-    raise ClausewrightError(refusal(model, request))
-
-
-def fits(model: Composite, board: str | Board, **options: Any) -> Choice | None:
-    """As `choose`, but None where that would refuse the model."""
-    return Request(find_board(board), **options).best(model)
-
-
-# MERGED target: The core that an export or a simulation is of.
-class Target(msgspec.Struct, frozen=True):
-    shape: CoreShape
-    chip: Chip | None = None
-
-    def core(self, model: Composite, *, portable: bool = True) -> wiring.Component:
-        """One that is not `portable` may hold the chip's own cells, which only its netlist can simulate."""
-        return self.shape.core(model, None if portable else self.chip)
-
-
-@dataclass(frozen=True)
-class CoreOptions:
-    """How a user picks a core."""
-
-    core: str | CoreShape | None = None
-    """A shape, "wired" or "engine". By default the wired core; with a `board`, the one that suits it."""
-    width: int | None = None
-    board: str | Board | None = None
-    """Takes the core that `build` makes for this board, with the same `link`, `min_rate` and `max_luts`."""
-    link: str | None = None
-    min_rate: float | None = None
-    max_luts: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.board is None:
-            for option in ("link", "min_rate", "max_luts"):
-                require(getattr(self, option) is None, f"{option} picks a core for a board; name the board too")
-            require(self.core != "auto", "the core 'auto' is the one that suits a board; name the board too")
-        if isinstance(self.core, CoreShape):
-            require(self.width is None and self.board is None, "a shape fixes the core; give no width or board with it")
-
-    def target(self, model: Composite) -> Target:
-        if isinstance(self.core, CoreShape):
-            return Target(self.core)
-        if self.board is None:
-            return Target(shape_for(model, self.core or "wired", self.width))
-        board, core, link = find_board(self.board), self.core or "auto", self.link or "uart"
-        choice = choose(
-            model, board, core=core, width=self.width, link=link, min_rate=self.min_rate, max_luts=self.max_luts
-        )
-        return Target(choice.shape, board.chip)

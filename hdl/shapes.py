@@ -1,4 +1,7 @@
-"""The two kinds of core as one type. A shape fixes the hardware, and gives a model's ports, cost and gates."""
+"""The two kinds of core as one type.
+
+A core's shape is its configuration: it fixes the hardware, and gives a model's ports, cost and Amaranth component.
+"""
 
 from clausewright import Composite
 from clausewright.errors import require

@@ -4,7 +4,7 @@
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +15,15 @@ from clausewright.arrays import Integers
 from clausewright.errors import require
 from clausewright.files import PathLike
 from clausewright.hdl import Ports
-from clausewright.hdl.choice import CoreOptions, Target
+from clausewright.hdl.boards import Board
+from clausewright.hdl.choice import shape_and_chip
+from clausewright.hdl.cost import Chip
 from clausewright.hdl.export import write_core
 from clausewright.hdl.export.design import Design, Names, design_faults, read_design
 from clausewright.hdl.families import SMALL_CHIP
 from clausewright.hdl.link.driver import run_on_board
 from clausewright.hdl.ports import input_streams
-from clausewright.hdl.shapes import packet_for
+from clausewright.hdl.shapes import CoreShape, packet_for
 from clausewright.parallel import Progress
 from clausewright.process import Watchdog
 from clausewright.stimulus import Stimulus, coverage
@@ -34,14 +36,20 @@ from .verification import AMARANTH, Verification, find_mismatches, without_nan_i
 _BOARD = "board"
 """Stands for the simulator's name when a real board gave the answers."""
 
-_CHOICE_OF_CORE = [field.name for field in fields(CoreOptions)]
+_CHOICE_OF_CORE = ("core", "width", "board", "link", "min_rate", "max_luts")
 _EXTRA_IMAGES = 8  # the time of the bench's timing test, stalls and last wait
 
 
 @dataclass(frozen=True)
-class Options(CoreOptions):
+class Options:
     """What `verify` and `simulate` run, and where. Options that make no sense together are refused."""
 
+    core: str | CoreShape | None = None
+    width: int | None = None
+    board: str | Board | None = None
+    link: str | None = None
+    min_rate: float | None = None
+    max_luts: int | None = None
     simulator: str = "auto"
     design: PathLike | None = None
     """A folder that `write_verilog` wrote. Without one, the model is exported afresh."""
@@ -67,7 +75,6 @@ class Options(CoreOptions):
             *_CHOICE_OF_CORE,
         )
         self._refuse("design", "an exported folder already holds a core", *_CHOICE_OF_CORE)
-        super().__post_init__()
 
     def _refuse(self, option: str, reason: str, *others: str) -> None:
         if getattr(self, option) is not None:
@@ -82,7 +89,7 @@ class HardwareAnswers(NamedTuple):
     class_sums: Integers
     classes: Integers
     simulator: str
-    target: Target | None = None
+    shape: CoreShape | None = None
     netlist: str | None = None
     cycles_per_image: int | None = None
     latency: int | None = None
@@ -92,7 +99,7 @@ class HardwareAnswers(NamedTuple):
 class _Run(NamedTuple):
     result: BenchResult
     ports: Ports
-    target: Target
+    shape: CoreShape
     simulator: str
     netlist: str | None = None
 
@@ -104,7 +111,7 @@ def verify_hardware(model: Composite, images: ArrayLike, options: Options, progr
     faults = () if options.design is None else design_faults(model, options.design, options.name)
     answers = run_hardware(model, stimulus, options, without_nan_inputs(progress, stimulus))
     mismatches, first_mismatches = find_mismatches(stimulus, answers.class_sums, answers.classes)
-    covered, target = coverage(model, stimulus.images), answers.target
+    covered, shape = coverage(model, stimulus.images), answers.shape
     return Verification(
         passed=not mismatches and not faults,
         images=len(stimulus) - stimulus.nan_inputs,
@@ -114,8 +121,8 @@ def verify_hardware(model: Composite, images: ArrayLike, options: Options, progr
         design_faults=faults,
         simulator=answers.simulator,
         verilog_simulated=answers.simulator not in (AMARANTH, _BOARD),
-        core=None if target is None else target.shape.kind,
-        width=None if target is None else target.shape.width,
+        core=None if shape is None else shape.kind,
+        width=None if shape is None else shape.width,
         netlist=answers.netlist,
         cycles_per_image=answers.cycles_per_image,
         predicted_cycles_per_image=answers.predicted_cycles_per_image,
@@ -144,11 +151,15 @@ def run_hardware(model: Composite, stimulus: Stimulus, options: Options, progres
 
     # Which Verilog simulator is quicker shows only later, but that there is none should show at once.
     runner = _run_verilog if choose_simulator(options.simulator) else _run_amaranth
-    result, ports, target, simulator, netlist = runner(model, stimulus, options, watchdog, report)
+    result, ports, shape, simulator, netlist = runner(model, stimulus, options, watchdog, report)
     sums, classes = decode_results(result, ports, len(stimulus))
     report(len(stimulus))
     timing = (result.cycles_per_image, result.latency, ports.cycles_per_image)
-    return HardwareAnswers(sums, classes, simulator, target, netlist, *timing)
+    return HardwareAnswers(sums, classes, simulator, shape, netlist, *timing)
+
+
+def _chosen(model: Composite, options: Options) -> tuple[CoreShape, Chip | None]:
+    return shape_and_chip(model, **{name: getattr(options, name) for name in _CHOICE_OF_CORE})
 
 
 def _run_amaranth(
@@ -160,19 +171,20 @@ def _run_amaranth(
         f"Amaranth's simulator cannot run {verilog}; install a C++ compiler (apt install g++), Icarus or Verilator",
     )
     require(options.name is None, "Amaranth's simulator runs no Verilog, so a name has no effect; leave it out")
-    target = options.target(model)
-    packet, core = packet_for(model, target.shape), target.core(model)
+    shape, _ = _chosen(model, options)
+    packet, core = packet_for(model, shape), shape.core(model)
     result = simulate_in_amaranth(
         core, StimulusPlayer(core.ports, stimulus, packet), BenchJob(core.ports, len(stimulus)), watchdog, report
     )
-    return _Run(result, core.ports, target, AMARANTH)
+    return _Run(result, core.ports, shape, AMARANTH)
 
 
 def _run_verilog(model: Composite, stimulus: Stimulus, options: Options, watchdog: Watchdog, report: Heartbeat) -> _Run:
     with tempfile.TemporaryDirectory(prefix="clausewright-") as name:
         folder = Path(name)
         if options.design is None:
-            design = write_core(model, options.target(model), folder, Names(options.name), portable=not options.netlist)
+            shape, chip = _chosen(model, options)
+            design = write_core(model, shape, chip, folder, Names(options.name), portable=not options.netlist)
         else:
             design = _copy_design(model, Path(options.design), options.name, folder)
         ports, names = design.ports, design.names
@@ -191,7 +203,7 @@ def _run_verilog(model: Composite, stimulus: Stimulus, options: Options, watchdo
         result = simulator.simulate(
             folder, source, names.core, player, BenchJob(ports, len(stimulus)), work, watchdog, report
         )
-    return _Run(result, ports, design.target, simulator.name, netlist)
+    return _Run(result, ports, design.shape, simulator.name, netlist)
 
 
 def _copy_design(model: Composite, exported: Path, name: str | None, folder: Path) -> Design:

@@ -15,7 +15,8 @@ from clausewright.stimulus import Stimulus, coverage
 from clausewright.views.view import has_host_function
 
 from ..boards.catalogue import Board
-from ..choice import CoreOptions, Target
+from ..choice import shape_and_chip
+from ..families import Chip
 from ..ports import host_views
 from ..shapes import CoreShape, packet_for
 from ..verilog import design_file
@@ -54,19 +55,23 @@ def write_verilog(
     require(pixels is None or len(pixels), "the data holds no images, and test vectors of none prove nothing")
     always = names.core_file, names.description_file, names.axi_file, names.data_sheet_file
     check_replaceable(*(Path(folder, file) for file in always))
-    options = CoreOptions(core=core, width=width, board=board, link=link, min_rate=min_rate, max_luts=max_luts)
-    target = options.target(model)
+    shape, chip = shape_and_chip(model, board, core, width, link, min_rate, max_luts)
     optional = names.packet_file, names.bench_file, names.vector_files  # one export has them, and another may not
     with atomic_files(folder, optional) as staging:  # a folder that cannot be written fails before the slow part
-        _write_extras(model, write_core(model, target, staging, names), pixels, images, staging)
+        _write_extras(model, write_core(model, shape, chip, staging, names), pixels, images, staging)
         files = [names.core_file, names.description_file, *sorted(path.name for path in staging.iterdir())]
     return [Path(folder, file) for file in dict.fromkeys(files)]
 
 
-def write_core(model: Composite, target: Target, folder: Path, names: Names, *, portable: bool = True) -> Design:
-    """Writes the part of an export that a simulation needs: the core, its description, and an engine's packet."""
-    packet, model_fingerprint = packet_for(model, target.shape), fingerprint(model)
-    core = target.core(model, portable=portable)
+def write_core(
+    model: Composite, shape: CoreShape, chip: Chip | None, folder: Path, names: Names, *, portable: bool = True
+) -> Design:
+    """Writes the part of an export that a simulation needs: the core, its description, and an engine's packet.
+
+    A core that is not `portable` may hold the chip's own cells, which only its netlist can simulate.
+    """
+    packet, model_fingerprint = packet_for(model, shape), fingerprint(model)
+    core = shape.core(model, None if portable else chip)
     header = core_header(model, core.ports, model_fingerprint, names)
     (folder / names.core_file).write_bytes(design_file(core, names.core, header))
     if packet is not None:
@@ -77,8 +82,8 @@ def write_core(model: Composite, target: Target, folder: Path, names: Names, *, 
         core.ports,
         model_fingerprint,
         checksum(folder / names.core_file),
-        target.shape,
-        target.chip,
+        shape,
+        chip,
         None if packet is None else checksum(folder / names.packet_file),
     )
     (folder / names.description_file).write_bytes(readable_json(design))

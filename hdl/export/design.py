@@ -11,7 +11,6 @@ from clausewright.export import fingerprint
 from clausewright.export.metadata import NAME, check_name
 from clausewright.files import PathLike
 
-from ..choice import Target
 from ..families import Chip, family_of
 from ..ports import Ports
 from ..shapes import CoreShape
@@ -60,10 +59,6 @@ class Design(msgspec.Struct, frozen=True):
     @property
     def names(self) -> Names:
         return Names(self.module.removesuffix("_core"))
-
-    @property
-    def target(self) -> Target:
-        return Target(self.shape, self.chip)
 
 
 def read_design(folder: PathLike, name: str | None = None) -> Design:
