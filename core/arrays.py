@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between the parts."""
+"""The array types that pass between the parts, and the conversion of users' arrays into `Images`."""
 
 import math
 from collections.abc import Sequence
@@ -28,16 +28,14 @@ Words = NDArray[np.uint32]
 Floats = NDArray[np.float32]
 Integers = NDArray[np.signedinteger[Any]]
 
-
-def describe_shape(shape: tuple[int, ...]) -> str:
-    return "×".join(map(str, shape))
-
-
-# MERGED images: Turns the arrays that users hand over into `Images`, or says why it cannot.
 _LUMA, _LUMA_BITS = (9798, 19235, 3735), 15  # 0.299, 0.587 and 0.114
 _AT_ONCE = 1 << 20  # pixels, so that no large array is copied as floats
 _SAMPLE = 64
 _CLEARLY_SMOOTHER = 0.9
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))
 
 
 def check_image_shape(shape: Shape) -> None:
@@ -54,7 +52,7 @@ def check_image_shape(shape: Shape) -> None:
 
 
 def as_images(array: ArrayLike) -> Images:
-    """Accepts (images, height, width[, channels]) of the values that `as_pixels` does."""
+    """Converts an array shaped (images, height, width[, channels]), of any values that `as_pixels` accepts."""
     pixels = np.asarray(array)
     require(pixels.ndim in (3, 4), _expected(pixels.shape))
     if pixels.ndim == 3:
@@ -64,7 +62,7 @@ def as_images(array: ArrayLike) -> Images:
 
 
 def interpret_images(array: ArrayLike, shape: Shape | None = None) -> Images:
-    """Also accepts channels first, and flat rows of `shape`. The result may be of another shape."""
+    """Like `as_images`, but also accepts channels first and flat rows of `shape`. The result's shape may differ."""
     try:
         pixels = np.asarray(array)
     except ValueError as error:
@@ -75,7 +73,7 @@ def interpret_images(array: ArrayLike, shape: Shape | None = None) -> Images:
 
 
 def shape_of_images(array_shape: tuple[int, ...], known: Sequence[Shape]) -> Shape:
-    """The height, width and channels of the images in an array. The `known` shapes settle what is in doubt."""
+    """Returns the height, width and channels of an array's images. The `known` shapes settle any doubt."""
     match array_shape:
         case (_, length) if fitting := [shape for shape in known if math.prod(shape) == length]:
             return fitting[0]
@@ -95,7 +93,7 @@ def shape_of_images(array_shape: tuple[int, ...], known: Sequence[Shape]) -> Sha
 
 
 def arranged(pixels: Bytes, shape: Shape) -> Images:
-    """As (images, *`shape`), which `shape_of_images` gave."""
+    """Returns the pixels as (images, *`shape`), where `shape` comes from `shape_of_images`."""
     height, width, channels = shape
     if channels > 1 and pixels.ndim == 2 and _are_planes(pixels, shape):
         pixels = pixels.reshape(-1, channels, height, width)
@@ -127,7 +125,7 @@ def as_pixels(values: NDArray[Any]) -> Bytes:
 
 
 def to_grey(images: Images) -> Images:
-    """From RGB, rounded as OpenCV rounds."""
+    """Converts RGB images to grey, and rounds as OpenCV does."""
     grey, step = np.empty((*images.shape[:3], 1), np.uint8), max(1, _AT_ONCE // math.prod(images.shape[1:]))
     for start in range(0, len(images), step):
         total = sum(images[start : start + step, ..., channel] * np.uint32(_LUMA[channel]) for channel in range(3))

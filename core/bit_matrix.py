@@ -1,7 +1,8 @@
-"""Products of bit-packed clause outputs with integers, on the CPU.
+"""Products and transposes of bit-packed matrices, such as clause outputs, on the CPU.
 
-Eight bits at a time pick one of the 256 sums of their eight rows, from a table. Sums of integers are exact in any
-order, so every device gives the same. Outputs of under 64 bytes a clause need a line to spare after the last.
+Products use the method of Four Russians: eight bits at a time pick one of the 256 sums of their eight rows from a
+table. Sums of integers are exact in any order, so every device gives the same result. A matrix whose rows are shorter
+than a cache line needs one spare line after its last row.
 """
 
 import numpy as np
@@ -9,8 +10,26 @@ import numpy as np
 from .arrays import Bytes, Integers, Words
 from .simd import LANES, LINE, aligned_zeros, inlined, kernel, load, load64, splat, store, trailing_zeros, where
 
-# MERGED transposition: Turns lines that hold one bit of 512 images into a string of bits for each image.
 LINE_BITS = 8 * LINE
+
+_WORD_BITS = 64
+
+
+def class_sums(fired: Bytes, weights: Integers) -> Integers:
+    """Returns sums shaped (8 × bytes, classes), from outputs (clauses, bytes) and weights (clauses, classes)."""
+    return _product(transposed(fired, np.arange(len(fired)))[: 8 * fired.shape[1]], weights)
+
+
+def owner_sums(fired: Bytes, weights: Integers, owners: Integers, classes: int) -> Integers:
+    """Like `class_sums`, where each clause has one weight, for its owner. The result has at least 64 rows."""
+    sums = aligned_zeros((classes, max(_WORD_BITS, 8 * fired.shape[1])), np.int32)
+    _add_masked(fired, weights, owners, sums)
+    return sums.T
+
+
+def clause_sums(fired: Bytes, values: Integers) -> Integers:
+    """Returns (clauses, classes): for each clause, the sum of `values` over the images on which it fires."""
+    return _product(fired, values)
 
 
 def transpose_lines(lines: Bytes, order: Integers, rows: Words) -> None:
@@ -23,10 +42,19 @@ def transpose_lines(lines: Bytes, order: Integers, rows: Words) -> None:
 
 
 def transposed(lines: Bytes, order: Integers) -> Bytes:
-    """The same as new rows, with a spare line each. That also keeps them out of each other's cache sets."""
+    """Like `transpose_lines`, into new rows. Each has a spare line, which also avoids cache conflicts."""
     rows = aligned_zeros((LINE_BITS, (-(-len(order) // LINE_BITS) + 1) * LANES), np.uint32)
     transpose_lines(lines, order, rows)
     return rows.view(np.uint8)
+
+
+def _product(bits: Bytes, values: Integers) -> Integers:
+    count, columns = values.shape
+    padded = np.zeros((-(-count // 8) * 8, -(-columns // LANES) * LANES), np.int32)
+    padded[:count, :columns] = values
+    sums = aligned_zeros((len(bits), padded.shape[1]), np.int32)
+    _add_products(bits, padded, aligned_zeros((256, LANES), np.int32), sums)
+    return sums[:, :columns]
 
 
 @inlined
@@ -58,35 +86,6 @@ def _transpose(lines: Bytes, order: Integers, squares: Words, rows: Words) -> No
         for image in range(len(rows)):
             for square in range(LANES):
                 rows[image, np.uint64(start // 32 + square)] = squares[square, image & 31, image >> 5]
-
-
-_WORD_BITS = 64
-
-
-def class_sums(fired: Bytes, weights: Integers) -> Integers:
-    """(8 × bytes, classes), from one batch's (clauses, bytes) outputs and (clauses, classes) weights."""
-    return _product(transposed(fired, np.arange(len(fired)))[: 8 * fired.shape[1]], weights)
-
-
-def owner_sums(fired: Bytes, weights: Integers, owners: Integers, classes: int) -> Integers:
-    """The same, with rows for at least 64 images, where a clause has one weight, for its owner."""
-    sums = aligned_zeros((classes, max(_WORD_BITS, 8 * fired.shape[1])), np.int32)
-    _add_masked(fired, weights, owners, sums)
-    return sums.T
-
-
-def clause_sums(fired: Bytes, values: Integers) -> Integers:
-    """(clauses, classes): for each clause, the sum of `values` over the images on which it fires."""
-    return _product(fired, values)
-
-
-def _product(bits: Bytes, values: Integers) -> Integers:
-    count, columns = values.shape
-    padded = np.zeros((-(-count // 8) * 8, -(-columns // LANES) * LANES), np.int32)
-    padded[:count, :columns] = values
-    sums = aligned_zeros((len(bits), padded.shape[1]), np.int32)
-    _add_products(bits, padded, aligned_zeros((256, LANES), np.int32), sums)
-    return sums[:, :columns]
 
 
 @kernel

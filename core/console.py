@@ -17,9 +17,12 @@ _IN_LOG: dict[str, Any] = {"delay": 30, "mininterval": 30, "maxinterval": 120, "
 
 @dataclass(frozen=True)
 class Console:
+    """Prints messages and progress bars on standard error, unless it is `quiet`."""
+
     quiet: bool = False
 
     def say(self, message: str) -> None:
+        """Prints a line without disturbing any progress bar."""
         if self.quiet:
             return
         if sys.stderr.isatty():

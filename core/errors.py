@@ -11,7 +11,7 @@ _FAULTS = (OSError, EOFError, ValueError, OverflowError, RuntimeError, MemoryErr
 
 
 class ClausewrightError(ValueError):
-    """A problem that the user can put right. Its message is one line: the value, the rule and the fix."""
+    """Raised for invalid input. Its message is one line that names the value, the rule and the fix."""
 
 
 def require(condition: object, message: str) -> None:

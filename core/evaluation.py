@@ -1,4 +1,4 @@
-"""How well a composite does, and what each specialist adds to it."""
+"""A model's accuracy and its confidence intervals, for each class and for each specialist."""
 
 import csv
 import math
@@ -22,16 +22,20 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class SpecialistScore:
+    """What one specialist adds to a model."""
+
     name: str
     clauses: int
     accuracy: float
-    """Its own, alone, with no margin."""
+    """The specialist's accuracy on its own, with no margin."""
     worth: float
-    """The composite's accuracy with no margin, minus that without this specialist."""
+    """Its importance: the model's accuracy with no margin, minus the accuracy without this specialist."""
 
 
 @dataclass(frozen=True)
 class ClassScore:
+    """The accuracy on the images of one class (its recall), with its 95% confidence interval."""
+
     name: str
     images: int
     accuracy: float
@@ -40,39 +44,43 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The scores that `evaluate` returns. Accuracies are shares from 0 to 1."""
+
     accuracy: float
-    """An unsure answer counts as wrong."""
+    """The share of right answers. An unsure answer counts as wrong."""
     accuracy_interval: Interval
-    """With 95% confidence, over the groups."""
+    """The 95% confidence interval of the accuracy, which allows for groups of related images."""
     baseline_accuracy: float
-    """Of always guessing the commonest class."""
+    """The accuracy of always guessing the commonest class."""
     images: int
+    """The number of images that were scored."""
     groups: int
-    """Of related images."""
+    """The number of groups of related images among them."""
     measured_on: str
-    """Such as "held-out images"."""
+    """What the images are to the model, such as "held-out images"."""
     left_out: int
-    """The images that the model learned or was tuned on, and their repeats."""
+    """How many images were skipped, since the model learned or was tuned on them or on their duplicates."""
     clauses: int
     specialists: tuple[SpecialistScore, ...]
     per_class: tuple[ClassScore, ...]
-    """For the classes that have images."""
+    """The score of each class that has images."""
     balanced_accuracy: float
-    """The mean of theirs."""
+    """The mean of the classes' accuracies."""
     balanced_accuracy_interval: Interval
     best_class_accuracy: float
-    """As it would be with no margin."""
+    """The accuracy that the model would have with no margin."""
     coverage: float
     """The share of the images on which the model is not unsure."""
     sure_accuracy: float | None
-    """Among those, if there are any."""
+    """The accuracy on those images, or None if there are none."""
     sure_accuracy_interval: Interval | None
     scored: Split = field(repr=False, compare=False)
-    """Labelled by the model's classes."""
+    """The images that were scored, labelled with the model's classes."""
     answers: Integers = field(repr=False, compare=False)
-    """For each of `scored`, a class or -1 for unsure."""
+    """The model's class for each image in `scored`, or -1 if it is unsure."""
 
     def describe(self) -> str:
+        """Returns one sentence with the accuracy, its confidence interval and the baseline."""
         groups = f" in {self.groups:,} group{'s' * (self.groups != 1)}" * (self.groups < self.images)
         return (
             f"Accuracy {self.accuracy:.2%} on {self.images:,} {self.measured_on}{groups} "
@@ -81,7 +89,7 @@ class Evaluation:
         )
 
     def write_mistakes(self, path: PathLike) -> None:
-        """A CSV file with each wrong or unsure answer. An image that came from no file goes by its index."""
+        """Writes a CSV file of the wrong and unsure answers. An image that came from no file is named by its index."""
         split, names = self.scored, (*self.scored.class_names, "(unsure)")
         with (
             atomic_file(path) as temporary,
@@ -217,7 +225,7 @@ def _to_score(model: Composite, split: Split, include_learned: bool) -> tuple[Sp
 
 
 def plain_accuracy(model: Composite, split: Split, balanced: bool, threads: int | None, progress: Progress) -> float:
-    """For a learning curve: of the best class, on all of `split`, whose classes must be the model's."""
+    """Returns the accuracy on all of `split` with no margin, for a learning curve. The classes must be the model's."""
     right = model.class_sums(split.images, threads=threads, progress=progress).argmax(1) == split.labels
     sizes, hits = np.bincount(split.labels).tolist(), np.bincount(split.labels, right).tolist()
     shares = [hit / size for hit, size in zip(hits, sizes, strict=True) if size]

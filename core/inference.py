@@ -1,6 +1,8 @@
-"""Class sums on the CPU.
+"""Inference on the CPU: which clauses fire on a batch of images, and the class sums that follow.
 
-A batch of images is bit-sliced: each pixel of each plane becomes a few bytes that hold its bit for every image.
+A batch is bit-sliced: each pixel of each plane becomes a few bytes that hold its bit for every image. One vector AND
+then tests a literal on up to 512 images, or on several patches of fewer images. Fewer than 32 images do not fill a
+pixel's word, so the rows below are stacked into it: one image is then matched on 32 rows of patches at once.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,80 +18,11 @@ from .parallel import batches, thread_count, thread_map
 from .simd import LANES, LINE, Vector, aligned_zeros, folded, inlined, kernel, load, nonzero_lanes, splat, store
 from .specialist import Clauses, Specialist, decode_literals
 from .views import StreamingView, View
-from .views.numba_backend import program_for, slice_depth
+from .views.numba_backend import compile_views, slice_depth
 
-# MERGED sieve: Matches a flat machine on up to eight images, where a literal is one byte and vectors do not help.
-# MERGED sieve: Every clause is tested on the two literals that are likeliest to fail. Those that pass join a queue, and are tested a
-# MERGED sieve: row of eight literals at a time. No branch depends on the image.
 _KEYS, _ROW = 2, 8
 _PLACE_BITS, _SHARE_BITS = 25, 10
 
-
-class Sieve:
-    def __init__(self, lengths: Integers, places: Integers, live: Bits, size: int) -> None:
-        """A literal's place is twice its pixel's among the view's `size`, plus 1 if it is negated."""
-        count, kind = len(lengths), np.uint16 if 2 * size <= 1 << 16 else np.uint32
-        ordered, starts = _unlikely_first(lengths, places, size).astype(kind), lengths.cumsum() - lengths
-
-        def literals(clauses: Integers, numbers: Integers) -> Integers:
-            """The last one repeats."""
-            return ordered[starts[clauses, None] + np.minimum(numbers, lengths[clauses, None] - 1)]
-
-        self._keys = np.tile(np.arange(_KEYS, dtype=kind), (count, 1))  # a pixel and its negation never both hold
-        self._keys[live] = literals(np.flatnonzero(live), np.arange(_KEYS))
-        rows = live * np.maximum(1, -((_KEYS - lengths) // _ROW))
-        first_rows, clauses = rows.cumsum() - rows, np.repeat(np.arange(count), rows)
-        done = _KEYS + _ROW * (np.arange(len(clauses)) - first_rows[clauses])
-        self._rows = literals(clauses, done[:, None] + np.arange(_ROW))
-        self._first_rows, self._clauses = first_rows.astype(np.uint32), np.append(clauses, count).astype(np.uint32)
-
-    def fired(self, sliced: Bytes, images: int) -> Bytes:
-        count = len(self._keys)
-        fired, queue = np.empty(count + LINE, np.uint8), np.empty_like(self._clauses)
-        tables = self._keys.ravel(), self._first_rows, self._rows.ravel(), self._clauses
-        _sift(sliced.ravel(), (1 << images) - 1, *tables, np.empty(2 * sliced.size, np.uint8), queue, fired)
-        return fired[:count, None]
-
-
-def _unlikely_first(lengths: Integers, places: Integers, size: int) -> Integers:
-    """Sorts each clause's literals. Clauses learn what is mostly true, so one that few of them share seldom is."""
-    uses = np.bincount(places, minlength=2 * size).reshape(-1, 2)
-    shares = (uses << _SHARE_BITS) // (uses.sum(1, keepdims=True) + 1)
-    clauses = np.repeat(np.arange(len(lengths)), lengths)
-    return np.sort((clauses << _SHARE_BITS | shares.ravel()[places]) << _PLACE_BITS | places) & (1 << _PLACE_BITS) - 1
-
-
-@kernel
-def _sift(
-    pixels: Bytes,
-    present: int,
-    keys: Integers,
-    first_rows: Integers,
-    rows: Integers,
-    clauses: Integers,
-    truths: Bytes,
-    queue: Integers,
-    fired: Bytes,
-) -> None:
-    for pixel in range(len(pixels)):
-        truths[2 * pixel], truths[2 * pixel + 1] = pixels[pixel], pixels[pixel] ^ present
-    head = tail = np.uint64(0)
-    for clause in range(len(first_rows)):
-        match = truths[keys[_KEYS * clause]] & truths[keys[_KEYS * clause + 1]]
-        fired[clause], queue[tail] = match, first_rows[clause]
-        tail += np.uint64(match != 0)
-    while head < tail:
-        row = queue[head]
-        match = fired[clauses[row]]
-        for literal in range(_ROW):
-            match &= truths[rows[_ROW * row + literal]]
-        fired[clauses[row]], queue[tail] = match, row + 1
-        head, tail = head + np.uint64(1), tail + np.uint64((match != 0) & (clauses[row + 1] == clauses[row]))
-
-
-# MERGED matching: Finds which clauses fire on a bit-sliced batch.
-# MERGED matching: One vector AND tests a literal on up to 512 images, or on several patches of fewer images. Fewer than 32 images do not
-# MERGED matching: fill a pixel's word, so the rows below are stacked into it: one image is then matched on 32 rows of patches at once.
 SPARE_BYTES = 4 * LINE
 """The kernel reads, and masks away, up to this many bytes past the end of a batch."""
 
@@ -99,8 +32,107 @@ _CLAUSE_BLOCK = 1024  # clauses that take their turn on a row while it is in the
 _UNCHECKED: Any = np.uint64(12)  # literals between two looks at whether any patch is left
 _FIRST_BYTES = np.repeat(np.array([255, 0], np.uint8), SPARE_BYTES)
 
+_MAX_BATCH = 8 * LINE
+_BATCH_BITS = 1 << 26  # large views take fewer images at a time
+_FEW_IMAGES = 16  # under this many, it is quickest to visit only the clauses that fire
+
+
+class Evaluator:
+    """Computes specialists' class sums. Those with the same view share its planes."""
+
+    def __init__(self, specialists: Sequence[Specialist], classes: int) -> None:
+        self._views = list(dict.fromkeys(specialist.view for specialist in specialists))
+        self._kernels = [(_SpecialistKernel(each, classes), self._views.index(each.view)) for each in specialists]
+        self._classes = classes
+        self._slicer: _Slicer | None = None
+        self._most_images = min(_MAX_BATCH, _BATCH_BITS // max(each.clauses.geometry.view_bits for each in specialists))
+
+    def batch_sums(self, images: Images, threads: int | None) -> Iterator[Integers]:
+        """Yields (specialists, images, classes) for one batch after another."""
+        threads = thread_count(threads)
+        wanted = min(self._most_images, len(images) // threads)
+        parts = batches(len(images), 1 << (max(8, wanted).bit_length() - 1))
+        return thread_map(lambda batch: self._sums(images[batch]), parts, threads if len(parts) > 1 else 1)
+
+    def _sums(self, images: Images) -> Integers:
+        self._slicer = self._slicer or _Slicer(self._views, images.shape[1:])
+        sliced = self._slicer.sliced(images)
+        sums = np.zeros((len(self._kernels), len(images), self._classes), np.int64)
+        for (specialist, view), own in zip(self._kernels, sums, strict=True):
+            specialist.add(sliced[view], own)
+        return sums
+
+
+def slice_views(views: Sequence[View], images: Images) -> list[Bytes]:
+    """Computes several views of up to 512 images. What the streaming views have in common is computed once.
+
+    Each view's result is shaped (height, planes, width, bytes), and image i is bit i of the bytes.
+    """
+    images = as_images(images)
+    require(1 <= len(images) <= _MAX_BATCH, f"a batch has {len(images)} images; use 1 to {_MAX_BATCH}")
+    return _Slicer(views, images.shape[1:]).sliced(images)
+
+
+def slice_planes(planes: Planes) -> Bytes:
+    """Packs up to 512 images as (height, planes, width, bytes), where image i is bit i of the bytes."""
+    count, plane_count, height, width = planes.shape
+    depth = slice_depth(count)
+    groups = np.zeros((depth, plane_count * height * width), np.uint8)
+    _pack_eights(np.ascontiguousarray(planes).view(np.uint8).reshape(count, -1), groups)
+    sliced = aligned_zeros((groups.size + SPARE_BYTES,), np.uint8)[: groups.size].reshape(height, -1, width, depth)
+    sliced[...] = groups.reshape(depth, plane_count, height, width).transpose(2, 1, 3, 0)
+    return sliced
+
+
+@kernel
+def _pack_eights(bits: Bytes, groups: Bytes) -> None:
+    for image in range(len(bits)):
+        group, source, flag = groups[image >> 3], bits[image], np.uint8(1 << (image & 7))
+        for at in range(len(source)):
+            group[at] |= flag if source[at] else np.uint8(0)
+
+
+class _Slicer:
+    """Checks and finds its program once, since hashing a view takes longer than computing it on one image."""
+
+    def __init__(self, views: Sequence[View], shape: Shape) -> None:
+        self._views = views
+        streaming = [view for view in views if isinstance(view, StreamingView)]
+        for view in streaming:
+            view.check_runs_on(shape)
+        self._program = compile_views(tuple(view.operations for view in streaming), shape) if streaming else None
+
+    def sliced(self, images: Images) -> list[Bytes]:
+        own = self._program.sliced(images, SPARE_BYTES) if self._program else []
+        return [own.pop(0) if isinstance(v, StreamingView) else slice_planes(v.planes(images)) for v in self._views]
+
+
+class _SpecialistKernel:
+    """One specialist's clauses and weights, as the kernels take them."""
+
+    def __init__(self, specialist: Specialist, classes: int) -> None:
+        count, owners = len(specialist.clauses), specialist.owners
+        self._specialist, self._matcher = specialist, Matcher(specialist.clauses)
+        self._weights = np.ascontiguousarray(specialist.weights.reshape(count, -1), np.int32)
+        self._first_classes = np.ascontiguousarray(np.zeros(count) if owners is None else owners, np.int32)
+        self._fits_32_bits = np.abs(specialist.sum_bounds(classes)).max() < 2**31
+
+    def add(self, sliced: Bytes, sums: Integers) -> None:
+        height, planes, width, _ = sliced.shape
+        if (height, width, planes) != self._specialist.clauses.geometry.shape:  # or its message is made for nothing
+            self._specialist.check_view_shape((height, width, planes))
+        fired = self._matcher.fired(sliced, len(sums))
+        if len(sums) < _FEW_IMAGES or not self._fits_32_bits:
+            add_sparsely(fired, self._weights, self._first_classes, sums)
+        elif self._specialist.owners is None:
+            sums += class_sums(fired, self._weights)[: len(sums)]
+        else:
+            sums += owner_sums(fired, self._weights, self._first_classes, sums.shape[1])[: len(sums)]
+
 
 class Matcher:
+    """Finds which clauses fire on a bit-sliced batch."""
+
     def __init__(self, clauses: Clauses) -> None:
         geometry = clauses.geometry
         row, column, plane, negated = decode_literals(geometry, np.asarray(clauses.literals, np.int32))
@@ -112,14 +144,14 @@ class Matcher:
         self._is_flat = geometry.patch_rows == geometry.patch_columns == 1
 
     def fired(self, sliced: Bytes, images: int | None = None) -> Bytes:
-        """(clauses, bytes) with one bit an image, for a batch from `slice_views`.
+        """Returns (clauses, bytes), with one bit for each image, for a batch from `slice_views`.
 
         Give the number of `images` to save time on a few. The bits past them then mean nothing.
         A line is spare after the result, for kernels that read whole lines.
         """
         height, planes, width, depth = sliced.shape
         if self._is_flat and depth == 1:
-            return self._sieve.fired(sliced, images or 8)
+            return self._cascade.fired(sliced, images or 8)
         bits = 1 << ((images or 8 * depth) - 1).bit_length()
         if bits < _WORD_BITS:
             stacked = np.empty((height + 1) * planes * width + _RUN_LANES, np.uint32)
@@ -132,9 +164,11 @@ class Matcher:
         return fired[: count * depth].reshape(count, depth)
 
     @cached_property
-    def _sieve(self) -> Sieve:
+    def _cascade(self) -> "_CascadeMatcher":
         clauses = self._clauses
-        return Sieve(clauses.lengths, 2 * self._pixels - self._flips, clauses.live, clauses.geometry.view_bits)
+        return _CascadeMatcher(
+            clauses.lengths, 2 * self._pixels - self._flips, clauses.live, clauses.geometry.view_bits
+        )
 
 
 @kernel
@@ -225,96 +259,69 @@ def _match(
             store(lines, slot * LINE, line)
 
 
-_MAX_BATCH = 8 * LINE
-_BATCH_BITS = 1 << 26  # large views take fewer images at a time
-_FEW_IMAGES = 16  # under this many, it is quickest to visit only the clauses that fire
+class _CascadeMatcher:
+    """Matches a flat machine on up to eight images, where a literal is one byte and vectors do not help.
+
+    Every clause is tested on the two literals likeliest to fail. Those that pass join a queue, and are tested a
+    row of eight literals at a time. No branch depends on the image.
+    """
+
+    def __init__(self, lengths: Integers, places: Integers, live: Bits, size: int) -> None:
+        """A literal's place is twice its pixel's among the view's `size`, plus 1 if it is negated."""
+        count, kind = len(lengths), np.uint16 if 2 * size <= 1 << 16 else np.uint32
+        ordered, starts = _unlikely_first(lengths, places, size).astype(kind), lengths.cumsum() - lengths
+
+        def literals(clauses: Integers, numbers: Integers) -> Integers:
+            """The last one repeats."""
+            return ordered[starts[clauses, None] + np.minimum(numbers, lengths[clauses, None] - 1)]
+
+        self._keys = np.tile(np.arange(_KEYS, dtype=kind), (count, 1))  # a pixel and its negation never both hold
+        self._keys[live] = literals(np.flatnonzero(live), np.arange(_KEYS))
+        rows = live * np.maximum(1, -((_KEYS - lengths) // _ROW))
+        first_rows, clauses = rows.cumsum() - rows, np.repeat(np.arange(count), rows)
+        done = _KEYS + _ROW * (np.arange(len(clauses)) - first_rows[clauses])
+        self._rows = literals(clauses, done[:, None] + np.arange(_ROW))
+        self._first_rows, self._clauses = first_rows.astype(np.uint32), np.append(clauses, count).astype(np.uint32)
+
+    def fired(self, sliced: Bytes, images: int) -> Bytes:
+        count = len(self._keys)
+        fired, queue = np.empty(count + LINE, np.uint8), np.empty_like(self._clauses)
+        tables = self._keys.ravel(), self._first_rows, self._rows.ravel(), self._clauses
+        _match_cascade(sliced.ravel(), (1 << images) - 1, *tables, np.empty(2 * sliced.size, np.uint8), queue, fired)
+        return fired[:count, None]
 
 
-def slice_planes(planes: Planes) -> Bytes:
-    """Up to 512 images as (height, planes, width, bytes), where image i is bit i of the bytes."""
-    count, plane_count, height, width = planes.shape
-    depth = slice_depth(count)
-    groups = np.zeros((depth, plane_count * height * width), np.uint8)
-    _pack_eights(np.ascontiguousarray(planes).view(np.uint8).reshape(count, -1), groups)
-    sliced = aligned_zeros((groups.size + SPARE_BYTES,), np.uint8)[: groups.size].reshape(height, -1, width, depth)
-    sliced[...] = groups.reshape(depth, plane_count, height, width).transpose(2, 1, 3, 0)
-    return sliced
-
-
-def slice_views(views: Sequence[View], images: Images) -> list[Bytes]:
-    """`slice_planes` of each view's planes. What the streaming views have in common is computed once."""
-    images = as_images(images)
-    require(1 <= len(images) <= _MAX_BATCH, f"a batch has {len(images)} images; use 1 to {_MAX_BATCH}")
-    return _Slicer(views, images.shape[1:]).sliced(images)
-
-
-class _Slicer:
-    """Checks and finds its program once, since hashing a view takes longer than computing it on one image."""
-
-    def __init__(self, views: Sequence[View], shape: Shape) -> None:
-        self._views = views
-        streaming = [view for view in views if isinstance(view, StreamingView)]
-        for view in streaming:
-            view.check_runs_on(shape)
-        self._program = program_for(tuple(view.operations for view in streaming), shape) if streaming else None
-
-    def sliced(self, images: Images) -> list[Bytes]:
-        own = self._program.sliced(images, SPARE_BYTES) if self._program else []
-        return [own.pop(0) if isinstance(v, StreamingView) else slice_planes(v.planes(images)) for v in self._views]
-
-
-class _Voter:
-    """One specialist's clauses and weights, as the kernels take them."""
-
-    def __init__(self, specialist: Specialist, classes: int) -> None:
-        count, owners = len(specialist.clauses), specialist.owners
-        self._specialist, self._matcher = specialist, Matcher(specialist.clauses)
-        self._weights = np.ascontiguousarray(specialist.weights.reshape(count, -1), np.int32)
-        self._first_classes = np.ascontiguousarray(np.zeros(count) if owners is None else owners, np.int32)
-        self._fits_32_bits = np.abs(specialist.sum_bounds(classes)).max() < 2**31
-
-    def add(self, sliced: Bytes, sums: Integers) -> None:
-        height, planes, width, _ = sliced.shape
-        if (height, width, planes) != self._specialist.clauses.geometry.shape:  # or its message is made for nothing
-            self._specialist.check_view_shape((height, width, planes))
-        fired = self._matcher.fired(sliced, len(sums))
-        if len(sums) < _FEW_IMAGES or not self._fits_32_bits:
-            add_sparsely(fired, self._weights, self._first_classes, sums)
-        elif self._specialist.owners is None:
-            sums += class_sums(fired, self._weights)[: len(sums)]
-        else:
-            sums += owner_sums(fired, self._weights, self._first_classes, sums.shape[1])[: len(sums)]
-
-
-class Evaluator:
-    """Computes specialists' class sums. Those with the same view share its planes."""
-
-    def __init__(self, specialists: Sequence[Specialist], classes: int) -> None:
-        self._views = list(dict.fromkeys(specialist.view for specialist in specialists))
-        self._voters = [(_Voter(each, classes), self._views.index(each.view)) for each in specialists]
-        self._classes = classes
-        self._slicer: _Slicer | None = None
-        self._most_images = min(_MAX_BATCH, _BATCH_BITS // max(each.clauses.geometry.view_bits for each in specialists))
-
-    def batch_sums(self, images: Images, threads: int | None) -> Iterator[Integers]:
-        """Yields (specialists, images, classes) for one batch after another."""
-        threads = thread_count(threads)
-        wanted = min(self._most_images, len(images) // threads)
-        parts = batches(len(images), 1 << (max(8, wanted).bit_length() - 1))
-        return thread_map(lambda batch: self._sums(images[batch]), parts, threads if len(parts) > 1 else 1)
-
-    def _sums(self, images: Images) -> Integers:
-        self._slicer = self._slicer or _Slicer(self._views, images.shape[1:])
-        sliced = self._slicer.sliced(images)
-        sums = np.zeros((len(self._voters), len(images), self._classes), np.int64)
-        for (voter, view), own in zip(self._voters, sums, strict=True):
-            voter.add(sliced[view], own)
-        return sums
+def _unlikely_first(lengths: Integers, places: Integers, size: int) -> Integers:
+    """Sorts each clause's literals. Clauses learn what is mostly true, so one that few of them share seldom is."""
+    uses = np.bincount(places, minlength=2 * size).reshape(-1, 2)
+    shares = (uses << _SHARE_BITS) // (uses.sum(1, keepdims=True) + 1)
+    clauses = np.repeat(np.arange(len(lengths)), lengths)
+    return np.sort((clauses << _SHARE_BITS | shares.ravel()[places]) << _PLACE_BITS | places) & (1 << _PLACE_BITS) - 1
 
 
 @kernel
-def _pack_eights(bits: Bytes, groups: Bytes) -> None:
-    for image in range(len(bits)):
-        group, source, flag = groups[image >> 3], bits[image], np.uint8(1 << (image & 7))
-        for at in range(len(source)):
-            group[at] |= flag if source[at] else np.uint8(0)
+def _match_cascade(
+    pixels: Bytes,
+    present: int,
+    keys: Integers,
+    first_rows: Integers,
+    rows: Integers,
+    clauses: Integers,
+    truths: Bytes,
+    queue: Integers,
+    fired: Bytes,
+) -> None:
+    for pixel in range(len(pixels)):
+        truths[2 * pixel], truths[2 * pixel + 1] = pixels[pixel], pixels[pixel] ^ present
+    head = tail = np.uint64(0)
+    for clause in range(len(first_rows)):
+        match = truths[keys[_KEYS * clause]] & truths[keys[_KEYS * clause + 1]]
+        fired[clause], queue[tail] = match, first_rows[clause]
+        tail += np.uint64(match != 0)
+    while head < tail:
+        row = queue[head]
+        match = fired[clauses[row]]
+        for literal in range(_ROW):
+            match &= truths[rows[_ROW * row + literal]]
+        fired[clauses[row]], queue[tail] = match, row + 1
+        head, tail = head + np.uint64(1), tail + np.uint64((match != 0) & (clauses[row + 1] == clauses[row]))

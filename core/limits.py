@@ -23,7 +23,7 @@ MAX_COUNTS = {
     "threads": 1024,
     "images": 1_000_000,  # to verify, or in test vectors
 }
-"""By the name that a setting has in a recipe, in Python and on the command line."""
+"""The limit of each setting, by the name that it has in a recipe, in Python and on the command line."""
 
 
 def check_counts(**settings: object) -> None:

@@ -1,4 +1,4 @@
-"""Lets a model say "unsure": the trade of coverage for accuracy, and the margin that strikes it."""
+"""Abstention: the margin below which a model answers "unsure", and how it trades coverage for accuracy."""
 
 import math
 from dataclasses import replace
@@ -14,15 +14,17 @@ from .provenance import Provenance
 
 
 class CoveragePoint(msgspec.Struct, frozen=True):
+    """What a model's coverage and accuracy are with one margin."""
+
     margin: int
     coverage: float
     """The share of the images that get a class."""
     accuracy: float
-    """Among those."""
+    """The accuracy on those images."""
 
 
 def coverage_curve(model: Composite, split: Split, *, threads: int | None = None) -> tuple[CoveragePoint, ...]:
-    """A point for each margin that answers a different set of these images, from a margin of 0 up."""
+    """Returns a point for each margin that answers a different set of these images, from a margin of 0 up."""
     require(len(split), "there are no images to measure coverage on")
     labels = split.with_classes(model.class_names).labels
     return curve_of_sums(model.class_sums(split.images, threads=threads), labels)
@@ -32,7 +34,7 @@ def curve_of_sums(class_sums: Integers, labels: Integers) -> tuple[CoveragePoint
     values, groups = np.unique(winning_margins(class_sums), return_inverse=True)
     right = class_sums.argmax(1) == labels
     answered, correct = (np.bincount(groups, weights)[::-1].cumsum()[::-1].tolist() for weights in (None, right))
-    # Of the margins that answer the same images, the one halfway between their leads and those of the rest.
+    # Of the margins that answer the same images, the one halfway between their winning margins and those of the rest.
     margins = [0, *(values[:-1] + (np.diff(values) + 1) // 2).tolist()]
     return tuple(
         CoveragePoint(margin, count / len(labels), hits / count)
@@ -54,8 +56,10 @@ def fit_margin(
     coverage: float | None = None,
     threads: int | None = None,
 ) -> Composite:
-    """`model` with the least margin whose answers on `validation` have that `accuracy`, or with the greatest that
-    still answers that share of it. Images that it learned are left out, and the others can no longer test it.
+    """Returns `model` with a margin, below which it answers `unsure`. Give either `accuracy` or `coverage`.
+
+    The margin is the least whose answers on `validation` reach `accuracy`, or the greatest that still answers the share
+    `coverage` of it. Images that the model learned are left out, and the others can no longer be used to test it.
     """
     check_goal(accuracy, coverage)
     record = model.provenance or Provenance(model.preparation, is_complete=False)

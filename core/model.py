@@ -1,4 +1,4 @@
-"""The frozen integer model, from which every back end is built."""
+"""The frozen integer model, from which every back end is built, and the functions that make one from others."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -17,6 +17,7 @@ from .capture.camera import Crop
 from .errors import naming, require
 from .files import PathLike
 from .limits import MAX_CLASS_SUM, MAX_CLASSES, MAX_SPECIALISTS
+from .model_file import ModelHeader, read_model, write_model
 from .parallel import Progress, no_progress, thread_count, thread_map
 from .preparation import Preparation
 from .provenance import Provenance, Samples
@@ -26,60 +27,36 @@ from .views import HostView, StreamingView
 if TYPE_CHECKING:
     from .inference import Evaluator
 
-# MERGED brightness: Pixels of only 0 and 1 may mean black and white, or two shades of black. A model's views show which it can use.
-_SAMPLE = 16
+_BRIGHTNESS_SAMPLE = 16
 _DIM = 32  # above all of a data set that runs from 0 to 16
 
 _Split = TypeVar("_Split", bound=Samples)
 
-
-def check_brightness(given: NDArray[Any], images: Images, model: "Composite") -> None:
-    """Refuses `images` if they came from `given` numbers of 0 and 1 on another scale than the model's."""
-    if model.capture or given.dtype.kind == "b" or given.max(initial=0) != 1:
-        return
-    if given.dtype.kind == "f" and not np.array_equal(given, given.round()):
-        return
-    lit = (images[np.argsort(-np.count_nonzero(images, axis=(1, 2, 3)))[:_SAMPLE]] > 0).astype(np.uint8)
-
-    def share_telling(low: int, high: int) -> float:
-        views = [specialist.view for specialist in model.specialists]
-        return sum(not np.array_equal(view.planes(lit * low), view.planes(lit * high)) for view in views) / len(views)
-
-    if given.dtype.kind == "f":
-        require(
-            share_telling(_DIM, 255) >= 0.5 or not share_telling(1, 255),
-            "the floats are all 0 or 1, and to this model 1 may be white or nearly black; "
-            "give Booleans for white, or integers",
-        )
-    else:
-        require(
-            share_telling(0, 1) >= 0.5,
-            "the pixels are all 0 or 1, which the model cannot tell from black; multiply by 255, or give Booleans",
-        )
-
-
-def winning_margins(class_sums: NDArray[Any]) -> NDArray[Any]:
-    """By how much each image's greatest class sum leads the next."""
-    top = np.partition(class_sums, -2, axis=1)
-    return top[:, -1] - top[:, -2]
+_LEAST_MULTIPLIER = 64  # so rounding changes a specialist's share of the vote by under 1%
 
 
 @dataclass(frozen=True, eq=False)
 class Composite:
-    """A class sum is the class's bias plus each specialist's sum times its multiplier."""
+    """A trained model: specialists that vote together, in integers.
+
+    A class sum is the class's bias plus each specialist's sum times its multiplier. A composite is frozen, and
+    `dataclasses.replace` makes a changed copy.
+    """
 
     image_shape: Shape
+    """The height, width and channels of the images that the views see."""
     class_names: tuple[str, ...]
     specialists: tuple[Specialist, ...]
     bias: tuple[int, ...] = ()
-    """One for each class; all zero if left out."""
+    """A number for each class, which is added to its sum. All are zero by default."""
     margin: int = 0
-    """The answer is `unsure` unless the greatest class sum leads the next by at least this."""
+    """The answer is `unsure` unless the greatest class sum exceeds the next by at least this."""
     preparation: Preparation = field(default_factory=Preparation)
+    """How files and a device's input become the model's images."""
     held_out_from: str | None = None
     """All that a file of version 3 records of its data: the digest of a set from which a test split was held out."""
     provenance: Provenance | None = None
-    """What it has learned, and what was held out. An imported model has none."""
+    """The record of which images it learned and which were held out. An imported model has none."""
 
     def __post_init__(self) -> None:
         if not self.bias:
@@ -112,28 +89,32 @@ class Composite:
 
     @property
     def classes(self) -> int:
+        """The number of classes."""
         return len(self.class_names)
 
     @property
     def unsure(self) -> int:
-        """The answer that is no class: one past the last."""
+        """The answer that means that the model abstains. It is one past the last class."""
         return self.classes
 
     @property
     def capture(self) -> Capture | None:
+        """The camera or the readings from which a device makes the model's images, if there is one."""
         return self.preparation.capture
 
     @property
     def input_shape(self) -> Shape:
-        """Of the bytes that a device takes: a frame, a row of readings, or else the image."""
+        """The shape of the bytes that a device takes: a frame, a row of readings, or else the image."""
         return self.capture.input_shape if self.capture else self.image_shape
 
     @property
     def clause_count(self) -> int:
+        """The number of clauses in all the specialists."""
         return sum(len(specialist.clauses) for specialist in self.specialists)
 
     @property
     def literal_count(self) -> int:
+        """The number of pixel literals in all the clauses."""
         return sum(len(specialist.clauses.literals) for specialist in self.specialists)
 
     @property
@@ -147,6 +128,7 @@ class Composite:
 
     @property
     def multipliers(self) -> Integers:
+        """Each specialist's multiplier."""
         return np.array([specialist.multiplier for specialist in self.specialists], np.int64)
 
     @cached_property
@@ -158,11 +140,11 @@ class Composite:
         return bounds[0].min(), bounds[1].max()
 
     def unseen(self, split: _Split) -> _Split:
-        """`split` without the images that the model learned or was tuned on, and those that are related to them."""
+        """Returns `split` without the images that the model learned or was tuned on, or those related to them."""
         return split.where(self.provenance.unseen(split)) if self.provenance else split
 
     def check_images(self, images: ArrayLike, threads: int | None = 1) -> Images:
-        """The images that the views see, from such images or from the input of the model's `capture`."""
+        """Returns the images that the views see, given such images or the input of the model's `capture`."""
         capture = self.capture
         if capture and (raw := capture.as_input(images)) is not None:
             parts = np.array_split(raw, min(thread_count(threads), 1 + (raw.size >> 22)))  # at most one for each 4 MB
@@ -179,7 +161,10 @@ class Composite:
         return pixels
 
     def device_input(self, images: ArrayLike) -> Bytes:
-        """What to feed a device, (images, *`input_shape`). For plain images, a `capture` makes up its own input."""
+        """Returns the bytes to feed a device, shaped (images, *`input_shape`).
+
+        If the model has a `capture` and is given plain images, it makes up frames or readings that give those images.
+        """
         if not self.capture:
             return self.check_images(images)
         raw = self.capture.as_input(images)
@@ -188,16 +173,19 @@ class Composite:
     def class_sums(
         self, images: ArrayLike, *, threads: int | None = None, progress: Progress = no_progress
     ) -> Integers:
-        """The integer score of every class for every image: (images, classes)."""
+        """Returns the integer score of every class for every image, shaped (images, classes).
+
+        By default it uses every core. It calls `progress` with the number of images in each batch that is done.
+        """
         votes = map(self.vote, self.batch_sums(images, threads=threads, progress=progress))
         return np.concatenate([np.zeros((0, self.classes), np.int64), *votes])
 
     def predict(self, images: ArrayLike, *, threads: int | None = None) -> Integers:
-        """Each image's class, as an index into `class_names`, or with a `margin` perhaps `unsure`."""
+        """Returns each image's class, as an index into `class_names`. With a `margin`, an answer may be `unsure`."""
         return self.decide(self.class_sums(images, threads=threads))
 
     def decide(self, class_sums: Integers) -> Integers:
-        """The answers for these sums. A tie goes to the lowest class, unless there is a `margin`."""
+        """Returns the answers for these class sums. A tie goes to the lowest class, unless there is a `margin`."""
         best = class_sums.argmax(1)
         return np.where(winning_margins(class_sums) < self.margin, self.unsure, best) if self.margin else best
 
@@ -210,7 +198,7 @@ class Composite:
             yield sums
 
     def vote(self, specialist_sums: Integers) -> Integers:
-        """Class sums, from one of `batch_sums`."""
+        """Returns the class sums for one of the batches that `batch_sums` yields."""
         return np.einsum("s,sik->ik", self.multipliers, specialist_sums) + self.bias
 
     @cached_property
@@ -220,48 +208,32 @@ class Composite:
         return Evaluator(self.specialists, self.classes)
 
     def save(self, path: PathLike) -> None:
-        """Writes one safetensors file, atomically."""
-        from .model_file import save_composite
-
-        save_composite(self, path)
+        """Writes the model as one safetensors file, atomically."""
+        header = ModelHeader(
+            self.image_shape, self.class_names, self.bias, [], self.margin, self.preparation, self.held_out_from
+        )
+        write_model(path, header, self.specialists, self.provenance)
 
     @staticmethod
     def load(path: PathLike) -> "Composite":
-        from .model_file import load_composite
-
-        return load_composite(path)
-
-
-# MERGED voting: The paper's vote in integers, and the editing of a team of finished specialists.
-_LEAST_MULTIPLIER = 64  # so rounding moves a specialist's say by under 1%
-
-
-def vote_multipliers(sum_ranges: Sequence[int]) -> list[int]:
-    """Small integers in proportion to 1/α. A specialist whose sums never vary gets the least say."""
-    widest = max(*sum_ranges, 1)
-    rounded = [round(_LEAST_MULTIPLIER * widest / (alpha or widest)) for alpha in sum_ranges]
-    divisor = math.gcd(*rounded)
-    return [multiplier // divisor for multiplier in rounded]
-
-
-def normalised_vote(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence[Specialist]) -> Composite:
-    """A composite in which each specialist's class sums count in inverse proportion to their range."""
-    require(specialists, "no specialist is left; a composite needs at least one")
-    for specialist in specialists:
-        require(
-            specialist.sum_range is not None,
-            f"specialist {specialist.name!r} has no sum_range, which sets its say in the vote; "
-            "give it the range of its class sums on training images",
-        )
-    scales = vote_multipliers([specialist.sum_range or 0 for specialist in specialists])
-    scaled = (replace(specialist, multiplier=scale) for specialist, scale in zip(specialists, scales, strict=True))
-    return Composite(image_shape, class_names, tuple(scaled))
+        """Reads a model that this or any earlier release saved. Loading runs no code from the file."""
+        with read_model(path) as (header, specialists, provenance):
+            return Composite(
+                header.image_shape,
+                header.class_names,
+                specialists,
+                header.bias,
+                header.margin,
+                header.preparation,
+                header.held_out_from,
+                provenance,
+            )
 
 
 def combine(*models: Composite, without: Collection[str] = ()) -> Composite:
-    """The specialists of all `models`, but for those named in `without`. Nothing is retrained, and no margin is kept.
+    """Returns a model with the specialists of all `models`, except those named in `without`.
 
-    A name that is taken gets a number: a second "edges" becomes "edges-2".
+    Nothing is retrained, and no margin is kept. A name that is taken gets a number: a second "edges" becomes "edges-2".
     """
     require(models, "there is no model to combine; give at least one")
     first, named = models[0], dict[str, Specialist]()
@@ -310,3 +282,59 @@ def with_camera(model: Composite, camera: str | None, crop: Crop | None = None) 
     require(camera is not None or crop is None, "--crop is a part of a camera's frame; leave it out")
     made = None if camera is None else model.preparation.camera_for(model.image_shape, camera, crop)
     return replace(model, preparation=structs.replace(model.preparation, capture=made))
+
+
+def normalised_vote(image_shape: Shape, class_names: tuple[str, ...], specialists: Sequence[Specialist]) -> Composite:
+    """Returns a composite in which each specialist's class sums count in inverse proportion to their range."""
+    require(specialists, "no specialist is left; a composite needs at least one")
+    for specialist in specialists:
+        require(
+            specialist.sum_range is not None,
+            f"specialist {specialist.name!r} has no sum_range, which sets its say in the vote; "
+            "give it the range of its class sums on training images",
+        )
+    scales = vote_multipliers([specialist.sum_range or 0 for specialist in specialists])
+    scaled = (replace(specialist, multiplier=scale) for specialist, scale in zip(specialists, scales, strict=True))
+    return Composite(image_shape, class_names, tuple(scaled))
+
+
+def vote_multipliers(sum_ranges: Sequence[int]) -> list[int]:
+    """Returns small integers in proportion to 1/α. A specialist whose sums never vary gets the smallest."""
+    widest = max(*sum_ranges, 1)
+    rounded = [round(_LEAST_MULTIPLIER * widest / (alpha or widest)) for alpha in sum_ranges]
+    divisor = math.gcd(*rounded)
+    return [multiplier // divisor for multiplier in rounded]
+
+
+def winning_margins(class_sums: NDArray[Any]) -> NDArray[Any]:
+    """Returns by how much each image's greatest class sum exceeds the next."""
+    top = np.partition(class_sums, -2, axis=1)
+    return top[:, -1] - top[:, -2]
+
+
+def check_brightness(given: NDArray[Any], images: Images, model: Composite) -> None:
+    """Refuses `images` that came from `given` numbers of 0 and 1 on another scale than the model's.
+
+    Such pixels may mean black and white, or two shades of black. The model's views show which of these it can use.
+    """
+    if model.capture or given.dtype.kind == "b" or given.max(initial=0) != 1:
+        return
+    if given.dtype.kind == "f" and not np.array_equal(given, given.round()):
+        return
+    lit = (images[np.argsort(-np.count_nonzero(images, axis=(1, 2, 3)))[:_BRIGHTNESS_SAMPLE]] > 0).astype(np.uint8)
+
+    def share_that_differ(low: int, high: int) -> float:
+        views = [specialist.view for specialist in model.specialists]
+        return sum(not np.array_equal(view.planes(lit * low), view.planes(lit * high)) for view in views) / len(views)
+
+    if given.dtype.kind == "f":
+        require(
+            share_that_differ(_DIM, 255) >= 0.5 or not share_that_differ(1, 255),
+            "the floats are all 0 or 1, and to this model 1 may be white or nearly black; "
+            "give Booleans for white, or integers",
+        )
+    else:
+        require(
+            share_that_differ(0, 1) >= 0.5,
+            "the pixels are all 0 or 1, which the model cannot tell from black; multiply by 255, or give Booleans",
+        )

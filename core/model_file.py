@@ -1,5 +1,7 @@
 """A `Composite` on disk. `docs/formats.md` describes the file."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -8,7 +10,6 @@ import numpy as np
 from .arrays import Integers, Shape
 from .errors import require
 from .files import Arrays, FileFormat, PathLike
-from .model import Composite
 from .preparation import Preparation
 from .provenance import HASH_BYTES, USES, Keys, Provenance, Use
 from .specialist import Clauses, Geometry, Specialist
@@ -27,10 +28,10 @@ class _SpecialistHeader(msgspec.Struct, forbid_unknown_fields=True):
 class _ProvenanceHeader(msgspec.Struct, forbid_unknown_fields=True):
     is_complete: bool
     preparation: Preparation | None
-    """If it is not the model's."""
+    """It is None if it is the same as the model's."""
 
 
-class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
+class ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
     image_shape: Shape
     class_names: tuple[str, ...]
     bias: tuple[int, ...]
@@ -43,46 +44,36 @@ class _ModelHeader(msgspec.Struct, forbid_unknown_fields=True):
     provenance: _ProvenanceHeader | None = None
 
 
-MODEL_FORMAT = FileFormat("model", 4, _ModelHeader)
+MODEL_FORMAT = FileFormat("model", 4, ModelHeader)
 _TYPES: dict[str, Any] = {"starts": np.int64, "literals": np.int32, "boxes": np.int16, "weights": np.int32}
 
 
-def save_composite(model: Composite, path: PathLike) -> None:
-    headers = [
-        _SpecialistHeader(s.name, s.view, s.clauses.geometry, s.multiplier, s.sum_range, s.settings)
-        for s in model.specialists
-    ]
-    arrays = {
-        f"{index}.{name}": array
-        for index, specialist in enumerate(model.specialists)
-        for name, array in _arrays(specialist).items()
-    }
-    header = _ModelHeader(
-        model.image_shape, model.class_names, model.bias, headers, model.margin, model.preparation, model.held_out_from
-    )
-    if record := model.provenance:
-        preparation = None if record.preparation == model.preparation else record.preparation
-        header.provenance = _ProvenanceHeader(record.is_complete, preparation)
+def write_model(
+    path: PathLike, header: ModelHeader, specialists: Sequence[Specialist], provenance: Provenance | None
+) -> None:
+    """Adds `specialists` and `provenance` to `header`, and writes it with their arrays."""
+    arrays: dict[str, Any] = {}
+    for index, each in enumerate(specialists):
+        geometry = each.clauses.geometry
+        header.specialists.append(
+            _SpecialistHeader(each.name, each.view, geometry, each.multiplier, each.sum_range, each.settings)
+        )
+        arrays |= {f"{index}.{name}": array for name, array in _arrays(each).items()}
+    if provenance:
+        preparation = None if provenance.preparation == header.preparation else provenance.preparation
+        header.provenance = _ProvenanceHeader(provenance.is_complete, preparation)
         for use in USES:
-            arrays[use] = getattr(record, use).astype("<u8")[:, None].view(np.uint8)[:, :HASH_BYTES]
+            arrays[use] = getattr(provenance, use).astype("<u8")[:, None].view(np.uint8)[:, :HASH_BYTES]
     MODEL_FORMAT.write(path, header, arrays)
 
 
-def load_composite(path: PathLike) -> Composite:
+@contextmanager
+def read_model(path: PathLike) -> Iterator[tuple[ModelHeader, tuple[Specialist, ...], Provenance | None]]:
+    """Yields what `write_model` wrote. A fault that the body finds in it is reported with the file's name."""
     with MODEL_FORMAT.read(path) as (header, arrays):
-        specialists = tuple(
-            _specialist(specialist, arrays, f"{index}.") for index, specialist in enumerate(header.specialists)
-        )
-        return Composite(
-            header.image_shape,
-            header.class_names,
-            specialists,
-            header.bias,
-            header.margin,
-            header.preparation,
-            header.held_out_from,
-            _provenance(header.provenance, header.preparation, arrays) if header.provenance else None,
-        )
+        specialists = tuple(_specialist(each, arrays, f"{index}.") for index, each in enumerate(header.specialists))
+        provenance = _provenance(header.provenance, header.preparation, arrays) if header.provenance else None
+        yield header, specialists, provenance
 
 
 def _provenance(header: _ProvenanceHeader, preparation: Preparation, arrays: Arrays) -> Provenance:

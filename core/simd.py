@@ -1,4 +1,4 @@
-"""Vectors of 32-bit lanes for Numba kernels. LLVM maps them to AVX-512, AVX2 or NEON.
+"""Numba kernels, and portable SIMD vectors of 32-bit lanes, which LLVM maps to AVX-512, AVX2 or NEON.
 
 Vectors of words support `&`, `|`, `^`, `~`, `+`, `-`, `<<` and `>>`; vectors of floats `+`, `-`, `*` and `/`, each
 rounded on its own, so that every CPU gives the same bits. Nothing here checks bounds.
@@ -18,23 +18,6 @@ from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import DTypeLike, NDArray
 
-
-# MERGED kernel_cache: Loads compiled kernels from disk without setting up Numba's compiler.
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own method first imports all that it can compile, and SciPy with it: half of a short command's time.
-        # Machine code that allocates nothing needs none of that, and the compiler still does it on a miss.
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
-def cached_on_disk(dispatcher: Any) -> Any:
-    """As `cache=True`, for a function compiled without Numba's runtime."""
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
-        dispatcher._cache = _Cache(dispatcher.py_func)
-    return dispatcher
-
-
 LINE = 64
 """Bytes in a cache line, and in a vector of `LANES` lanes."""
 
@@ -50,8 +33,21 @@ inlined = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wra
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compiles a function that Python calls. It allocates nothing, and is cached on disk."""
-    return cached_on_disk(njit(nogil=True, error_model="numpy", _nrt=False)(function))
+    """Compiles a function that Python calls. It must allocate nothing, and it is cached on disk."""
+    dispatcher = njit(nogil=True, error_model="numpy", _nrt=False)(function)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles for itself
+        dispatcher._cache = _KernelCache(dispatcher.py_func)
+    return dispatcher
+
+
+class _KernelCache(FunctionCache):
+    """The cache of `cache=True`, except that it loads a kernel without setting up Numba's compiler."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method first imports all that it can compile, and SciPy with it: half of a short command's time.
+        # Machine code that allocates nothing needs none of that, and the compiler still does it on a miss.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 class VectorType(types.Type):

@@ -1,4 +1,4 @@
-"""One frozen machine: a view, clauses and integer weights."""
+"""The parts of a model: a window's `Geometry`, the `Clauses` in it, and the `Specialist` that votes with them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,6 @@ from .limits import MAX_CLAUSES, MAX_IMAGE_SIDE, MAX_VIEW_BITS
 from .views import View
 
 
-# MERGED geometry: A window on a view, and the order of the literals that it defines.
 class Geometry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The size of a view's bit planes and of the window that slides over them.
 
@@ -76,7 +75,6 @@ class Geometry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return 2 * self.features
 
 
-# MERGED clauses: Frozen clauses: each is a short list of pixel literals and a box of allowed positions.
 class PixelLiterals(NamedTuple):
     """Where in the window each literal looks, and whether it wants a 0 there."""
 
@@ -150,9 +148,17 @@ class Clauses:
         kept = np.repeat(np.isin(np.arange(len(self)), chosen), self.lengths)
         return decode_literals(self.geometry, self.literals[kept].astype(np.int64))
 
+    def take(self, chosen: Integers) -> "Clauses":
+        """Returns the clauses with these indices, in this order."""
+        firsts = self.starts[chosen]
+        lengths = self.starts[chosen + 1] - firsts
+        starts = np.concatenate([[0], lengths.cumsum()])
+        literals = self.literals[np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])]
+        return Clauses(self.geometry, starts, literals, self.boxes[chosen])
+
     @classmethod
     def from_include(cls, geometry: Geometry, include: ArrayLike) -> Self:
-        """From masks shaped (clauses, literals), in the order that `Geometry` describes."""
+        """Makes clauses from include masks shaped (clauses, literals), in the order that `Geometry` describes."""
         masks = np.asarray(include, np.bool_)
         require(
             masks.ndim == 2 and masks.shape[1] == geometry.literals,
@@ -168,7 +174,7 @@ class Clauses:
         return cls(geometry, starts, literals.astype(np.int32), boxes)
 
     def include(self, part: slice = slice(None)) -> Bits:
-        """Masks that `from_include` turns into equivalent clauses. One that never fires includes nothing."""
+        """Returns the include masks of these clauses. A clause that never fires includes nothing."""
         geometry = self.geometry
         first, last, _ = part.indices(len(self))
         masks = np.zeros((last - first, 2, geometry.features), np.bool_)
@@ -184,6 +190,7 @@ class Clauses:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Joins lists of clauses that have the same geometry."""
         return cls(
             parts[0].geometry,
             np.cumsum(np.concatenate([[0], *(part.lengths for part in parts)])),
@@ -193,7 +200,7 @@ class Clauses:
 
 
 def _allowed_range(position_literals: Bits) -> Integers:
-    """(clauses, 2, thresholds) of `p > t` and `p ≤ t`, to the first allowed p and one past the last."""
+    """Turns literals `p > t` and `p ≤ t`, shaped (clauses, 2, thresholds), into the range of p that they allow."""
     size = position_literals.shape[2] + 1
     above = np.arange(1, size, dtype=np.int16)
     first = np.where(position_literals[:, 0], above, 0).max(1, initial=0)
@@ -203,10 +210,10 @@ def _allowed_range(position_literals: Bits) -> Integers:
 
 @dataclass(frozen=True, eq=False)
 class Specialist:
-    """Its class sums add the weights of the clauses that fire on its view of an image.
+    """One frozen Tsetlin machine. Its class sums add the weights of the clauses that fire on its view of an image.
 
-    With `owners`, clause j gives `weights[j]` to class `owners[j]` alone (the classic machine).
-    Without, `weights` is shaped (clauses, classes) and each clause votes for every class.
+    With `owners`, clause j gives `weights[j]` to class `owners[j]` alone, as in the classic machine. Without them,
+    `weights` is shaped (clauses, classes) and each clause votes for every class, as in the coalesced machine.
     """
 
     name: str
@@ -215,11 +222,11 @@ class Specialist:
     weights: Integers
     owners: Integers | None = None
     multiplier: int = 1
-    """Scales its class sums in the composite's vote."""
+    """The factor by which its class sums count in the composite's vote."""
     sum_range: int | None = None
-    """The paper's α: its largest class sum minus its smallest, on training images."""
+    """Its largest class sum minus its smallest, on training images. The TMComposites paper calls it α."""
     settings: dict[str, Any] = field(default_factory=dict)
-    """How it was trained. Nothing computes with it."""
+    """A record of how it was trained, which has no effect on any result."""
 
     def __post_init__(self) -> None:
         self.view.check_fitted()
@@ -255,7 +262,7 @@ class Specialist:
         """
         weights, wanted = (
             self.scaled_weights(chosen),
-            classes if isinstance(classes, np.ndarray) else np.arange(classes),
+            np.arange(classes) if isinstance(classes, int | np.integer) else classes,
         )
         if self.owners is None:
             return weights.take(wanted, axis=1)
@@ -270,7 +277,7 @@ class Specialist:
         )
 
     def sum_bounds(self, classes: int) -> tuple[Integers, Integers]:
-        """The least and the greatest sum that each class could get, before the multiplier."""
+        """Returns the least and the greatest sum that each class could get, before the multiplier."""
         live = self.clauses.live
 
         def totals(weights: Integers) -> Integers:

@@ -1,6 +1,6 @@
-"""Machines that were trained elsewhere, as models of ours. `docs/import.md` describes them."""
+"""Imports machines that were trained elsewhere: TMU's (as of TMU 0.8.3), plain include masks, and exported masks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from importlib.resources import files
@@ -17,18 +17,161 @@ from clausewright.arrays import Bits, Integers, Shape, check_image_shape, descri
 from clausewright.datasets.arrays import NpzFile
 from clausewright.datasets.labels import as_class_names, listed
 from clausewright.errors import naming, require
-from clausewright.files import PathLike
+from clausewright.files import Arrays, PathLike
 from clausewright.limits import MAX_CHANNELS, MAX_FEATURES, MAX_IMAGE_SIDE
 from clausewright.views import Compare, Fork, Mix, Scale, StreamingView, View
 
 from .save_tmu import VERSION, tmu_arrays
 
-# MERGED checks: Checks the arrays that others hand over.
-Arrays = Mapping[str, NDArray[Any]]
-"""By name. Asking for one that is missing raises `ClausewrightError`."""
-
 Axes = tuple[int | str, ...]
 """The length of each axis, or a name for one that may have any length but 0."""
+
+_MASKS_VERSION = 1
+
+_PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib"}
+_PICKLE_STARTS = {bytes([0x80, protocol]) for protocol in range(2, 6)}
+
+
+def import_file(
+    path: PathLike,
+    *,
+    window: int | Sequence[int] | None = None,
+    view: View | str | None = None,
+    image_shape: Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Composite:
+    """Returns the model in an `.npz` file.
+
+    The file may come from `save_tmu` or `write_masks`, or hold the arrays that `from_masks` takes. The keywords are
+    those of `from_masks`.
+    """
+    file = Path(path)
+    with naming(file):
+        with file.open("rb") as stream:
+            require(
+                file.suffix.lower() not in _PICKLE_SUFFIXES and stream.read(2) not in _PICKLE_STARTS,
+                "it is a pickle, and loading one could run any code; if it is yours, load it beside TMU "
+                "and save it with the script that `clausewright import --tmu-script` prints",
+            )
+        arrays = _Arrays(file)
+        if "save_tmu_version" in arrays:
+            require(window is None, "a TMU machine has its own window; give none")
+            return _decode_tmu(arrays, view=view, image_shape=image_shape, class_names=class_names)
+        if "description" in arrays and "include" not in arrays:
+            require(
+                all(option is None for option in (window, view, image_shape, class_names)),
+                "an export has its own windows, views, image shape and class names; give none",
+            )
+            return _decode_export(arrays)
+        optional = {name: arrays[name].tolist() for name in ("bias", "class_names") if name in arrays}
+        return from_masks(
+            arrays["include"],
+            arrays["weights"],
+            bias=optional.get("bias"),
+            window=window,
+            view=view,
+            image_shape=image_shape,
+            class_names=optional.get("class_names") if class_names is None else class_names,
+        )
+
+
+def from_masks(
+    include: ArrayLike,
+    weights: ArrayLike,
+    *,
+    bias: ArrayLike | None = None,
+    window: int | Sequence[int] | None = None,
+    view: View | str | None = None,
+    image_shape: Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Composite:
+    """Makes a model from `weights`, shaped (classes, clauses), and `include`, in `Geometry`'s order of literals.
+
+    `include` is (clauses, literals) if the classes share the clauses, and else (classes, clauses, literals).
+    With no `window` the machine is flat. With no `view` it takes its Boolean inputs as they are.
+    """
+    with naming("include"):
+        shared = np.ndim(include) < 3
+    masks = _as_bits("include", include, ("classes",) * (not shared) + ("clauses", "literals"))
+    *banks, clauses, literals = masks.shape
+    votes = _as_integers("weights", weights, (*(banks or ["classes"]), clauses))
+    biases = () if bias is None else tuple(_as_integers("bias", bias, (len(votes),), np.int64).tolist())
+    require(literals % 2 == 0, f"include has {literals:,} literals; give the features and then as many negations")
+    layout = _MachineInput(literals // 2)
+    if window is not None:
+        sliding = _geometry(window, view, image_shape)
+        require(
+            sliding.literals == literals,
+            f"include has {literals:,} literals, but a window of {sliding.window_height}×{sliding.window_width} on "
+            f"{describe_shape(sliding.shape)} bits has {sliding.literals:,}; check the window, view and image shape",
+        )
+        layout = _MachineInput(sliding.view_bits, sliding.shape, sliding)
+    with naming("with no window the masks are flat") if window is None else nullcontext():
+        chosen = _choose_input(layout, view, image_shape)
+    banked = masks.reshape(-1, clauses, literals)
+    return _assemble("masks", chosen, banked, votes, shared=shared, class_names=class_names, bias=biases)
+
+
+def from_tmu(
+    machine: Any,
+    *,
+    examples: ArrayLike | None = None,
+    view: View | str | None = None,
+    image_shape: Sequence[int] | None = None,
+    class_names: Sequence[str] | None = None,
+) -> Composite:
+    """Makes a model with the unclipped class sums of a live `TMClassifier` or `TMCoalescedClassifier`.
+
+    With no `view` it takes the machine's Boolean inputs as they are. Its sums are checked on any `examples` of those.
+    """
+    with naming("the machine"):
+        arrays = tmu_arrays(machine, examples)
+    return _decode_tmu(arrays, view=view, image_shape=image_shape, class_names=class_names)
+
+
+def tmu_script() -> str:
+    """Returns the text of `save_tmu.py`, for an environment that has TMU but not Clausewright."""
+    return files(__package__).joinpath("save_tmu.py").read_text("utf-8")
+
+
+class _Arrays(dict[str, NDArray[Any]]):
+    """Reads each array when it is first asked for, since a file may hold a data set too."""
+
+    def __init__(self, file: Path) -> None:
+        self._archive = NpzFile(file)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._archive.members
+
+    def __missing__(self, name: str) -> NDArray[Any]:
+        require(
+            name in self,
+            f"it lacks the array {name!r}, and holds {listed(list(self._archive.members)) or 'none'}; "
+            "give a file of save_tmu.py, an exported masks.npz, or the arrays include and weights",
+        )
+        return self.setdefault(name, self._archive.read(name))
+
+
+class _MachineInput(NamedTuple):
+    """What a machine was trained on."""
+
+    size: int
+    """The bits of one input."""
+    shape: Shape | None = None
+    """Of the owner's arrays, unless those were vectors."""
+    sliding: Geometry | None = None
+    """How the window moves over those bits, taken in order. None for a flat machine."""
+
+
+class _Encoding(NamedTuple):
+    """The images and the view that give a machine its Boolean inputs."""
+
+    image_shape: Shape
+    view: View
+    geometry: Geometry
+    feed: str | None = None
+    """What the model takes, in NumPy, of the Boolean inputs X. None if it takes the pixels of which they are made."""
+    preparation: Preparation = Preparation()
 
 
 def _shaped(name: str, values: ArrayLike, axes: Axes) -> NDArray[Any]:
@@ -45,11 +188,11 @@ def _shaped(name: str, values: ArrayLike, axes: Axes) -> NDArray[Any]:
     return array
 
 
-def as_integers(name: str, values: ArrayLike, axes: Axes, dtype: Any = np.int32) -> Integers:
+def _as_integers(name: str, values: ArrayLike, axes: Axes, dtype: Any = np.int32) -> Integers:
     return _converted(name, values, axes, dtype, f"whole numbers of at most {np.iinfo(dtype).bits} bits")
 
 
-def as_bits(name: str, values: ArrayLike, axes: Axes) -> Bits:
+def _as_bits(name: str, values: ArrayLike, axes: Axes) -> Bits:
     return _converted(name, values, axes, np.bool_, "only 0 and 1")
 
 
@@ -63,29 +206,8 @@ def _converted(name: str, values: ArrayLike, axes: Axes, dtype: Any, rule: str) 
     return converted
 
 
-# MERGED inputs: Chooses the images and the view that give a machine its Boolean inputs.
-class _MachineInput(NamedTuple):
-    """What a machine was trained on."""
-
-    size: int
-    """The bits of one input."""
-    shape: Shape | None = None
-    """Of the owner's arrays, unless those were vectors."""
-    sliding: Geometry | None = None
-    """How the window moves over those bits, taken in order. None for a flat machine."""
-
-
-class _Encoding(NamedTuple):
-    image_shape: Shape
-    view: View
-    geometry: Geometry
-    feed: str | None = None
-    """What the model takes, in NumPy, of the Boolean inputs X. None if it takes the pixels of which they are made."""
-    preparation: Preparation = Preparation()
-
-
-def as_shape(sizes: Sequence[int]) -> Shape:
-    numbers = as_integers("the image shape", sizes, ("sizes",)).tolist()
+def _as_shape(sizes: Sequence[int]) -> Shape:
+    numbers = _as_integers("the image shape", sizes, ("sizes",)).tolist()
     require(
         len(numbers) in (2, 3) and min(numbers) >= 1,
         f"the image shape is {describe_shape(numbers)}; give a height, a width and any channels, each 1 or more",
@@ -93,7 +215,7 @@ def as_shape(sizes: Sequence[int]) -> Shape:
     return numbers[0], numbers[1], prod(numbers[2:])
 
 
-def as_view(view: View | str) -> View:
+def _as_view(view: View | str) -> View:
     made = make_view(view) if isinstance(view, str) else view
     require(
         made.is_fitted,
@@ -102,9 +224,9 @@ def as_view(view: View | str) -> View:
     return made
 
 
-def choose_input(layout: _MachineInput, view: View | str | None, image_shape: Sequence[int] | None) -> _Encoding:
-    shape = None if image_shape is None else as_shape(image_shape)
-    return _as_they_are(layout, shape) if view is None else _through(as_view(view), layout, shape)
+def _choose_input(layout: _MachineInput, view: View | str | None, image_shape: Sequence[int] | None) -> _Encoding:
+    shape = None if image_shape is None else _as_shape(image_shape)
+    return _as_they_are(layout, shape) if view is None else _through(_as_view(view), layout, shape)
 
 
 def _as_they_are(layout: _MachineInput, shape: Shape | None) -> _Encoding:
@@ -125,7 +247,7 @@ def _as_they_are(layout: _MachineInput, shape: Shape | None) -> _Encoding:
         channels = -(-sliding.planes // 8)
         packing = f"np.packbits({_reshaping(shape)}, axis=3)"
         return _Encoding((*shape[:2], channels), _unpacking(sliding.planes, channels), sliding, packing)
-    image = folded(shape)
+    image = _folded(shape)
     view = make_view("reshaped-bits", shape=sliding.shape) if sliding and sliding.shape != image else not_zero
     return _Encoding(image, view, sliding or _flat(image), _reshaping(image))
 
@@ -184,7 +306,7 @@ def _makes(view: View, shape: Shape) -> Shape | None:
         return None
 
 
-def folded(shape: Shape) -> Shape:
+def _folded(shape: Shape) -> Shape:
     """An image shape of the same size: `shape` itself if it is within the limits, and else with its rows if it can."""
     size, sides = prod(shape), range(1, MAX_IMAGE_SIDE + 1)
     for height in (shape[0], *sides):
@@ -202,8 +324,7 @@ def _flat(shape: Shape) -> Geometry:
     return Geometry(*shape, *shape[:2])
 
 
-# MERGED assembly: Makes a model of one machine's include masks and weights.
-def assemble(
+def _assemble(
     name: str,
     chosen: _Encoding,
     banks: Iterable[Bits],
@@ -232,105 +353,44 @@ def _padded(bank: Bits, features: int) -> Bits:
     return np.pad(halves, ((0, 0), (0, 0), (0, features - halves.shape[2]))).reshape(len(bank), -1)
 
 
-# MERGED plain: Plain include masks and weights.
-def from_masks(
-    include: ArrayLike,
-    weights: ArrayLike,
-    *,
-    bias: ArrayLike | None = None,
-    window: int | Sequence[int] | None = None,
-    view: View | str | None = None,
-    image_shape: Sequence[int] | None = None,
-    class_names: Sequence[str] | None = None,
-) -> Composite:
-    """A model of `weights`, (classes, clauses), and `include`, in the order of literals that `Geometry` describes.
-
-    `include` is (clauses, literals) if the classes share the clauses, and else (classes, clauses, literals).
-    With no `window` the machine is flat. With no `view` it takes its Boolean inputs as they are.
-    """
-    with naming("include"):
-        shared = np.ndim(include) < 3
-    masks = as_bits("include", include, ("classes",) * (not shared) + ("clauses", "literals"))
-    *banks, clauses, literals = masks.shape
-    votes = as_integers("weights", weights, (*(banks or ["classes"]), clauses))
-    biases = () if bias is None else tuple(as_integers("bias", bias, (len(votes),), np.int64).tolist())
-    require(literals % 2 == 0, f"include has {literals:,} literals; give the features and then as many negations")
-    layout = _MachineInput(literals // 2)
-    if window is not None:
-        sliding = _geometry(window, view, image_shape)
-        require(
-            sliding.literals == literals,
-            f"include has {literals:,} literals, but a window of {sliding.window_height}×{sliding.window_width} on "
-            f"{describe_shape(sliding.shape)} bits has {sliding.literals:,}; check the window, view and image shape",
-        )
-        layout = _MachineInput(sliding.view_bits, sliding.shape, sliding)
-    with naming("with no window the masks are flat") if window is None else nullcontext():
-        chosen = choose_input(layout, view, image_shape)
-    banked = masks.reshape(-1, clauses, literals)
-    return assemble("masks", chosen, banked, votes, shared=shared, class_names=class_names, bias=biases)
-
-
 def _geometry(window: int | Sequence[int], view: View | str | None, image_shape: Sequence[int] | None) -> Geometry:
     if image_shape is None:
         raise ClausewrightError("masks do not say what their window slides over; give the image shape too")
-    sides = as_integers("the window", np.ravel(window), ("sides",)).tolist()
+    sides = _as_integers("the window", np.ravel(window), ("sides",)).tolist()
     require(len(sides) <= 2, f"the window is {describe_shape(sides)}; give one side, or a height and a width")
-    shape = as_shape(image_shape)
+    shape = _as_shape(image_shape)
     if view is not None:
         check_image_shape(shape)
-        shape = as_view(view).output_shape(shape)
+        shape = _as_view(view).output_shape(shape)
     return Geometry(*shape, sides[0], sides[-1])
 
 
-# MERGED tmu: Decodes what `save_tmu.py` takes from a TMU classifier. It was written against TMU 0.8.3.
-def from_tmu(
-    machine: Any,
-    *,
-    examples: ArrayLike | None = None,
-    view: View | str | None = None,
-    image_shape: Sequence[int] | None = None,
-    class_names: Sequence[str] | None = None,
-) -> Composite:
-    """A model with the unclipped class sums of a live `TMClassifier` or `TMCoalescedClassifier`.
-
-    With no `view` it takes the machine's Boolean inputs as they are. Its sums are checked on any `examples` of those.
-    """
-    with naming("the machine"):
-        arrays = tmu_arrays(machine, examples)
-    return decode_tmu(arrays, view=view, image_shape=image_shape, class_names=class_names)
-
-
-def tmu_script() -> str:
-    """The text of `save_tmu.py`, for an environment that has TMU and not Clausewright."""
-    return files(__package__).joinpath("save_tmu.py").read_text("utf-8")
-
-
-def decode_tmu(
+def _decode_tmu(
     arrays: Arrays,
     *,
     view: View | str | None = None,
     image_shape: Sequence[int] | None = None,
     class_names: Sequence[str] | None = None,
 ) -> Composite:
-    version = as_integers("save_tmu_version", arrays["save_tmu_version"], ())
+    version = _as_integers("save_tmu_version", arrays["save_tmu_version"], ())
     require(version == VERSION, f"version {version} of save_tmu.py wrote it, and this is {VERSION}; use the newer one")
-    weights = as_integers("weights", arrays["weights"], ("classes", "clauses"))
-    shared, layout = bool(as_bits("coalesced", arrays["coalesced"], ())), _layout(arrays)
+    weights = _as_integers("weights", arrays["weights"], ("classes", "clauses"))
+    shared, layout = bool(_as_bits("coalesced", arrays["coalesced"], ())), _layout(arrays)
     sparse = "included" in arrays
     require(
         not (sparse and layout.sliding),
         'TMU\'s platform "CPU_sparse" never slides its window, whatever patch_dim says; train on "CPU" or "CUDA"',
     )
-    chosen = choose_input(layout, view, image_shape)
+    chosen = _choose_input(layout, view, image_shape)
     literals = layout.sliding.literals if layout.sliding else 2 * layout.size
     banks = (_listed if sparse else _sliced)(arrays, 1 if shared else len(weights), weights.shape[1], literals)
-    model = assemble("tmu", chosen, banks, weights, shared=shared, class_names=class_names)
+    model = _assemble("tmu", chosen, banks, weights, shared=shared, class_names=class_names)
     return _checked(model, layout, arrays) if "examples" in arrays else model
 
 
 def _layout(arrays: Arrays) -> _MachineInput:
-    dim = first, second, planes = tuple(as_integers("dim", arrays["dim"], (3,)).tolist())
-    patch = tuple(as_integers("patch_dim", arrays["patch_dim"], (2,)).tolist())
+    dim = first, second, planes = tuple(_as_integers("dim", arrays["dim"], (3,)).tolist())
+    patch = tuple(_as_integers("patch_dim", arrays["patch_dim"], (2,)).tolist())
     require(min(dim) >= 1, f"dim is {describe_shape(dim)}; each size must be 1 or more")
     if patch == (first, second):
         return _MachineInput(prod(dim), None if second == planes == 1 else (first, second, planes))
@@ -344,15 +404,15 @@ def _layout(arrays: Arrays) -> _MachineInput:
 def _sliced(arrays: Arrays, banks: int, clauses: int, literals: int) -> Iterator[Bits]:
     """Automata are bit-sliced, 32 to a word, and a state's top bit includes its literal."""
     axes = banks, clauses, -(-literals // 32), "state bits"
-    for states in as_integers("states", arrays["states"], axes, np.uint32):
+    for states in _as_integers("states", arrays["states"], axes, np.uint32):
         top = np.ascontiguousarray(states[:, :, -1], "<u4").view(np.uint8)
         yield np.unpackbits(top, axis=1, count=literals, bitorder="little").view(np.bool_)
 
 
 def _listed(arrays: Arrays, banks: int, clauses: int, literals: int) -> Iterator[Bits]:
     """A sparse clause is a list of (literal, state), of which so many are in use."""
-    lists = as_integers("included", arrays["included"], (banks, clauses, literals, 2), np.uint32)
-    lengths = as_integers("included_length", arrays["included_length"], (banks, clauses), np.uint32)
+    lists = _as_integers("included", arrays["included"], (banks, clauses, literals, 2), np.uint32)
+    lengths = _as_integers("included_length", arrays["included_length"], (banks, clauses), np.uint32)
     for entries, length in zip(lists, lengths, strict=True):
         clause, place = np.nonzero(np.arange(literals) < length[:, None])
         included = entries[clause, place, 0]
@@ -363,15 +423,15 @@ def _listed(arrays: Arrays, banks: int, clauses: int, literals: int) -> Iterator
 
 
 def _checked(model: Composite, layout: _MachineInput, arrays: Arrays) -> Composite:
-    """Holds the clauses against TMU's own sums, whose range is what `combine` needs to give them a say."""
-    theirs = as_integers("example_sums", arrays["example_sums"], ("examples", model.classes))
+    """Checks the clauses against TMU's own sums, and records the range of those, which `combine` needs."""
+    theirs = _as_integers("example_sums", arrays["example_sums"], ("examples", model.classes))
     examples = arrays["examples"]
     require(examples.size == len(theirs) * layout.size, f"examples have shape {examples.shape}, unlike the machine's")
-    rows = as_bits("examples", examples.reshape(len(theirs), -1), (len(theirs), layout.size))
+    rows = _as_bits("examples", examples.reshape(len(theirs), -1), (len(theirs), layout.size))
     [specialist] = model.specialists
     geometry = specialist.clauses.geometry
     bits = np.pad(rows, ((0, 0), (0, geometry.view_bits - layout.size)))
-    shape, view = folded(geometry.shape), make_view("reshaped-bits", shape=geometry.shape)
+    shape, view = _folded(geometry.shape), make_view("reshaped-bits", shape=geometry.shape)
     on_bits = Composite(shape, model.class_names, (replace(specialist, view=view),))
     wrong = (on_bits.class_sums(bits.reshape(-1, *shape)) != theirs).any(1).sum()
     require(
@@ -380,10 +440,6 @@ def _checked(model: Composite, layout: _MachineInput, arrays: Arrays) -> Composi
         "the file is damaged, or its TMU does not work as 0.8.3 does",
     )
     return replace(model, specialists=(replace(specialist, sum_range=int(np.ptp(theirs.astype(np.int64)))),))
-
-
-# MERGED exported: Reads back the `masks.npz` of `write_masks`.
-_MASKS_VERSION = 1
 
 
 class _Versioned(msgspec.Struct):
@@ -405,7 +461,8 @@ class _Description(msgspec.Struct):
     preparation: Preparation = Preparation()
 
 
-def decode_export(arrays: Arrays) -> Composite:
+def _decode_export(arrays: Arrays) -> Composite:
+    """Reads back the `masks.npz` of `write_masks`."""
     text = str(arrays["description"])
     with naming("description"):
         version = msgspec.json.decode(text, type=_Versioned).version
@@ -415,12 +472,12 @@ def decode_export(arrays: Arrays) -> Composite:
         )
         described = msgspec.json.decode(text, type=_Description)
     classes = len(described.class_names)
-    multipliers = as_integers("multipliers", arrays["multipliers"], (len(described.specialists),)).tolist()
+    multipliers = _as_integers("multipliers", arrays["multipliers"], (len(described.specialists),)).tolist()
     specialists = tuple(
         _specialist(specialist, arrays, index, classes, multipliers[index])
         for index, specialist in enumerate(described.specialists)
     )
-    bias = tuple(as_integers("bias", arrays["bias"], (classes,), np.int64).tolist())
+    bias = tuple(_as_integers("bias", arrays["bias"], (classes,), np.int64).tolist())
     return Composite(
         described.image_shape, described.class_names, specialists, bias, described.margin, described.preparation
     )
@@ -428,78 +485,13 @@ def decode_export(arrays: Arrays) -> Composite:
 
 def _specialist(described: _Specialist, arrays: Arrays, index: int, classes: int, multiplier: int) -> Specialist:
     include, weights, owners = (f"{table}_{index}" for table in ("include", "weights", "owners"))
-    masks = as_bits(include, arrays[include], ("clauses", described.geometry.literals))
+    masks = _as_bits(include, arrays[include], ("clauses", described.geometry.literals))
     shared = described.shared_weights
     return Specialist(
         described.name,
         described.view,
         Clauses.from_include(described.geometry, masks),
-        as_integers(weights, arrays[weights], (len(masks), classes) if shared else (len(masks),)),
-        None if shared else as_integers(owners, arrays[owners], (len(masks),)),
+        _as_integers(weights, arrays[weights], (len(masks), classes) if shared else (len(masks),)),
+        None if shared else _as_integers(owners, arrays[owners], (len(masks),)),
         multiplier,
     )
-
-
-# MERGED files: Tells which kind of machine an `.npz` file holds.
-_PICKLE_SUFFIXES = {".pkl", ".pickle", ".joblib"}
-_PICKLE_STARTS = {bytes([0x80, protocol]) for protocol in range(2, 6)}
-
-
-def import_file(
-    path: PathLike,
-    *,
-    window: int | Sequence[int] | None = None,
-    view: View | str | None = None,
-    image_shape: Sequence[int] | None = None,
-    class_names: Sequence[str] | None = None,
-) -> Composite:
-    """The model in a file of `save_tmu`, of `write_masks`, or of the arrays that `from_masks` takes."""
-    file = Path(path)
-    with naming(file):
-        with file.open("rb") as stream:
-            require(
-                file.suffix.lower() not in _PICKLE_SUFFIXES and stream.read(2) not in _PICKLE_STARTS,
-                "it is a pickle, and loading one could run any code; if it is yours, load it beside TMU "
-                "and save it with the script that `clausewright import --tmu-script` prints",
-            )
-        arrays = _Arrays(file)
-        if "save_tmu_version" in arrays:
-            require(window is None, "a TMU machine has its own window; give none")
-            return decode_tmu(arrays, view=view, image_shape=image_shape, class_names=class_names)
-        if "description" in arrays and "include" not in arrays:
-            require(
-                all(option is None for option in (window, view, image_shape, class_names)),
-                "an export has its own windows, views, image shape and class names; give none",
-            )
-            return decode_export(arrays)
-        optional = {name: arrays[name].tolist() for name in ("bias", "class_names") if name in arrays}
-        return from_masks(
-            arrays["include"],
-            arrays["weights"],
-            bias=optional.get("bias"),
-            window=window,
-            view=view,
-            image_shape=image_shape,
-            class_names=optional.get("class_names") if class_names is None else class_names,
-        )
-
-
-class _Arrays(dict[str, NDArray[Any]]):
-    """Reads each array when it is first asked for, since a file may hold a data set too."""
-
-    def __init__(self, file: Path) -> None:
-        self._archive = NpzFile(file)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._archive.members
-
-    def __missing__(self, name: str) -> NDArray[Any]:
-        require(
-            name in self,
-            f"it lacks the array {name!r}, and holds {listed(list(self._archive.members)) or 'none'}; "
-            "give a file of save_tmu.py, an exported masks.npz, or the arrays include and weights",
-        )
-        return self.setdefault(name, self._archive.read(name))
-
-
-__all__ = ["from_masks", "from_tmu", "import_file", "tmu_script"]

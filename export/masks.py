@@ -1,4 +1,4 @@
-"""Include masks and weights, for NumPy and for `$readmemh`. `docs/export.md` describes the files."""
+"""Include masks and weights, for NumPy and as `$readmemh` words. `docs/export.md` describes the files."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,28 +16,6 @@ from clausewright.parallel import batches
 from clausewright.preparation import Preparation
 
 from .metadata import fingerprint, readable_json
-
-
-# MERGED words: Integers and bits as the fixed-width words that hardware holds.
-def signed_width(values: ArrayLike) -> int:
-    """The fewest bits that hold all of `values` in two's complement."""
-    array = np.asarray(values)
-    return max(int(array.max(initial=0)), ~int(array.min(initial=0))).bit_length() + 1
-
-
-def bit_rows(values: ArrayLike, width: int) -> Bits:
-    """(rows[, fields]) of integers to (rows, fields · `width`) of bits, least significant first."""
-    array = np.asarray(values, np.int64)
-    return (array[..., None] >> np.arange(width) & 1 == 1).reshape(len(array), -1)
-
-
-def hex_lines(rows: Bits) -> bytes:
-    """One `$readmemh` word for each row. Column 0 is the least significant bit."""
-    octets = np.packbits(rows, axis=1, bitorder="little")[:, ::-1]
-    text = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(len(rows), -1)
-    digits = -(-rows.shape[1] // 4)  # simulators warn about a spare digit
-    return np.pad(text[:, -digits:], ((0, 0), (0, 1)), constant_values=ord("\n")).tobytes()
-
 
 LITERAL_ORDER = (
     "For the patch with top-left corner (y, x): y > t for each t below height - window_height; "
@@ -72,7 +50,10 @@ class _Table:
 
 
 def write_masks(model: Composite, folder: PathLike) -> list[Path]:
-    """Writes `masks.npz`, the same arrays as `.hex` files, and `masks.json`, which describes them."""
+    """Writes the model's include masks and weights into `folder`, and returns the files' paths.
+
+    The files are `masks.npz`, the same arrays as `.hex` files, and `masks.json`, which describes them.
+    """
     tables = _tables(model)
     description = readable_json(_describe(model, tables))
     with atomic_files(folder, _NUMBERED_FILES) as staging:
@@ -141,3 +122,23 @@ def _write_array(
         np.lib.format.write_array_header_1_0(file, header)
         for chunk in chunks:
             file.write(chunk.astype(dtype, copy=False).tobytes())
+
+
+def signed_width(values: ArrayLike) -> int:
+    """The fewest bits that hold all of `values` in two's complement."""
+    array = np.asarray(values)
+    return max(int(array.max(initial=0)), ~int(array.min(initial=0))).bit_length() + 1
+
+
+def bit_rows(values: ArrayLike, width: int) -> Bits:
+    """(rows[, fields]) of integers to (rows, fields · `width`) of bits, least significant first."""
+    array = np.asarray(values, np.int64)
+    return (array[..., None] >> np.arange(width) & 1 == 1).reshape(len(array), -1)
+
+
+def hex_lines(rows: Bits) -> bytes:
+    """One `$readmemh` word for each row. Column 0 is the least significant bit."""
+    octets = np.packbits(rows, axis=1, bitorder="little")[:, ::-1]
+    text = np.frombuffer(octets.tobytes().hex().encode(), np.uint8).reshape(len(rows), -1)
+    digits = -(-rows.shape[1] // 4)  # simulators warn about a spare digit
+    return np.pad(text[:, -digits:], ((0, 0), (0, 1)), constant_values=ord("\n")).tobytes()

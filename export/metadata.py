@@ -1,4 +1,4 @@
-"""Tells whether two models are the same, so that an export can be traced to its model."""
+"""What every export shares: its name, the model's fingerprint, and the format of the JSON that describes it."""
 
 import hashlib
 import re
@@ -9,9 +9,14 @@ import numpy as np
 from clausewright import Composite
 from clausewright.errors import require
 
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
+
 
 def fingerprint(model: Composite) -> str:
-    """The SHA-256 of the classes and of all that decides a class sum or an answer. Training settings are left out."""
+    """Returns the SHA-256 by which an export names its model.
+
+    It covers the class names and all that decides a class sum or an answer, but not the training settings.
+    """
     digest = hashlib.sha256(msgspec.json.encode([model.image_shape, model.class_names, model.bias]))
     if model.capture or model.margin:
         digest.update(msgspec.json.encode([model.capture, model.margin]))
@@ -27,17 +32,13 @@ def fingerprint(model: Composite) -> str:
     return digest.hexdigest()
 
 
-# MERGED names: The name that starts every file and identifier of an export, in C and in Verilog.
-NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,39}")
-
-
 def check_name(name: str) -> None:
+    """Checks the name that starts every file and identifier of an export, in C and in Verilog."""
     require(
         NAME.fullmatch(name), f"the name is {name!r}; use a letter, and then up to 39 letters, digits and underscores"
     )
 
 
-# MERGED readable_json: The JSON files that describe an export.
 def readable_json(content: object) -> bytes:
-    """Indented, and the same from run to run. NumPy's integers count as integers."""
+    """Returns indented JSON that is the same from run to run. NumPy's integers count as integers."""
     return msgspec.json.format(msgspec.json.encode(content, enc_hook=int, order="deterministic")) + b"\n"

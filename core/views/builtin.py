@@ -1,4 +1,8 @@
-"""The built-in streaming views that need no fitting. Each function declares one view's operations."""
+"""The built-in streaming views, which `docs/views.md` describes. Each function declares one view's operations.
+
+Those in `STREAMING_VIEWS` have fixed levels. Those in `FITTED_VIEWS` take the images' shape, and their levels are
+fitted to the training images.
+"""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -37,6 +41,17 @@ _Levels = Annotated[
 ]
 _Block = Annotated[int, Meta(ge=3, le=MAX_TAPS, description=f"an odd number from 3 to {MAX_TAPS}")]
 _Offset = Annotated[int, between(-254, 255)]
+
+_Shrink = Annotated[int, between(0, MAX_BLOCK)]
+_Span = Annotated[int, between(1, 3)]
+_LevelCount = Annotated[int, between(1, 16)]
+
+_WORKING_SIDE = 32
+_LEAST_POOLED_SIDE = 16
+_WEAK_SHARE = 0.35  # so much of a strength's range is noise, and gets no level
+_STEP, _SLOPE, _RIDGE = (-1, 1, 0), (-1, 0, 1), (-1, 2, -1)
+_BEFORE, _AFTER = (1, 0, 0), (0, 0, 1)
+_COMPASS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 
 
 def threshold(*, level: _Level = 128) -> Operations:
@@ -81,20 +96,6 @@ STREAMING_VIEWS: dict[str, Callable[..., Operations]] = {
     "adaptive-mean": adaptive_mean,
     "adaptive-gaussian": adaptive_gaussian,
 }
-
-
-# MERGED fitted_views: The built-in streaming views that are fitted to the training images.
-# MERGED fitted_views: Each function declares one view's operations for images of a given shape. `docs/views.md` describes them.
-_Shrink = Annotated[int, between(0, MAX_BLOCK)]
-_Span = Annotated[int, between(1, 3)]
-_LevelCount = Annotated[int, between(1, 16)]
-
-_WORKING_SIDE = 32
-_LEAST_POOLED_SIDE = 16
-_WEAK_SHARE = 0.35  # so much of a strength's range is noise, and gets no level
-_STEP, _SLOPE, _RIDGE = (-1, 1, 0), (-1, 0, 1), (-1, 2, -1)
-_BEFORE, _AFTER = (1, 0, 0), (0, 0, 1)
-_COMPASS = ((1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1))
 
 
 def edges(

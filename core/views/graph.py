@@ -1,4 +1,4 @@
-"""What operations come to: a graph of steps that each make one map, which is one channel of integers.
+"""The dataflow graph that every back end computes. Each step makes one map, which is one channel of integers.
 
 Equal steps are stored once, so whatever branches or views have in common is computed once.
 """

@@ -1,4 +1,4 @@
-"""Thresholds that each map takes from its own histogram: Otsu's, and the adaptive thermometer's.
+"""The kernels of the host views that use histograms: Otsu's threshold, the adaptive thermometer and HOG.
 
 OpenCV finds Otsu's threshold for one map a call, which on small maps is mostly time spent holding the GIL.
 """
@@ -8,9 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..arrays import Bits, Bytes, Integers, Maps, Planes
+from ..arrays import Bits, Bytes, Floats, Integers, Maps, Planes
 from ..errors import require
 from ..limits import MAX_IMAGE_SIDE, MAX_VIEW_BITS
 from ..simd import inlined, kernel
@@ -18,6 +17,15 @@ from ..simd import inlined, kernel
 _VALUES = 256
 _SPREADS = (0.7, 0.7, 1.4)  # standard deviations that each round keeps on either side of its mean
 _LEVELS = 2 * len(_SPREADS) + 2
+
+_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
+# L2-Hys: divide a block by its length plus a damping for each value, clip it, and divide by its new length.
+_DAMPING, _CLIP, _EPSILON = np.float32(0.1), np.float32(0.2), np.float32(1e-3)
+# OpenCV's arctangent on [0, 1] has these coefficients for x, x³, x⁵ and x⁷. Here they give turns.
+_ATAN1, _ATAN3, _ATAN5, _ATAN7 = (
+    np.float32(coefficient / math.tau)
+    for coefficient in (0.9997878412794807, -0.3258083974640975, 0.1555786518463281, -0.04432655554792128)
+)
 
 
 def otsu_thresholds(maps: Maps) -> Bytes:
@@ -97,21 +105,6 @@ def _adaptive_levels(maps: Bytes, moments: Integers, levels: Bytes) -> None:
         levels[index, -1] = math.ceil(_statistics(moments, mean + 1, high, mean)[0])
 
 
-# MERGED gradients: Histograms of oriented gradients, as OpenCV 4's `HOGDescriptor` defines them.
-# MERGED gradients: A pixel's share in a cell is a product of a vertical and a horizontal weight, so each axis is summed once for
-# MERGED gradients: all the blocks that overlap on it. Every sum is in float32 and in a fixed order, whatever the vector width.
-Floats = NDArray[np.float32]
-
-_ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
-# L2-Hys: divide a block by its length plus a damping for each value, clip it, and divide by its new length.
-_DAMPING, _CLIP, _EPSILON = np.float32(0.1), np.float32(0.2), np.float32(1e-3)
-# OpenCV's arctangent on [0, 1] has these coefficients for x, x³, x⁵ and x⁷. Here they give turns.
-_ATAN1, _ATAN3, _ATAN5, _ATAN7 = (
-    np.float32(coefficient / math.tau)
-    for coefficient in (0.9997878412794807, -0.3258083974640975, 0.1555786518463281, -0.04432655554792128)
-)
-
-
 class _Axis(NamedTuple):
     """How blocks tile one side of the image. On a short side, cells and blocks shrink to fit."""
 
@@ -137,7 +130,11 @@ def _weights(axis: _Axis, sigma: float) -> Floats:
 
 
 def hog_bits(maps: Maps, cell: int, block_cells: int, bins: int, level: float) -> Planes:
-    """Planes whose bits, read by (row, column, plane), are in OpenCV's order."""
+    """Thresholds the histograms of oriented gradients, as OpenCV 4's `HOGDescriptor` defines and orders them.
+
+    A pixel's share in a cell is a vertical weight times a horizontal one, so each axis is summed once for all the
+    blocks that overlap on it. Every sum is in float32 and in a fixed order, whatever the vector width.
+    """
     count, _, height, width = maps.shape
     down, across = (_Axis.fit(side, cell, block_cells) for side in (height, width))
     blocks, cells = across.blocks * down.blocks, across.cells * down.cells

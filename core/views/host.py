@@ -12,24 +12,10 @@ import numpy as np
 from ..arrays import Images, Maps, Planes, describe_shape
 from ..errors import require
 from ..limits import MAX_VIEW_BITS
+from ..parallel import batches
 from .options import between, checked_options
 
-
-# MERGED maps: Puts each channel's pixels together, for views that work an image at a time.
-def as_maps(images: Images) -> Maps:
-    """A contiguous copy, shaped (images, channels, height, width)."""
-    return np.array(images.transpose(0, 3, 1, 2), order="C")
-
-
-def compare_pixels(images: Images, levels: tuple[int, ...]) -> Planes:
-    """A plane for each channel and level: pixel ≥ level."""
-    maps = as_maps(images)
-    count, channels, height, width = maps.shape
-    planes = np.empty((count, channels, len(levels), height, width), np.bool_)
-    for index, level in enumerate(levels):
-        np.greater_equal(maps, level, out=planes[:, :, index])
-    return planes.reshape(count, channels * len(levels), height, width)
-
+_STRIP_PIXELS = 1 << 17  # so that a strip and its gradients stay in the cache
 
 _Strength = Annotated[int, between(0, 2040)]  # the most that a Sobel gradient of bytes can measure
 _Size = Annotated[int, between(1, MAX_VIEW_BITS)]
@@ -37,9 +23,41 @@ _Size = Annotated[int, between(1, MAX_VIEW_BITS)]
 
 def canny(images: Images, *, low: _Strength = 100, high: _Strength = 200, norm: Literal["l1", "l2"] = "l1") -> Planes:
     """One plane a channel: Canny's edges after a 3×3 Gaussian blur."""
-    from .edges import canny_edges
+    maps = as_maps(images)
+    height, width = maps.shape[2:]
+    flat = maps.reshape(-1, height, width)
+    edges = np.empty(flat.shape, np.bool_)
+    for batch in batches(len(flat), max(1, _STRIP_PIXELS // (height * (width + 2)))):
+        edges[batch] = _strip_edges(flat[batch], low, high, norm == "l2")
+    return edges.reshape(maps.shape)
 
-    return canny_edges(as_maps(images), low, high, euclidean=norm == "l2")
+
+def _strip_edges(maps: Maps, low: int, high: int, euclidean: bool) -> Planes:
+    """Runs OpenCV's Canny on many maps in one call, since a call for each would mostly hold the GIL.
+
+    The maps stand side by side in a strip. A spare column on either side of each holds what OpenCV would assume past
+    that map's border.
+    """
+    import cv2
+
+    count, height, width = maps.shape
+
+    def tiles(strip: Maps) -> Maps:
+        return strip.reshape(height, count, width + 2).swapaxes(0, 1)
+
+    def fill_borders(strip: Maps, inset: int) -> None:
+        tiles(strip)[..., 0] = tiles(strip)[..., 1 + inset]
+        tiles(strip)[..., -1] = tiles(strip)[..., -2 - inset]
+
+    strip = np.empty((height, count * (width + 2)), np.uint8)
+    tiles(strip)[..., 1:-1] = maps
+    fill_borders(strip, inset=min(1, width - 1))  # the blur mirrors the image about its border pixel
+    blurred = cv2.GaussianBlur(strip, (3, 3), 0)
+    fill_borders(blurred, inset=0)  # Canny's gradients repeat the border pixel
+    dx, dy = cv2.spatialGradient(blurred, borderType=cv2.BORDER_REPLICATE)
+    for gradient in (dx, dy):  # with no gradient between maps, no edge is followed from one to the next
+        tiles(gradient)[..., 0] = tiles(gradient)[..., -1] = 0
+    return tiles(cv2.Canny(dx, dy, low, high, L2gradient=euclidean) != 0)[..., 1:-1]
 
 
 def otsu(images: Images) -> Planes:
@@ -98,3 +116,8 @@ def check_built_in(name: str, options: Mapping[str, Any]) -> None:
     if name == "canny":
         low, high = complete["low"], complete["high"]
         require(low <= high, f"view 'canny' cannot take low = {low} above high = {high}; swap them")
+
+
+def as_maps(images: Images) -> Maps:
+    """A contiguous copy, shaped (images, channels, height, width)."""
+    return np.array(images.transpose(0, 3, 1, 2), order="C")

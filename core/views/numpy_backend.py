@@ -1,4 +1,4 @@
-"""Computes a graph's maps with the array library alone.
+"""Computes streaming views with NumPy alone.
 
 CuPy takes over NumPy's functions when they are given its arrays, so the same code runs on a GPU.
 """

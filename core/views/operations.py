@@ -1,6 +1,6 @@
-"""The integer operations of a streaming view, as data, and the steps that each one means.
+"""The integer operations of a streaming view, and the functions that check, trace and rewrite a list of them.
 
-Hardware interprets the same declarations, so a view made of them is exact everywhere.
+An operation is data. It expands into the steps of `graph.py`, which every back end computes exactly.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,8 +25,12 @@ MAX_OPERATIONS = 1024
 MAX_BRANCHES = 64
 MAX_NESTING = 8
 
+# For one image:
+MAX_VALUES = 1 << 27
+MAX_PRODUCTS = 1 << 32
 
-class ChannelError(ClausewrightError):
+
+class _ChannelError(ClausewrightError):
     """An operation was written for another number of channels."""
 
 
@@ -64,8 +68,8 @@ class Stencil(_Operation, frozen=True):
         return [self._filter(graph, source) for source in maps]
 
     def _filter(self, graph: Graph, source: Map) -> Map:
-        column = graph.sum(Term(tap, source, down=offset) for offset, tap in centred(self.vertical))
-        row = [Term(tap, column, right=offset) for offset, tap in centred(self.horizontal)]
+        column = graph.sum(Term(tap, source, down=offset) for offset, tap in _centred(self.vertical))
+        row = [Term(tap, column, right=offset) for offset, tap in _centred(self.horizontal)]
         return graph.sum([*row, Term(self.centre, source)], bounds=self.output_bounds(source.bounds))
 
 
@@ -85,13 +89,15 @@ class Mix(_Operation, frozen=True):
 
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
         if (length := len(self.weights[0])) != len(maps):
-            raise ChannelError(
+            raise _ChannelError(
                 f"a mix has rows of {length} weights for {len(maps)} channels; give one for each channel"
             )
         return [graph.sum(map(Term, row, maps)) for row in self.weights]
 
 
 class Absolute(_Operation, frozen=True):
+    """The absolute value of each channel."""
+
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
         return [graph.greatest([Term(1, source), Term(-1, source)], 0) for source in maps]
 
@@ -109,7 +115,7 @@ class Minimum(_Operation, frozen=True):
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Map]:
         for channel in (min(map(min, self.groups)), max(map(max, self.groups))):
             if not 0 <= channel < len(maps):
-                raise ChannelError(f"a minimum takes channel {channel}; use 0 to {len(maps) - 1}")
+                raise _ChannelError(f"a minimum takes channel {channel}; use 0 to {len(maps) - 1}")
         return [graph.least([Term(1, maps[channel]) for channel in group]) for group in self.groups]
 
 
@@ -191,14 +197,14 @@ class Fork(_Operation, frozen=True):
 
     def __post_init__(self) -> None:
         _check_length("a fork", len(self.branches), "branches", MAX_BRANCHES)
-        check_count((self,))
+        _check_count((self,))
         require(
             len({ends_in_bits(branch) for branch in self.branches}) == 1,
             "a fork joins bits with numbers; end all of its branches in a comparison, or none",
         )
 
     def apply(self, graph: Graph, maps: Sequence[Map]) -> list[Any]:
-        channels = [channel for branch in self.branches for channel in apply_all(branch, graph, maps)]
+        channels = [channel for branch in self.branches for channel in _apply_all(branch, graph, maps)]
         bits = isinstance(channels[0], Plane)
         _check_length("a fork", len(channels), *(("planes", MAX_PLANES) if bits else ("channels", MAX_MAPS)))
         blocks = sorted({(channel.source if bits else channel).block for channel in channels})
@@ -214,8 +220,8 @@ Operation = Stencil | Mix | Absolute | Minimum | Clip | BlockSum | Scale | Compa
 Operations = tuple[Operation, ...]
 
 
-def apply_all(operations: Operations, graph: Graph, maps: Sequence[Map]) -> list[Any]:
-    """Planes if `operations` end in bits, and else maps."""
+def _apply_all(operations: Operations, graph: Graph, maps: Sequence[Map]) -> list[Any]:
+    """Returns planes if `operations` end in a comparison, and otherwise maps."""
     channels: list[Any] = list(maps)
     for operation in operations:
         channels = operation.apply(graph, channels)
@@ -235,7 +241,7 @@ def ends_in_bits(operations: Operations) -> bool:
 
 
 def walk(operations: Operations, depth: int = 0) -> Iterator[Operation]:
-    """Every operation, with those inside forks."""
+    """Yields every operation, including those inside forks."""
     require(depth <= MAX_NESTING, f"forks are nested more than {MAX_NESTING} deep; use fewer")
     for operation in operations:
         yield operation
@@ -281,12 +287,12 @@ def mirrored(operations: Operations) -> Operations:
     return rewrite(operations, mirror)
 
 
-def check_count(operations: Operations) -> None:
+def _check_count(operations: Operations) -> None:
     count = sum(1 for _ in walk(operations))
     require(count <= MAX_OPERATIONS, f"there are {count:,} operations; use at most {MAX_OPERATIONS:,}")
 
 
-def centred(taps: Sequence[int]) -> Iterator[tuple[int, int]]:
+def _centred(taps: Sequence[int]) -> Iterator[tuple[int, int]]:
     """Each tap, after its distance from the middle one."""
     return enumerate(taps, -(len(taps) // 2))
 
@@ -305,15 +311,9 @@ def _check_size(what: str, values: tuple[int, ...]) -> None:
     require(abs(largest) < 2**31, f"{what} {largest} does not fit 32 bits; use a smaller one")
 
 
-# MERGED declaration: Checks a whole list of operations, and finds what it gives.
-# For one image:
-MAX_VALUES = 1 << 27
-MAX_PRODUCTS = 1 << 32
-
-
 def check_declaration(operations: Operations) -> None:
-    """All that can be checked with no image."""
-    check_count(operations)
+    """Checks all that can be checked without an image."""
+    _check_count(operations)
     require(ends_in_bits(operations), "every path must be any other operations and then one comparison")
     # It must suit some number of channels. If none, the telling fault is that of the one which got furthest.
     faults: list[tuple[int, ClausewrightError]] = []
@@ -325,13 +325,13 @@ def check_declaration(operations: Operations) -> None:
             faults.append((graph.operations_applied, error))
         else:
             return
-    raise max(faults, key=lambda fault: (fault[0], not isinstance(fault[1], ChannelError)))[1]
+    raise max(faults, key=lambda fault: (fault[0], not isinstance(fault[1], _ChannelError)))[1]
 
 
 def trace(operations: Operations, graph: Graph) -> list[Any]:
     """Adds a view's steps to `graph`. Returns its planes, or its maps if `operations` end in no comparison."""
     graph.begin_view()
-    return apply_all(operations, graph, graph.pixels)
+    return _apply_all(operations, graph, graph.pixels)
 
 
 @lru_cache(maxsize=64)

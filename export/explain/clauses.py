@@ -1,4 +1,4 @@
-"""A card for each clause that is drawn: its conditions, its votes, how often it fires, and patches that it matches."""
+"""The clauses on the page: where they match, which are the top clauses of each class, and the card of each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,13 +16,23 @@ from clausewright.parallel import batches
 from clausewright.specialist import decode_literals
 from clausewright.views import View
 
-from .conditions import Condition
+from .conditions import Condition, Floats
 from .examples import PictureStore, example_at, feature_condition, feature_value
-from .planes import Floats, PlaneDescription, ViewDescription
+from .planes import PlaneDescription, ViewDescription
 
-# MERGED matching: Finds on which images clauses fire, where on an image they match, and what they then vote.
 _BATCH = 64
 _CHUNK_CLAUSES, _CHUNK_VALUES = 8192, 1 << 22
+
+MAX_CLASSES_DRAWN = 200
+_MAX_CLAUSES_DRAWN, _MAX_A_CLASS = 400, 8
+_SAMPLE, _SAMPLE_BITS = 2048, 1 << 30
+
+_MAX_CONDITIONS, _MAX_TABLE_CONDITIONS = 1024, 24
+_PATCHES, _CLASSES = 6, 10
+_FIRST_CHOICES = 300  # images; cards that share them keep the page small
+
+Literal = tuple[int, int, PlaneDescription, bool]
+"""The row and column in the window, the plane's meaning, and whether it must be 0."""
 
 
 class ClauseId(NamedTuple):
@@ -30,21 +40,13 @@ class ClauseId(NamedTuple):
     clause: int
 
 
-def take(clauses: Clauses, chosen: Integers) -> Clauses:
-    firsts = clauses.starts[chosen]
-    lengths = clauses.starts[chosen + 1] - firsts
-    starts = np.concatenate([[0], lengths.cumsum()])
-    literals = clauses.literals[np.repeat(firsts - starts[:-1], lengths) + np.arange(starts[-1])]
-    return Clauses(clauses.geometry, starts, literals, clauses.boxes[chosen])
-
-
 def chunks(chosen: Integers, values_each: int) -> Iterator[Integers]:
-    """So few clauses at a time that memory does not grow with the model."""
+    """Yields so few clauses at a time that memory does not grow with the model."""
     return (chosen[part] for part in batches(len(chosen), max(1, min(_CHUNK_CLAUSES, _CHUNK_VALUES // values_each))))
 
 
 class EncodedImages:
-    """Some images, through one view."""
+    """The bit planes of some images in one view."""
 
     def __init__(self, view: View, images: Images) -> None:
         from clausewright.inference import slice_views  # Numba is slow to import, and only images need it
@@ -84,15 +86,9 @@ def matches(clauses: Clauses, planes: Bits) -> Bits:
     return np.unpackbits(found, axis=1, count=count).view(np.bool_).reshape(-1, *size) & allowed
 
 
-# MERGED telling: Chooses the clauses that say most about each class.
-MAX_CLASSES_DRAWN = 200
-_MAX_CLAUSES_DRAWN, _MAX_A_CLASS = 400, 8
-_SAMPLE, _SAMPLE_BITS = 2048, 1 << 30
-
-
 @dataclass(frozen=True)
 class ImageSample:
-    """The images on which clauses are watched: the classes take turns, so that a rare one is among the first."""
+    """The images on which firing rates are measured. The classes take turns, so that a rare one is among the first."""
 
     data: Split
     items: Integers
@@ -117,14 +113,14 @@ class ImageSample:
         """How many images of the whole data each class in the sample stands for."""
         return np.bincount(self.data.labels, minlength=len(self.counts)) * (self.counts > 0)
 
-    def seen_by(self, specialist: Specialist) -> EncodedImages:
+    def encode(self, specialist: Specialist) -> EncodedImages:
         return EncodedImages(specialist.view, self.data.images[self.items])
 
 
 def top_clauses(model: Composite, sample: ImageSample | None) -> list[tuple[list[ClauseId], list[ClauseId]]]:
     """For each of the first classes, the best of the clauses that vote for it, and of those that vote against it.
 
-    A clause's score is what it adds, on average, to the class's lead on its own images over that on the others:
+    A clause's score is what it adds, on average, to the class's margin on its own images over that on the others:
     its vote less its mean vote for the other classes, times how much more often it fires on the class's images.
     """
     classes = min(model.classes, MAX_CLASSES_DRAWN)
@@ -132,13 +128,13 @@ def top_clauses(model: Composite, sample: ImageSample | None) -> list[tuple[list
     quotas = {1: each - max(1, each // 4), -1: max(1, each // 4)}
     best = {(label, sign): list[tuple[float, ClauseId]]() for label in range(classes) for sign in quotas}
     for index, specialist in enumerate(model.specialists):
-        seen = sample and sample.seen_by(specialist)
+        encoded = sample and sample.encode(specialist)
         for chosen in chunks(np.flatnonzero(specialist.clauses.live), classes):
             votes = specialist.class_weights(classes, chosen).astype(np.float64)
             preference = votes - (votes.sum(1, keepdims=True) - votes) / (classes - 1)
             scores = np.abs(preference)
-            if sample and seen:
-                lift = _lift(seen, specialist, chosen, sample, classes)
+            if sample and encoded:
+                lift = _lift(encoded, specialist, chosen, sample, classes)
                 scores = np.where(sample.counts[:classes] > 0, preference * lift, scores)
             for (label, sign), found in best.items():
                 able = np.flatnonzero((sign * votes[:, label] > 0) & (sign * preference[:, label] > 0))
@@ -148,29 +144,25 @@ def top_clauses(model: Composite, sample: ImageSample | None) -> list[tuple[list
     return [(kept[label, 1], kept[label, -1]) for label in range(classes)]
 
 
-def _lift(seen: EncodedImages, specialist: Specialist, chosen: Integers, sample: ImageSample, classes: int) -> Floats:
+def _lift(
+    encoded: EncodedImages, specialist: Specialist, chosen: Integers, sample: ImageSample, classes: int
+) -> Floats:
     from clausewright.bit_matrix import clause_sums
 
     members = np.minimum(sample.labels, classes)[:, None] == np.arange(classes + 1)
-    hits = clause_sums(seen.packed(take(specialist.clauses, chosen)), members.astype(np.int32))
+    hits = clause_sums(encoded.packed(specialist.clauses.take(chosen)), members.astype(np.int32))
     own, counts = hits[:, :classes], sample.counts[:classes]
     others = (hits.sum(1, keepdims=True) - own) / np.maximum(len(sample.items) - counts, 1)
     return own / np.maximum(counts, 1) - others
 
 
-_MAX_CONDITIONS, _MAX_TABLE_CONDITIONS = 1024, 24
-_PATCHES, _CLASSES = 6, 10
-_FIRST_CHOICES = 300  # images; cards that share them keep the page small
-
-Literal = tuple[int, int, PlaneDescription, bool]
-"""The row and column in the window, the plane's meaning, and whether it must be 0."""
-
-
 class Cards:
+    """Makes a card for each clause that is drawn: its conditions, votes, firing rates and matching patches."""
+
     def __init__(
-        self, model: Composite, sights: list[ViewDescription], sample: ImageSample | None, album: PictureStore
+        self, model: Composite, views: list[ViewDescription], sample: ImageSample | None, pictures: PictureStore
     ) -> None:
-        self._model, self._sights, self._sample, self._album = model, sights, sample, album
+        self._model, self._views, self._sample, self._pictures = model, views, sample, pictures
         self._numbers: dict[ClauseId, int] = {}
         self.conditions: dict[Condition, int] = {}
 
@@ -181,19 +173,19 @@ class Cards:
     def make(self) -> list[dict[str, Any]]:
         cards: dict[ClauseId, dict[str, Any]] = {}
         for index, group in groupby(sorted(self._numbers), lambda clause: clause.specialist):
-            seen = self._sample.seen_by(self._model.specialists[index]) if self._sample else None
-            cards |= {clause: self._card(clause, seen) for clause in group}
+            encoded = self._sample.encode(self._model.specialists[index]) if self._sample else None
+            cards |= {clause: self._card(clause, encoded) for clause in group}
         return [cards[clause] for clause in self._numbers]
 
-    def _card(self, which: ClauseId, seen: EncodedImages | None) -> dict[str, Any]:
+    def _card(self, which: ClauseId, encoded: EncodedImages | None) -> dict[str, Any]:
         specialist = self._model.specialists[which.specialist]
-        clause = take(specialist.clauses, np.array([which.clause]))
+        clause = specialist.clauses.take(np.array([which.clause]))
         card = which._asdict() | {"box": clause.boxes[0].tolist()}
-        card |= self._conditions(clause, _strictest(clause, self._sights[which.specialist]))
+        card |= self._conditions(clause, _strictest(clause, self._views[which.specialist]))
         votes = specialist.class_weights(self._model.classes, np.array([which.clause]))[0]
-        if not self._sample or not seen:
+        if not self._sample or not encoded:
             return card | {"votes": [(label, str(votes[label]), None) for label in _listed(votes, specialist)]}
-        fired, counts = seen.fired(clause)[0], self._sample.counts
+        fired, counts = encoded.fired(clause)[0], self._sample.counts
         rates = np.bincount(self._sample.labels[fired], minlength=len(counts)) / np.maximum(counts, 1)
         return card | {
             "rate": round(np.average(rates, weights=self._sample.shares).item(), 4),
@@ -201,7 +193,9 @@ class Cards:
                 (label, str(votes[label]), round(rates[label].item(), 4) if counts[label] else None)
                 for label in _listed(votes, specialist, rates)
             ],
-            "patches": list(self._patches(clause, seen, self._sample, fired, int(rates.argmax()), card, which.clause)),
+            "patches": list(
+                self._patches(clause, encoded, self._sample, fired, int(rates.argmax()), card, which.clause)
+            ),
         }
 
     def _conditions(self, clause: Clauses, literals: list[Literal]) -> dict[str, Any]:
@@ -227,7 +221,7 @@ class Cards:
     def _patches(
         self,
         clause: Clauses,
-        seen: EncodedImages,
+        encoded: EncodedImages,
         sample: ImageSample,
         fired: Bits,
         usual: int,
@@ -236,30 +230,30 @@ class Cards:
     ) -> Iterator[dict[str, Any]]:
         """Half are of the class on which it fires most, and the rest are of any."""
         hits = np.flatnonzero(fired)
-        first = min(_FIRST_CHOICES, self._album.capacity // 2)
+        first = min(_FIRST_CHOICES, self._pictures.capacity // 2)
         shuffled = np.where(hits < first, np.random.PCG64(seed).random_raw(len(hits)) % first, hits.astype(np.uint64))
         hits = hits[np.argsort(shuffled, kind="stable")]
         wanted = _PATCHES
         for hit in dict.fromkeys([*hits[sample.labels[hits] == usual][: _PATCHES // 2].tolist(), *hits.tolist()]):
             item = int(sample.items[hit])
-            if not self._album.has_room_for(item):
+            if not self._pictures.has_room_for(item):
                 continue
             example, patch = example_at(sample.data, item), dict[str, Any](item=item, label=int(sample.labels[hit]))
             if "features" in card and (readings := self._model.preparation.readings):
                 yield patch | {"values": [feature_value(readings, feature, example) for feature in card["features"]]}
             else:
-                places = np.argwhere(matches(clause, seen.planes(hit))[0])
+                places = np.argwhere(matches(clause, encoded.planes(hit))[0])
                 middle = places[np.abs(places - places.mean(0)).sum(1).argmin()]
-                yield patch | {"picture": self._album.add(item, example.image), "at": middle.tolist()}
+                yield patch | {"picture": self._pictures.add(item, example.image), "at": middle.tolist()}
             if not (wanted := wanted - 1):
                 return
 
 
-def _strictest(clause: Clauses, sight: ViewDescription) -> list[Literal]:
+def _strictest(clause: Clauses, view: ViewDescription) -> list[Literal]:
     """A clause's literals, without those that another on the same cell and map implies."""
     kept: dict[tuple[int, int, int, bool], Literal] = {}
     decoded = zip(*(part.tolist() for part in decode_literals(clause.geometry, clause.literals)), strict=True)
-    literals = [(row, column, sight.planes[plane], negated) for row, column, plane, negated in decoded]
+    literals = [(row, column, view.planes[plane], negated) for row, column, plane, negated in decoded]
     for row, column, meaning, negated in sorted(literals, key=lambda each: each[2].level * (-1 if each[3] else 1)):
         kept[row, column, meaning.source, negated] = row, column, meaning, negated
     return [kept[key] for key in sorted(kept)]

@@ -1,4 +1,4 @@
-"""The account of one image: which clauses fired, where, and how their votes make the class sums."""
+"""Explains one answer: which clauses fired, how their votes make the class sums, and a heat map of the votes."""
 
 from typing import Any, NamedTuple
 
@@ -8,51 +8,12 @@ from clausewright import Clauses, Composite, Readings
 from clausewright.arrays import Bits, Bytes, Integers
 from clausewright.specialist import decode_literals
 
-from .clauses import Cards, ClauseId, EncodedImages, chunks, matches, take
+from .clauses import Cards, ClauseId, EncodedImages, chunks, matches
+from .conditions import Floats
 from .examples import Example, PictureStore, feature_name, feature_value, png, shrunk
-from .planes import Floats, ViewDescription
+from .planes import ViewDescription
 
-# MERGED heat: Where on an image the votes come from.
 _FOR, _AGAINST = (255, 150, 20), (10, 110, 255)  # blue, green and red, near those of page.css
-
-
-def cell_heat(clauses: Clauses, places: Bits, votes: Integers) -> Floats:
-    """(classes, height, width) of the view. A vote is shared evenly by the clause's matches and its literals' cells."""
-    geometry, count = clauses.geometry, len(clauses)
-    row, column, _, _ = decode_literals(geometry, clauses.literals)
-    # A clause with no literal but its box counts at its window's corner.
-    bare = np.flatnonzero(clauses.lengths == 0)
-    owners = np.concatenate([np.repeat(np.arange(count), clauses.lengths), bare])
-    cells = np.concatenate([row * geometry.window_width + column, np.zeros_like(bare)])
-    flat = places.reshape(count, -1)
-    shares = (votes / (np.count_nonzero(flat, axis=1) * np.maximum(clauses.lengths, 1))[:, None]).astype(np.float32)
-    heat, order = np.zeros((votes.shape[1], geometry.height, geometry.width)), np.argsort(cells, kind="stable")
-    used, starts = np.unique(cells[order], return_index=True)
-    for cell, users in zip(used.tolist(), np.split(owners[order], starts[1:]), strict=True):
-        top, left = divmod(cell, geometry.window_width)
-        added = (shares[users].T @ flat[users].astype(np.float32)).reshape(-1, *places.shape[1:])
-        heat[:, top : top + geometry.patch_rows, left : left + geometry.patch_columns] += added
-    return heat
-
-
-def pixel_heat(heat: Floats, sight: ViewDescription, height: int, width: int) -> Floats:
-    """Spreads each cell's heat over the pixels that it reads. Cells that are not places add none."""
-    if (reach := sight.reach) is None:
-        return np.zeros((len(heat), height, width))
-
-    def spread(pixels: int, cells: int, first: int, stop: int) -> Floats:
-        # Past the border, the border pixel is read again.
-        read = np.clip(np.arange(cells)[:, None] * sight.block + np.arange(first, stop), 0, pixels - 1)
-        return np.stack([np.bincount(each, minlength=pixels) for each in read]) / (stop - first)
-
-    return spread(height, heat.shape[1], *reach[:2]).T @ heat @ spread(width, heat.shape[2], *reach[2:])
-
-
-def painted(heat: Floats) -> Bytes:
-    """Blue, green, red and alpha, for heat from −1 to 1."""
-    colours = np.where(heat[..., None] >= 0, _FOR, _AGAINST)
-    return np.dstack([colours, np.rint(230 * np.abs(heat) ** 0.8)]).astype(np.uint8)
-
 
 _CLAUSES, _CLASSES, _PLACES, _FEATURES, _HEAT_SIDE = 10, 10, 256, 16, 48
 
@@ -64,7 +25,7 @@ class _Row(NamedTuple):
 
 
 def decision(
-    model: Composite, sights: list[ViewDescription], example: Example, cards: Cards, album: PictureStore
+    model: Composite, views: list[ViewDescription], example: Example, cards: Cards, pictures: PictureStore
 ) -> dict[str, Any]:
     """Sums and votes are strings, since a JavaScript number holds only 53 bits."""
     sums = model.class_sums(example.image[None], threads=1)
@@ -76,7 +37,7 @@ def decision(
         ranked.remove(example.label)
         ranked.insert(place, example.label)
     classes = ranked[:_CLASSES]
-    rows, totals, fired, heat = _follow(model, sights, example.image, np.array(classes))
+    rows, totals, fired, heat = _follow(model, views, example.image, np.array(classes))
     account = {
         "item": example.item,
         "source": example.source,
@@ -100,24 +61,24 @@ def decision(
     if readings := model.preparation.readings:
         return account | {"features": _features(readings, example, heat)}
     heats = _scaled(np.stack([shrunk(each, _HEAT_SIDE) for each in heat]))
-    return account | {"picture": album.add(example.item, example.image), "heat": [png(painted(h)) for h in heats]}
+    return account | {"picture": pictures.add(example.item, example.image), "heat": [png(_painted(h)) for h in heats]}
 
 
 def _follow(
-    model: Composite, sights: list[ViewDescription], image: Bytes, classes: Integers
+    model: Composite, views: list[ViewDescription], image: Bytes, classes: Integers
 ) -> tuple[list[_Row], Integers, int, Floats]:
     """The clauses that most separate the first two classes; and the votes, number and heat of all that fire."""
     rows, totals, count = list[_Row](), np.zeros(len(classes), np.int64), 0
     heat = np.zeros((len(classes), *image.shape[:2]))
-    for index, (specialist, sight) in enumerate(zip(model.specialists, sights, strict=True)):
-        seen, geometry = EncodedImages(specialist.view, image[None]), specialist.clauses.geometry
-        fired, planes = np.flatnonzero(seen.fired(specialist.clauses)[:, 0]), seen.planes(0)
+    for index, (specialist, view) in enumerate(zip(model.specialists, views, strict=True)):
+        encoded, geometry = EncodedImages(specialist.view, image[None]), specialist.clauses.geometry
+        fired, planes = np.flatnonzero(encoded.fired(specialist.clauses)[:, 0]), encoded.planes(0)
         count += len(fired)
         for chosen in chunks(fired, geometry.patch_rows * geometry.patch_columns):
-            clauses, votes = take(specialist.clauses, chosen), specialist.class_weights(classes, chosen)
+            clauses, votes = specialist.clauses.take(chosen), specialist.class_weights(classes, chosen)
             places = matches(clauses, planes)
             totals += votes.sum(0)
-            heat += pixel_heat(cell_heat(clauses, places, votes), sight, *image.shape[:2])
+            heat += pixel_heat(cell_heat(clauses, places, votes), view, *image.shape[:2])
             ranked = np.argsort(-np.abs(votes[:, 0] - votes[:, 1]), kind="stable")
             for top in ranked[votes[ranked].any(1)][:_CLAUSES]:
                 rows.append(_Row(ClauseId(index, int(chosen[top])), votes[top].tolist(), np.argwhere(places[top])))
@@ -142,3 +103,41 @@ def _scaled(heat: Floats) -> Floats:
     """From −1 to 1. The hottest hundredth is clipped, or it would leave the rest too pale to see."""
     sizes = np.abs(heat[heat != 0])
     return (heat / np.quantile(sizes, 0.99)).clip(-1, 1) if len(sizes) else heat
+
+
+def cell_heat(clauses: Clauses, places: Bits, votes: Integers) -> Floats:
+    """(classes, height, width) of the view. A vote is shared evenly by the clause's matches and its literals' cells."""
+    geometry, count = clauses.geometry, len(clauses)
+    row, column, _, _ = decode_literals(geometry, clauses.literals)
+    # A clause with no literal but its box counts at its window's corner.
+    bare = np.flatnonzero(clauses.lengths == 0)
+    owners = np.concatenate([np.repeat(np.arange(count), clauses.lengths), bare])
+    cells = np.concatenate([row * geometry.window_width + column, np.zeros_like(bare)])
+    flat = places.reshape(count, -1)
+    shares = (votes / (np.count_nonzero(flat, axis=1) * np.maximum(clauses.lengths, 1))[:, None]).astype(np.float32)
+    heat, order = np.zeros((votes.shape[1], geometry.height, geometry.width)), np.argsort(cells, kind="stable")
+    used, starts = np.unique(cells[order], return_index=True)
+    for cell, users in zip(used.tolist(), np.split(owners[order], starts[1:]), strict=True):
+        top, left = divmod(cell, geometry.window_width)
+        added = (shares[users].T @ flat[users].astype(np.float32)).reshape(-1, *places.shape[1:])
+        heat[:, top : top + geometry.patch_rows, left : left + geometry.patch_columns] += added
+    return heat
+
+
+def pixel_heat(heat: Floats, view: ViewDescription, height: int, width: int) -> Floats:
+    """Spreads each cell's heat over the pixels that it reads. Cells that are not places add none."""
+    if (reach := view.reach) is None:
+        return np.zeros((len(heat), height, width))
+
+    def spread(pixels: int, cells: int, first: int, stop: int) -> Floats:
+        # Past the border, the border pixel is read again.
+        read = np.clip(np.arange(cells)[:, None] * view.block + np.arange(first, stop), 0, pixels - 1)
+        return np.stack([np.bincount(each, minlength=pixels) for each in read]) / (stop - first)
+
+    return spread(height, heat.shape[1], *reach[:2]).T @ heat @ spread(width, heat.shape[2], *reach[2:])
+
+
+def _painted(heat: Floats) -> Bytes:
+    """Blue, green, red and alpha, for heat from −1 to 1."""
+    colours = np.where(heat[..., None] >= 0, _FOR, _AGAINST)
+    return np.dstack([colours, np.rint(230 * np.abs(heat) ** 0.8)]).astype(np.uint8)

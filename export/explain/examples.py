@@ -1,4 +1,4 @@
-"""The single images, or rows of readings, that the page shows."""
+"""The examples that the page shows: images as data URLs, and rows of readings in their own names and units."""
 
 import base64
 from collections.abc import Hashable
@@ -15,6 +15,9 @@ from .conditions import Condition
 from .planes import is_bgr
 
 _RIGHT, _WRONG, _UNSURE = 4, 3, 1
+
+_MAX_SIDE = 96
+_BUDGET = 2_500_000  # bytes of pixels
 
 
 class Example(NamedTuple):
@@ -54,7 +57,6 @@ def typical_items(model: Composite, answers: Integers, labels: Integers) -> list
     return items
 
 
-# MERGED features: A tabular model's pixels, in the names and units of its readings.
 def feature_name(readings: Readings, feature: int) -> str:
     if feature >= readings.features:
         return "Padding"
@@ -90,12 +92,9 @@ def _number(value: Any) -> str:
     return f"{float(value):.{10 if float(value).is_integer() else 7}g}"
 
 
-# MERGED pictures: Images as data addresses, each stored once and within a budget.
-_MAX_SIDE = 96
-_BUDGET = 2_500_000  # bytes of pixels
-
-
 class PictureStore:
+    """Holds the page's images as data URLs, each once and within a budget."""
+
     def __init__(self, model: Composite) -> None:
         self.pictures: list[str] = []
         self._places: dict[Hashable, int] = {}
@@ -115,7 +114,7 @@ class PictureStore:
         return self._places[key]
 
     def thumbnail(self, image: Bytes) -> str:
-        """Outside the album's budget. It is a JPEG where that is the shorter, as no patch is cut from it."""
+        """Outside the store's budget. It is a JPEG where that is the shorter, as no patch is cut from it."""
         import cv2
 
         pixels = self._displayed(image)
@@ -138,7 +137,7 @@ def shrunk(image: NDArray[Any], side: int) -> NDArray[Any]:
 
 
 def png(image: Bytes) -> str:
-    """Of grey, or of blue, green, red and perhaps alpha."""
+    """Encodes grey pixels, or blue, green, red and perhaps alpha, as a data URL."""
     import cv2
 
     return _address("png", cv2.imencode(".png", image, [cv2.IMWRITE_PNG_COMPRESSION, 6])[1])

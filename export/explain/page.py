@@ -1,4 +1,4 @@
-"""Gathers all that the page shows, and writes it."""
+"""Gathers all that the explanation page shows, and writes it as one HTML file."""
 
 import base64
 import hashlib
@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from clausewright import Composite, Readings, Specialist, Split, evaluate
 from clausewright.arrays import Integers
@@ -27,30 +28,15 @@ from .examples import PictureStore, example_at, example_of, typical_items
 from .planes import ViewDescription, describe_view
 from .scores import scores
 
-# MERGED document: Puts the page's data, styles and scripts into one file that can load nothing else.
 _SCRIPTS = ("dom", "drawing", "card", "ledger", "decision", "chart", "scores", "page")
 
+PASSES = 2
+"""`progress` hears of each image this many times."""
 
-def render(data: dict[str, Any]) -> bytes:
-    style, script = _asset("page.css"), "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
-    policy = (
-        f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
-        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
-    )
-    # With no "<" in it, no name can close the element that holds the data.
-    text = json.dumps(msgspec.to_builtins(data), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    return Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=text).encode()
+_FEATURES: dict[type, Callable[[Any], int | None]] = {Camera: lambda _: None, Readings: lambda each: each.features}
+"""For each kind of capture, how many features the page lists by name, or None if it draws pictures."""
 
 
-def _asset(name: str) -> str:
-    return (files(__package__) / "assets" / name).read_text("utf-8")
-
-
-def _hash(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
-
-
-# MERGED rows: What the page shows of compression and of hardware, as plain rows that need neither the trainer nor the cores.
 class Size(Protocol):
     """A point of the size curve, such as compression's `SizePoint`."""
 
@@ -65,6 +51,8 @@ class Size(Protocol):
 
 
 class Resource(msgspec.Struct, frozen=True):
+    """How much of one kind of cell or memory a model uses, and how much the device has."""
+
     name: str
     used: int
     room: int
@@ -74,7 +62,7 @@ class Budget(msgspec.Struct, frozen=True):
     """What limits a model's size on a board, and how much of it models of some sizes take."""
 
     unit: str
-    """Such as "bytes of flash"."""
+    """The unit of the limit and the costs, such as "bytes of flash"."""
     limit: int
     costs: tuple[tuple[int, int, float], ...]
     """The clauses, literals and cost of two or more models, from the smallest."""
@@ -93,6 +81,8 @@ class Budget(msgspec.Struct, frozen=True):
 
 
 class Hardware(msgspec.Struct, frozen=True):
+    """What the page shows of the device that runs the model."""
+
     title: str
     source: str
     """A sentence that says whether the figures were measured or estimated."""
@@ -106,21 +96,17 @@ class Hardware(msgspec.Struct, frozen=True):
     estimated: bool = False
 
 
-PASSES = 2
-"""`progress` hears of each image this many times."""
-
-_FEATURES: dict[type, Callable[[Any], int | None]] = {Camera: lambda _: None, Readings: lambda each: each.features}
-"""For each kind of capture, how many features the page lists by name, or None if it draws pictures."""
-
-
 @dataclass(frozen=True)
 class Explained:
+    """What `write_explanation` wrote."""
+
     clauses: int
     clauses_drawn: int
     bytes: int
     images: int
-    """Those that were scored."""
+    """The number of images that were scored."""
     accuracy: float | None
+    """The accuracy on them, or None if there were none."""
 
 
 def write_explanation(
@@ -136,17 +122,22 @@ def write_explanation(
     threads: int | None = None,
     progress: Progress = no_progress,
 ) -> Explained:
-    """Writes the page. `data` gives the patches, and its images that the model did not learn give the scores.
+    """Writes one HTML page that shows what `model` looks for, how it decides and how well it does.
 
-    `image` is the one whose answer is explained: an index into `data`, or one image, frame or row of readings.
-    Without it, a few are chosen from `data`.
+    `data` gives the example patches, and those of its images that the model did not learn give the scores. `threads`
+    and `progress` apply to that scoring. `data_name` is what the page calls the data.
+
+    `image` is the one whose answer is explained: an index into `data`, or one image, frame or row of readings. By
+    default a few are chosen from `data`. `sizes` adds compression's curve of accuracy against size, and `hardware` adds
+    what the model takes of a device.
     """
     features = model.capture and dispatch(_FEATURES, model.capture, "the explanation page")(model.capture)
+    require(threads is None or data is not None, "only the scoring of data uses threads; give data, or no threads")
     if data is not None:
         require(len(data), "there are no images to explain the model with; give some, or none at all")
         data = data.with_keys().with_classes(model.class_names)
         data = data.changed(images=model.check_images(data.images))
-    examples, album = [], PictureStore(model)
+    examples, pictures = [], PictureStore(model)
     if image is not None:
         examples = [example_at(data, int(image)) if isinstance(image, int | np.integer) else example_of(model, image)]
     sample = scored = None
@@ -157,20 +148,21 @@ def write_explanation(
         unseen = np.flatnonzero(model.provenance.unseen(data)) if model.provenance else np.arange(len(data))
         if len(unseen):
             result = evaluate(model, data, threads=threads, progress=progress)
-            scored = scores(model, data, unseen, sums[unseen], result, album)
+            scored = scores(model, data, unseen, sums[unseen], result, pictures)
         offered = unseen if len(unseen) else np.arange(len(data))
         typical = offered[typical_items(model, model.decide(sums[offered]), data.labels[offered])]
         examples = examples or [example_at(data, item) for item in typical.tolist()]
-    sights = [describe_view(model, specialist) for specialist in model.specialists]
-    cards = Cards(model, sights, sample, album)
-    decisions = [
-        decision(model, sights, example, cards, album)
-        | {"learned": example.item is not None and example.item not in unseen}
-        for example in examples
-    ]
-    telling = [[list(map(cards.number, side)) for side in sides] for sides in top_clauses(model, sample)]
+    views = [describe_view(model, specialist) for specialist in model.specialists]
+    cards = Cards(model, views, sample, pictures)
+    with threadpool_limits(1, "blas"):  # the heat maps' products are so small that more threads would only spin
+        decisions = [
+            decision(model, views, example, cards, pictures)
+            | {"learned": example.item is not None and example.item not in unseen}
+            for example in examples
+        ]
+    top = [[list(map(cards.number, side)) for side in sides] for sides in top_clauses(model, sample)]
     made = cards.make()
-    page = render(
+    page = _render(
         {
             "title": title,
             "dataName": data_name,
@@ -180,13 +172,13 @@ def write_explanation(
             "imageSize": model.image_shape[:2],
             "features": features,
             "margin": str(model.margin),
-            "specialists": list(map(_specialist, model.specialists, sights)),
+            "specialists": list(map(_specialist, model.specialists, views)),
             "sample": sample and len(sample.items),
             "decisions": decisions,
-            "telling": telling,
+            "telling": top,
             "cards": made,
             "conditions": list(cards.conditions),
-            "pictures": album.pictures,
+            "pictures": pictures.pictures,
             "scores": scored,
             "sizes": [_size(model, size, hardware) for size in sorted(sizes, key=lambda size: size.clauses)],
             "hardware": hardware,
@@ -208,7 +200,7 @@ def _size(model: Composite, size: Size, hardware: Hardware | None) -> dict[str, 
     }
 
 
-def _specialist(specialist: Specialist, sight: ViewDescription) -> dict[str, Any]:
+def _specialist(specialist: Specialist, view: ViewDescription) -> dict[str, Any]:
     geometry = specialist.clauses.geometry
     return {
         "name": specialist.name,
@@ -216,6 +208,26 @@ def _specialist(specialist: Specialist, sight: ViewDescription) -> dict[str, Any
         "clauses": len(specialist.clauses),
         "size": (geometry.height, geometry.width),
         "window": (geometry.window_height, geometry.window_width),
-        "block": sight.block,
-        "reach": sight.reach and tuple(sight.reach),
+        "block": view.block,
+        "reach": view.reach and tuple(view.reach),
     }
+
+
+def _render(data: dict[str, Any]) -> bytes:
+    """Puts the page's data, styles and scripts into one file that can load nothing else."""
+    style, script = _asset("page.css"), "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    policy = (
+        f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+    )
+    # With no "<" in it, no name can close the element that holds the data.
+    text = json.dumps(msgspec.to_builtins(data), separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return Template(_asset("page.html")).substitute(policy=policy, style=style, script=script, data=text).encode()
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

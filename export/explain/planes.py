@@ -1,4 +1,8 @@
-"""How a specialist sees an image: what each plane of its view means, and where its cells lie."""
+"""Describes each plane of a view in words, and finds which pixels its cells read.
+
+A streaming view's meaning is worked out from its steps. A linear filter is known by its lowest moments that are not
+zero: a sum of weights means a tone, a first moment an edge, and a second moment a line or a spot.
+"""
 
 import math
 from collections import defaultdict
@@ -19,13 +23,10 @@ from clausewright.views.options import checked_options
 from . import conditions
 from .conditions import Floats, Hue, Pair
 
-# MERGED measures: Works out from a streaming view's steps what each of its maps measures, and which pixels it reads.
-# MERGED measures: A linear filter is known by its lowest moments that are not zero: a sum of weights means a tone, a first moment an
-# MERGED measures: edge, and a second a line or a spot.
 _ORDERS = (([0], [0]), ([1, 0], [0, 1]), ([2, 1, 0], [0, 1, 2]))  # powers of y, and of x
 
 
-class Form(Enum):
+class _Form(Enum):
     LINEAR = auto()
     ONE_SIGN = auto()  # how strongly a filter responds, where it is positive
     EITHER_SIGN = auto()
@@ -49,7 +50,7 @@ class ReceptiveField(NamedTuple):
         return ReceptiveField(self.top + down, self.bottom + down, self.left + right, self.right + right)
 
 
-class Pattern(NamedTuple):
+class _Pattern(NamedTuple):
     order: int
     colour: Floats
     """A weight for each channel."""
@@ -58,56 +59,56 @@ class Pattern(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measure:
-    form: Form
+class _Filter:
+    form: _Form
     moments: Floats
     """[channel, i, j] is the sum of the filter's weights times y^i x^j."""
     reach: ReceptiveField
 
     @cached_property
-    def pattern(self) -> Pattern | None:
+    def pattern(self) -> _Pattern | None:
         """None unless it is one shape in one colour."""
-        if self.form is not Form.UNKNOWN:
+        if self.form is not _Form.UNKNOWN:
             for order, (ys, xs) in enumerate(_ORDERS):
                 if np.abs(moments := self.moments[:, ys, xs]).max() > 1e-12 * np.abs(self.moments).max():
                     colours, sizes, shapes = np.linalg.svd(moments, full_matrices=False)
                     is_one = sizes[1:].sum() < 1e-9 * sizes[0]
-                    return Pattern(order, colours[:, 0], sizes[0] * shapes[0]) if is_one else None
+                    return _Pattern(order, colours[:, 0], sizes[0] * shapes[0]) if is_one else None
         return None
 
 
-def measure_maps(graph: Graph) -> dict[Map, Measure]:
-    measures = {}
+def analyse_filters(graph: Graph) -> dict[Map, _Filter]:
+    filters = {}
     for channel in graph.pixels:
         moments = np.zeros((len(graph.pixels), 3, 3))
         moments[channel.number, 0, 0] = 1
-        measures[channel] = Measure(Form.LINEAR, moments, ReceptiveField(0, 1, 0, 1))
+        filters[channel] = _Filter(_Form.LINEAR, moments, ReceptiveField(0, 1, 0, 1))
     for result, step in graph.steps.items():
-        measures[result] = _measure(step, measures)
-    return measures
+        filters[result] = _filter_of(step, filters)
+    return filters
 
 
-def _measure(step: Step, measures: dict[Map, Measure]) -> Measure:
-    block, sources = step.terms[0].source.block, [measures[source] for source in step.sources]
-    terms = [(term.weight, measures[term.source], term.down * block, term.right * block) for term in step.terms]
+def _filter_of(step: Step, filters: dict[Map, _Filter]) -> _Filter:
+    block, sources = step.terms[0].source.block, [filters[source] for source in step.sources]
+    terms = [(term.weight, filters[term.source], term.down * block, term.right * block) for term in step.terms]
     reach = ReceptiveField.around([source.reach.moved(down, right) for _, source, down, right in terms])
     first, forms = replace(sources[0], reach=reach), {source.form for source in sources}
-    if step.fold == Fold.SUM and forms == {Form.LINEAR}:
+    if step.fold == Fold.SUM and forms == {_Form.LINEAR}:
         moved = (weight * _shift(down) @ source.moments @ _shift(right).T for weight, source, down, right in terms)
         return replace(first, moments=np.sum(list(moved), axis=0) / 2**step.shift)
     if step.fold == Fold.SUM and all(term.weight > 0 for term in step.terms):
         if len(sources) == 1:  # pooling
             return first
-        if forms == {Form.ONE_SIGN} and len(sources) == 2 and np.allclose(first.moments, -sources[1].moments):
-            return replace(first, form=Form.EITHER_SIGN)
-    if step.fold == Fold.GREATEST and forms == {Form.LINEAR} and step.start == 0:
-        return replace(first, form=Form.ONE_SIGN if len(terms) == 1 else Form.EITHER_SIGN)
-    if step.fold == Fold.LEAST and forms == {Form.ONE_SIGN}:
+        if forms == {_Form.ONE_SIGN} and len(sources) == 2 and np.allclose(first.moments, -sources[1].moments):
+            return replace(first, form=_Form.EITHER_SIGN)
+    if step.fold == Fold.GREATEST and forms == {_Form.LINEAR} and step.start == 0:
+        return replace(first, form=_Form.ONE_SIGN if len(terms) == 1 else _Form.EITHER_SIGN)
+    if step.fold == Fold.LEAST and forms == {_Form.ONE_SIGN}:
         # The weaker of two edges is strongest in the direction between them.
         between = replace(first, moments=np.sum([source.moments for source in sources], axis=0))
         if all(each.pattern and each.pattern.order == 1 for each in (*sources, between)):
             return between
-    return replace(first, form=Form.UNKNOWN)
+    return replace(first, form=_Form.UNKNOWN)
 
 
 def _shift(offset: int) -> Floats:
@@ -141,7 +142,7 @@ def describe_view(model: Composite, specialist: Specialist) -> ViewDescription:
     view, geometry = specialist.view, specialist.clauses.geometry
     hues = conditions.channel_hues(model.image_shape[2], is_bgr(model))
     if isinstance(view, StreamingView):
-        return _streaming_sight(view, hues)
+        return _describe_streaming(view, hues)
     options = checked_options(view.name, HOST_VIEWS["hog"], view.options) if view.name == "hog" else {}
     bins, count = options.get("bins", 0), geometry.planes
     pairs = (_host_plane(view.name, plane, count, hues, bins) for plane in range(count))
@@ -167,31 +168,31 @@ def _host_plane(view: str, plane: int, planes: int, hues: list[Hue], bins: int) 
     return conditions.unnamed(plane)
 
 
-def _streaming_sight(view: StreamingView, hues: list[Hue]) -> ViewDescription:
+def _describe_streaming(view: StreamingView, hues: list[Hue]) -> ViewDescription:
     graph = Graph(len(hues))
     planes = [(source, level or 0) for source, level in trace(view.operations, graph)]
-    measures, levels = measure_maps(graph), defaultdict(set)
+    filters, levels = analyse_filters(graph), defaultdict(set)
     for source, level in planes:
         levels[source].add(level)
     meanings = [
         PlaneDescription(
             source.number,
             level,
-            _name(source, measures[source], level, levels[source], hues) or conditions.unnamed(plane),
+            _name(source, filters[source], level, levels[source], hues) or conditions.unnamed(plane),
             source in graph.pixels,
         )
         for plane, (source, level) in enumerate(planes)
     ]
     return ViewDescription(
-        meanings, planes[0][0].block, ReceptiveField.around([measures[source].reach for source in levels])
+        meanings, planes[0][0].block, ReceptiveField.around([filters[source].reach for source in levels])
     )
 
 
-def _name(source: Map, measure: Measure, level: int, levels: set[int], hues: list[Hue]) -> Pair | None:
+def _name(source: Map, measure: _Filter, level: int, levels: set[int], hues: list[Hue]) -> Pair | None:
     pattern = measure.pattern
     if not pattern or not (found := conditions.find_hue(pattern.colour, hues)):
         return None
-    (hue, sign), either, linear = found, measure.form is Form.EITHER_SIGN, measure.form is Form.LINEAR
+    (hue, sign), either, linear = found, measure.form is _Form.EITHER_SIGN, measure.form is _Form.LINEAR
     if pattern.order == 0 and hue.quantity:
         gain = measure.moments[:, 0, 0].sum()
         is_mean = linear and gain > 0 and source.bounds[0] == 0 and source.bounds[1] <= 255 * gain

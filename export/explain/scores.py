@@ -20,7 +20,7 @@ _BUDGET = 1_500_000  # bytes of the page, for the images of all cells
 
 
 def scores(
-    model: Composite, data: Split, items: Integers, sums: Integers, result: Evaluation, album: PictureStore
+    model: Composite, data: Split, items: Integers, sums: Integers, result: Evaluation, pictures: PictureStore
 ) -> dict[str, Any]:
     """`items` are the indices in `data` of the images that `result` scored, and `sums` are their class sums."""
     labels, answers, drawn = data.labels[items], model.decide(sums), min(model.classes, MAX_CLASSES_DRAWN)
@@ -43,7 +43,7 @@ def scores(
         "coverage": result.coverage,
         "sureAccuracy": result.sure_accuracy,
         "classes": np.column_stack(totals).tolist(),
-        "confusion": _confusion(model, data, items, answers, album),
+        "confusion": _confusion(model, data, items, answers, pictures),
         "featureNames": readings and [feature_name(readings, feature) for feature in _listed(readings)],
         "specialists": [(score.accuracy, score.worth) for score in result.specialists],
         "curve": [(round(point.coverage, 5), round(point.accuracy, 5), str(point.margin)) for point in kept],
@@ -51,7 +51,7 @@ def scores(
 
 
 def _confusion(
-    model: Composite, data: Split, scored: Integers, answers: Integers, album: PictureStore
+    model: Composite, data: Split, scored: Integers, answers: Integers, pictures: PictureStore
 ) -> list[dict[str, Any]]:
     """The cells that are not empty. While there is room they take turns to show an image, common mistakes first."""
     members: dict[tuple[int, int], list[int]] = {}
@@ -65,7 +65,7 @@ def _confusion(
     ]
     shown, room = {cell: list[dict[str, Any]]() for cell in members}, _BUDGET
     for *_, cell, item in sorted(turns):
-        entry = _entry(model, data, item, album)
+        entry = _entry(model, data, item, pictures)
         if (room := room - len(json.dumps(entry))) < 0:
             break
         insort(shown[cell], entry, key=lambda each: each["item"])
@@ -80,12 +80,12 @@ def _sampled(items: list[int], most: int) -> Integers:
     return np.array(items)[np.argsort(np.random.PCG64(0).random_raw(len(items)))[:most]]
 
 
-def _entry(model: Composite, data: Split, item: int, album: PictureStore) -> dict[str, Any]:
+def _entry(model: Composite, data: Split, item: int, pictures: PictureStore) -> dict[str, Any]:
     example, entry = example_at(data, item), dict[str, Any](item=item)
     if readings := model.preparation.readings:
         entry["values"] = [feature_value(readings, feature, example) for feature in _listed(readings)]
     else:
-        entry["picture"] = album.thumbnail(example.image)
+        entry["picture"] = pictures.thumbnail(example.image)
     return entry | {"source": example.source}
 
 

@@ -1,4 +1,4 @@
-"""Every way of matching: full lines, stacked rows, and the sieve."""
+"""Every way of matching: full lines, stacked rows, and the cascade."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def test_long_clauses_fire_where_all_their_literals_hold(geometry, images):
     check(geometry, near_misses(rng, geometry, planes), planes)
 
 
-def test_the_sieve_reaches_literals_past_16_bits():
+def test_the_cascade_reaches_literals_past_16_bits():
     rng, geometry = np.random.default_rng(0), Geometry(64, 64, 9, 64, 64)
     planes = rng.random((2, 9, 64, 64)) < 0.5
     check(geometry, near_misses(rng, geometry, planes), planes)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from clausewright import Clauses, ClausewrightError, Geometry, Specialist
-from clausewright.export.explain.planes import measure_maps
+from clausewright.export.explain.planes import analyse_filters
 from clausewright.hdl import Wired
 from clausewright.sim import verify
 from clausewright.views import Compare, StreamingView
@@ -142,7 +142,7 @@ def test_numpy_numba_and_the_page(seed):
         np.testing.assert_array_equal(view.planes(images), expected)
         np.testing.assert_array_equal(view.bits(images.transpose(3, 1, 2, 0)).transpose(3, 0, 1, 2), expected)
     trace(views[-1].operations, graph := Graph(SHAPE[2]))
-    assert set(measure_maps(graph)) == {*graph.pixels, *graph.steps}
+    assert set(analyse_filters(graph)) == {*graph.pixels, *graph.steps}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="CuPy and the emulator need Linux")
