@@ -14,6 +14,7 @@ import pytest
 from amaranth.back.verilog import YosysError
 
 from clausewright import ClausewrightError
+from clausewright.files import atomic_files
 from clausewright.hdl import write_verilog
 from clausewright.hdl.boards import BOARD_NAMES, RoutingError, build, estimate, find_board
 from clausewright.hdl.boards.top import solve_pll
@@ -152,9 +153,10 @@ def test_each_board_s_cells_pins_and_flash_image(tmp_path, plan, board, link, ce
 )
 def test_a_failure_leaves_logs_and_no_bitstream(tmp_path, plan, monkeypatch, behaviour, options, message):
     folder = tmp_path / "out"
-    folder.mkdir()
-    for earlier in ("bitstream.bin", "flash.bin", "report.json", "notes.txt"):
-        (folder / earlier).touch()
+    with atomic_files(folder) as staging:  # as earlier builds leave them, for either family
+        for earlier in ("bitstream.bin", "bitstream.bit", "board.lpf", "flash.bin", "report.json"):
+            (staging / earlier).touch()
+    (folder / "notes.txt").touch()
     plan(behaviour)
     monkeypatch.setenv("PID_FILE", str(tmp_path / "pid"))
     with pytest.raises(ClausewrightError, match=message) as caught:
