@@ -87,12 +87,13 @@ def test_a_boards_answers_are_compared_as_a_simulators_are(files, monkeypatch):
     [
         *(
             (f"verify --port P --{option}", f"{option.split()[0]} makes no sense with port")
-            for option in ("netlist", "simulator icarus", "design D", "core wired", "width 1", "board icebreaker")
+            for option in ("netlist", "design D", "core wired", "width 1", "board icebreaker")
         ),
         *(
             (f"verify --design D --{option}", f"{option.split()[0]} makes no sense with design")
             for option in ("core wired", "width 1", "board icebreaker")
         ),
+        ("verify --port P --simulator icarus", "--simulator makes no sense with --port"),
         ("verify --baud 9600", "there is no port"),
         ("verify --netlist --simulator amaranth", "cannot run a netlist"),
         ("verify --link spi", "name the board too"),
