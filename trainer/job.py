@@ -160,7 +160,8 @@ class Job:
 
     def _transforms(self, indices: Integers, seed: int, epoch: int) -> Transforms:
         shape = self.image_shape
-        own = as_augmentation(self.recipe.augment).draw(indices, shape, seed, epoch, "transforms")
+        # The last word is part of the seed, so changing it would change every augmented model.
+        own = as_augmentation(self.recipe.augment).draw(indices, shape, seed, epoch, "variations")
         return np.concatenate([own, mirrored(own, shape[1])]) if self.recipe.mirror else own
 
     def _accuracies(self, machine: Machine, data: JobData, worker: Worker, progress: Progress) -> list[float | None]:

@@ -85,9 +85,8 @@ def draw_sample(
         targets = train.labels[transforms[:, 0], None] == np.arange(classes)
         chances = _balanced(backend.get(np.concatenate(list(sums))), state, targets, importance[:, None])
         rows = np.column_stack([chances, targets, importance * len(train)]).reshape(-1, LANES, 2 * classes + 1)
-        return ImportanceSample(
-            backend, scorer, backend.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))
-        ), fired
+        predictions = backend.put(rows.transpose(0, 2, 1).astype(np.float32, order="C"))
+        return ImportanceSample(backend, scorer, predictions), fired
 
 
 def _choose(misses: Floats, count: int, *seed: object) -> tuple[np.ndarray, np.ndarray]:
