@@ -276,17 +276,17 @@ class Columns(NamedTuple):
     reasons: dict[int, str]
     """Why columns were left out unasked."""
 
-    def layout(self, csv_file: CsvFile) -> TableLayout:
-        classes = set() if self.label is None else set(csv_file.cells(self.label))
+    def layout(self, table: CsvFile) -> TableLayout:
+        classes = set() if self.label is None else set(table.cells(self.label))
 
         def stored(at: int) -> Column:
-            is_like = at != self.label and set(map(str.strip, csv_file.sample[at])) <= classes
-            return column_at(csv_file.names, at, looks_like_labels=is_like)
+            is_like = at != self.label and set(map(str.strip, table.sample[at])) <= classes
+            return column_at(table.names, at, looks_like_labels=is_like)
 
         used = {self.label, self.role, self.group, self.paths, *self.values}
         label, group, split = (None if at is None else stored(at) for at in (self.label, self.group, self.role))
-        left_out = tuple(stored(at) for at in range(csv_file.width) if at not in used)
-        return TableLayout(csv_file.width, label, group, split, left_out)
+        left_out = tuple(stored(at) for at in range(table.width) if at not in used)
+        return TableLayout(table.width, label, group, split, left_out)
 
 
 class _Given(NamedTuple):
@@ -298,42 +298,38 @@ class _Given(NamedTuple):
     lacks_label: bool = False
 
 
-def _path_column(csv_file: CsvFile, taken: Collection[int | None] = ()) -> int | None:
-    ends = ((column, cells[0], cells[-1]) for column, cells in enumerate(csv_file.sample) if column not in taken)
+def _path_column(table: CsvFile, taken: Collection[int | None] = ()) -> int | None:
+    ends = ((column, cells[0], cells[-1]) for column, cells in enumerate(table.sample) if column not in taken)
     return next((column for column, first, last in ends if _is_image_path(first) or _is_image_path(last)), None)
 
 
 def choose_columns(
-    csv_file: CsvFile, options: LoadOptions, known: KnownColumns | None = None, *, labelled: bool = True
+    table: CsvFile, options: LoadOptions, known: KnownColumns | None = None, *, labelled: bool = True
 ) -> Columns:
     """Counters are still among the values, since only the numbers themselves show them."""
-    keys = list(map(_name_key, csv_file.names)) or [""] * csv_file.width
-    values = indices_of(known.features, csv_file.names) if known and known.features and csv_file.names else []
-    label, group, ignored, lacks_label = _given(csv_file, options, known, labelled=labelled)
+    keys = list(map(_name_key, table.names)) or [""] * table.width
+    values = indices_of(known.features, table.names) if known and known.features and table.names else []
+    label, group, ignored, lacks_label = _given(table, options, known, labelled=labelled)
     taken = {label, group, *values, *ignored}
-    free = [
-        column for column, cells in enumerate(csv_file.sample) if column not in taken and (keys[column] or any(cells))
-    ]
-    paths = _path_column(csv_file, taken)
-    role = next((column for column in free if _holds_roles(csv_file.sample[column], keys[column])), None)
+    free = [column for column, cells in enumerate(table.sample) if column not in taken and (keys[column] or any(cells))]
+    paths = _path_column(table, taken)
+    role = next((column for column in free if _holds_roles(table.sample[column], keys[column])), None)
     free = [column for column in free if column not in (paths, role)]
     if paths is None and not values and len(free) + (label is not None) == 2:
         paths = next((column for column in free if keys[column] in _PATH_NAMES), None)  # names without extensions
     free = [column for column in free if column != paths]
     if label is None and not lacks_label:
-        label = _named_label(
-            csv_file, [column for column in free if not _is_bookkeeping(csv_file, column)], keys, options
-        )
-    reasons = _reasons(csv_file, [column for column in free if column != label], label)
-    kept = kept_columns(csv_file, options)
+        label = _named_label(table, [column for column in free if not _is_bookkeeping(table, column)], keys, options)
+    reasons = _reasons(table, [column for column in free if column != label], label)
+    kept = kept_columns(table, options)
     free = [column for column in free if column != label and column not in kept]
     is_rest = paths is not None or bool(values)
     plain = [column for column in free if column not in reasons]
     has_spare = not values and len(plain) - 1 == _value_count(options)
     if label is None and (labelled or has_spare) and not lacks_label:
-        label = _guessed_label(csv_file, free, keys, reasons, is_rest=is_rest)
+        label = _guessed_label(table, free, keys, reasons, is_rest=is_rest)
         if label is not None:
-            options.say(f"Taking the labels from {csv_file.describe(label)}; --label-column chooses another.")
+            options.say(f"Taking the labels from {table.describe(label)}; --label-column chooses another.")
     if label is None and (labelled or has_spare):
         if known and known.layout and known.layout.label:
             lacking = known.layout.label.describe()
@@ -341,29 +337,29 @@ def choose_columns(
         raise ClausewrightError("it is not clear which column has the labels; call it 'label', or give --label-column")
     reasons = {column: reason for column, reason in reasons.items() if column != label}
     if group is None:
-        group = _widest_group(csv_file, [column for column in free if reasons.get(column) == _GROUPS])
+        group = _widest_group(table, [column for column in free if reasons.get(column) == _GROUPS])
     if paths is None and not values:
-        values = _without_extras(csv_file, [column for column in sorted({*plain, *kept}) if column != label], options)
+        values = _without_extras(table, [column for column in sorted({*plain, *kept}) if column != label], options)
         require(values, "it has no column of picture paths, and none of numbers")
     return Columns(label, role, group, paths, values, reasons)
 
 
-def kept_columns(csv_file: CsvFile, options: LoadOptions) -> set[int]:
-    return {find_column(csv_file.names, csv_file.width, name) for name in options.keep_columns or ()}
+def kept_columns(table: CsvFile, options: LoadOptions) -> set[int]:
+    return {find_column(table.names, table.width, name) for name in options.keep_columns or ()}
 
 
-def _given(csv_file: CsvFile, options: LoadOptions, known: KnownColumns | None, *, labelled: bool) -> _Given:
+def _given(table: CsvFile, options: LoadOptions, known: KnownColumns | None, *, labelled: bool) -> _Given:
     """An option overrules what a model remembers."""
-    find = partial(find_column, csv_file.names, csv_file.width)
+    find = partial(find_column, table.names, table.width)
     label, group = (None if name is None else find(name) for name in (options.label_column, options.group_column))
     ignored = set(map(find, options.ignore_columns or ()))
-    named = [label, group, *ignored, *kept_columns(csv_file, options)]
+    named = [label, group, *ignored, *kept_columns(table, options)]
     for column in named:
         if column is not None and named.count(column) > 1:
-            raise ClausewrightError(f"two options name {csv_file.describe(column)}; give it one use")
+            raise ClausewrightError(f"two options name {table.describe(column)}; give it one use")
     if not known or not known.layout:
         return _Given(label, group, ignored)
-    before = _remembered(csv_file, known, known.layout, labelled=labelled and label is None)
+    before = _remembered(table, known, known.layout, labelled=labelled and label is None)
     return _Given(
         before.label if label is None else label,
         before.group if group is None else group,
@@ -372,29 +368,29 @@ def _given(csv_file: CsvFile, options: LoadOptions, known: KnownColumns | None, 
     )
 
 
-def _remembered(csv_file: CsvFile, known: KnownColumns, layout: TableLayout, *, labelled: bool) -> _Given:
+def _remembered(table: CsvFile, known: KnownColumns, layout: TableLayout, *, labelled: bool) -> _Given:
     """By name where both files have a header, and else by place."""
     listed_columns = [column for column in (layout.label, *layout.extras) if column]
-    if not csv_file.names or not any(column.name for column in listed_columns):
-        return _remembered_by_place(csv_file, known, layout, labelled=labelled)
-    names = set(map(_name_key, csv_file.names))
+    if not table.names or not any(column.name for column in listed_columns):
+        return _remembered_by_place(table, known, layout, labelled=labelled)
+    names = set(map(_name_key, table.names))
 
     def place(column: Column | None) -> int | None:
         if column and not column.name:  # as in a header that ends too soon
-            return column.number - 1 if csv_file.names[column.number - 1 : column.number] == ("",) else None
-        return indices_of([column.name], csv_file.names)[0] if column and _name_key(column.name) in names else None
+            return column.number - 1 if table.names[column.number - 1 : column.number] == ("",) else None
+        return indices_of([column.name], table.names)[0] if column and _name_key(column.name) in names else None
 
     label, group = place(layout.label), place(layout.group)
     unused = {_name_key(column.name) for column in layout.left_out}
-    return _Given(label, group, {at for at, name in enumerate(csv_file.names) if name and _name_key(name) in unused})
+    return _Given(label, group, {at for at, name in enumerate(table.names) if name and _name_key(name) in unused})
 
 
-def _remembered_by_place(csv_file: CsvFile, known: KnownColumns, layout: TableLayout, *, labelled: bool) -> _Given:
+def _remembered_by_place(table: CsvFile, known: KnownColumns, layout: TableLayout, *, labelled: bool) -> _Given:
     """The file may lack the labels, or the columns that were not learned from, or both."""
 
     def without(absent: Collection[Column | None]) -> _Given | None:
         gone = {column.number for column in absent if column}
-        if layout.width - len(gone) != csv_file.width:
+        if layout.width - len(gone) != table.width:
             return None
 
         def place(column: Column | None) -> int | None:
@@ -412,12 +408,12 @@ def _remembered_by_place(csv_file: CsvFile, known: KnownColumns, layout: TableLa
     unlabelled = next(filter(None, (without((layout.label, *absent)) for absent in ((), *lacking))), None)
     if with_labels is None or with_labels.label is None:
         return unlabelled or _Given()
-    if not _holds_classes(csv_file.sample[with_labels.label], known.class_names):
+    if not _holds_classes(table.sample[with_labels.label], known.class_names):
         return unlabelled or (_Given() if layout.label.name else with_labels)
     twins = [column for column in layout.extras if column.looks_like_labels]
     if unlabelled and labelled and twins and with_labels.label in (unlabelled.group, *unlabelled.ignored):
         raise ClausewrightError(
-            f"{csv_file.describe(with_labels.label)} could be the labels, or the {twins[0].describe()} that training "
+            f"{table.describe(with_labels.label)} could be the labels, or the {twins[0].describe()} that training "
             f"left out; give all {layout.width} columns"
         )
     return with_labels
@@ -429,23 +425,22 @@ def _holds_classes(cells: Sequence[str], class_names: Sequence[str]) -> bool:
     return 10 * sum(word in classes for word in words) >= 9 * len(words)
 
 
-def _is_bookkeeping(csv_file: CsvFile, column: int) -> bool:
-    return bool(csv_file.names) and _name_key(csv_file.names[column]) in _BOOKKEEPING
+def _is_bookkeeping(table: CsvFile, column: int) -> bool:
+    return bool(table.names) and _name_key(table.names[column]) in _BOOKKEEPING
 
 
-def _reasons(csv_file: CsvFile, columns: list[int], label: int | None) -> dict[int, str]:
+def _reasons(table: CsvFile, columns: list[int], label: int | None) -> dict[int, str]:
     """For each of `columns` that is no feature, why not."""
-    reasons = {at: _NAMED if csv_file.names[at] else "has no name" for at in columns if _is_bookkeeping(csv_file, at)}
-    words = {column: name_words(csv_file.names[column]) if csv_file.names else "" for column in columns}
+    reasons = {at: _NAMED if table.names[at] else "has no name" for at in columns if _is_bookkeeping(table, at)}
+    words = {column: name_words(table.names[column]) if table.names else "" for column in columns}
     doubtful = [
         column
         for column in columns
-        if column not in reasons
-        and (not csv_file.holds_numbers(column) or _is_group_name(words[column], is_text=False))
+        if column not in reasons and (not table.holds_numbers(column) or _is_group_name(words[column], is_text=False))
     ]
-    csv_file.read_cells(doubtful if label is None else [label, *doubtful])
+    table.read_cells(doubtful if label is None else [label, *doubtful])
     for column in doubtful:
-        if reason := _reason(csv_file.cells(column), words[column], is_text=not csv_file.holds_numbers(column)):
+        if reason := _reason(table.cells(column), words[column], is_text=not table.holds_numbers(column)):
             reasons[column] = reason
     return reasons
 
@@ -473,9 +468,9 @@ def _is_group_name(name: str, *, is_text: bool) -> bool:
     return bool(_GROUP_NAME.fullmatch(name) or (likely and (is_text or likely[2])))
 
 
-def _widest_group(csv_file: CsvFile, columns: list[int]) -> int | None:
+def _widest_group(table: CsvFile, columns: list[int]) -> int | None:
     """Subjects rather than their sessions, since keeping a subject together keeps its sessions together too."""
-    counts = {column: len(set(csv_file.cells(column))) for column in columns}
+    counts = {column: len(set(table.cells(column))) for column in columns}
     return min((column for column in columns if counts[column] > 1), key=counts.__getitem__, default=None)
 
 
@@ -511,50 +506,48 @@ def _value_count(options: LoadOptions) -> int | None:
     return readings.features if readings else math.prod(options.like.image_shape)
 
 
-def _without_extras(csv_file: CsvFile, columns: list[int], options: LoadOptions) -> list[int]:
+def _without_extras(table: CsvFile, columns: list[int], options: LoadOptions) -> list[int]:
     """A model of images keeps no names of columns, so it finds its pixels among others by the form of their names."""
-    if not options.like or not csv_file.names or options.like.preparation.readings:
+    if not options.like or not table.names or options.like.preparation.readings:
         return columns
     counts = [math.prod(shape) for shape in (options.like.image_shape, options.like.preparation.resized_from) if shape]
-    pixels = [column for column in columns if PIXEL_NAME.fullmatch(csv_file.names[column])]
+    pixels = [column for column in columns if PIXEL_NAME.fullmatch(table.names[column])]
     return pixels if len(columns) not in counts and len(pixels) in counts else columns
 
 
-def _named_label(csv_file: CsvFile, free: list[int], keys: list[str], options: LoadOptions) -> int | None:
+def _named_label(table: CsvFile, free: list[int], keys: list[str], options: LoadOptions) -> int | None:
     if options.like and len(free) != _value_count(options):
         classes = set(options.like.class_names)
-        fitting = [column for column in free if set(map(str.strip, csv_file.sample[column])) <= classes]
+        fitting = [column for column in free if set(map(str.strip, table.sample[column])) <= classes]
         if len(fitting) == 1 and not any(keys[column] in _LABEL_NAMES for column in free if column not in fitting):
             return fitting[0]
     named = sorted(
         (column for column in free if keys[column] in _LABEL_NAMES), key=lambda at: _LABEL_NAMES.index(keys[at])
     )
-    if len(named) > 1 and _path_column(csv_file) is None and not options.like:  # the other would give the answer away
+    if len(named) > 1 and _path_column(table) is None and not options.like:  # the other would give the answer away
         raise ClausewrightError(
-            f"{csv_file.describe(named[0])} and {csv_file.describe(named[1])} could each be the labels; "
+            f"{table.describe(named[0])} and {table.describe(named[1])} could each be the labels; "
             "choose with --label-column, and --ignore-column"
         )
     return named[0] if named else None
 
 
 def _guessed_label(
-    csv_file: CsvFile, free: list[int], keys: list[str], reasons: dict[int, str], *, is_rest: bool
+    table: CsvFile, free: list[int], keys: list[str], reasons: dict[int, str], *, is_rest: bool
 ) -> int | None:
     """Names of groups, and wordy text, are the labels only if nothing else could be; remarks come after those."""
 
     def has_few_values(column: int) -> bool:
-        values = csv_file.texts(column)
+        values = table.texts(column)
         distinct = set(values)
         are_whole = all(re.fullmatch(r"-?\d+(\.0*(e\+00)?)?", value) for value in distinct)
         return are_whole and 2 <= len(distinct) <= min(_MOST_GUESSED_CLASSES, len(values) // 2)
 
     def holds_text(column: int) -> bool:
         """As against readings that are written oddly, such as `(0.5)` or `12 V`."""
-        distinct = set(csv_file.sample[column])
-        are_readings = (
-            2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in distinct) > len(csv_file.sample[column]) >= 10
-        )
-        return not csv_file.holds_numbers(column) and not are_readings
+        distinct = set(table.sample[column])
+        are_readings = 2 * sum(bool(_QUANTITY.fullmatch(cell)) for cell in distinct) > len(table.sample[column]) >= 10
+        return not table.holds_numbers(column) and not are_readings
 
     def candidates(*allowed: str) -> list[int]:
         """The only column left, else text, else `y` where it is no axis, else an end that has few values."""

@@ -343,12 +343,12 @@ class FormatDetector:
     def _lists_pictures(self, file: File) -> bool:
         """Whether it gives pictures their labels. Beside class folders, another CSV file is only a note."""
         try:
-            csv_file, given = CsvFile(file), LoadOptions(label_column=self._options.label_column)
-            columns = choose_columns(csv_file, given, KnownColumns.of(self._options), labelled=False)
+            table, given = CsvFile(file), LoadOptions(label_column=self._options.label_column)
+            columns = choose_columns(table, given, KnownColumns.of(self._options), labelled=False)
         except ClausewrightError:  # a damaged list of pictures is not passed over, but named when it is opened
             with naming(file.name):
                 return bool(re.search(rb"(?i)\.(png|jpe?g|bmp|tiff?|webp)", file.read()))
-        return columns.paths is not None and (columns.label is not None or csv_file.width == 2)
+        return columns.paths is not None and (columns.label is not None or table.width == 2)
 
     def _split_folders(self, splits: list[Folder], pictured: list[Folder]) -> StoredDataset:
         others = [inner.name for inner in pictured if inner not in splits]

@@ -331,8 +331,8 @@ def read_inputs(
 ) -> tuple[Bytes, list[str]]:
     """Reads the unlabelled files and folders at `paths`, and returns the inputs and a name for each.
 
-    They are prepared as `model`'s training data was.
-    They are raw frames or readings if they all came as those, and otherwise images.
+    They are prepared as `model`'s training data was. They are raw frames or readings if they all came as those, and
+    otherwise images.
     """
     options = LoadOptions(model, console=console)
     with ExitStack() as closing:

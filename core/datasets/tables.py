@@ -309,15 +309,15 @@ class _CsvTable:
         labelled: bool = True,
     ) -> None:
         """A later file has the columns of the `first`, but may lack the labels and what was left out."""
-        self._file, self._folder, self._csv_file = file, folder, CsvFile(file)
+        self._file, self._folder, self._csv = file, folder, CsvFile(file)
         self._options, self._known = options, KnownColumns.of(options)
-        if self._csv_file.encoding == "cp1252":
+        if self._csv.encoding == "cp1252":
             options.say(f"Reading {file.name} as Windows-1252, since it is not UTF-8.")
         if first:
             classes = self._known.class_names if self._known else np.unique(first.labels(slice(None))).tolist()
             self._known = KnownColumns(first.layout, first._value_names, classes)
             options, labelled = replace(options, **dict.fromkeys(COLUMN_OPTIONS)), False
-        self.columns: Columns = choose_columns(self._csv_file, options, self._known, labelled=labelled)
+        self.columns: Columns = choose_columns(self._csv, options, self._known, labelled=labelled)
         indices_of(self._value_names, self._value_names)  # refuses a name that is there twice
         if self._known:
             options.refuse(["keep_columns"], "the model decides which columns it takes")
@@ -326,47 +326,45 @@ class _CsvTable:
             self._say_choices()
 
     def _leave_out_counters(self) -> None:
-        csv_file, columns = self._csv_file, self.columns
-        kept, counters = kept_columns(csv_file, self._options), []
+        csv, columns = self._csv, self.columns
+        kept, counters = kept_columns(csv, self._options), []
         if columns.values:
             found = _counters_in(StoredArray.of(self._numbers, self._value_names), self._options)
             counters = [columns.values[place] for place in found]
         reasons = dict.fromkeys(counters, _COUNTS) | columns.reasons
-        _check_kept({column: csv_file.describe(column) for column in kept}, reasons if columns.values else ())
+        _check_kept({column: csv.describe(column) for column in kept}, reasons if columns.values else ())
         reasons = {column: reason for column, reason in reasons.items() if column not in kept}
         places = [place for place, column in enumerate(columns.values) if column not in reasons]
         if len(places) < len(columns.values):
-            require(
-                places, f"{csv_file.describe(columns.values[0])} {_COUNTS}, and there is no other; give --keep-column"
-            )
+            require(places, f"{csv.describe(columns.values[0])} {_COUNTS}, and there is no other; give --keep-column")
             self._numbers = self._numbers.take(places, axis=1)
         self.columns = columns._replace(values=[columns.values[place] for place in places], reasons=reasons)
 
     def _say_choices(self) -> None:
-        csv_file, group = self._csv_file, self.columns.group
+        csv, group = self._csv, self.columns.group
         if group is not None and self._options.group_column is None:
             self._options.say(
-                f"Keeping rows with the same {csv_file.names[group]!r} together, and not learning from that column; "
+                f"Keeping rows with the same {csv.names[group]!r} together, and not learning from that column; "
                 "--group-column chooses another, and --ignore-column none."
             )
         for at, reason in sorted(self.columns.reasons.items()):
             if at != group and self.columns.values:
-                _say_left_out(column_at(csv_file.names, at), reason, self._options, can_keep=csv_file.holds_numbers(at))
+                _say_left_out(column_at(csv.names, at), reason, self._options, can_keep=csv.holds_numbers(at))
 
     @cached_property
     def layout(self) -> TableLayout:
-        return self.columns.layout(self._csv_file)
+        return self.columns.layout(self._csv)
 
     @property
     def _value_names(self) -> tuple[str, ...]:
-        return tuple(self._csv_file.names[column] for column in self.columns.values) if self._csv_file.names else ()
+        return tuple(self._csv.names[column] for column in self.columns.values) if self._csv.names else ()
 
     def rows_by_role(self, own: Role) -> dict[Role, Array | slice]:
         if self.columns.role is None:
             return {own: slice(None)}
-        words, inverse = np.unique(self._csv_file.texts(self.columns.role), return_inverse=True)
+        words, inverse = np.unique(self._csv.texts(self.columns.role), return_inverse=True)
         odd = [word for word in words.tolist() if not role_of(word)]
-        require(not odd, f"{self._csv_file.describe(self.columns.role)} has {listed(odd)}; use train, val or test")
+        require(not odd, f"{self._csv.describe(self.columns.role)} has {listed(odd)}; use train, val or test")
         roles = np.array(list(map(role_of, words.tolist())))[inverse]
         return {role: np.flatnonzero(roles == role) for role in ROLES if role in roles}
 
@@ -382,7 +380,7 @@ class _CsvTable:
     @cached_property
     def _labels(self) -> Array:
         assert self.columns.label is not None
-        cells = self._csv_file.texts(self.columns.label)
+        cells = self._csv.texts(self.columns.label)
         words, inverse, counts = np.unique(cells, return_inverse=True, return_counts=True)
         names, classes = _class_names(words.tolist()), self._known.class_names if self._known else ()
         totals = Counter[str]()
@@ -395,21 +393,21 @@ class _CsvTable:
         return np.array([spellings.get(normalise_name(name), name) for name in names])[inverse]
 
     def groups(self, rows: Array | slice) -> Array | None:
-        return None if self.columns.group is None else np.array(self._csv_file.cells(self.columns.group))[rows]
+        return None if self.columns.group is None else np.array(self._csv.cells(self.columns.group))[rows]
 
     def sources(self, rows: Array | slice) -> Array:
         path = self._file.path
-        return np.array([f"{path}:{line}" for line in self._csv_file.lines()], object)[rows]
+        return np.array([f"{path}:{line}" for line in self._csv.lines()], object)[rows]
 
     def content(self, rows: Array | slice) -> Content:
         with naming(self._file.name):
             if self.columns.paths is None:
                 return StoredArray.of(self._numbers[rows], self._value_names)
-            return [self._find(path) for path in np.array(self._csv_file.texts(self.columns.paths), object)[rows]]
+            return [self._find(path) for path in np.array(self._csv.texts(self.columns.paths), object)[rows]]
 
     @cached_property
     def _numbers(self) -> Array:
-        return self._csv_file.numbers(self.columns.values)
+        return self._csv.numbers(self.columns.values)
 
     def _find(self, written: str) -> File:
         """Beside the CSV file, or else the one picture below it whose path ends the same way."""
