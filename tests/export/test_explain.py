@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from clausewright import Clauses, Composite, Geometry, Preparation, Specialist, Split, make_view
-from clausewright.export.explain import examples as pictures
-from clausewright.export.explain import scores, write_explanation
+from clausewright import Clauses, ClausewrightError, Composite, Geometry, Preparation, Specialist, Split, make_view
+from clausewright.export.explain import decisions, examples, scores, write_explanation
 from clausewright.export.explain.clauses import matches
 from clausewright.export.explain.decisions import cell_heat, pixel_heat
 from clausewright.export.explain.planes import describe_view
@@ -228,13 +228,34 @@ def test_a_cell_reads_no_pixel_outside_its_reach(name, options):
 
 def test_the_page_is_repeatable_and_bounded(tmp_path, monkeypatch):
     model, data = case("hundred")
-    monkeypatch.setattr(pictures, "_BUDGET", 20 * data.images[0].size)
+    monkeypatch.setattr(examples, "_BUDGET", 20 * data.images[0].size)
     monkeypatch.setattr(scores, "_BUDGET", 20_000)
     first, second = (write_explanation(model, tmp_path / name, data, threads=n) for name, n in (("a", 1), ("b", 2)))
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() and first == second
     assert 100 < first.clauses_drawn <= 480 and len(page_data(tmp_path / "a")["pictures"]) == 20
     shown = [each for cell in page_data(tmp_path / "a")["scores"]["confusion"] for each in cell["shown"]]
     assert 15_000 < len(json.dumps(shown, separators=",:")) <= 20_000
+
+
+def test_heat_maps_use_one_thread(tmp_path, monkeypatch):
+    (model, data), counts = case("hundred"), set()
+
+    def watched(*arguments):
+        counts.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        return cell_heat(*arguments)
+
+    monkeypatch.setattr(decisions, "cell_heat", watched)
+    with threadpool_limits(2, "blas") as limits:
+        if not limits.get_original_num_threads()["blas"]:
+            pytest.skip("threadpoolctl cannot control this BLAS")
+        write_explanation(model, tmp_path / "page.html", image=data.images[0])
+    assert counts == {1}
+
+
+def test_threads_are_refused_without_data(tmp_path):
+    with pytest.raises(ClausewrightError, match="give data, or no threads"):
+        write_explanation(case("hundred")[0], tmp_path / "page.html", threads=1)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_model_that_never_fires(tmp_path):

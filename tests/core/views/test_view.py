@@ -20,7 +20,7 @@ from support.models import composite_of, random_specialist
 from support.photographs import photo_crops
 
 SHAPE = (12, 12, 3)
-MANUAL = Path(__file__).parents[2] / "docs" / "views.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "views.md"
 PLUGIN = """
 from __future__ import annotations
 from typing import TYPE_CHECKING, Literal

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from clausewright import Clauses, ClausewrightError, Composite, Split, combine, evaluate, make_view
 from clausewright.model import normalised_vote, vote_multipliers
-from support.models import composite_of, plain_class_sums, random_images, random_specialist
+from support.models import composite_of, plain_class_sums, plain_fired, random_images, random_specialist
 from support.public_data import public
 
 SHAPE, NAMES = (5, 5, 1), ("0", "1", "2")
@@ -84,3 +84,14 @@ def test_a_specialist_that_only_cancels_the_biases_is_worth_nothing():
     assert scores[0].worth > 0 == scores[1].worth
     biased = evaluate(Composite(SHAPE, NAMES, (real,), bias=(0, 10**6, 0)), Split(images, labels, NAMES))
     assert biased.specialists[0].accuracy == biased.accuracy < 1
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_class_weights_are_what_each_clause_adds_to_the_sums(shared):
+    rng = np.random.default_rng(0)
+    weights, owners = rng.integers(-9, 9, (30, 3) if shared else 30), None if shared else rng.integers(3, size=30)
+    one = replace(specialist(0, "a"), weights=weights, owners=owners, multiplier=7)
+    images, table = rng.integers(256, size=(20, *SHAPE), dtype=np.uint8), one.class_weights(3)
+    fired = plain_fired(one.clauses.geometry, one.clauses.include(), one.view.planes(images))
+    assert fired.any() and np.array_equal(fired @ table, Composite(SHAPE, NAMES, (one,)).class_sums(images))
+    assert np.array_equal(one.class_weights(np.array([2, 0]), np.array([5, 1])), table[[5, 1]][:, [2, 0]])

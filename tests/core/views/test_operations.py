@@ -27,10 +27,10 @@ from clausewright.views import (
     Stencil,
     StreamingView,
     View,
+    numba_backend,
 )
-from clausewright.views import numba_backend as program
 from clausewright.views.graph import Graph
-from clausewright.views.operations import trace
+from clausewright.views.operations import rewrite, trace
 from clausewright.views.view import best_levels
 from support.declarations import harsh_images, naive_planes, random_view
 from support.models import composite_of, plain_class_sums, random_specialist
@@ -85,7 +85,7 @@ def test_views_sliced_together_are_those_sliced_alone(seed, count):
 def test_maps_too_large_for_a_full_chunk_give_the_same_bits(numbers, monkeypatch):
     images = photo_crops(70, (9, 8, 3))
     view = make_view("edges").fitted(images)
-    monkeypatch.setattr(program, "_SCRATCH_NUMBERS", numbers)
+    monkeypatch.setattr(numba_backend, "_SCRATCH_NUMBERS", numbers)
     assert_array_equal(slice_views([view], images)[0], slice_planes(library_planes(view, images)))
 
 
@@ -236,3 +236,16 @@ def test_a_fitted_view_is_saved_exported_and_fingerprinted(tmp_path):
     )
     with pytest.raises(ClausewrightError, match="newer"):
         FileFormat("model", 1, dict).read_header(tmp_path / "model")
+
+
+def test_rewriting_follows_each_path_through_forks_and_drops_a_branch_that_is_left_empty():
+    both = Fork(((), (Absolute(),)))
+    operations, paths = (both, Fork(((Scale(1), Compare((1,))), (Scale(2), Compare((2,)))))), {}
+
+    def rule(operation, before):
+        paths[operation] = before
+        return () if operation == Compare((1,)) else (Scale(3),) if operation == Scale(2) else (operation,)
+
+    assert rewrite(operations, rule) == (both, Fork(((Scale(3), Compare((2,))),)))
+    assert paths[Absolute()] == () and paths[Compare((2,))] == (both, Scale(2))
+    assert rewrite(operations, lambda operation, _: () if isinstance(operation, Compare) else (operation,)) == ()
