@@ -42,7 +42,8 @@ def test_the_readmes_commands(tmp_path, monkeypatch):
 def test_the_readmes_python(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec(blocks("README.md", "python")[0], {})
-    assert float(capsys.readouterr().out) >= 0.95 and (tmp_path / "design" / "clausewright_core.v").is_file()
+    accuracy = re.match(r"Accuracy ([\d.]+)%", capsys.readouterr().out)[1]
+    assert float(accuracy) >= 95 and (tmp_path / "design" / "clausewright_core.v").is_file()
 
 
 def test_the_example_recipe(tmp_path):

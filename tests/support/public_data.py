@@ -1,4 +1,4 @@
-"""Public data sets and published answers. Tests that need them are skipped where they are absent."""
+"""Public data sets and published answers. Tests that need them are skipped unless a folder of them is named."""
 
 import gzip
 import os
@@ -10,13 +10,12 @@ import pytest
 
 from clausewright import Clauses, Composite, Geometry, Specialist, Split, make_view
 
-FOLDER = Path(os.environ.get("CLAUSEWRIGHT_TEST_DATA", Path(__file__).parents[3] / "shared" / "data"))
-
 
 def public(name):
-    if not (FOLDER / name).exists():
-        pytest.skip(f"{name} is not in CLAUSEWRIGHT_TEST_DATA")
-    return FOLDER / name
+    if not (folder := os.environ.get("CLAUSEWRIGHT_TEST_DATA")):
+        pytest.skip("CLAUSEWRIGHT_TEST_DATA names no folder of public data")
+    assert Path(folder, name).exists(), f"CLAUSEWRIGHT_TEST_DATA lacks {name}"
+    return Path(folder, name)
 
 
 @cache
