@@ -1,4 +1,4 @@
-"""The models in `models/` are what their page says."""
+"""The models in `models/` are what the results page says."""
 
 import gzip
 import re
@@ -14,7 +14,8 @@ from clausewright.views import StreamingView
 from support.public_data import cifar10_sheet, mnist_test_images, public
 
 FOLDER = Path(__file__).parents[2] / "models"
-ROWS = re.findall(r"^\| `([\w-]+)` \| ([\d,]+) \| ([\d.]+)%", (FOLDER / "README.md").read_text("utf-8"), re.MULTILINE)
+RESULTS = (FOLDER.parent / "docs" / "results.md").read_text("utf-8").partition("## Ablation")[0]
+ROWS = re.findall(r"^\| `([\w-]+)` \| ([\d,]+) \| ([\d.]+)%", RESULTS, re.MULTILINE)
 
 
 def test_every_model_is_listed_and_small():
