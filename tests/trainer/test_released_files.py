@@ -108,3 +108,10 @@ def test_a_model_knows_its_images_and_rows(released):
     table = write_csv(released / "t.csv", [["millis", "a", "b", "label", "kind"], *rows])
     held = load_split(table, like=Composite.load(released / "table.safetensors"))
     assert [int(line[6:]) for line in held.sources] == [4, 5, 13, 15, 17, 22, 23, 34, 50, 55, 57, 61]
+
+
+def test_augmented_training_draws_the_transforms_that_it_always_has():
+    """Otherwise a job that resumes from an older checkpoint would end with another model."""
+    recipe = {key: value for key, value in COMPRESSING.items() if key != "compress"}
+    sums = train(made_up_split(), recipe).model.class_sums(made_up_split().images[:3])
+    assert sums.tolist() == [[12, -10, -4], [6, -8, 6], [9, 0, 6]]
