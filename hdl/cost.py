@@ -1,6 +1,7 @@
 """The FPGA cost model's prices: what a block's logic and its memories take on a chip.
 
-Each block counts its own parts, and the chip's family says what each part costs.
+Each block counts its own parts, and the chip's family says what each part costs. The two cores do their
+counting in `wired/cost.py` and `engine/cost.py`.
 """
 
 from collections.abc import Mapping

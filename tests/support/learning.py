@@ -5,7 +5,7 @@ import numpy as np
 from clausewright import Geometry
 from clausewright.inference import slice_planes
 from clausewright.parallel import no_progress
-from clausewright.trainer import oracle
+from clausewright.trainer import learning_rule
 from clausewright.trainer.cpu.learner import pack_sliced
 from clausewright.trainer.machine import Machine
 from clausewright.trainer.recipe import Rule
@@ -69,7 +69,7 @@ def assert_matches_oracle(make_learner, geometry, rule, classes, count, *, epoch
     learner = make_learner(machine, packed(machine, planes))
     for number in range(epochs):
         epoch = machine.draw_epoch(number, labels)
-        oracle.learn_epoch(geometry, rule, states, weights, planes, epoch, machine.coins)
+        learning_rule.learn_epoch(geometry, rule, states, weights, planes, epoch, machine.coins)
         learner.learn(epoch, no_progress)
         np.testing.assert_array_equal(states_of(machine), states)
         np.testing.assert_array_equal(machine.weights, weights)

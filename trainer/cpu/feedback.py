@@ -1,5 +1,7 @@
 """The three types of feedback on a CPU, and each clause's list of included literals.
 
+`trainer/learning_rule.py` states the same rule plainly.
+
 Type Ia and Type II feedback raise a clause's automata, 512 at a time. Type Ib feedback, which is the most common, is
 deferred. It only lowers automata, so it can only exclude literals. A clause's list holds the states of its included
 literals, and those are lowered at once. For the other automata, the clause records the random draw. It applies all such

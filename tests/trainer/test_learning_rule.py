@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from clausewright import Geometry
-from clausewright.trainer import oracle
+from clausewright.trainer import learning_rule
 from clausewright.trainer.randomness import coin_table, draw_epoch
 from support.learning import rule
 
@@ -20,7 +20,7 @@ def one_step(start, *, planes=(1, 0), window=2, weight=1, **settings):
     before = weights.copy()
     epoch = draw_epoch(0, 1, np.array([0]), 2, len(states), settings.drop)
     image = np.array(planes, bool).reshape(1, 1, 1, -1)
-    oracle.learn_epoch(geometry, settings, states, weights, image, epoch, coin_table(0, settings.s, 16))
+    learning_rule.learn_epoch(geometry, settings, states, weights, image, epoch, coin_table(0, settings.s, 16))
     return (states - start).reshape(4, CLAUSES, -1).mean(1), (weights - before).reshape(4, CLAUSES).mean(1)
 
 
