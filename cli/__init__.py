@@ -14,13 +14,14 @@ import click
 from .device_commands import build, demo, export, fit, load, verify
 from .model_commands import camera, combine, import_, info, readings
 from .predict_commands import evaluate, explain, predict
-from .train_commands import compress, margin, train, tune
+from .train_commands import compress, label, margin, train, tune
 
 
 @click.group(
     commands=[
         fit,
         demo,
+        label,
         train,
         tune,
         compress,

@@ -31,6 +31,7 @@ from .options import (
     default_target,
     device_option,
     folder_output_option,
+    labels_option,
     max_luts_option,
     memory_options,
     mirror_option,
@@ -44,6 +45,7 @@ from .options import (
     simulator_option,
     sure_accuracy_option,
     target_options,
+    teacher_option,
     threads_option,
     verilog_options,
 )
@@ -63,6 +65,9 @@ _DEMO_IMAGES = 50
 @sure_accuracy_option
 @board_options
 @baud_option
+@click.option("--unlabelled", type=PATH, metavar="FOLDER", help="Also learn these pictures, labelled by a teacher.")
+@teacher_option
+@labels_option
 @data_options
 @recipe_option
 @click.option("--clauses", type=int, help="The most clauses in all, even if there is room for more.")

@@ -70,6 +70,14 @@ priors_option = click.option(
 hold_out_option = click.option(
     "--hold-out/--no-hold-out", default=True, help="Whether to hold out a test split, if DATA has none."
 )
+labels_option = click.option(
+    "--labels", type=PATH, metavar="FILE.csv", help="Also learn from the pictures in this file, which `label` wrote."
+)
+teacher_option = click.option(
+    "--teacher",
+    metavar="NAME",
+    help="A vision model on the Hugging Face hub, or its folder.  [default: facebook/dinov2-small]",
+)
 recipe_option = click.option(
     "--recipe",
     help="A TOML file, or compact, best, table, starter, thermometer, paper, mnist, noisy-xor or demo.  "

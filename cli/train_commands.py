@@ -1,4 +1,4 @@
-"""The commands that learn: train, tune, compress and margin."""
+"""The commands that learn: label, train, tune, compress and margin."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from clausewright.errors import naming, require
 from clausewright.evaluation import describe_interval
 from clausewright.margins import check_goal, fit_margin
 
-from .command import Report, check_output, command, resumable
+from .command import Report, check_output, command, printable, resumable
 from .options import (
     PATH,
     Reading,
@@ -25,6 +25,7 @@ from .options import (
     device_option,
     hold_out_option,
     job_options,
+    labels_option,
     mirror_option,
     model_argument,
     model_output_option,
@@ -33,6 +34,7 @@ from .options import (
     refuse_options,
     seed_option,
     sure_accuracy_option,
+    teacher_option,
     threads_option,
 )
 from .reports import (
@@ -51,7 +53,31 @@ _BOARD_OPTIONS = ("board", "core", "link", "max_luts", "flash", "ram", "clock", 
 
 @command
 @data_argument
+@click.argument("folder", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, help="The CSV file to write, or to bring up to date.")
+@teacher_option
+@click.option("--validation", is_flag=True, help="Also hold out validation pictures, which --sure-accuracy needs.")
+@click.option("--seed", default=0, help="The random seed, which chooses the pictures to hold out.")
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where the teacher runs.")
+@threads_option
+@data_options
+def label(console: Console, data: Path, folder: Path, output: Path, reading: Reading, **options: Any) -> Report:
+    """Let a pretrained model label a folder of pictures, from the few labels in DATA.
+
+    Correct the file that it writes, and give it to `fit` or `train` as --labels. The same command keeps your
+    corrections, and learns from them.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    made = clausewright.label(data, folder, output, quiet=console.quiet, **given, **reading)
+    doubtful = [{"path": row.path, "label": row.label, "note": row.note} for row in made.doubtful]
+    fields = {"labels": output, "agreement": made.agreement, "doubtful": doubtful, "embedded": made.embedded}
+    return Report(fields | made.counts(), list(map(printable, made.lines())))
+
+
+@command
+@data_argument
 @model_output_option
+@labels_option
 @recipe_option
 @click.option("--clauses", type=int, help="The number of clauses to compress to.  [default: the recipe's]")
 @mirror_option
@@ -67,6 +93,7 @@ def train(
     console: Console,
     data: Path,
     output: Path,
+    labels: Path | None,
     recipe: str | None,
     sure_accuracy: float | None,
     hold_out: bool,
@@ -79,7 +106,7 @@ def train(
     check_output(output, data, beside=("curves", "sizes", "coverage"))
     if sure_accuracy is not None:
         check_goal(sure_accuracy, None)
-    dataset = load_dataset(data, console=console, **reading)
+    dataset = load_dataset(data, labels=labels, console=console, **reading)
     dataset = with_test(dataset, console) if hold_out else dataset
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     with resumable(console):
@@ -177,6 +204,7 @@ def tune(
 @model_argument
 @data_argument
 @model_output_option
+@labels_option
 @click.option(
     "--clauses", type=int, help="The most clauses in all.  [default: as many as MODEL has, or as fit the board]"
 )
@@ -202,6 +230,7 @@ def compress(
     model_path: Path,
     data: Path,
     output: Path,
+    labels: Path | None,
     exact: bool,
     seed: int,
     device: str,
@@ -214,12 +243,12 @@ def compress(
     check_output(output, data, beside=["sizes"])
     settings = {name: value for name, value in options.items() if value is not None}
     if exact:
-        refuse_options("has no effect with --exact, which changes no class sum", *options, "seed", "device")
+        refuse_options("has no effect with --exact, which changes no class sum", *options, "labels", "seed", "device")
     elif options["mirror"] is False or (options["augment"] == "none" and not options["mirror"]):
         refuse_options("needs mirroring, which is off", "twins")
     board = _board({name: settings.pop(name) for name in _BOARD_OPTIONS if name in settings})
     model = Composite.load(model_path)
-    dataset = load_dataset(data, like=model, console=console)
+    dataset = load_dataset(data, like=model, labels=labels, console=console)
     if dataset.train and dataset.train.is_table:
         refuse_options("needs mirroring, which is not for a table", "twins")
     if exact:

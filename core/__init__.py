@@ -17,6 +17,7 @@ from .specialist import Clauses, Geometry, Specialist
 from .views import make_view, register_host_view
 
 _LAZY = {
+    "clausewright.datasets.teacher": ("Labelling", "label"),
     "clausewright.deploy.api": ("build", "compress", "estimate", "find_device", "verify"),
     "clausewright.deploy.device": ("Device",),
     "clausewright.deploy.fit": ("FitResult", "fit"),
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from clausewright.hdl.link.driver import BoardDriver
     from clausewright.trainer import simplify, train, tune
 
+    from .datasets.teacher import Labelling, label
     from .margins import fit_margin
 else:
     __getattr__ = lazy_getattr(__name__, _LAZY)
@@ -64,6 +66,7 @@ __all__ = [
     "FitResult",
     "Fpga",
     "Geometry",
+    "Labelling",
     "Microcontroller",
     "Preparation",
     "Readings",
@@ -78,6 +81,7 @@ __all__ = [
     "fit",
     "fit_margin",
     "import_file",
+    "label",
     "load_dataset",
     "load_digits",
     "load_split",

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from .arrays import Bits, Images, Integers
 from .datasets import Split
+from .datasets.csv import as_cell
 from .errors import require
 from .files import PathLike, atomic_file
 from .model import Composite
@@ -100,14 +101,8 @@ class Evaluation:
             for index in np.flatnonzero(self.answers != split.labels):
                 assert split.sources is not None
                 writer.writerow(
-                    map(_as_text, (split.sources[index], names[split.labels[index]], names[self.answers[index]]))
+                    map(as_cell, (split.sources[index], names[split.labels[index]], names[self.answers[index]]))
                 )
-
-
-def _as_text(value: object) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = str(value)
-    return "'" * text.startswith(("=", "+", "-", "@", "\t", "\r")) + text
 
 
 def describe_interval(interval: Interval) -> str:
@@ -147,13 +142,16 @@ def evaluate(
 ) -> Evaluation:
     """Scores `model` on labelled images, whose classes are matched to the model's by name.
 
-    It leaves out those that the model has learned or was tuned on, unless `include_learned`.
+    It leaves out those that the model has learned or was tuned on, unless `include_learned`, and always leaves out
+    those that a teacher labelled.
     """
     require(len(split), "there are no images to evaluate on")
+    require(split.without_model_labels(), "a teacher labelled all of these images, so they cannot test a model")
     model.check_images(split.images[:1])
     if split.sources is None:
         split = split.changed(sources=np.arange(len(split)))
-    scored, measured_on = _to_score(model, split.with_keys().with_classes(model.class_names), include_learned)
+    given = split.with_keys().without_model_labels().with_classes(model.class_names)
+    scored, measured_on = _to_score(model, given, include_learned)
     progress(len(split) - len(scored))
     images, labels, count, done = scored.images, scored.labels, len(scored), 0
     best, answers = np.zeros((2, count), np.int64)

@@ -25,6 +25,7 @@ class CoveragePoint(msgspec.Struct, frozen=True):
 
 def coverage_curve(model: Composite, split: Split, *, threads: int | None = None) -> tuple[CoveragePoint, ...]:
     """Returns a point for each margin that answers a different set of these images, from a margin of 0 up."""
+    split = split.without_model_labels()
     require(len(split), "there are no images to measure coverage on")
     labels = split.with_classes(model.class_names).labels
     return curve_of_sums(model.class_sums(split.images, threads=threads), labels)
@@ -63,7 +64,8 @@ def fit_margin(
     """
     check_goal(accuracy, coverage)
     record = model.provenance or Provenance(model.preparation, is_complete=False)
-    learned = record.touches("learned", validation.with_keys())
+    validation = validation.with_keys().without_model_labels()
+    learned = record.touches("learned", validation)
     require(
         not learned.all() or not len(validation),
         f"the model has learned all of these {validation.noun}, and is too sure of them; give others",

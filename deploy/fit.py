@@ -27,6 +27,7 @@ from clausewright.arrays import Bytes
 from clausewright.capture.camera import Resize
 from clausewright.console import Console
 from clausewright.datasets import load_inputs
+from clausewright.datasets.teacher import DEFAULT_TEACHER, label
 from clausewright.errors import naming, require
 from clausewright.evaluation import Evaluation
 from clausewright.export.explain.page import PASSES, write_explanation
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from clausewright.hdl.boards import Build
 
 _MODEL_FILE, _PAGE_FILE, _SUMMARY_FILE = "model.safetensors", "report.html", "fit.json"
+_LABELS_FILE = "labels.csv"
 _ATTEMPTS = 5
 
 
@@ -133,6 +135,9 @@ def fit(
     group_column: str | None = None,
     group_pattern: str | None = None,
     independent: bool = False,
+    labels: PathLike | None = None,
+    unlabelled: PathLike | None = None,
+    teacher: PathLike | None = None,
     recipe: RecipeLike | None = None,
     clauses: int | None = None,
     images: int = 100,
@@ -148,8 +153,9 @@ def fit(
     `data` is a path or a `Dataset`, and `board` is a name or a `Device`. On an FPGA, `min_rate` is the images a second
     that a host must get through the link. With `sure_accuracy`, the model abstains where that is needed for its
     answers to be so accurate. `clauses` limits the model's size, and `images` is how many test images verify it.
+    With `unlabelled`, a folder of pictures, `label` and its `teacher` first write their labels to labels.csv.
 
-    The keywords from `core` to `clock` are those of `find_device`, those from `size` to `independent` are those of
+    The keywords from `core` to `clock` are those of `find_device`, those from `size` to `labels` are those of
     `load_dataset`, and the rest are those of `train`. The files in `folder` change only once all the new ones are
     ready, and the same call resumes after any interruption.
     """
@@ -166,6 +172,12 @@ def fit(
     reading |= {"camera": camera, "crop": crop, "table": table or None, "label_column": label_column}
     reading |= {"ignore_columns": ignore_columns or None, "keep_columns": keep_columns or None}
     reading |= {"group_column": group_column, "group_pattern": group_pattern, "independent": independent or None}
+    require(teacher is None or unlabelled is not None, "--teacher has no effect without --unlabelled; leave it out")
+    if unlabelled is not None:
+        require(labels is None, "--unlabelled writes its own labels; give either that or --labels")
+        teaching = {"validation": sure_accuracy is not None, "seed": seed, "device": device, "threads": threads}
+        labels = _label(data, Path(unlabelled), folder, teacher, teaching | reading, console)
+    reading["labels"] = labels
     dataset = with_test(_read(data, folder, reading, console), console, seed)
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     split = training_split(dataset)
@@ -189,6 +201,27 @@ def _check_folder(folder: Path, device: Device) -> None:
     curves = (path for kind in ("sizes", "coverage") for path in curve_paths(folder / _MODEL_FILE, kind))
     check_replaceable(*(folder / name for name in (_MODEL_FILE, _PAGE_FILE, _SUMMARY_FILE, *device.files)), *curves)
     require(not folder.is_file(), f"{folder} is a file; name a folder to write in")
+
+
+def _label(
+    data: PathLike | Dataset,
+    unlabelled: Path,
+    folder: Path,
+    teacher: PathLike | None,
+    options: dict[str, Any],
+    console: Console,
+) -> Path:
+    if isinstance(data, Dataset):
+        raise ClausewrightError("a teacher needs the picture files, and this data has been read; give its path")
+    require(
+        not folder.resolve().is_relative_to(unlabelled.resolve()),
+        f"{folder} is inside {unlabelled}, where its plots would be taken for pictures; choose another output",
+    )
+    made = label(
+        data, unlabelled, folder / _LABELS_FILE, teacher=teacher or DEFAULT_TEACHER, quiet=console.quiet, **options
+    )
+    console.say("\n".join(made.lines()))
+    return made.path
 
 
 def _read(data: PathLike | Dataset, folder: Path, reading: dict[str, Any], console: Console) -> Dataset:

@@ -170,7 +170,8 @@ class CompressionRun:
         self._seed, self._worker, self._console = seed, worker, console
         identity = self._banks, recipe, seed, target.name if target else None
         self._paths = checkpoints.compression_paths(*identity) if checkpoints else ()
-        self._scored = stratified_sample(train, _TRAIN_IMAGES), test and stratified_sample(test, _TEST_IMAGES)
+        scored = train.without_model_labels() or train
+        self._scored = stratified_sample(scored, _TRAIN_IMAGES), test and stratified_sample(test, _TEST_IMAGES)
         backend = worker.backend(train.images)
         recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
         self._runner = StepRunner(

@@ -44,8 +44,9 @@ def trial_splits(
     """Returns a split to learn from and one to validate on, with up to `count` images in all.
 
     The second is a sample of `given`, or else a `fraction` of the training images. The result is None if all the images
-    are related, so that none can be held out.
+    are related, so that none can be held out. A trial reports no score, so it may validate on a teacher's labels.
     """
+    train = train.changed(model_labelled=None)
     sample = balanced_sample if balanced else stratified_sample
     if given:
         return sample(train, round(count * (1 - fraction))), sample(given, round(count * fraction))

@@ -152,7 +152,8 @@ def _train(
     worker = local_worker("auto" if ray and device == "cuda" else device, threads)
     unseen = data.without_repeats(data.provenance)
     test, validation = unseen.test, unseen.validation
-    samples = stratified_sample(split, curve_images), stratified_sample(test, curve_images) if test else None
+    scored = split.without_model_labels() or split
+    samples = stratified_sample(scored, curve_images), stratified_sample(test, curve_images) if test else None
     shared = JobData(split, *samples, curves=incremental is None)
 
     with ExitStack() as stack:

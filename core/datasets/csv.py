@@ -25,11 +25,13 @@ from .sources import Array, LoadOptions, role_of
 
 _LABEL_NAMES = ("label", "labels", "class", "target", "category", "class name", "class label", "species", "activity")
 _PATH_NAMES = ("id", "image", "image id", "image name", "img", "file", "filename", "file name", "path")
+TEACHER_COLUMN = "labelled_by"
 PIXEL_NAME = re.compile(r"(p|px|pix|pixel)?[-_. ]?\d+([-_x]\d+)*", re.IGNORECASE)
 
 _DELIMITERS = "\t;|,"  # the comma is last, since it may also be in a number
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # Excel's is last, since nearly any bytes are text in it
 _NOT_TEXT = "it is not text in UTF-8, UTF-16 or Windows-1252; save it as 'CSV UTF-8'"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SAMPLE_ROWS, _BLOCK_CELLS = 100, 1 << 16
 _NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
@@ -40,6 +42,16 @@ _Row = tuple[int, list[str]]
 
 def is_csv(file: File) -> bool:
     return suffix_of(decompressed_name(file)) in (".csv", ".tsv")
+
+
+def as_cell(value: object) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    text = str(value)
+    return "'" * text.startswith(_FORMULA_STARTS) + text
+
+
+def from_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def _name_key(name: str) -> str:

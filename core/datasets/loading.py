@@ -23,6 +23,7 @@ from .archives import File, Folder, normalise_name, open_archive
 from .arrays import NpyFolder, idx_array, idx_set, npy_array
 from .csv import is_csv
 from .folders import FolderSplit, FormatDetector, chosen_level, on_disk
+from .label_file import with_label_file
 from .labels import ClassNames, as_labels, check_class_names, find_classes, indices_by_name, indices_into, listed
 from .preprocessing import Preprocessed, Preprocessor, device_frames, image_names
 from .sources import COLUMN_OPTIONS, ROLES, Array, Content, LoadOptions, Role, StoredArray, StoredDataset, StoredSplit
@@ -58,6 +59,7 @@ def load_dataset(
     group_column: str | None = None,
     group_pattern: str | None = None,
     independent: bool = False,
+    labels: PathLike | None = None,
     console: "Console | None" = None,
 ) -> Dataset:
     """Loads the labelled data at `path`, or the standard data set of that name, such as "mnist".
@@ -80,13 +82,18 @@ def load_dataset(
         group_column: A column of recordings or subjects. Rows that share one are never split up.
         group_pattern: A regular expression that finds each picture's group in its file name.
         independent: Takes images that look alike, and rows that follow each other, to be unrelated.
+        labels: A CSV file that `label` wrote. Its pictures join the training split, marked as model-labelled.
         console: Is told of progress, and of each choice that is made.
     """
     images = size, resize, grey, channel_order, camera, crop
     columns = label_column, ignore_columns or None, keep_columns or None, group_column
     options = LoadOptions(like, *images, table or None, *columns, group_pattern, independent or None, console)
-    with _open_dataset(path, options) as stored:
-        return _dataset(stored, stored.splits, options)
+    with open_dataset(path, options) as stored:
+        return read_dataset(stored if labels is None else with_label_file(stored, Path(labels), options), options)
+
+
+def read_dataset(stored: StoredDataset, options: LoadOptions) -> Dataset:
+    return _dataset(stored, stored.splits, options)
 
 
 def load_split(
@@ -104,7 +111,7 @@ def load_split(
     """
     require(role in ROLES, f"there is no split called {role!r}; use 'train', 'validation' or 'test'")
     options = LoadOptions(like, console=console)
-    with _open_dataset(path, options) as stored:
+    with open_dataset(path, options) as stored:
         if like and (like.provenance or like.held_out_from) and not include_learned:
             return _unseen(stored, like, options) if role == "test" else _redivided(stored, role, options)
         _say_nearest(options, role, chosen := _nearest(stored, role))
@@ -115,7 +122,7 @@ def load_inputs(path: PathLike, model: Composite, count: int, *, console: "Conso
     """Loads the first `count` test inputs for `model`: raw frames or readings if the data has those, else images."""
     require(count >= 1, f"cannot take {count} images; ask for 1 or more")
     options = LoadOptions(model, console=console)
-    with _open_dataset(path, options) as stored:
+    with open_dataset(path, options) as stored:
         role, places, split = _nearest(stored, "test"), np.arange(count), None
         if role != "test" and "train" in stored.splits and (model.provenance or model.held_out_from):
             whole = _read_with_keys(stored, ["train"], options)["train"]
@@ -204,7 +211,7 @@ def _dataset(stored: StoredDataset, roles: Collection[Role], options: LoadOption
 
 
 @contextmanager
-def _open_dataset(path: PathLike, options: LoadOptions) -> Iterator[StoredDataset]:
+def open_dataset(path: PathLike, options: LoadOptions) -> Iterator[StoredDataset]:
     with naming(f"cannot read {path}"), ExitStack() as closing:
         name, detector = known_name(Path(path)), FormatDetector(options, closing)
         if name == "digits":
@@ -247,6 +254,8 @@ def _read_splits(stored: StoredDataset, roles: Collection[Role], options: LoadOp
             if options.independent:
                 preparation = structs.replace(preparation, independent=True)
             splits[role] = Split(images, own, names, preparation, table, sources, groups)
+            if columns := stored.splits[role].columns:
+                splits[role] = splits[role].changed(**columns)
     return splits
 
 

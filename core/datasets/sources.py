@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -166,6 +166,8 @@ class StoredSplit:
     """For each label, where its row is, such as "log.csv:12". A picture's path is taken from the content."""
     layout: TableLayout | None = None
     """Of the CSV file that it is in."""
+    columns: Mapping[str, Array] = field(default_factory=dict)
+    """More of `Split`'s fields, with a value for each label."""
 
 
 @dataclass(frozen=True)

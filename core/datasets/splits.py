@@ -62,6 +62,10 @@ class Split:
     """For each image, the file or the line that it came from."""
     groups: NDArray[Any] | None = None
     """For each image, the name of its recording or subject, or "" if it has none."""
+    model_labelled: Bits | None = None
+    """For each image, whether it came through a teacher, corrected or not. Such images are never scored."""
+    held_out_for: NDArray[Any] | None = None
+    """For each image, "test" or "validation" if it was kept from the teacher, or else "". No other can be held out."""
     _computed: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
     """Holds `keys` and `related`, once they are computed or inherited."""
 
@@ -81,7 +85,7 @@ class Split:
         )
         for name, value in (("images", images), ("labels", labels), ("class_names", names)):
             object.__setattr__(self, name, value)
-        for name in ("sources", "groups"):
+        for name in ("sources", "groups", "model_labelled", "held_out_for"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, values := np.asarray(given))
                 require(values.shape == labels.shape, f"{name} has the shape {values.shape}; give one for each image")
@@ -114,13 +118,28 @@ class Split:
         return len(self.labels)
 
     def __getitem__(self, chosen: slice | Integers | Bits) -> "Split":
-        columns = {name: getattr(self, name) for name in ("images", "labels", "table", "sources", "groups")}
-        part = replace(self, **{name: values[chosen] for name, values in columns.items() if values is not None})
-        return part.inherit(self, chosen)
+        columns: dict[str, Any] = {name: own[chosen] for name, own in vars(self).items() if isinstance(own, np.ndarray)}
+        return replace(self, **columns).inherit(self, chosen)
 
     def where(self, wanted: Bits) -> "Split":
         """Returns the part that a Boolean mask selects, with no copy if it selects everything."""
         return self if wanted.all() else self[wanted]
+
+    def without_model_labels(self) -> "Split":
+        """Returns the images that may be scored, because no teacher labelled them."""
+        return self if self.model_labelled is None else self.where(~self.model_labelled)
+
+    def _apart_from(self, *held_out: "Split | None") -> "Split":
+        """Drops the model-labelled images that repeat held-out ones."""
+        if self.model_labelled is None or not any(held_out):
+            return self
+        return self.where(~(self.model_labelled & self.repeats(*filter(None, held_out))))
+
+    def _parts(self, held: Bits) -> tuple["Split", "Split"]:
+        """`held` has a value for each image that is not model-labelled."""
+        whole = np.zeros(len(self), np.bool_)
+        whole[slice(None) if self.model_labelled is None else ~self.model_labelled] = held
+        return self[~whole]._apart_from(part := self[whole]), part
 
     def changed(self, **fields: Any) -> "Split":
         """Returns the same samples with other `fields`. Unlike `dataclasses.replace`, it keeps `keys` and `related`."""
@@ -229,16 +248,20 @@ class Split:
         """Returns the part that is kept and the part that is held out.
 
         About `fraction` of each class is held out, but never all of it. Related images stay together.
+        Model-labelled images are never held out, and those that repeat held-out ones are dropped.
         """
         require(0 < fraction < 1, f"cannot hold out a fraction of {fraction}; use one between 0 and 1")
         require(seed >= 0, f"seed {seed} is negative; use 0 or more")
-        require(len(np.unique(self.labels)) < len(self), "no class has two images, so none can be held out; add images")
-        held = _stratified_group_split(self.labels, self.related, fraction, seed)
-        require(held.any(), f"nothing can be held out: {self.lack_of_groups() or 'too many are related; add more'}")
-        return self[~held], self[held]
+        own = self.without_model_labels()
+        require(len(np.unique(own.labels)) < len(own), "no class has two images, so none can be held out; add images")
+        held = _stratified_group_split(own.labels, own.related, fraction, seed)
+        require(held.any(), f"nothing can be held out: {own.lack_of_groups() or 'too many are related; add more'}")
+        return self._parts(held)
 
     def lack_of_groups(self) -> str:
         """Returns a message if all the images of some class are related, so that none can be held out, or else ""."""
+        if (own := self.without_model_labels()) is not self:
+            return own.lack_of_groups()
         classes = len(self.class_names)
         groups, different = (
             np.bincount(self.labels[np.unique(values * classes + self.labels, return_index=True)[1]], minlength=classes)
@@ -278,14 +301,24 @@ class Dataset:
                     first.class_names == split.class_names,
                     f"the splits list different classes; use {role}.with_classes(train.class_names)",
                 )
+                require(
+                    split.model_labelled is None or not split.model_labelled.any(),
+                    f"the {role} split has model-labelled images; use {role}.without_model_labels()",
+                )
 
     def with_test(self, seed: int = 0) -> "Dataset":
         """Returns the data with a test split.
 
         If there is none, it is held out of the training split, provided that every class can spare a group.
-        A table's levels are fitted again without the held-out rows.
+        A table's levels are fitted again without the held-out rows. With a teacher's labels, it is what was kept from
+        the teacher, and model-labelled images that repeat test or validation images are dropped.
         """
-        if self.train is None or self.test is not None or not (parts := _usual_parts(self.train, seed)):
+        if self.train is None:
+            return self
+        if self.train.model_labelled is not None:
+            train, test = (self.test is None and _usual_parts(self.train, seed)) or (self.train, self.test)
+            return replace(self, train=train._apart_from(self.test, self.validation), test=test)
+        if self.test is not None or not (parts := _usual_parts(self.train, seed)):
             return self
         (train, test), validation, readings = parts, self.validation, self.train.preparation.readings
         if train.table is not None and readings:
@@ -298,6 +331,11 @@ class Dataset:
         """Returns the data with a validation split, which is held out of the training split if there is none."""
         if self.validation or not self.train:
             return self
+        if self.train.held_out_for is not None:
+            parts = _kept_from_teacher(self.train, "validation")
+            require(parts, "the teacher learned from every picture that could validate; run `label` with --validation")
+            assert parts
+            return replace(self, train=parts[0], validation=parts[1])
         lack = self.train.lack_of_groups()
         require(not lack, f"nothing can be held out for validation: {lack}")
         train, validation = self.train.hold_out(_usual_fraction(self.train), seed=1)
@@ -339,11 +377,13 @@ class Dataset:
             return self
         test, validation = record.touches("test", whole), record.touches("validation", whole)
         if not (test | validation).any():
-            return self
+            apart = whole._apart_from(self.test, self.validation)
+            return self if apart is whole else replace(self, train=apart)
         whole.with_related()
         learned, kept = record.touches("learned", whole), ~(test | validation)
+        learned = learned if whole.model_labelled is None else learned | whole.model_labelled
         return Dataset(
-            whole[kept] or None,
+            whole[kept]._apart_from(self.test, self.validation) or None,
             self.test or whole[test & ~validation & ~learned] or None,
             self.validation or whole[validation & ~learned] or None,
             None if self.test else whole.digest(),
@@ -352,10 +392,17 @@ class Dataset:
 
 def _usual_parts(split: Split, seed: int) -> tuple[Split, Split] | None:
     require(seed >= 0, f"seed {seed} is negative; use 0 or more")
-    if not len(split) or split.lack_of_groups():
+    if split.held_out_for is not None:
+        return _kept_from_teacher(split, "test")
+    if not len(own := split.without_model_labels()) or own.lack_of_groups():
         return None
-    held = _stratified_group_split(split.labels, split.related, _usual_fraction(split), seed)
-    return (split[~held], split[held]) if held.any() else None
+    held = _stratified_group_split(own.labels, own.related, _usual_fraction(own), seed)
+    return split._parts(held) if held.any() else None
+
+
+def _kept_from_teacher(split: Split, use: str) -> tuple[Split, Split] | None:
+    held = np.asarray(split.without_model_labels().held_out_for == use)
+    return split._parts(held) if held.any() else None
 
 
 def _usual_fraction(split: Split) -> float:

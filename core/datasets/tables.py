@@ -20,6 +20,7 @@ from ..preparation import Column, TableLayout
 from .archives import File, Folder, natural_order, normalise_name
 from .csv import (
     PIXEL_NAME,
+    TEACHER_COLUMN,
     Columns,
     CsvFile,
     KnownColumns,
@@ -311,6 +312,10 @@ class _CsvTable:
         """A later file has the columns of the `first`, but may lack the labels and what was left out."""
         self._file, self._folder, self._csv = file, folder, CsvFile(file)
         self._options, self._known = options, KnownColumns.of(options)
+        require(
+            not (labelled and {TEACHER_COLUMN, "original_label"} <= set(self._csv.names)),
+            "it holds a teacher's labels, which may not be scored; give your own data, and this file as --labels",
+        )
         if self._csv.encoding == "cp1252":
             options.say(f"Reading {file.name} as Windows-1252, since it is not UTF-8.")
         if first:

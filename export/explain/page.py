@@ -146,6 +146,7 @@ def write_explanation(
         sums = model.class_sums(data.images, threads=threads, progress=progress)
         sample = ImageSample.of(model, data)
         unseen = np.flatnonzero(model.provenance.unseen(data)) if model.provenance else np.arange(len(data))
+        unseen = unseen if data.model_labelled is None else unseen[~data.model_labelled[unseen]]
         if len(unseen):
             result = evaluate(model, data, threads=threads, progress=progress)
             scored = scores(model, data, unseen, sums[unseen], result, pictures)
