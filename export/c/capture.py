@@ -1,6 +1,6 @@
 """A camera or a row of readings, as the tables and expressions that C needs to make an image of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from clausewright.capture import Camera, Capture, Readings, dispatch
 from clausewright.capture.camera import BitField
+from clausewright.views.graph import Bounds, fits
 
-from .tables import CArray, CInteger, CTable
-from .views import exact_sum
+from .tables import CArray, CInteger, CTable, linear
 
 
 class Total(NamedTuple):
@@ -76,7 +76,9 @@ class CameraInput:
         fields, weights, offsets, _ = self.camera.colour_matrix
         names, highs = [f"field{n}" for n in range(len(fields))], [each.mask * self.camera.area for each in fields]
         return [
-            exact_sum(list(zip(row, names, strict=True)), [(min(0, n), max(0, n)) for n in np.multiply(row, highs)], at)
+            _exact_sum(
+                list(zip(row, names, strict=True)), [(min(0, n), max(0, n)) for n in np.multiply(row, highs)], at
+            )
             for row, at in zip(weights, offsets, strict=True)
         ]
 
@@ -121,3 +123,11 @@ _CODE: dict[type, Callable[[Any], CaptureCode]] = {Camera: CameraInput, Readings
 def capture_code(capture: Capture) -> CaptureCode:
     """Returns the C form of a capture. Its `kind` names its template."""
     return dispatch(_CODE, capture, "C")(capture)
+
+
+def _exact_sum(terms: Sequence[tuple[int, str]], bounds: Sequence[Bounds], start: int) -> str:
+    """A C expression for a sum whose terms and total fit 32 bits, although a partial sum may not."""
+    lows, highs = zip((start, start), *bounds, strict=True)
+    if fits([sum(min(low, 0) for low in lows), sum(max(high, 0) for high in highs)], 32):
+        return linear(terms, start)
+    return f"(int32_t)({linear([(1, f'(int64_t)({linear([term])})') for term in terms], start)})"

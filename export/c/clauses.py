@@ -175,6 +175,12 @@ class Tiling:
         """The words in one copy of a plane."""
         return self.words + self.geometry.window_height - 1
 
+    @property
+    def partial_words(self) -> range:
+        """The words that have a lane below the last row of patches, in the last tile."""
+        last_rows = self.geometry.patch_rows - (self.down - 1) * self.rows
+        return range(max(0, last_rows - (self.lanes - 1) * self.words), self.words)
+
     def rows_from(self) -> Integers:
         """Item `rows` − r + i has the patches of word i that are in row r of the tile or below."""
         lanes = np.arange(self.lanes)
@@ -207,6 +213,8 @@ class SlidingClauses:
     """Runs of clauses whose boxes have the same rows."""
     lengths: Integers
     boxes: Integers
+    anywhere: bool
+    """Every box is whole. The copies then hold only columns that are patches, and a clause needs no mask of its own."""
     tables: dict[str, CTable]
     votes: VoteTables
 
@@ -218,6 +226,7 @@ class SlidingClauses:
         literals = _Literals.of(specialist, clauses, buffers, SlidingClauses.leading)
         row, column, plane, negated = literals.pixels
         firsts = np.flatnonzero(np.diff(boxes[:, :2], axis=0, prepend=-1).any(1))
+        anywhere = bool(np.all(boxes == (0, geometry.patch_rows, 0, geometry.patch_columns)))
         tables = {
             "planes": CTable(np.multiply(literals.places, literals.buffer.plane_words)),
             "rows_from": CTable(tiling.rows_from()),
@@ -225,12 +234,12 @@ class SlidingClauses:
             "group_rows": CTable(boxes[firsts, :2]),
             "group_clauses": CTable(np.append(firsts, len(clauses))),
             "group_literals": CTable(literals.starts[firsts]),
-            "clauses": CTable(np.column_stack([literals.lengths, boxes[:, 2:]])),
+            "clauses": CTable(literals.lengths if anywhere else np.column_stack([literals.lengths, boxes[:, 2:]])),
             "literals": CTable(((plane * geometry.window_width + column) * 2 + negated) * tiling.depth + row),
         }
         votes = VoteTables.of(specialist, clauses)
         return SlidingClauses(
-            tiling, literals.buffer, len(literals.places), len(firsts), literals.lengths, boxes, tables, votes
+            tiling, literals.buffer, len(literals.places), len(firsts), literals.lengths, boxes, anywhere, tables, votes
         )
 
     @property

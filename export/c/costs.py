@@ -12,6 +12,7 @@ import numpy as np
 
 from .capture import CameraInput, ReadingsInput
 from .clauses import FlatClauses, SlidingClauses
+from .lanes import LANE_BITS, Statement
 from .plan import ClauseCode, CPlan
 from .source import utf8
 from .tables import WORD_BITS, aligned, ceiling
@@ -35,13 +36,14 @@ class _Code(NamedTuple):
 
 
 _FIRMWARE = _Code(200, 200, 64)  # start-up, and what the compiler's own library may add
+_SPILLS = 1.2  # a view's arithmetic runs short of registers
 # How soon a clause ends depends on the image. Both of these are higher than in the trained models that we measured.
 _FIRING = 0.5  # the share of the clauses that fire
 _SURVIVAL = 0.8  # the chance that some of a word's patches pass one more literal
 
 
-def estimate(plan: CPlan) -> CodeCost:
-    model, parts = plan.model, [*_capture(plan), *_views(plan), *_machines(plan)]
+def estimate(plan: CPlan, packed_instructions: bool) -> CodeCost:
+    model, parts = plan.model, [*_capture(plan), *_views(plan, packed_instructions), *_machines(plan)]
     parts.append(_Code(40, 20 * model.classes))
     length = _FIRMWARE.length + sum(part.length for part in parts)
     instructions = _FIRMWARE.instructions + sum(part.instructions for part in parts)
@@ -78,17 +80,27 @@ def _capture(plan: CPlan) -> Iterator[_Code]:
             assert_never(other)
 
 
-def _views(plan: CPlan) -> Iterator[_Code]:
+def _views(plan: CPlan, packed_instructions: bool) -> Iterator[_Code]:
+    def count(statements: list[Statement]) -> float:
+        portable = 0 if packed_instructions else sum(each.expression.startswith("EXCESS") for each in statements)
+        return _SPILLS * (sum(each.instructions for each in statements) + 4 * portable)
+
     for body in plan.views.bodies:
-        stage, values = body.stage, len(body.loads) + len(body.computed)
-        pixel = 4 + 2 * len(body.loads) + 1.5 * len(stage.stored) + body.operations
-        row, padding = 30 + 12 * len(body.rows), 6 + 6 * len(stage.padded)
-        instructions = stage.height * (row + stage.width * pixel + stage.margin * padding) + 6 * plan.views.duration
-        yield _Code(row + pixel + padding, instructions, 16 + values + len(body.rows))
+        stage = body.stage
+        run, turn = 30 + 12 * len(body.rows), 4 + 2 * len(body.rows) + count(body.statements)
+        clearing = (4 + stage.words) * (stage.stride > 1)
+        padding = [(stage.left if side < 0 else stage.right, 12 + count(stage.padding(side))) for side in stage.padded]
+        row = stage.turns * clearing + sum(turns * each for turns, each in padding)
+        instructions = stage.runs * (run + stage.turns * turn) + stage.height * row + 5 * plan.views.duration
+        # The compiler unrolls a short loop.
+        length = 12 + run + turn + clearing + sum(min(turns, 2) * each for turns, each in padding)
+        yield _Code(length, instructions, 64 + len(body.rows) + len(body.statements) // 4)
     for each in plan.views.comparisons:
-        buffer, levels = each.buffer, len(each.levels) * each.difference.size // 4
-        pixel, word = 4 + 3.5 * levels, 14 + 5 * levels
-        yield _Code(pixel + word, buffer.height * (buffer.width * pixel + buffer.row_words * word), 32)
+        turns, words = each.stage.turns, each.buffer.row_words
+        turn, part = 4 if each.packed else 8 if each.by_sign else 12, 4 if words == 1 else 24
+        level = 6 + 2 * words + turns * turn + ceiling(turns, LANE_BITS) * part
+        row = 24 + sum(16 + len(levels) * level for levels in each.levels.values())
+        yield _Code(50 + min(level, 2 * (LANE_BITS * turn + part)), each.stage.height * row)
     for buffer in plan.buffers.all:
         if buffer.fed is not None:
             yield _Code(70, len(buffer.places) * (20 + buffer.plane_words * 16 + buffer.height * buffer.width * 12), 16)
@@ -120,12 +132,14 @@ def _flat(machine: FlatClauses) -> _Code:
 def _sliding(machine: SlidingClauses) -> _Code:
     tiling, (top, bottom, left, right) = machine.tiling, machine.boxes.T
     words, window, narrow = tiling.words, tiling.geometry.window_width, machine.buffer.row_words == 1
-    copy = 8 + 3 * tiling.lanes + window * (4 if narrow else 28)
+    copy = 8 + 3 * tiling.lanes + window * ((4 if narrow else 28) + 2 * machine.anywhere)
     copying = tiling.down * tiling.across * tiling.depth * (10 + 8 * tiling.lanes + machine.planes * copy)
     down = (bottom - 1) // tiling.rows - top // tiling.rows + 1
     across = (right - 1) // WORD_BITS - left // WORD_BITS + 1
     groups = machine.groups * tiling.across * (12 * tiling.down + (40 + 5 * words) * float(down.mean()))
     starting = down * (tiling.across * (16 if tiling.across == 1 else 36) + across * (14 + 9 * words))
+    if machine.anywhere:
+        starting = down * across * (18 + 6 * words + 2 * len(tiling.partial_words) + 10 * ("fired" in machine.scratch))
     later = (_SURVIVAL**machine.leading - _SURVIVAL**machine.lengths) / (1 - _SURVIVAL)
     words_in_box = across * np.minimum(bottom - top, down * words)
     testing = np.sum(starting + 6 * (words_in_box * later + _FIRING * (machine.lengths - machine.leading)))

@@ -45,6 +45,8 @@ class Toolchain:
     """The instructions in the code, for each one that `costs.py` counts."""
     instruction_factor: float = 1
     """The instructions that are executed, for each one that `costs.py` counts."""
+    packed_instructions: bool = False
+    """Whether it has Arm's instructions on two 16-bit lanes."""
 
     def missing_tools(self) -> dict[str, str]:
         """The tools that are not on PATH, each with the Debian package that holds it."""
@@ -87,14 +89,16 @@ THUMB2 = Toolchain(
 )
 # Thumb-1 has half the registers, and no shifted operands.
 THUMB1 = replace(THUMB2, length_factor=1.3, instruction_factor=1.8)
+THUMB2_DSP = replace(THUMB2, packed_instructions=True)
 
 CPUS = {
     # The Cortex-M3's machine runs the Cortex-M0's instructions too, and has room for any budget.
     "cortex-m0": Cpu(THUMB1, QemuMachine("mps2-an385"), 48, 1.7),
     "cortex-m0plus": Cpu(THUMB1, QemuMachine("mps2-an385"), 48, 1.6),
     "cortex-m3": Cpu(THUMB2, QemuMachine("mps2-an385"), 72, 1.6),
-    "cortex-m4": Cpu(THUMB2, QemuMachine("mps2-an386"), 64, 1.6),
-    "cortex-m7": Cpu(THUMB2, QemuMachine("mps2-an500"), 216, 1.2),
+    "cortex-m4": Cpu(THUMB2_DSP, QemuMachine("mps2-an386"), 64, 1.6),
+    "cortex-m7": Cpu(THUMB2_DSP, QemuMachine("mps2-an500"), 216, 1.2),
+    # Not every Cortex-M33 has the packed instructions.
     "cortex-m33": Cpu(THUMB2, QemuMachine("mps2-an505", 0x10000000, 0x38000000, 0x50000000, 20_000_000), 64, 1.5),
 }
 
@@ -138,7 +142,8 @@ class Processor:
 
     def footprint(self, model: Composite) -> CFootprint:
         """Estimates the model's footprint from above. It needs no compiler."""
-        cost, toolchain = estimate(CPlan.of(model)), self.toolchain
+        toolchain = self.toolchain
+        cost = estimate(CPlan.of(model), toolchain.packed_instructions)
         flash = cost.constant_bytes + cost.length * toolchain.length_factor * toolchain.bytes_per_instruction
         instructions = int(cost.instructions * toolchain.instruction_factor)
         return CFootprint(int(flash), cost.ram, instructions, self.rate(instructions))

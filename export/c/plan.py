@@ -83,6 +83,7 @@ class CPlan:
     @property
     def tables(self) -> dict[str, CTable]:
         tables = {"bias": self.bias} | (self.capture.tables if self.capture else {})
+        tables |= {each.name: each.table for each in self.views.comparisons}
         for buffer in self.buffers.all:
             if buffer.fed is not None:
                 tables[f"fed_planes_{buffer.number}"] = CTable(np.array(list(buffer.places)))

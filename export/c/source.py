@@ -15,8 +15,7 @@ from clausewright.files import PathLike, atomic_files
 
 from ..metadata import check_name, fingerprint
 from .plan import CPlan
-from .tables import CTable
-from .views import linear
+from .tables import CTable, linear
 
 if TYPE_CHECKING:
     import jinja2
@@ -31,7 +30,7 @@ _LINE = 116
 
 # A header of such a name would hide the system's.
 _TAKEN = re.compile(
-    r"std(int|def|io|lib|arg|bool)|arduino|assert|ctype|errno|features|inttypes|limits|math|string|time"
+    r"std(int|def|io|lib|arg|bool)|arduino|arm_acle|assert|ctype|errno|features|inttypes|limits|math|string|time"
 )
 
 

@@ -1,5 +1,6 @@
-"""C's integer types, and constant arrays of the narrowest one."""
+"""C's integer types, constant arrays of the narrowest one, and the text of a sum."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -65,3 +66,10 @@ def aligned(size: int) -> int:
 
 def ceiling(count: int, size: int) -> int:
     return -(-count // size)
+
+
+def linear(terms: Sequence[tuple[int, str]], constant: int = 0) -> str:
+    parts = [(weight, name if abs(weight) == 1 else f"{abs(weight)} * {name}") for weight, name in terms if weight]
+    parts += [(constant, str(abs(constant)))] * (constant != 0)
+    text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+    return text[2:] if text[0] == "+" else "-" + text[2:]

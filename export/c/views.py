@@ -1,25 +1,33 @@
 """The C that computes the streaming views, and the buffers that hold their bit planes.
 
 Only the planes that a clause reads are made, and each only once, however many views have it. The work is split into
-stages, each of which makes one row of several maps in one loop. A map is stored only if it is thresholded, or read at a
-neighbouring pixel or by two stages, and then only for the rows that are still needed. Any other lives in a register.
+stages, each of which makes one row of several maps in one loop. A map is stored only if it is thresholded, is a block
+sum, or is read at a neighbouring pixel or by two stages, and then only for the rows that are still needed. Any other
+lives in a register.
+
+Each turn of a loop makes two pixels, with the arithmetic of `lanes.py`. They lie about half a row apart, so that their
+neighbours, and the blocks under them, pair up in the same way and nothing has to move between lanes.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from copy import copy
 from dataclasses import dataclass, field
+from math import lcm
 from typing import NamedTuple
 
 from clausewright import Composite, Specialist
 from clausewright.arrays import Integers, Shape
 from clausewright.views import HostView, StreamingView
-from clausewright.views.graph import Bounds, Fold, Graph, Map, Plane, Step, fits
+from clausewright.views.graph import Fold, Graph, Map, Plane, Step, Term, block_terms
 from clausewright.views.operations import trace
 
-from .tables import WORD_BITS, CArray, CInteger, aligned, ceiling
+from .lanes import LANE, Pair, PairCode, Statement, in_both_lanes, sum_bounds
+from .tables import WORD, WORD_BITS, CArray, CInteger, CTable, ceiling
 
-_MOST_UNROLLED = 2  # a stage computes the maps under its blocks itself, for blocks of up to this side
-_MOST_LEVELS = 6  # in one loop, which holds a word in a register for each
+_MOST_UNROLLED = 8  # a stage computes the maps under its blocks itself, for blocks of up to this side
+_RUNNING_SUMS = 4
+_MOST_TAPS = 3  # each way, of a stencil that is computed in one stage
 
 
 @dataclass(eq=False)
@@ -87,19 +95,40 @@ class PlaneBuffers:
 
 @dataclass(eq=False)
 class RowStage:
-    """A loop that makes its row y at the time `block` · y + `delay`, where time is counted in the image's rows."""
+    """A loop that runs for its row y at the time `pace` · y + `delay`, where time is counted in the image's rows.
+
+    Its turn x makes the columns x and `split` + x. A stage of block sums runs `stride` times for each of its own rows,
+    and each time adds one row of every block.
+    """
 
     number: int
     block: int
+    stride: int
     height: int
     width: int
-    stored: list[Map] = field(default_factory=list)
+    split: int
+    slots: dict[Map, range] = field(default_factory=dict)
+    """Which of a turn's words hold each map that is stored."""
+    words: int = 0
     delay: int = 0
     rows_needed: int = 1
-    margin: int = 0
-    """The copies of the border pixel on each side of a row."""
-    padded: set[Map] = field(default_factory=set)
-    """The maps that are read there."""
+    left: int = 0
+    right: int = 0
+    """The turns that are read past each end of a row."""
+    padded: dict[int, set[Map]] = field(default_factory=dict)
+    """The maps that are read there, on the side −1 and on the side 1."""
+
+    @property
+    def pace(self) -> int:
+        return self.block // self.stride
+
+    @property
+    def runs(self) -> int:
+        return self.height * self.stride
+
+    @property
+    def turns(self) -> int:
+        return self.width - self.split
 
     @property
     def ring(self) -> int:
@@ -111,57 +140,117 @@ class RowStage:
         return min(self.ring, self.height)
 
     @property
-    def fields(self) -> list[tuple[CInteger, Map]]:
-        """The widest first, so that there is no padding between them."""
-        return sorted(((CInteger.holding(*each.bounds), each) for each in self.stored), key=lambda pair: -pair[0].size)
+    def row_words(self) -> int:
+        return (self.left + self.turns + self.right) * self.words
 
     @property
     def size(self) -> int:
-        sizes = [kind.size for kind, _ in self.fields]
-        return aligned((sum(sizes) + -sum(sizes) % sizes[0]) * (self.width + 2 * self.margin) * self.rows)
+        return CArray(WORD, self.rows * self.row_words).size
+
+    def places(self, stored: Map, row: str, turn: int = 0) -> list[str]:
+        return [f"{row}[{turn * self.words + slot}]" for slot in self.slots[stored]]
+
+    def padding(self, side: int) -> list[Statement]:
+        """Fills `out`, past one end of a row. One lane runs into the other's columns, and one repeats the border."""
+        code = PairCode()
+        for each in sorted(self.padded[side]):
+            border, inner = (code.load(self.places(each, row), each.bounds) for row in ("border", "inner"))
+            pair = code.lanes_of(border, inner, 0) if side < 0 else code.lanes_of(inner, border, 1)
+            code.store(self.places(each, "out"), pair)
+        return code.statements
 
 
-def _assign_stages(graph: Graph, compared: Collection[Map], shape: Shape) -> dict[Map, RowStage]:
+def _needed_steps(graph: Graph, compared: Collection[Map]) -> dict[Map, Step]:
+    """Each after those that it reads. A block sum is made from other block sums where it can be, which is less work."""
+    steps = {result: graph.steps[result] for result in graph.order(list(compared))}
+    blocks = {(step.terms[0].source, step.stride): result for result, step in steps.items() if step.stride > 1}
+    quicker = copy(graph)
+    quicker.steps = steps
+    for (source, size), result in blocks.items():
+        mix = graph.steps.get(source)
+        if (
+            mix
+            and (mix.fold, mix.stride, mix.shift) == (Fold.SUM, 1, 0)
+            and all((term.source, size) in blocks and not term.down and not term.right for term in mix.terms)
+        ):
+            steps[result] = Step(Fold.SUM, tuple(Term(term.weight, blocks[term.source, size]) for term in mix.terms))
+        elif part := next((n for n in range(size // 2, 1, -1) if size % n == 0 and (source, n) in blocks), None):
+            steps[result] = Step(Fold.SUM, block_terms(blocks[source, part], size // part), stride=size // part)
+    return {result: steps[result] for result in quicker.order(list(compared))}
+
+
+def _is_short_column(step: Step | None) -> bool:
+    """The first half of a small stencil, which is quicker to compute again for each neighbour than to store."""
+    if step is None or step.stride > 1 or len(step.sources) > 1 or len(step.terms) > _MOST_TAPS:
+        return False
+    return any(term.down for term in step.terms)
+
+
+class _StageKey(NamedTuple):
+    """Maps that have the same key share a stage, and the stages run in the order of their keys."""
+
+    level: int
+    """How many stages must come first."""
+    block: int
+    stride: int
+    last: bool
+    """No step reads the map, so one row of it is enough."""
+
+
+def _assign_stages(steps: dict[Map, Step], compared: Collection[Map], shape: Shape) -> dict[Map, RowStage]:
     """The stage that stores each map that must be stored."""
-    order = sorted(graph.order(list(compared)))
-    stored, levels = {each for each in compared if each in graph.steps}, dict.fromkeys(graph.pixels, 0)
-    readers = defaultdict[Map, list[Map]](list)
-    for result in order:
-        step, levels[result] = graph.steps[result], 0
+    stored, readers = set(compared), defaultdict[Map, list[Map]](list)
+    for result, step in steps.items():
         for _, source, down, right in step.terms:
-            # The image is whole, so only a read past its sides needs a padded copy.
-            at_neighbour = step.stride == 1 and bool(right or (down and source in graph.steps))
-            if at_neighbour:
-                stored.add(source)
-            levels[result] = max(levels[result], levels[source] + at_neighbour)
             readers[source].append(result)
-    keys = {each: (levels[each], each.block) for each in stored}
-    for result in reversed(order):
-        if result not in stored:
+            if step.stride > 1:
+                stored |= {result, source} if step.stride > _MOST_UNROLLED and source in steps else {result}
+            elif down or (right and not (abs(right) <= _MOST_TAPS // 2 and _is_short_column(steps.get(source)))):
+                stored.add(source)
+    levels = defaultdict[Map, int](int)
+    for result, step in steps.items():
+        for _, source, down, right in step.terms:
+            at_neighbour = step.stride == 1 and bool(down or right) and source in stored
+            levels[result] = max(levels[result], levels[source] + (at_neighbour or _stride(steps, source) > 1))
+
+    def key_of(each: Map) -> _StageKey:
+        stride = _stride(steps, each)
+        return _StageKey(levels[each], each.block, stride, stride == 1 and each not in readers)
+
+    keys = {each: key_of(each) for each in stored}
+    for result in reversed(steps):
+        # A short column reads only a stored map, so it needs no stage of its own.
+        if result not in stored and not _is_short_column(steps[result]):
             key, *others = {keys[reader] for reader in readers[result]}
-            if others or key[1] > _MOST_UNROLLED * result.block:
+            if others:
                 stored.add(result)
-                key = levels[result], result.block
+                key = key_of(result)
             keys[result] = key
+    # The second lane starts at the edge of a block, of every size. The two may overlap.
+    unit = lcm(*(each.block for each in stored))
+    split = shape[1] // (2 * unit) * unit
     stages = {
-        key: RowStage(number, key[1], shape[0] // key[1], shape[1] // key[1])
+        key: RowStage(number, key.block, key.stride, shape[0] // key.block, shape[1] // key.block, split // key.block)
         for number, key in enumerate(sorted(set(keys.values())))
     }
     for each in sorted(stored):
-        stages[keys[each]].stored.append(each)
-    return {each: stages[keys[each]] for each in sorted(stored)}
+        stage, (low, high) = stages[keys[each]], each.bounds
+        words = 1 if high - low < (LANE // 2 if each in compared else LANE) else 2  # a comparison needs a spare bit
+        stage.slots[each] = range(stage.words, stage.words + words)
+        stage.words += words
+    return {each: stages[keys[each]] for each in stored}
+
+
+def _stride(steps: dict[Map, Step], result: Map) -> int:
+    return steps[result].stride if result in steps else 1
 
 
 class _Operand(NamedTuple):
-    """A value of a map, from the corner of the block under the stage's pixel."""
+    """A value of a map, from the first pixel that a turn reads."""
 
     source: Map
     down: int
     right: int
-
-    def __str__(self) -> str:
-        offset = f"_{self.down}_{self.right}".replace("-", "n") if self.down or self.right else ""
-        return f"m{self.source.number}{offset}"
 
 
 class _Row(NamedTuple):
@@ -171,30 +260,23 @@ class _Row(NamedTuple):
     down: int
 
     def __str__(self) -> str:
-        return f"{f'stage{self.stage.number}' if self.stage else 'image'}_row{self.down}".replace("-", "_n")
+        return f"stage{self.stage.number}_row{self.down}".replace("-", "_n") if self.stage else "pixels"
 
 
 class LoopBody:
-    """The C statements that make one pixel of a stage."""
+    """The C statements of one turn of a stage."""
 
-    def __init__(self, stage: RowStage, graph: Graph, homes: dict[Map, RowStage]) -> None:
-        self.stage, self._graph, self._homes = stage, graph, homes
+    def __init__(self, stage: RowStage, steps: dict[Map, Step], homes: dict[Map, RowStage], channels: int) -> None:
+        self.stage, self._steps, self._homes, self._channels = stage, steps, homes, channels
         self.loads: dict[_Operand, _Row] = {}
-        self.computed: dict[_Operand, list[_Operand]] = {}
-        waiting = [_Operand(each, 0, 0) for each in stage.stored]
-        while waiting:
-            place = waiting.pop()
-            if place not in self.loads and place not in self.computed:
-                waiting += self._visit(place)
-
-    def _visit(self, place: _Operand) -> list[_Operand]:
-        home, step = self._homes.get(place.source, self.stage), self._graph.steps.get(place.source)
-        if home is not self.stage or step is None:
-            self.loads[place] = _Row(None if home is self.stage else home, place.down)
-            return []
-        down, right = place.down * step.stride, place.right * step.stride
-        self.computed[place] = [_Operand(term.source, down + term.down, right + term.right) for term in step.terms]
-        return self.computed[place]
+        self._code, self._values = PairCode(), dict[_Operand, Pair]()
+        if stage.stride == 1:
+            for each in stage.slots:
+                self._code.store(stage.places(each, "out"), self._value(_Operand(each, 0, 0)))
+        else:
+            for group in self._groups():
+                self._add_blocks(group)
+        self.statements = self._code.statements
 
     @property
     def rows(self) -> list[_Row]:
@@ -204,114 +286,136 @@ class LoopBody:
     def reads_image(self) -> bool:
         return any(row.stage is None for row in self.loads.values())
 
-    @property
-    def operations(self) -> int:
-        """Roughly the number of instructions that a pixel's arithmetic takes."""
-        steps = [self._graph.steps[place.source] for place in self.computed]
-        adding = sum(len(step.terms) * (1 if step.fold == Fold.SUM else 2) + 3 * (step.shift > 0) for step in steps)
-        weights = [abs(term.weight) for step in steps for term in step.terms]
-        long_constants = sum(value >= 1 << 12 for value in (*weights, *(abs(step.start) for step in steps)))
-        return adding + 2 * sum(weight > 2 for weight in weights) + 3 * long_constants
+    def _groups(self) -> list[list[Map]]:
+        """The block sums, a few at a time so that they stay in registers. Those that share real work stay together."""
+        sharing: list[tuple[set[Map], list[Map]]] = []
+        for each in self.stage.slots:
+            work, maps = self._work(each), [each]
+            for other in [other for other in sharing if other[0] & work]:
+                sharing.remove(other)
+                work, maps = other[0] | work, other[1] + maps
+            sharing.append((work, maps))
+        groups: list[list[Map]] = [[]]
+        for _, maps in sharing:
+            if groups[-1] and len(groups[-1] + maps) > _RUNNING_SUMS:
+                groups.append([])
+            groups[-1] += maps
+        return groups
 
-    def statements(self) -> list[str]:
-        """Each value comes as late as it can, so that few are held at a time."""
-        lines: dict[_Operand, list[str]] = {}
-        waiting = [_Operand(each, 0, 0) for each in reversed(self.stage.stored)]
+    def _work(self, result: Map) -> set[Map]:
+        """The maps that are computed for it, but for a mere sum or difference of two that are stored."""
+        work, waiting = set[Map](), self._steps[result].sources
         while waiting:
-            place = waiting.pop()
-            if missing := [each for each in self.computed.get(place, ()) if each not in lines]:
+            source = waiting.pop()
+            if (step := self._steps.get(source)) and source not in work and source not in self._homes:
+                if len(step.terms) > 2 or any(each not in self._homes for each in step.sources):
+                    work.add(source)
+                waiting += step.sources
+        return work
+
+    def _add_blocks(self, group: list[Map]) -> None:
+        """Column by column, so that only the running sums are held from one to the next."""
+        totals: dict[Map, Pair] = {}
+        self._code.forget()
+        self._values.clear()
+        for x in range(self.stage.stride):
+            for each in group:
+                value = self._value(_Operand(self._steps[each].terms[0].source, 0, x))
+                terms = [(1, totals[each]), (1, value)] if x else [(1, value)]
+                totals[each] = self._code.sum(terms, sum_bounds(terms))
+        for each, total in totals.items():
+            self._code.store(self.stage.places(each, "out"), total, adding=True)
+
+    def _value(self, wanted: _Operand) -> Pair:
+        """Each value comes as late as it can, so that few are held at a time."""
+        waiting = [wanted]
+        while waiting:
+            if (place := waiting.pop()) in self._values:
+                continue
+            home, step = self._homes.get(place.source, self.stage), self._steps.get(place.source)
+            if home is not self.stage or step is None:
+                self._values[place] = self._load(place, None if home is self.stage else home)
+                continue
+            operands = [_Operand(term.source, place.down + term.down, place.right + term.right) for term in step.terms]
+            if missing := [each for each in operands if each not in self._values]:
                 waiting += [place, *reversed(missing)]
-            elif place not in lines:
-                lines[place] = self._define(place)
-                if self._homes.get(place.source) is self.stage and place.down == 0:
-                    lines[place].append(f"out[x].{place} = ({CInteger.holding(*place.source.bounds)}){place};")
-        return [line for each in lines.values() for line in each]
+            else:
+                pairs = [self._values[each] for each in operands]
+                self._values[place] = self._code.apply(step, pairs, place.source.bounds)
+        return self._values[wanted]
 
-    def _define(self, place: _Operand) -> list[str]:
-        if place in self.computed:
-            return _step_lines(str(place), self._graph.steps[place.source], list(map(str, self.computed[place])))
-        row, number, channels = self.loads[place], place.source.number, len(self._graph.pixels)
-        ratio = self.stage.block // place.source.block
-        if row.stage is None:
-            return [f"int32_t {place} = {row}[{linear([(ratio * channels, 'x')], place.right * channels + number)}];"]
-        return [f"int32_t {place} = {row}[{linear([(ratio, 'x')], place.right)}].m{number};"]
+    def _load(self, place: _Operand, home: RowStage | None) -> Pair:
+        self.loads[place] = row = _Row(home, place.down)
+        if home:
+            return self._code.load(home.places(place.source, str(row), place.right), place.source.bounds)
+        columns = place.right, place.right + self.stage.split * self.stage.block
+        places = [f"{row}[{column * self._channels + place.source.number}]" for column in columns]
+        return self._code.pack(self._code.load(places, place.source.bounds))
 
 
-def _step_lines(name: str, step: Step, operands: list[str]) -> list[str]:
-    terms = [(term.weight, operand) for term, operand in zip(step.terms, operands, strict=True)]
-    if step.fold == Fold.SUM:
-        bounds = [term.bounds for term in step.terms]
-        lines = [f"int32_t {name} = {exact_sum(terms, bounds, step.start)};"]
-        if step.shift:  # C leaves the shift of a negative number to the compiler
-            signed = f"{name} < 0 ? ~(~{name} >> {step.shift}) : " * (sum(low for low, _ in bounds) + step.start < 0)
-            lines.append(f"{name} = {signed}{name} >> {step.shift};")
-        return lines
-    least = step.fold == Fold.LEAST
-    moot = any(term.bounds[1] <= step.start if least else term.bounds[0] >= step.start for term in step.terms)
-    first, *others = [linear([term]) for term in terms] + [str(step.start)] * (not moot)
-    choices = (f"{name} = {name} {'<' if least else '>'} {other} ? {name} : {other};" for other in others)
-    return [f"int32_t {name} = {first};", *choices]
+class Comparisons(NamedTuple):
+    """The loop that makes a row of planes from a row of a stage, for its maps of one word or for those of two."""
 
-
-def exact_sum(terms: Sequence[tuple[int, str]], bounds: Sequence[Bounds], start: int) -> str:
-    """A C expression for a sum whose terms and total fit 32 bits, although a partial sum may not."""
-    lows, highs = zip((start, start), *bounds, strict=True)
-    if fits([sum(min(low, 0) for low in lows), sum(max(high, 0) for high in highs)], 32):
-        return linear(terms, start)
-    return f"(int32_t)({linear([(1, f'(int64_t)({linear([term])})') for term in terms], start)})"
-
-
-def linear(terms: Sequence[tuple[int, str]], constant: int = 0) -> str:
-    parts = [(weight, name if abs(weight) == 1 else f"{abs(weight)} * {name}") for weight, name in terms if weight]
-    parts += [(constant, str(abs(constant)))] * (constant != 0)
-    text = " ".join(f"{'-' if sign < 0 else '+'} {part}" for sign, part in parts)
-    return text[2:] if text[0] == "+" else "-" + text[2:]
-
-
-class ThresholdLoop(NamedTuple):
-    """One loop along a row of a map. It gives a row of a plane for each level."""
-
-    source: Map
-    stage: RowStage | None
-    """None for a channel of the image."""
+    stage: RowStage
     buffer: PlaneBuffer
-    places: list[int]
-    levels: list[int]
+    packed: bool
+    levels: dict[Map, list[tuple[int, int]]]
+    """Each level, with the place of its plane."""
 
     @property
-    def difference(self) -> CInteger:
-        """A level less a value, in a type whose top bit is then its sign."""
-        return CInteger(4 if self.source.bounds[1] - self.source.bounds[0] < 2**31 - 1 else 8, signed=False)
+    def name(self) -> str:
+        return f"{'' if self.packed else 'wide_'}levels_{self.stage.number}"
+
+    @property
+    def by_sign(self) -> bool:
+        """Whether a level less a wide value fits a word, so that its sign gives the bit."""
+        return all(source.bounds[1] - source.bounds[0] < 2**31 - 1 for source in self.levels)
+
+    @property
+    def table(self) -> CTable:
+        """For each map, its word and its count of levels. Then for each level, a constant and where the plane is.
+
+        Adding the constant to a packed word sets the top bit of each lane that has reached the level.
+        """
+        items = []
+        for source, levels in self.levels.items():
+            items += [self.stage.slots[source][0], len(levels)]
+            for level, place in levels:
+                constant = in_both_lanes(LANE // 2 - level) if self.packed else (level - 1) % 2**32
+                items += [constant, place * self.buffer.plane_words]
+        return CTable(items)
 
 
 @dataclass(frozen=True, eq=False)
 class ViewCode:
-    """The streaming views of a whole model: the stages in order, and the threshold loops that follow each."""
+    """The streaming views of a whole model: the stages in order, and the comparisons that follow each."""
 
     bodies: list[LoopBody]
-    comparisons: list[ThresholdLoop]
+    comparisons: list[Comparisons]
 
     @staticmethod
     def of(buffers: PlaneBuffers, shape: Shape) -> "ViewCode":
-        planes: dict[tuple[Map, PlaneBuffer], list[tuple[int, int]]] = {}
-        for buffer in buffers.all:
-            for plane, place in buffer.places.items():
-                if isinstance(plane, Plane):
-                    assert plane.level is not None
-                    low, high = plane.source.bounds
-                    planes.setdefault((plane.source, buffer), []).append((place, min(max(plane.level, low), high + 1)))
-        homes = _assign_stages(buffers.graph, [source for source, _ in planes], shape)
-        bodies = [
-            LoopBody(stage, buffers.graph, homes) for stage in sorted(set(homes.values()), key=lambda s: s.number)
+        planes = [
+            (plane, buffer, place)
+            for buffer in buffers.all
+            for plane, place in buffer.places.items()
+            if isinstance(plane, Plane)
         ]
+        compared = dict.fromkeys(plane.source for plane, _, _ in planes)
+        steps = _needed_steps(buffers.graph, compared)
+        homes = _assign_stages(steps, compared, shape)
+        stages = sorted(set(homes.values()), key=lambda stage: stage.number)
+        bodies = [LoopBody(stage, steps, homes, shape[2]) for stage in stages]
         for body in bodies:
             _schedule(body)
-        comparisons = []
-        for (source, buffer), pairs in planes.items():
-            for start in range(0, len(pairs), _MOST_LEVELS):
-                places, levels = map(list, zip(*pairs[start : start + _MOST_LEVELS], strict=True))
-                comparisons.append(ThresholdLoop(source, homes.get(source), buffer, places, levels))
-        return ViewCode(bodies, comparisons)
+        comparisons: dict[tuple[RowStage, bool], Comparisons] = {}
+        for (source, level), buffer, place in planes:
+            assert level is not None
+            stage, (low, high) = homes[source], source.bounds
+            packed = len(stage.slots[source]) == 1
+            loop = comparisons.setdefault((stage, packed), Comparisons(stage, buffer, packed, {}))
+            loop.levels.setdefault(source, []).append((min(max(level, low), high + 1), place))
+        return ViewCode(bodies, list(comparisons.values()))
 
     @property
     def stages(self) -> list[RowStage]:
@@ -320,19 +424,21 @@ class ViewCode:
     @property
     def duration(self) -> int:
         """The time until the last stage is done, in the image's rows."""
-        return max(stage.delay + stage.block * (stage.height - 1) + 1 for stage in self.stages)
+        return max(stage.delay + stage.pace * (stage.runs - 1) + 1 for stage in self.stages)
 
-    def after(self, stage: RowStage | None) -> list[ThresholdLoop]:
+    def after(self, stage: RowStage) -> list[Comparisons]:
         return [each for each in self.comparisons if each.stage is stage]
 
 
 def _schedule(body: LoopBody) -> None:
     """Makes a stage wait for the rows that it reads, and their stages pad them and keep them for long enough."""
     stage, reads = body.stage, [(place, row.stage) for place, row in body.loads.items() if row.stage]
-    stage.delay = max((source.delay + source.block * max(0, place.down) for place, source in reads), default=0)
+    stage.delay = max(
+        (source.delay + source.block * (max(0, place.down) + 1) - source.pace for place, source in reads), default=0
+    )
     for place, source in reads:
         source.rows_needed = max(source.rows_needed, (stage.delay - source.delay) // source.block - place.down + 1)
-        last = (stage.width - 1) * (stage.block // source.block) + place.right
-        if (beyond := max(-place.right, last - (source.width - 1))) > 0:
-            source.margin = max(source.margin, beyond)
-            source.padded.add(place.source)
+        past = (stage.turns - 1) * stage.stride + place.right - (source.turns - 1)
+        source.left, source.right = max(source.left, -place.right), max(source.right, past)
+        for side in [-1] * (place.right < 0) + [1] * (past > 0):
+            source.padded.setdefault(side, set()).add(place.source)

@@ -11,7 +11,7 @@ from clausewright.capture.readings import order_keys
 from clausewright.export.c.plan import CPlan
 from clausewright.model import winning_margins
 from clausewright.preparation import Preparation
-from clausewright.views import BlockSum, Compare, Mix, Scale, Stencil, StreamingView
+from clausewright.views import Absolute, BlockSum, Clip, Compare, Fork, Minimum, Mix, Scale, Stencil, StreamingView
 from support.c_tools import assert_c_matches
 from support.declarations import harsh_images, random_view
 from support.hardware import random_model, small_case
@@ -34,6 +34,14 @@ def probe(rng, view, shape, name):
     boxes = np.tile([0, 1, 0, 1], (count, 1))
     clauses = Clauses(Geometry(height, width, planes, height, width), np.arange(count + 1), 2 * np.arange(count), boxes)
     return Specialist(name, view, clauses, rng.integers(1, 1000, count), rng.integers(3, size=count))
+
+
+def with_whole_boxes(specialist):
+    clauses = specialist.clauses
+    whole = [0, clauses.geometry.patch_rows, 0, clauses.geometry.patch_columns]
+    return replace(
+        specialist, clauses=replace(clauses, boxes=np.where(clauses.lengths[:, None] > 0, whole, clauses.boxes))
+    )
 
 
 def seen_through(capture, rng, levels):
@@ -69,6 +77,32 @@ def test_views_at_the_limits_of_32_bits():
     check(composite_of(shape, *probes), harsh_images(rng, 12, shape))
 
 
+@pytest.mark.parametrize("target", [{"sanitize": True}, {"board": "cortex-m4", "flash": "1M"}], ids=["host", "m4"])
+def test_views_at_the_limits_of_a_lane(target):
+    """A pixel times 128 or 257 just fits 15 or 16 bits, and times 129 or 258 does not."""
+    rng, shape, declarations = np.random.default_rng(0), (2, 5, 2), []
+    steps = Absolute(), Clip(low=0), Clip(-9, 30_000), Minimum(((0, 1), (0, 4), (2, 3))), Scale(3), Scale(16)
+    branches = (), *((step,) for step in steps), (Stencil((1,), (1, 0, 0, 0, -1)),)
+    for n in (128, 129, 257, 258):
+        mix = Mix(((n, 0), (0, -n), (n // 2, n // 2 - n), (n // 2 - n, n - n // 2), (0, n)))
+        ends = Compare((-255 * n, 1 - 255 * n, -300, 0, 1, 300, 255 * n, 255 * n + 1))
+        declarations += [(mix, Fork(branches), ends), (mix, Clip(low=-200), BlockSum(2), ends)]
+    probes = [probe(rng, StreamingView("v", each), shape, str(n)) for n, each in enumerate(declarations)]
+    images = rng.choice(np.uint8([0, 0, 1, 2, 128, 254, 255, 255]), (20, *shape))
+    assert_c_matches(composite_of(shape, *probes), images, **target)
+
+
+@pytest.mark.parametrize("width", [19, 83, 150])
+def test_block_sums_that_are_made_from_one_another(width):
+    rng, shape, taps = np.random.default_rng(width), (19, width, 2), (1, 1, 0)
+    maps = Stencil((1,), (-1, 1, 0)), Absolute(), Fork(((), (Mix(((3, -2),)),)))
+    pooled = [(*maps, BlockSum(n), Stencil(taps, taps[::-1]), Compare((330 * n * n,))) for n in (2, 3, 6, 18)]
+    model = composite_of(shape, *(probe(rng, StreamingView("v", v), shape, str(n)) for n, v in enumerate(pooled)))
+    assert {stage.stride for stage in CPlan.of(model).views.stages} == {1, 2, 3}
+    check(model, harsh_images(rng, 6, shape))
+
+
+@pytest.mark.parametrize("anywhere", [False, True])
 @pytest.mark.parametrize(
     ("shape", "windows"),
     [
@@ -79,9 +113,10 @@ def test_views_at_the_limits_of_32_bits():
         ((512, 512, 1), [(2, 3)]),
     ],
 )
-def test_windows_across_words_lanes_and_tiles(shape, windows):
+def test_windows_across_words_lanes_and_tiles(shape, windows, anywhere):
     rng, view = np.random.default_rng(shape), make_view("threshold")
-    model = composite_of(shape, *(random_specialist(rng, view, shape, w, clauses=150, name=str(w)) for w in windows))
+    specialists = [random_specialist(rng, view, shape, w, clauses=150, name=str(w)) for w in windows]
+    model = composite_of(shape, *(map(with_whole_boxes, specialists) if anywhere else specialists))
     # The darker and the lighter images leave a clause few patches to match.
     images = (rng.random((10, *shape)) < np.linspace(0.01, 0.99, 10)[:, None, None, None]) * np.uint8(255)
     assert 0 < check(model, images).clauses_fired < model.clause_count
@@ -170,5 +205,5 @@ def test_only_what_clauses_read_is_computed_and_only_once():
     clauses = Clauses(geometry, np.arange(3), np.array([2, 4]), np.array([[0, 7, 0, 7], [0, 0, 0, 0]]))
     twins = (Specialist(name, view, clauses, np.ones((2, 2), int)) for name in "ab")
     plan = CPlan.of(Composite((8, 8, 3), ("0", "1"), tuple(twins)))
-    assert [len(sheet.places) for sheet in plan.sheets.all] == [1]
-    assert [(len(stage.stored), stage.rows) for stage in plan.views.stages] == [(1, 1), (1, 1)]
+    assert [len(sheet.places) for sheet in plan.buffers.all] == [1]
+    assert [(len(stage.slots), stage.rows) for stage in plan.views.stages] == [(1, 4), (1, 1)]

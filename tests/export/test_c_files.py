@@ -93,7 +93,7 @@ def test_the_files_are_the_same_each_time_and_need_nothing():
     files = c_files(small_case()[0])
     assert files == c_files(small_case()[0]) and list(files) == ["model.c", "model.h"]
     code = re.sub(r"/\*.*?\*/", "", "".join(files.values()), flags=re.DOTALL)
-    assert sorted(re.findall(r"#include (\S+)", code)) == ['"model.h"', "<stddef.h>", "<stdint.h>"]
+    assert sorted(re.findall(r"#include (\S+)", code)) == ['"model.h"', "<arm_acle.h>", "<stddef.h>", "<stdint.h>"]
     assert not re.search(r"\b(float|double|malloc)\b", code)
 
 

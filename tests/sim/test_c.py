@@ -43,7 +43,7 @@ def test_camera_frames_to_classes_on_a_cortex_m4():
     camera = Preparation(capture=Camera.of("320x240:rgb565be"))
     model = replace(Composite.load(MODELS / "cifar10-5k.safetensors"), preparation=camera)
     result = assert_c_matches(model, photo_crops(4, (32, 32, 3)), board="cortex-m4", flash="256K", ram="64K")
-    assert 500_000 < result.instructions_per_image <= result.most_instructions < 2_200_000
+    assert 500_000 < result.instructions_per_image <= result.most_instructions < 1_900_000
     assert_estimated_from_above(model, result, 1.15)
 
 
