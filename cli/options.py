@@ -10,6 +10,7 @@ import click
 from click.core import ParameterSource
 
 from clausewright.console import Console
+from clausewright.datasets.sources import LABELLING_OPTIONS
 from clausewright.errors import ClausewrightError, require
 
 from .command import Report
@@ -164,12 +165,14 @@ _DATA_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
+def data_options(
+    function: Callable[..., Report], names: Collection[str] = tuple(_DATA_OPTIONS)
+) -> Callable[..., Report]:
     """Goes below `@command`, and gives `function` one keyword, `reading`, for `load_dataset(data, **reading)`."""
 
     @functools.wraps(function)
     def run(console: Console, **parameters: Any) -> Report:
-        given = {name: value for name in _DATA_OPTIONS if (value := parameters.pop(name)) not in (None, ())}
+        given = {name: value for name in names if (value := parameters.pop(name)) not in (None, ())}
         if "size" in given:
             sides = whole_numbers("--size", given["size"], "give WIDTHxHEIGHT, such as 32x32", (1, 2))
             given["size"] = sides[-1], sides[0]
@@ -177,9 +180,15 @@ def data_options(function: Callable[..., Report]) -> Callable[..., Report]:
             given["crop"] = crop_numbers(given["crop"])
         return function(console, reading=given, **parameters)
 
-    for name, (flags, settings) in reversed(_DATA_OPTIONS.items()):
+    for name in reversed(list(names)):
+        flags, settings = _DATA_OPTIONS[name]
         click.option(flags, name, default=() if settings.get("multiple") else None, **settings)(run)
     return run
+
+
+def labelling_options(function: Callable[..., Report]) -> Callable[..., Report]:
+    """Those of `data_options` that find the labels and the groups."""
+    return data_options(function, LABELLING_OPTIONS)
 
 
 def crop_numbers(text: str) -> tuple[int, int, int, int]:

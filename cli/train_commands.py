@@ -25,6 +25,7 @@ from .options import (
     device_option,
     hold_out_option,
     job_options,
+    labelling_options,
     labels_option,
     mirror_option,
     model_argument,
@@ -60,7 +61,7 @@ _BOARD_OPTIONS = ("board", "core", "link", "max_luts", "flash", "ram", "clock", 
 @click.option("--seed", default=0, help="The random seed, which chooses the pictures to hold out.")
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", help="Where the teacher runs.")
 @threads_option
-@data_options
+@labelling_options
 def label(console: Console, data: Path, folder: Path, output: Path, reading: Reading, **options: Any) -> Report:
     """Let a pretrained model label a folder of pictures, from the few labels in DATA.
 

@@ -27,6 +27,7 @@ from clausewright.arrays import Bytes
 from clausewright.capture.camera import Resize
 from clausewright.console import Console
 from clausewright.datasets import load_inputs
+from clausewright.datasets.sources import LABELLING_OPTIONS
 from clausewright.datasets.teacher import DEFAULT_TEACHER, label
 from clausewright.errors import naming, require
 from clausewright.evaluation import Evaluation
@@ -176,7 +177,8 @@ def fit(
     if unlabelled is not None:
         require(labels is None, "--unlabelled writes its own labels; give either that or --labels")
         teaching = {"validation": sure_accuracy is not None, "seed": seed, "device": device, "threads": threads}
-        labels = _label(data, Path(unlabelled), folder, teacher, teaching | reading, console)
+        teaching |= {name: reading[name] for name in LABELLING_OPTIONS}
+        labels = _label(data, Path(unlabelled), folder, teacher, teaching, console)
     reading["labels"] = labels
     dataset = with_test(_read(data, folder, reading, console), console, seed)
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)

@@ -62,6 +62,7 @@ def _spaced(name: str) -> str:
 
 IMAGE_OPTIONS = ("size", "resize", "grey", "channel_order", "camera", "crop")
 COLUMN_OPTIONS = ("label_column", "ignore_columns", "keep_columns", "group_column")
+LABELLING_OPTIONS = ("label_column", "ignore_columns", "group_column", "group_pattern", "independent")
 
 
 @dataclass(frozen=True)

@@ -293,21 +293,33 @@ def label(
     *,
     teacher: PathLike = DEFAULT_TEACHER,
     validation: bool = False,
+    label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    group_column: str | None = None,
+    group_pattern: str | None = None,
+    independent: bool = False,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
     quiet: bool = False,
-    **reading: Any,
 ) -> Labelling:
     """Labels the pictures in `folder` with a teacher that learns from `data`, and writes them to the CSV file `output`.
 
     `teacher` is a model's name on the Hugging Face hub, or its folder. It never sees test or validation pictures. If
     `data` has no test split, one is held out by `seed`, and so is a validation split if `validation` is set.
-    `reading` is keywords of `load_dataset`. The corrections in an earlier `output` are kept, and the teacher learns
-    from them. Give the file to `load_dataset` or `fit` as `labels`.
+    The keywords from `label_column` to `independent` are those of `load_dataset`. The corrections in an earlier
+    `output` are kept, and the teacher learns from them. Give the file to `load_dataset` or `fit` as `labels`.
     """
     console, output, folder = Console(quiet), Path(output), Path(folder)
-    options, cache = LoadOptions(console=console, **reading), output.with_suffix(".embeddings.safetensors")
+    options = LoadOptions(
+        label_column=label_column,
+        ignore_columns=ignore_columns or None,
+        group_column=group_column,
+        group_pattern=group_pattern,
+        independent=independent or None,
+        console=console,
+    )
+    cache = output.with_suffix(".embeddings.safetensors")
     _check_places(Path(data), folder, output)
     check_replaceable(cache)
     pictures, before = _pictures_in(folder, output), _state(output)
