@@ -30,6 +30,7 @@ from .options import (
     data_options,
     default_target,
     device_option,
+    effort_option,
     folder_output_option,
     labels_option,
     max_luts_option,
@@ -72,6 +73,7 @@ _DEMO_IMAGES = 50
 @recipe_option
 @click.option("--clauses", type=int, help="The most clauses in all, even if there is room for more.")
 @click.option("--images", default=100, help="How many test images to verify the design on.")
+@effort_option
 @mirror_option
 @priors_option
 @seed_option

@@ -59,6 +59,11 @@ def whole_numbers(option: str, text: str, advice: str, counts: Collection[int] |
     return list(map(int, parts))
 
 
+effort_option = click.option(
+    "--effort",
+    default=1.0,
+    help="The amount of training, as a multiple of the default. More is slower and better.",
+)
 seed_option = click.option("--seed", default=0, help="The random seed. It gives the same result on a CPU and on a GPU.")
 mirror_option = click.option(
     "--mirror/--no-mirror", default=None, help="Whether images may be mirrored.  [default: tried on validation images]"
@@ -104,7 +109,7 @@ _DATA_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--size",
         {
             "metavar": "WxH",
-            "help": "The size of the model's images.  [default: the pictures' own up to 64x64, else 32x32]",
+            "help": "The size of the model's images.  [default: the pictures' own up to 64x64, else 32x32, or chosen by fit]",
         },
     ),
     "resize": (

@@ -23,6 +23,7 @@ from .options import (
     data_argument,
     data_options,
     device_option,
+    effort_option,
     hold_out_option,
     job_options,
     labelling_options,
@@ -81,6 +82,7 @@ def label(console: Console, data: Path, folder: Path, output: Path, reading: Rea
 @labels_option
 @recipe_option
 @click.option("--clauses", type=int, help="The number of clauses to compress to.  [default: the recipe's]")
+@effort_option
 @mirror_option
 @priors_option
 @click.option("--epochs", type=int, help="The epochs of each specialist.  [default: the recipe's]")
@@ -219,6 +221,7 @@ def tune(
 )
 @click.option("--refine/--no-refine", default=None, help="Whether to search for better literals.  [default: yes]")
 @click.option("--twins", is_flag=True, default=None, help="Make half of the clauses mirror images, if mirroring is on.")
+@click.option("--anywhere/--boxes", default=None, help="Whether clauses may match anywhere.  [default: as in MODEL]")
 @click.option("--augment", type=click.Choice(["auto", "none"]), help="Whether to augment the images.  [default: auto]")
 @mirror_option
 @priors_option

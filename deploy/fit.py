@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,9 @@ from clausewright.trainer import Recipe, Target, compress, train
 from clausewright.trainer.checkpoints import Checkpoints, open_checkpoints
 from clausewright.trainer.class_imbalance import Priors
 from clausewright.trainer.curves import SizePoint, curve_paths, read_sizes, size_paths, write_sizes
-from clausewright.trainer.recipe import RecipeLike, recipe_for
+from clausewright.trainer.devices import local_worker
+from clausewright.trainer.model_selection import SIDES, Trial, search
+from clausewright.trainer.recipe import RecipeLike, is_photo_sized, recipe_for
 from clausewright.trainer.sampling import check_classes, training_split
 
 from .api import BoardLike, find_device
@@ -78,6 +81,8 @@ class FitResult:
     """The accuracy for which the margin was fitted, if one was asked for."""
     evaluation: Evaluation | None = None
     """The scores on the test split. It is None if no data could be held out."""
+    trials: tuple[Trial, ...] = ()
+    """The settings that were tried on photographs."""
     files: tuple[str, ...] = ()
     """The names of the files that were written beside fit.json."""
 
@@ -105,6 +110,7 @@ class FitResult:
             | score_fields(self.model, self.evaluation, self.sure_accuracy)
             | {"passed": checked.passed, "mismatches": checked.mismatches, "verification": asdict(checked)}
             | {"margin": self.model.margin, "sizes": msgspec.to_builtins(self.sizes)}
+            | {"image_shape": self.model.image_shape, "trials": msgspec.to_builtins(self.trials)}
             | {"model": self.model_path, "page": self.page_path, "files": list(self.files)}
         )
 
@@ -141,6 +147,7 @@ def fit(
     teacher: PathLike | None = None,
     recipe: RecipeLike | None = None,
     clauses: int | None = None,
+    effort: float = 1,
     images: int = 100,
     mirror: bool | None = None,
     priors: Priors | None = None,
@@ -155,6 +162,9 @@ def fit(
     that a host must get through the link. With `sure_accuracy`, the model abstains where that is needed for its
     answers to be so accurate. `clauses` limits the model's size, and `images` is how many test images verify it.
     With `unlabelled`, a folder of pictures, `label` and its `teacher` first write their labels to labels.csv.
+
+    For photographs, it chooses the resolution, the crop, the colours, the views, the augmentation and the number of
+    clauses by cross-validation, except for those that are given. A `recipe` turns that search off.
 
     The keywords from `core` to `clock` are those of `find_device`, those from `size` to `labels` are those of
     `load_dataset`, and the rest are those of `train`. The files in `folder` change only once all the new ones are
@@ -180,19 +190,43 @@ def fit(
         teaching |= {name: reading[name] for name in LABELLING_OPTIONS}
         labels = _label(data, Path(unlabelled), folder, teacher, teaching, console)
     reading["labels"] = labels
-    dataset = with_test(_read(data, folder, reading, console), console, seed)
+    searches = recipe is None and not isinstance(data, Dataset)
+    dataset = with_test(_read(data, folder, reading | {"side": SIDES[0] if searches else None}, console), console, seed)
     dataset = dataset if sure_accuracy is None else with_validation(dataset, console)
     split = training_split(dataset)
     check_classes(split)
-    chosen = recipe_for(recipe, split).with_priors(priors)
-    chosen.compressing(clauses=clauses)  # a bad count fails now
-    asked.check_feasible(_smallest_model(split), console)
+    chosen = recipe_for(recipe, split)
+    chosen.with_priors(priors).with_effort(effort).compressing(clauses=clauses)  # a bad setting fails now
+    trials, keep_views = tuple[Trial, ...](), False
+    if recipe is None and is_photo_sized(split):
+        fixed = _fixed(data, reading, split)
+        asked.check_feasible(_smallest_model(split if "size" in fixed else _smallest_images(split)), console)
+        found = search(
+            dataset,
+            partial(_read_again, data, reading, dataset),
+            asked.as_target(with_margin=sure_accuracy is not None),
+            fixed=fixed,
+            clauses=clauses,
+            mirror=mirror,
+            priors=priors,
+            effort=effort,
+            worker=local_worker(device, threads),
+            seed=seed,
+            console=console,
+        )
+        dataset, chosen, trials, keep_views, clauses = found.data, found.recipe, found.trials, found.keep_views, None
+        split = training_split(dataset)
+    else:
+        asked.check_feasible(_smallest_model(split), console)
+    chosen = chosen.with_priors(priors).with_effort(effort)
 
     with open_checkpoints(folder / _MODEL_FILE, split) as checkpoints:
-        stages = _Stages(dataset, chosen, clauses, sure_accuracy, mirror, seed, device, threads, checkpoints, console)
+        stages = _Stages(
+            dataset, chosen, clauses, sure_accuracy, mirror, seed, device, threads, checkpoints, console, keep_views
+        )
         trained, work = stages.trained(), checkpoints.path_for("build").with_name("build")
         inputs = _inputs_to_verify(data, (dataset.test or split)[:images], trained)
-        result = _design(stages, trained, asked, inputs, work)
+        result = replace(_design(stages, trained, asked, inputs, work), trials=trials)
         # The page may be shared, so it does not name the folders above the data.
         data_name = None if isinstance(data, Dataset) else Path(data).resolve().name
         return _publish(_write_reports(result, data_name, threads, console), folder)
@@ -238,6 +272,40 @@ def _read(data: PathLike | Dataset, folder: Path, reading: dict[str, Any], conso
     return load_dataset(data, console=console, **given)
 
 
+def _fixed(data: PathLike | Dataset, reading: dict[str, Any], split: Split) -> set[str]:
+    """The ways of reading that the search must leave alone."""
+    if isinstance(data, Dataset) or split.sources is None or isinstance(reading["camera"], Camera):
+        return {"size", "resize", "grey"}
+    given = {name for name in ("size", "resize", "grey") if reading[name] is not None}
+    return given | {"resize", "grey"} if reading["camera"] else given
+
+
+def _read_again(
+    data: PathLike | Dataset,
+    reading: dict[str, Any],
+    dataset: Dataset,
+    side: int,
+    resize: Resize | None,
+    grey: bool | None,
+) -> Dataset:
+    """Gives the same splits of the same files, as other images."""
+    assert not isinstance(data, Dataset)
+    options: dict[str, Any] = {"side": side, "resize": resize, "grey": grey}
+    again = load_dataset(
+        data, **{name: value for name, value in (*options.items(), *reading.items()) if value is not None}
+    )
+    parts = [split for split in (again.train, again.test, again.validation) if split]
+    train, test, validation = (
+        split and split.read_again(*parts) for split in (dataset.train, dataset.test, dataset.validation)
+    )
+    return replace(dataset, train=train, test=test, validation=validation)
+
+
+def _smallest_images(split: Split) -> Split:
+    side = SIDES[-1]
+    return Split(split.images[:1, :side, :side], split.labels[:1], split.class_names)
+
+
 def _smallest_model(split: Split) -> Composite:
     """One clause of one literal: what it cannot do on a device, no model of this data can."""
     view = make_view("threshold")
@@ -269,6 +337,7 @@ class _Stages:
     threads: int | None
     checkpoints: Checkpoints
     console: Console
+    keep_views: bool
 
     def trained(self) -> Composite:
         """The recipe's specialists, uncompressed. Every board and rate starts from the same."""
@@ -280,13 +349,14 @@ class _Stages:
         return train(self.dataset, recipe, output=path, mirror=self.mirror, **self._running).model
 
     def target(self, device: Device) -> Target:
-        return device.as_target(with_margin=self.sure_accuracy is not None)
+        return replace(device.as_target(with_margin=self.sure_accuracy is not None), keep_views=self.keep_views)
 
     def compressed(self, trained: Composite, target: Target) -> tuple[Composite, tuple[SizePoint, ...]]:
         recipe = self.recipe.compressing(clauses=self.clauses).compress
         assert recipe
         settings = msgspec.structs.asdict(recipe)
-        path = self.checkpoints.path_for("model", self._identity, settings, target.name)
+        named = {name: value for name, value in settings.items() if (name, value) != ("anywhere", False)}  # as released
+        path = self.checkpoints.path_for("model", self._identity, named, target.name)
         curve = size_paths(path).table
         if curve.exists() and path.exists() and target.fits(model := Composite.load(path)):
             self.console.say(f"Resuming: the model is compressed for {target.name}.")

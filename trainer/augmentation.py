@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from clausewright.arrays import Bytes, Images, Integers, Shape, Words
 from clausewright.errors import require
@@ -44,11 +45,19 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     """
     warp: float | Literal["auto"] = 0.0
     """The largest change of size and shape, as a fraction. An image turns by up to twice that, in radians."""
+    # A field that is UNSET is not written, so it changes neither a model's file nor the name of a checkpoint.
+    zoom: float | UnsetType = UNSET
+    """The largest share of each side that a random crop leaves out."""
+    flip: bool | UnsetType = UNSET
+    """Whether half of the images are turned upside down."""
+    quarter_turns: bool | UnsetType = UNSET
+    """Whether half of the images are turned by a quarter. An oblong image is stretched back to its own shape."""
 
     def __post_init__(self) -> None:
         for name, most in (("shift", MAX_IMAGE_SIDE), ("light", 1), ("warp", 0.5)):
             value = getattr(self, name)
             require(value == "auto" or 0 <= value <= most, f'{name} is {value}; use 0 to {most}, or "auto"')
+        require(0 <= (self.zoom or 0) <= 0.75, f"zoom is {self.zoom}; use 0 to 0.75")
 
     @property
     def undecided(self) -> list[str]:
@@ -61,6 +70,9 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             "shift": f"shifts of up to {self.shift} pixel{'s' * (self.shift != 1)}",
             "light": "changes of light",
             "warp": "turns and stretches",
+            "zoom": "random crops",
+            "flip": "vertical flips",
+            "quarter_turns": "quarter turns",
         }
         chosen = [text for name, text in parts.items() if getattr(self, name)]
         return ", ".join(["mirroring" if self.mirror else "no mirroring", *chosen])
@@ -76,9 +88,16 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             (-2 * warp * turn, side * (1 + warp * (zoom - stretch))),
         )
         middle = (np.array(shape[:2]) - 1) / 2
-        places = []
-        for (by_row, by_column), centre, move in zip(steps, middle, (down, right), strict=True):
-            moved = centre + np.floor((move + 1) * (int(self.shift) + 0.5)) - int(self.shift)
+        more, places = uniform((5, len(indices)), *seed, "crop"), []
+        cut = (self.zoom or 0) * more[0] * (random[8] < _WARPED_SHARE)
+        upright = np.where(more[1] < 0.5 * bool(self.flip), -1, 1)
+        turned, aspect = more[2] < 0.5 * bool(self.quarter_turns), shape[0] / shape[1]
+        for (by_row, by_column), centre, move, part in zip(steps, middle, (down, right), more[3:], strict=True):
+            by_row, by_column = np.where(turned, [-by_column / aspect, by_row * aspect], [by_row, by_column])
+            by_row, by_column = by_row * (1 - cut) * upright, by_column * (1 - cut)
+            moved = (
+                centre * (1 + cut * (2 * part - 1)) + np.floor((move + 1) * (int(self.shift) + 0.5)) - int(self.shift)
+            )
             places += [moved - by_row * middle[0] - by_column * middle[1], by_row, by_column]
         tones = [1 + light * gain, light * (64 * offset - 128 * gain) + 0.5]
         fixed = [*np.rint(np.ldexp(places, PLACE_BITS)), *np.rint(np.ldexp(tones, GAIN_BITS))]
@@ -125,9 +144,10 @@ class _Work(NamedTuple):
     height: int
     width: int
     channels: int
+    """Those of the source."""
     ys: Integers
     xs: Integers
-    """Of each pixel."""
+    """Of each pixel of the result."""
     source: Bytes
     places: Words
     weights: Bytes
@@ -135,18 +155,27 @@ class _Work(NamedTuple):
     """For a block's pixels, the two source pixels above each, and the two below."""
 
 
-def transform_images(images: Images, transforms: Transforms) -> Images:
-    """Returns the image that each of the `transforms` describes."""
+def in_source(transforms: Transforms, scale: int) -> Transforms:
+    """Returns the same transforms, for sources that have `scale` times the rows and columns."""
+    scaled = transforms.copy()
+    scaled[:, 1:7] *= scale
+    scaled[:, [1, 4]] += (scale - 1) * _WHOLE // 2
+    return scaled
+
+
+def transform_images(images: Images, transforms: Transforms, scale: int = 1) -> Images:
+    """Returns the image that each of the `transforms` describes. The `images` are `scale` times as high and wide."""
     _, height, width, channels = images.shape
-    size = height * width * channels
-    flat = np.ascontiguousarray(images).reshape(len(images), size).view()
+    shape = height // scale, width // scale, channels
+    flat = np.ascontiguousarray(images).reshape(len(images), height * width * channels).view()
     flat.flags.writeable = False  # or the kernel would be compiled once more for images that are read-only
-    ys, xs = np.indices((height, width), np.int16).reshape(2, -1)
-    source, places = np.zeros(size + width * channels + _SPARE, np.uint8), np.empty(max(_BLOCK, width), np.uint32)
-    weights, pairs = np.empty((2, _BLOCK), np.uint8), np.empty((2, _BLOCK), np.int64)
-    result = np.empty(len(transforms) * size + _SPARE, np.uint8)
-    _transform(flat, transforms, _Work(height, width, channels, ys, xs, source, places, weights, pairs), result)
-    return result[:-_SPARE].reshape(len(transforms), height, width, channels)
+    ys, xs = np.indices(shape[:2], np.int16).reshape(2, -1)
+    source = np.zeros(flat.shape[1] + width * channels + _SPARE, np.uint8)
+    places, weights = np.empty(max(_BLOCK, width), np.uint32), np.empty((2, _BLOCK), np.uint8)
+    work = _Work(height, width, channels, ys, xs, source, places, weights, np.empty((2, _BLOCK), np.int64))
+    result = np.empty(len(transforms) * len(ys) * channels + _SPARE, np.uint8)
+    _transform(flat, in_source(transforms, scale), work, result)
+    return result[:-_SPARE].reshape(len(transforms), *shape)
 
 
 _locate, _blend, _relight = inlined(locate), inlined(blend), inlined(relight)
@@ -192,13 +221,13 @@ def _warp(transform: Integers, first: int, work: _Work, target: Bytes) -> None:
 
 @kernel
 def _transform(images: Bytes, transforms: Transforms, work: _Work, result: Bytes) -> None:
-    size = images.shape[1]
+    size = len(work.ys) * work.channels
     for index, transform in enumerate(transforms):
         image, top, down, drift, left, lean, right, gain, offset = transform
         source, target = images[image], result[index * size :]
-        for at in range(size):
+        for at in range(len(source)):
             work.source[at] = source[at]
-        if down == abs(right) == _WHOLE and drift == lean == (top | left) & (_WHOLE - 1) == 0:
+        if size == len(source) and down == abs(right) == _WHOLE and drift == lean == (top | left) & (_WHOLE - 1) == 0:
             _move(transform, work, target)
         else:
             for first in range(0, len(work.ys), _BLOCK):

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from clausewright import Geometry, Split
-from clausewright.arrays import Floats, Integers
+from clausewright.arrays import Floats
 from clausewright.bit_matrix import LINE_BITS
 from clausewright.console import Console
 from clausewright.errors import require
@@ -24,8 +24,9 @@ from .compression.refit import Validation, refit
 from .compression.schedule import draw_transforms
 from .compression.state import Bank, CompressionState, encode_views
 from .devices import Worker
+from .model_selection import choose_photo_augmentation, harms_a_class
 from .randomness import derive_seed
-from .recipe import Recipe, checked
+from .recipe import Recipe, checked, is_photo_sized
 from .sampling import trial_splits
 
 _IMAGES = 4096
@@ -34,7 +35,6 @@ _WEIGHTS, _FEWEST_CLAUSES = 30_000, 300
 _EPOCHS = 4
 _LITERALS = 3
 _SMALL_LOSS = 0.05
-_HARM = 0.25  # two classes that become one lose log 2 = 0.69
 _TOLERATED = {"shift": 0.02, "light": 0.02}
 """The fraction by which each may raise the trial's loss, since they help a real model more than the trial. The other
 kinds must lower the loss by more than two standard errors.
@@ -89,6 +89,10 @@ def choose_augmentation(
     The validation images are the `given` ones, or else are held out of `train`. The trial's clauses look through
     `window`. `mirror`, if given, overrides the setting's mirroring.
     """
+    if setting == "auto" and (train.originals is not None or is_photo_sized(train)):
+        return choose_photo_augmentation(
+            mirror, train, given, needs_balancing(train.labels, priors), worker, seed, console
+        )
     wanted = as_augmentation(setting)
     if mirror is not None:
         wanted = checked(Augmentation, structs.asdict(wanted) | {"mirror": mirror})
@@ -117,7 +121,7 @@ def choose_augmentation(
         rises = new - losses
         noise = 2 * validation.standard_error(rises)
         allowed = _TOLERATED[kind] * (validation.mean(losses) + _SMALL_LOSS) if kind in _TOLERATED else -noise
-        if validation.mean(rises) < allowed and not _harms_a_class(rises, validation.labels):
+        if validation.mean(rises) < allowed and not harms_a_class(rises, validation.labels):
             chosen, losses = more, new
     console.say(f"Augmentation: {chosen.describe()} (chosen on {len(losses):,} validation images).")
     return chosen
@@ -128,14 +132,6 @@ def _check_not_a_table(train: Split, wish: str) -> None:
         not train.is_table,
         f"{wish}, but the data is a table, whose features would be mixed up or changed; leave that setting out",
     )
-
-
-def _harms_a_class(rises: Floats, labels: Integers) -> bool:
-    """Checks each class's own loss, since confusing two of many classes hardly moves the mean."""
-    counts = np.maximum(np.bincount(labels), 1)
-    means = np.bincount(labels, rises) / counts
-    errors = np.sqrt(np.bincount(labels, np.square(rises - means[labels]))) / counts
-    return bool(((means - 3 * errors > _HARM) & (counts >= 8)).any())
 
 
 class _Trial:

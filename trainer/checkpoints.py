@@ -87,6 +87,8 @@ def _migrated(recipe: SpecialistRecipe | CompressionRecipe, balanced: bool) -> d
     if isinstance(recipe, SpecialistRecipe) and as_augmentation(recipe.augment) == UNCHANGED:
         del settings["augment"]
     del settings["priors"]
+    if not settings.get("anywhere", True):
+        del settings["anywhere"]
     return settings | ({"balanced": True} if balanced else {})
 
 

@@ -61,6 +61,7 @@ def compress(
     rounds: int = 16,
     refine: bool = True,
     twins: bool = False,
+    anywhere: bool | None = None,
     augment: AugmentationLike | dict[str, object] = "auto",
     mirror: bool | None = None,
     priors: Priors | None = None,
@@ -75,8 +76,8 @@ def compress(
 
     By default the model keeps its number of clauses. With a `target`, it keeps the views, planes and clauses that make
     the best model that fits it. `bits`, `literals`, `rounds`, `refine`, `twins` and `augment` are the settings of
-    `CompressionRecipe`. `mirror` says whether augmentation may mirror the images, and `priors` replaces the model's
-    own.
+    `CompressionRecipe`. `mirror` says whether augmentation may mirror the images, and `priors` and `anywhere` replace
+    the model's own.
 
     Images that were held out of `model` are never learned. The test split is used only for the size curve, which goes
     on below the model's size unless `tail` is off. With `output`, the model is saved there with the curve beside it,
@@ -87,8 +88,11 @@ def compress(
     """
     started, console = time.perf_counter(), Console(quiet)
     priors = priors or _priors_of(model)
+    anywhere = bool(model.specialists[0].settings.get("anywhere")) if anywhere is None else anywhere
     settings = {"clauses": clauses, "bits": bits, "literals": literals, "rounds": rounds, "refine": refine}
-    recipe = checked(CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors})
+    recipe = checked(
+        CompressionRecipe, settings | {"twins": twins, "augment": augment, "priors": priors, "anywhere": anywhere}
+    )
     model, data = _with_data(model, as_dataset(data))
     train = training_split(data)
     check_classes(train)
@@ -164,7 +168,8 @@ class CompressionRun:
         target: Target | None = None,
     ) -> None:
         train, test = training_split(data), data.test
-        banks = [Bank.of(_with_priors(each, recipe.priors), model.classes) for each in model.specialists]
+        banks = [Bank.of(_with_settings(each, recipe), model.classes) for each in model.specialists]
+        banks = [bank.unboxed() for bank in banks] if recipe.anywhere else banks
         self._banks = without_zero_weights(simplified(banks, model.image_shape[2])[0])
         require(clause_count(self._banks), "no clause of this model tells one image from another; train it for longer")
         self._seed, self._worker, self._console = seed, worker, console
@@ -172,7 +177,7 @@ class CompressionRun:
         self._paths = checkpoints.compression_paths(*identity) if checkpoints else ()
         scored = train.without_model_labels() or train
         self._scored = stratified_sample(scored, _TRAIN_IMAGES), test and stratified_sample(test, _TEST_IMAGES)
-        backend = worker.backend(train.images)
+        backend = worker.training_backend(train)
         recipe = structs.replace(recipe, clauses=recipe.clauses or clause_count(self._banks))
         self._runner = StepRunner(
             model, train, recipe, as_augmentation(recipe.augment), backend, worker.threads, data.validation
@@ -239,7 +244,8 @@ def _priors_of(model: Composite) -> Priors:
     return "data" if model.specialists[0].settings.get("priors") == "data" else "equal"
 
 
-def _with_priors(specialist: Specialist, priors: Priors) -> Specialist:
-    """Records the priors as a recipe's are recorded, so that the next compression keeps them."""
-    settings = {key: value for key, value in specialist.settings.items() if key != "priors"}
-    return replace(specialist, settings=settings | ({} if priors == "equal" else {"priors": priors}))
+def _with_settings(specialist: Specialist, recipe: CompressionRecipe) -> Specialist:
+    """Records the settings that the next compression should keep, unless they are the defaults."""
+    settings = {key: value for key, value in specialist.settings.items() if key not in ("priors", "anywhere")}
+    settings |= {} if recipe.priors == "equal" else {"priors": recipe.priors}
+    return replace(specialist, settings=settings | ({"anywhere": True} if recipe.anywhere else {}))

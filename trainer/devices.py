@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clausewright import Composite
+from clausewright import Composite, Split
 from clausewright.arrays import Images, Words
+from clausewright.datasets.splits import ORIGINAL_SCALE
 from clausewright.errors import require
 from clausewright.files import cache_variable
 from clausewright.parallel import thread_count
@@ -43,14 +44,19 @@ class Worker:
 
         return GpuLearner(machine, images, self.threads, self.gpu)
 
-    def backend(self, images: Images) -> "Backend":
+    def backend(self, images: Images, scale: int = 1) -> "Backend":
+        """The `images` are `scale` times as high and wide as those that the views see."""
         if self.gpu is None:
             from .compression.backend import CpuBackend
 
-            return CpuBackend(images, self.threads)
+            return CpuBackend(images, self.threads, scale)
         from .gpu.backend import GpuBackend
 
-        return GpuBackend(images, self.threads, self.gpu)
+        return GpuBackend(images, self.threads, self.gpu, scale)
+
+    def training_backend(self, train: Split) -> "Backend":
+        """It augments from the larger originals, where the split has those."""
+        return self.backend(train.images) if train.originals is None else self.backend(train.originals, ORIGINAL_SCALE)
 
     def placed(self, model: Composite) -> Composite:
         """Returns `model` with its class sums computed on this worker's device."""

@@ -22,6 +22,7 @@ from .class_imbalance import Priors
 
 MAX_T = 1 << 30
 MAX_S = 1000
+MAX_EFFORT = 100
 
 MAX_LITERALS = 64
 
@@ -30,6 +31,11 @@ _BUILT_IN = files(__package__) / "recipes"
 _CLASSES = 10
 _FEWEST_CLAUSES = 10  # a class
 _MOST_STRETCH = 6
+
+LEAST_PHOTO_SIDE = 48
+Scales = Literal["all", "fine"]
+_PHOTO_CLAUSES_A_CLASS, _FEWEST_PHOTO_CLAUSES, _MOST_PHOTO_CLAUSES = 1400, 2400, 10_000
+_PHOTO_IMAGES = 8000  # that each specialist learns from, over all of its epochs
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -141,6 +147,8 @@ class CompressionRecipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknow
     """Whether to search for better literals, and to grow new clauses."""
     twins: bool = False
     """Whether half of the clauses are mirror images of the others, where mirroring is allowed."""
+    anywhere: bool = False
+    """Whether every clause may match anywhere in the image. Otherwise each learns a box in which it may."""
     augment: AugmentationLike = "auto"
     """An `Augmentation`, "auto" or "none"."""
     priors: Priors = "equal"
@@ -218,6 +226,15 @@ class Recipe:
         adjusted = replace(self, specialists=tuple(map(adjust, self.specialists)))
         before, after = (sum(each.clauses_per_class for each in recipe.specialists) for recipe in (self, adjusted))
         return adjusted.with_compression_scaled(after / before)
+
+    def with_effort(self, effort: float) -> "Recipe":
+        """Returns a copy with `effort` times the epochs, and the rounds of any compression."""
+        require(
+            0 < effort <= MAX_EFFORT, f"effort is {effort}; use a factor above 0 and up to {MAX_EFFORT}, such as 0.5"
+        )
+        specialists = tuple(each.changed(epochs=math.ceil(each.epochs * effort)) for each in self.specialists)
+        recipe = replace(self, specialists=specialists)
+        return recipe.compressing(rounds=math.ceil(self.compress.rounds * effort)) if self.compress else recipe
 
     def with_compression_scaled(self, factor: float) -> "Recipe":
         """Returns a copy that compresses to `factor` times as many clauses."""
@@ -313,9 +330,56 @@ def sized(recipe: Recipe, train: Split) -> Recipe:
     return adapted.with_compression_scaled(total)
 
 
+def photo_recipe(train: Split, scales: Scales = "all", clauses: int | None = None) -> Recipe:
+    """Returns a recipe for images of photographs, whose views look at several scales or only at the finest.
+
+    A fine view filters every pixel and then pools its answers. A coarse one first shrinks the image.
+    """
+    height, width, channels = train.image_shape
+    side, classes = math.isqrt(height * width), len(train.class_names)
+    small, large = (max(1, min(size, min(height, width) // 4)) for size in (max(2, side // 32), side // 16))
+    views: dict[str, dict[str, Any]] = {"spots": {"name": "spots", "pool": small}}
+    views |= {name: {"name": name, "pool": small if scales == "fine" else large} for name in ("edges", "texture")}
+    if scales == "all":
+        views["broad-edges"] = {"name": "edges", "signed": False, "span": 3, "levels": 6, "pool": large}
+        coarse = {"shrink": max(1, large // 2), "pool": min(2, large)}
+        views["coarse-edges"] = {"name": "edges", **coarse}
+        views["coarse-colour" if channels >= 3 else "coarse-lines"] = {
+            "name": "colour" if channels >= 3 else "lines",
+            **coarse,
+        }
+    if channels >= 3:
+        views["hues"] = {"name": "hues", "shrink": large}
+    if clauses is None:
+        clauses = min(max(_PHOTO_CLAUSES_A_CLASS * classes, _FEWEST_PHOTO_CLAUSES), _MOST_PHOTO_CLAUSES)
+    each = max(_FEWEST_CLAUSES, 2 * math.ceil(0.7 * clauses / len(views) / classes))
+    window = min(3, height // large, width // large)
+    return Recipe.from_dict(
+        {
+            "augment": "auto",
+            "clauses_per_class": each,
+            "T": math.ceil(0.15 * each),
+            "s": 3,
+            "weighted": False,
+            "budget": 10,
+            "epochs": min(48, math.ceil(_PHOTO_IMAGES / len(train))),
+            "window": window,
+            "compress": {"clauses": clauses, "literals": 8, "rounds": min(24, 8 + len(train) // 150), "anywhere": True},
+            "specialist": [{"name": name, "view": view} for name, view in views.items()],
+        }
+    )
+
+
+def is_photo_sized(train: Split) -> bool:
+    return not train.is_table and math.prod(train.image_shape[:2]) >= LEAST_PHOTO_SIDE**2
+
+
 def default_recipe(train: Split) -> Recipe:
-    """Returns the recipe that `train` uses if it is given none: `table` for a table, and `compact` for images."""
-    return load_recipe("table" if train.is_table else "compact")
+    """Returns the recipe that `train` uses if it is given none.
+
+    That is `table` for a table, `compact` for small images, and views at several scales from 48×48 pixels.
+    """
+    return photo_recipe(train) if is_photo_sized(train) else load_recipe("table" if train.is_table else "compact")
 
 
 def recipe_for(recipe: RecipeLike | None, train: Split) -> Recipe:

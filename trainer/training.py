@@ -59,6 +59,7 @@ def train(
     epochs: int | None = None,
     clauses_per_class: int | None = None,
     clauses: int | None = None,
+    effort: float = 1,
     mirror: bool | None = None,
     priors: Priors | None = None,
     seed: int = 0,
@@ -76,7 +77,7 @@ def train(
 
     `recipe` is a built-in name, a TOML file, a dictionary or a `Recipe`, and defaults to `default_recipe`. `epochs`,
     `clauses_per_class` and `priors` replace the recipe's own. `clauses` is a total to compress to, and `mirror` says
-    whether augmentation may mirror the images.
+    whether augmentation may mirror the images. `effort` multiplies the recipe's epochs and rounds.
 
     With `output`, the model is saved there with its curves beside it, and the same call resumes after any interruption.
     `keep_checkpoints` keeps the automata afterwards, so that a call with more epochs goes on from them.
@@ -88,7 +89,12 @@ def train(
     require(curve_images >= 1, f"curve_images is {curve_images}; use 1 or more")
     require(output is not None or not keep_checkpoints, "keep_checkpoints has no effect without an output; give one")
     check_classes(split)
-    chosen = recipe_for(recipe, split).with_priors(priors).adjusted(epochs=epochs, clauses_per_class=clauses_per_class)
+    chosen = (
+        recipe_for(recipe, split)
+        .with_priors(priors)
+        .with_effort(effort)
+        .adjusted(epochs=epochs, clauses_per_class=clauses_per_class)
+    )
     if clauses is not None:
         chosen = chosen.compressing(clauses=clauses)
     path = None if output is None else Path(output)

@@ -47,6 +47,7 @@ def load_dataset(
     *,
     like: Composite | None = None,
     size: tuple[int, int] | None = None,
+    side: int | None = None,
     resize: Resize | None = None,
     grey: bool | None = None,
     channel_order: ChannelOrder | None = None,
@@ -70,6 +71,7 @@ def load_dataset(
         path: A folder for each class, a CSV file, `.npz` or `.npy` files, IDX files, CIFAR, or an archive of one.
         like: A model. The data is prepared as its training data was, and what was held out of it is held out again.
         size: The height and width of the images. By default, large pictures shrink to about 32×32.
+        side: Without `size`, large pictures shrink to about this many pixels a side instead, and are not cropped.
         resize: What is done to a picture of other proportions: "crop" (the default), "stretch" or "pad".
         grey: True makes grey images, and False colour ones. By default they are as the data has them.
         channel_order: "rgb" or "bgr". Pictures are put in this order, and arrays are taken to be in it.
@@ -87,7 +89,7 @@ def load_dataset(
     """
     images = size, resize, grey, channel_order, camera, crop
     columns = label_column, ignore_columns or None, keep_columns or None, group_column
-    options = LoadOptions(like, *images, table or None, *columns, group_pattern, independent or None, console)
+    options = LoadOptions(like, *images, table or None, *columns, group_pattern, independent or None, console, side)
     with open_dataset(path, options) as stored:
         return read_dataset(stored if labels is None else with_label_file(stored, Path(labels), options), options)
 
@@ -244,7 +246,9 @@ def _read_splits(stored: StoredDataset, roles: Collection[Role], options: LoadOp
         with ExitStack() as place:
             if not isinstance(content, list):  # a picture's path says enough
                 place.enter_context(naming(stored.splits[role].name))
-            images, table, counts = preprocessor.prepare(content, stored.splits[role].layout)
+            images, table, counts, originals = preprocessor.prepare(
+                content, stored.splits[role].layout, to_learn=role == "train"
+            )
             own, sources, groups = labels[role], stored.splits[role].sources(), stored.splits[role].groups()
             if isinstance(content, list):
                 assert counts is not None
@@ -253,7 +257,7 @@ def _read_splits(stored: StoredDataset, roles: Collection[Role], options: LoadOp
             preparation = preprocessor.preparation
             if options.independent:
                 preparation = structs.replace(preparation, independent=True)
-            splits[role] = Split(images, own, names, preparation, table, sources, groups)
+            splits[role] = Split(images, own, names, preparation, table, sources, groups, originals=originals)
             if columns := stored.splits[role].columns:
                 splits[role] = splits[role].changed(**columns)
     return splits

@@ -7,7 +7,7 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median_low
 
@@ -207,13 +207,18 @@ def usual_size(files: list[File]) -> Size:
     return median_low(height for height, _ in sizes), median_low(width for _, width in sizes)
 
 
-def size_for(usual: Size) -> Size:
-    """Small pictures keep their size. Others get about 32×32 pixels, in a square unless they are long and thin."""
-    if max(usual) <= _LARGEST_KEPT:
+def is_small(usual: Size) -> bool:
+    return max(usual) <= _LARGEST_KEPT
+
+
+def size_for(usual: Size, side: int | None = None) -> Size:
+    """Small pictures keep their size. Others get up to `side` squared pixels, in a square unless they are oblong."""
+    if is_small(usual) and max(usual) <= (side or _LARGEST_KEPT):
         return usual
+    side = side or _SIDE
     if max(usual) <= _MOST_OBLONG * min(usual):
-        return _SIDE, _SIDE
-    scale = min(1, _SIDE / (usual[0] * usual[1]) ** 0.5, 4 * _SIDE / max(usual))
+        return (min(side, max(usual)),) * 2
+    scale = min(1, side / (usual[0] * usual[1]) ** 0.5, 4 * side / max(usual))
     return max(1, round(usual[0] * scale)), max(1, round(usual[1] * scale))
 
 
@@ -253,7 +258,7 @@ class ImageDecoder:
             return self.camera.encode(_pixels_of(source)[None])
         return None
 
-    def images(self, source: Picture | Bytes) -> Images:
+    def images(self, source: Picture | Bytes, scale: int = 1) -> Images:
         if self.camera and (frames := self.frames(source)) is not None:
             return self.camera.images(frames)[..., :: -1 if self.camera.colours == "bgr" else 1]
         assert isinstance(source, Picture)
@@ -261,7 +266,7 @@ class ImageDecoder:
         if self.camera and (part := self.camera.shown_part((source.height, source.width), resize)):
             left, top, width, height = part
             source, resize = source.crop((left, top, left + width, top + height)), "stretch"
-        return _pixels_of(_resized(source, self._size, resize))[None]
+        return _pixels_of(_resized(source, (scale * self._size[0], scale * self._size[1]), resize))[None]
 
     def decode(self, file: File, content: bytes) -> Picture | Bytes:
         if self.camera and file.suffix in FRAME_SUFFIXES:
@@ -273,16 +278,19 @@ class ImageDecoder:
             self._fitter.add(values)
         return _scaled(values, self._pixel_range)
 
-    def read(self, files: list[File], counts: Integers, progress: Progress) -> Images:
-        """They have one channel if every pixel is grey."""
+    def read(
+        self, files: list[File], counts: Integers, progress: Progress, scales: Sequence[int] = (1,)
+    ) -> list[Images]:
+        """Returns the images at each of the `scales` of their size. They have one channel if every pixel is grey."""
         starts = (counts.cumsum() - counts).tolist()
-        images = np.zeros((counts.sum(), *self._size, 1), np.uint8)
+        images = [np.zeros((counts.sum(), *(scale * side for side in self._size), 1), np.uint8) for scale in scales]
 
-        def convert(task: list[tuple[int, bytes]]) -> list[tuple[int, Images]]:
+        def convert(task: list[tuple[int, bytes]]) -> list[tuple[int, list[Images]]]:
             made = []
             try:
                 for index, content in task:
-                    made.append((starts[index], self.images(self.decode(files[index], content))))
+                    source = self.decode(files[index], content)
+                    made.append((starts[index], [self.images(source, scale) for scale in scales]))
             except ClausewrightError as error:
                 raise ClausewrightError(f"{files[index].path}: {error}") from error
             return made
@@ -291,11 +299,12 @@ class ImageDecoder:
         with _without_warnings():
             threaded = len(files) > 1 and median_low(map(_size_of, sample)) >= _WORTH_THREADS
             for made in (thread_map if threaded else map)(convert, _tasks(files)):
-                for start, part in made:
-                    if part.shape[3] > images.shape[3] and (part != part[..., :1]).any():
-                        images = images.repeat(3, axis=3)
-                    images[start : start + len(part)] = part[..., : images.shape[3]]
-                progress(sum(len(part) for _, part in made))
+                for start, parts in made:
+                    if parts[0].shape[3] > images[0].shape[3] and (parts[0] != parts[0][..., :1]).any():
+                        images = [each.repeat(3, axis=3) for each in images]
+                    for whole, part in zip(images, parts, strict=True):
+                        whole[start : start + len(part)] = part[..., : whole.shape[3]]
+                progress(sum(len(parts[0]) for _, parts in made))
         return images
 
 

@@ -1,5 +1,7 @@
 """Preprocessing: resizes pictures and arrays, converts their colours, and encodes a table's rows as images."""
 
+import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -28,7 +30,11 @@ from ..preparation import Preparation, TableLayout
 from .archives import FRAME_SUFFIXES, File
 from .csv import indices_of
 from .sources import Array, Content, LoadOptions, StoredArray
+from .splits import ORIGINAL_SCALE
 from .tables import are_readings, in_pixel_order, layout_of_array, square_shapes, without_left_out
+
+_WORTH_KEEPING = 1.25  # times an image's side, from which a picture has detail that augmentation can use
+_MOST_ORIGINAL_BYTES = 1 << 29
 
 
 class Preprocessed(NamedTuple):
@@ -36,6 +42,7 @@ class Preprocessed(NamedTuple):
     table: Array | None = None
     counts: Integers | None = None
     """Of the images in each file."""
+    originals: Images | None = None
 
 
 def image_names(files: list[File], counts: Integers) -> list[str]:
@@ -64,9 +71,9 @@ class Preprocessor:
         self._is_fitted = bool(options.like or shape)
         self._expected_by = "the model takes" if self._is_fitted else "the training split has"
 
-    def prepare(self, content: Content, layout: TableLayout | None = None) -> Preprocessed:
+    def prepare(self, content: Content, layout: TableLayout | None = None, *, to_learn: bool = False) -> Preprocessed:
         """`layout` is that of the CSV file whose chosen columns `content` holds."""
-        prepared = self._files(content) if isinstance(content, list) else self._array(content, layout)
+        prepared = self._files(content, to_learn) if isinstance(content, list) else self._array(content, layout)
         if layout is None and (prepared.table is None or self._options.like):
             self._options.refuse(["keep_columns"], "no column is left out")
         if layout and not self._is_fitted:
@@ -80,8 +87,8 @@ class Preprocessor:
         camera = self.preparation.camera
         return camera is not None and camera.as_input(np.empty((0, *stored.shape[1:]), stored.dtype)) is not None
 
-    def _files(self, files: list[File]) -> Preprocessed:
-        from .pictures import frame_counts, size_for, usual_size
+    def _files(self, files: list[File], to_learn: bool) -> Preprocessed:
+        from .pictures import frame_counts, is_small, size_for, usual_size
 
         self._options.refuse(["table"], "the data is pictures")
         require(not self.preparation.readings, "the model takes readings; give a CSV or an array")
@@ -90,19 +97,42 @@ class Preprocessor:
         counts = frame_counts(files, self.preparation.camera)
         pictures = [] if self._is_fitted else [file for file in files if file.suffix not in FRAME_SUFFIXES]
         usual = usual_size(pictures) if pictures else None
-        size = self.shape[:2] if self.shape else self._options.size or size_for(usual or (0, 0))
-        images = self._read(files, counts, size)
+        if self._options.side and not (self._is_fitted or self._options.size):
+            self._enlarge_camera(usual, self._options.side)
+        size = self.shape[:2] if self.shape else self._options.size or size_for(usual or (0, 0), self._options.side)
+        camera, source = self.preparation.camera, usual or self.preparation.resized_from or size
+        if self._options.side and usual and not (is_small(usual) or camera or self._options.resize):
+            self.preparation = replace(self.preparation, resize="stretch")
+        has_more = max(source[0] / size[0], source[1] / size[1]) >= _WORTH_KEEPING and not camera
+        has_room = len(files) * math.prod(size) * channels * ORIGINAL_SCALE**2 <= _MOST_ORIGINAL_BYTES
+        scales = (1, ORIGINAL_SCALE) if to_learn and has_more and has_room else (1,)
+        images, *larger = self._read(files, counts, size, scales)
         if usual:
             self._fit_shape((*usual, images.shape[3]), size)
-        return Preprocessed(self._coloured(images, is_rgb=True), counts=counts)
+        originals = self._coloured(larger[0], is_rgb=True) if larger else None
+        return Preprocessed(self._coloured(images, is_rgb=True), counts=counts, originals=originals)
 
-    def _read(self, files: list[File], counts: Integers, size: tuple[int, int]) -> Images:
+    def _enlarge_camera(self, usual: tuple[int, int] | None, side: int) -> None:
+        """Makes a camera's images as large as `side`, but leaves it two pixels each way to average."""
+        from .pictures import is_small
+
+        camera = self.preparation.camera
+        if camera and isinstance(self._options.camera, str) and not (usual and is_small(usual)):
+            shown = self._options.crop[2:] if self._options.crop else camera.input_shape[:2]
+            side = max(min(side, min(shown) // 2), min(side, *camera.image_shape[:2]))
+            camera = dataclasses.replace(self._options, size=(side, side)).preparation().camera
+            assert camera
+            self.preparation, self.shape = replace(self.preparation, capture=camera), camera.image_shape
+
+    def _read(
+        self, files: list[File], counts: Integers, size: tuple[int, int], scales: tuple[int, ...]
+    ) -> list[Images]:
         """Pictures whose range must be fitted are read twice, since they may be too large to keep."""
         from .pictures import ImageDecoder, RangeFitter, frame_counts
 
-        def read(files: list[File], counts: Integers, fitter: RangeFitter | None = None) -> Images:
+        def read(files: list[File], counts: Integers, fitter: RangeFitter | None = None) -> list[Images]:
             with self._options.bar(int(counts.sum())) as progress:
-                return ImageDecoder(size, self.preparation, fitter).read(files, counts, progress)
+                return ImageDecoder(size, self.preparation, fitter).read(files, counts, progress, scales)
 
         fitter = RangeFitter()
         images = read(files, counts, None if self._is_fitted else fitter)

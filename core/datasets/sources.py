@@ -84,6 +84,7 @@ class LoadOptions:
     group_pattern: str | None = None
     independent: bool | None = None
     console: "Console | None" = None
+    side: int | None = None
 
     def __post_init__(self) -> None:
         for name in COLUMN_OPTIONS:  # a caller may give a number, or one name in place of a list

@@ -39,6 +39,9 @@ _BLOCKS_A_CLASS, _BLOCKS = 10, 20
 _CORRELATED = 0.5
 
 
+ORIGINAL_SCALE = 2
+
+
 @dataclass(frozen=True, eq=False)
 class Split:
     """Labelled images in memory. Each label is an index into `class_names`.
@@ -66,6 +69,8 @@ class Split:
     """For each image, whether it came through a teacher, corrected or not. Such images are never scored."""
     held_out_for: NDArray[Any] | None = None
     """For each image, "test" or "validation" if it was kept from the teacher, or else "". No other can be held out."""
+    originals: Images | None = None
+    """The training images at twice the height and width, if the pictures were larger. Augmentation draws from these."""
     _computed: dict[str, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
     """Holds `keys` and `related`, once they are computed or inherited."""
 
@@ -85,6 +90,11 @@ class Split:
         )
         for name, value in (("images", images), ("labels", labels), ("class_names", names)):
             object.__setattr__(self, name, value)
+        larger = len(images), *(ORIGINAL_SCALE * side for side in images.shape[1:3]), images.shape[3]
+        require(
+            self.originals is None or (self.originals.shape == larger and self.originals.dtype == np.uint8),
+            f"the originals must be bytes of the shape {larger}; to give other images, set originals to None",
+        )
         for name in ("sources", "groups", "model_labelled", "held_out_for"):
             if (given := getattr(self, name)) is not None:
                 object.__setattr__(self, name, values := np.asarray(given))
@@ -257,6 +267,28 @@ class Split:
         held = _stratified_group_split(own.labels, own.related, fraction, seed)
         require(held.any(), f"nothing can be held out: {own.lack_of_groups() or 'too many are related; add more'}")
         return self._parts(held)
+
+    def folds(self, count: int, seed: int = 0) -> Integers:
+        """Returns each image's fold, for stratified cross-validation over groups. What must always be learned has -1."""
+        folds = np.full(len(self), -1)
+        for fold in range(count - 1):
+            left = np.flatnonzero(folds < 0)
+            folds[left[_stratified_group_split(self.labels[left], self.related[left], 1 / (count - fold), seed)]] = fold
+        held = np.bincount(self.labels, folds >= 0)
+        return np.where((folds < 0) & (held[self.labels] > 0), count - 1, folds)
+
+    def read_again(self, *again: "Split") -> "Split":
+        """Returns the same samples, with the images that the same files gave in one of the splits read `again`."""
+        assert self.sources is not None
+        for other in again:
+            assert other.sources is not None
+            places = {source: place for place, source in enumerate(other.sources.tolist())}
+            if all(source in places for source in self.sources.tolist()):
+                part = other[np.array([places[source] for source in self.sources.tolist()])]
+                split = replace(self, images=part.images, originals=part.originals, preparation=part.preparation)
+                split._computed["related"] = self.related
+                return split
+        raise ClausewrightError("the data changed while it was being read; run this again")
 
     def lack_of_groups(self) -> str:
         """Returns a message if all the images of some class are related, so that none can be held out, or else ""."""

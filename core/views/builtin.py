@@ -46,6 +46,10 @@ _Shrink = Annotated[int, between(0, MAX_BLOCK)]
 _Span = Annotated[int, between(1, 3)]
 _LevelCount = Annotated[int, between(1, 16)]
 
+_SMOOTH = (1, 2, 1)
+_RARE_SHARES, _HUE_SHARES = (0.5, 0.8, 0.95, 0.99, 0.997), (0.7, 0.85, 0.95)
+_COLOUR_PLANE = (2, -2, 0), (1, 1, -2)
+_TONES = (1, 2, 1), (1, -1, 0), (1, 1, -2), (0, 1, -1), (1, 0, -1)
 _WORKING_SIDE = 32
 _LEAST_POOLED_SIDE = 16
 _WEAK_SHARE = 0.35  # so much of a strength's range is noise, and gets no level
@@ -106,26 +110,39 @@ def edges(
     levels: _LevelCount = 3,
     halve: bool = True,
     shrink: _Shrink = 0,
+    pool: _Shrink = 0,
 ) -> Operations:
     """How strong the edges are in each of eight directions, or in four if not `signed`."""
-    image = _Image(shape, shrink, halve)
+    image = _Image(shape, shrink, halve, pool)
     fold = () if signed else (Mix(tuple(_unit(k, 4) * 2 for k in range(4))),)
     return image.pooled((*image.luma, *_directions(), *fold, *image.pool(span), _strong(levels)))
 
 
 def lines(
-    shape: Shape, *, span: _Span = 2, levels: _LevelCount = 3, halve: bool = True, shrink: _Shrink = 0
+    shape: Shape,
+    *,
+    span: _Span = 2,
+    levels: _LevelCount = 3,
+    halve: bool = True,
+    shrink: _Shrink = 0,
+    pool: _Shrink = 0,
 ) -> Operations:
     """How strong the thin lines are, light and dark, in each of four directions."""
-    image = _Image(shape, shrink, halve)
+    image = _Image(shape, shrink, halve, pool)
     return image.pooled((*image.luma, _ridges(), *_both_signs(4), *image.pool(span), _strong(levels)))
 
 
 def texture(
-    shape: Shape, *, span: _Span = 2, levels: _LevelCount = 4, halve: bool = True, shrink: _Shrink = 0
+    shape: Shape,
+    *,
+    span: _Span = 2,
+    levels: _LevelCount = 4,
+    halve: bool = True,
+    shrink: _Shrink = 0,
+    pool: _Shrink = 0,
 ) -> Operations:
     """How strong the light and the dark spots are, and the roughness in each of four directions."""
-    image = _Image(shape, shrink, halve)
+    image = _Image(shape, shrink, halve, pool)
     return image.pooled(
         (*image.luma, _less_surround(3), *_both_signs(1), *image.pool(span), _even(levels)),
         (*image.luma, _ridges(), Absolute(), *image.pool(1), _even(levels)),
@@ -133,15 +150,42 @@ def texture(
 
 
 def colour(
-    shape: Shape, *, span: _Span = 2, levels: _LevelCount = 2, halve: bool = True, shrink: _Shrink = 0
+    shape: Shape,
+    *,
+    span: _Span = 2,
+    levels: _LevelCount = 2,
+    halve: bool = True,
+    shrink: _Shrink = 0,
+    pool: _Shrink = 0,
 ) -> Operations:
     """How strongly each opponent colour rises and falls, across and down, beside the edges' directions."""
-    image = _Image(shape, shrink, halve)
+    image = _Image(shape, shrink, halve, pool)
     changes = (
         (*channel, _gradient(_SLOPE), *_both_signs(2), *image.pool(span), _strong(levels))
         for channel in image.opponents or [image.luma]
     )
     return image.pooled(*changes, (*image.luma, *_directions(), *image.pool(span), _strong(1)))
+
+
+def spots(shape: Shape, *, halve: bool = True, shrink: _Shrink = 0, pool: _Shrink = 0) -> Operations:
+    """Where light and dark spots, lines and edges are rarely strong, as they are at a small defect."""
+    image = _Image(shape, shrink, halve, pool)
+    rare = *image.pool(1), Quantiles(_RARE_SHARES)
+    return image.pooled(
+        (*image.luma, _less_surround(5), Stencil(_SMOOTH, _SMOOTH), *_both_signs(1), *rare),
+        (*image.luma, _ridges(), Absolute(), *rare),
+        (*image.luma, _gradient(_SLOPE), *_both_signs(2), *rare),
+    )
+
+
+def hues(shape: Shape, *, shrink: _Shrink = 0) -> Operations:
+    """How strong each of eight hues is, with the brightness and four differences of colours."""
+    image = _Image(shape, shrink)
+    if shape[2] < 3:
+        return *image.luma, _even(7)
+    alpha = (0,) * (shape[2] - 3)
+    plane, tones = (Mix(tuple(row + alpha for row in rows)) for rows in (_COLOUR_PLANE, _TONES))
+    return *image.smaller, Fork(((plane, *_sectors(), Quantiles(_HUE_SHARES)), (tones, _even(7))))
 
 
 def gradients(shape: Shape, *, levels: _LevelCount = 6, shrink: _Shrink = 0) -> Operations:
@@ -161,9 +205,13 @@ def contrast(shape: Shape, *, levels: _LevelCount = 8, shrink: _Shrink = 0) -> O
 class _Image:
     """The operations that give an image's brightness and opponent colours, at the size that the views work at."""
 
-    def __init__(self, shape: Shape, shrink: int, halve: bool = False) -> None:
+    def __init__(self, shape: Shape, shrink: int, halve: bool | None = None, pool: int = 0) -> None:
+        """A view that does not pool has no `halve`. It must shrink a large image, where the others see every pixel."""
         side, channels = min(shape[:2]), shape[2]
-        shrink = shrink or max(1, side // _WORKING_SIDE)
+        excess = 1 if shrink else max(1, side // _WORKING_SIDE)
+        shrink = shrink or (excess if halve is None else 1)
+        if halve is not None and not pool:
+            pool = excess * (2 if halve and side // shrink >= _LEAST_POOLED_SIDE else 1)
         smaller = (BlockSum(shrink), Scale((shrink * shrink - 1).bit_length())) if shrink > 1 else ()
 
         def mix(*weights: int) -> Operations:
@@ -172,18 +220,19 @@ class _Image:
 
         self.luma: Operations = (*mix(1, 2, 1), Scale(2)) if channels >= 3 else mix(1)
         self.opponents = [mix(1, 0, -1), mix(-1, 2, -1)] if channels >= 3 else []
-        self._halve: Operations = (BlockSum(2),) if halve and side // shrink >= _LEAST_POOLED_SIDE else ()
+        self.smaller = smaller
+        self._blocks: Operations = (BlockSum(pool),) if pool > 1 else ()
 
     def pool(self, span: int) -> Operations:
-        """Halves the size, then adds up `span` × `span` neighbours."""
+        """Adds up each block, and then `span` × `span` neighbouring blocks."""
         taps = (1,) * span + (0,) * (3 - span)
-        return (*self._halve, Stencil(taps, taps)) if span > 1 else self._halve
+        return (*self._blocks, Stencil(taps, taps)) if span > 1 else self._blocks
 
     def tones(self, pool: Operations) -> list[Operations]:
         return [*((*channel, *pool, _even(3)) for channel in self.opponents), (*self.luma, *pool, _even(2))]
 
     def pooled(self, *branches: Operations) -> Operations:
-        return (Fork((*branches, *self.tones(self._halve))),)
+        return (Fork((*branches, *self.tones(self._blocks))),)
 
 
 def _gradient(taps: tuple[int, ...]) -> Fork:
@@ -191,9 +240,12 @@ def _gradient(taps: tuple[int, ...]) -> Fork:
 
 
 def _directions() -> Operations:
-    """A gradient goes to the two directions that it lies between, with no division or arctangent."""
-    between_neighbours = Minimum(tuple(((k - 1) % 8, (k + 1) % 8) for k in range(8)))
-    return _gradient(_STEP), Mix(_COMPASS), Clip(low=0), between_neighbours
+    return _gradient(_STEP), *_sectors()
+
+
+def _sectors() -> Operations:
+    """Shares a vector between the two of eight directions that it lies between, with no division or arctangent."""
+    return Mix(_COMPASS), Clip(low=0), Minimum(tuple(((k - 1) % 8, (k + 1) % 8) for k in range(8)))
 
 
 def _ridges() -> Fork:
@@ -225,5 +277,5 @@ def _strong(levels: int) -> Quantiles:
 
 
 FITTED_VIEWS: dict[str, Callable[..., Operations]] = {
-    view.__name__: view for view in (edges, lines, texture, colour, gradients, contrast)
+    view.__name__: view for view in (edges, lines, texture, colour, spots, hues, gradients, contrast)
 }

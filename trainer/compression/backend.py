@@ -153,8 +153,8 @@ class CpuBackend:
     class_sums = staticmethod(products.class_sums)
     clause_sums = staticmethod(products.clause_sums)
 
-    def __init__(self, images: Images, threads: int) -> None:
-        self._images, self._threads = images, threads
+    def __init__(self, images: Images, threads: int, scale: int = 1) -> None:
+        self._images, self._threads, self._scale = images, threads, scale
 
     def current(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -172,13 +172,13 @@ class CpuBackend:
         matcher = BankMatcher(used)
 
         def fired(batch: slice) -> Bytes:
-            return matcher.fired(encode_views(used, transform_images(self._images, transforms[batch])))
+            return matcher.fired(encode_views(used, transform_images(self._images, transforms[batch], self._scale)))
 
         return thread_map(fired, batches(len(transforms), LINE_BITS), self._threads)
 
     def scorer(self, banks: Banks, transforms: Transforms) -> LiteralScorer:
         def look(batch: slice) -> tuple[list[Bytes], list[Bytes]]:
-            sliced = encode_views(banks, transform_images(self._images, transforms[batch]))
+            sliced = encode_views(banks, transform_images(self._images, transforms[batch], self._scale))
             return sliced, [patch_layout(bank.geometry).strings(own) for bank, own in zip(banks, sliced, strict=True)]
 
         by_batch = zip(*thread_map(look, batches(len(transforms), LINE_BITS), self._threads), strict=True)

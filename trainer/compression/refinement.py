@@ -56,6 +56,8 @@ class ImportanceSample:
     scorer: LiteralScorer
     predictions: Array
     """The model's predictions on the backend's device, as `scoring.py` describes. Refinement keeps them up to date."""
+    anywhere: bool = False
+    """Whether every clause must keep the whole box."""
 
     def errors(self) -> tuple[Floats, Floats]:
         """Returns each image's targets minus its probabilities, and its importance weight."""
@@ -131,7 +133,7 @@ def refine(banks: Banks, fired: list[Array], sample: ImportanceSample, loosen: b
             def proposal(number: int, predictions: Array = predictions) -> tuple[int, Integers, Bank, Array]:
                 index, rows = blocks[number]
                 old, outputs = banks[index][rows], fired[index].take(sample.backend.put(rows), axis=1)
-                new = _propose(old, outputs, scorer, index, predictions, detail, loosen, *seed, number)
+                new = _propose(old, outputs, sample, index, predictions, detail, loosen, *seed, number)
                 differs = (np.sort(old.literals) != np.sort(new.literals)).any(1) | (old.boxes != new.boxes).any(1)
                 return index, rows[differs], new[differs], scorer.outputs(index, new[differs], inside_map=True)
 
@@ -166,7 +168,7 @@ def votes_of(bank: Bank) -> Floats:
 def _propose(
     bank: Bank,
     fired: Array,
-    scorer: LiteralScorer,
+    sample: ImportanceSample,
     index: int,
     predictions: Array,
     detail: float,
@@ -179,7 +181,9 @@ def _propose(
     is scaled by `detail` over the norm of its weights.
     """
     parents = _loosened(bank, *seed) if loosen else bank
-    costs, unchanged = _score(parents, fired, scorer, index, predictions, detail, *seed)
+    costs, unchanged = _score(parents, fired, sample.scorer, index, predictions, detail, *seed)
+    if sample.anywhere:
+        costs[:, :, bank.geometry.pixel_features :] = _NEVER
     return _tightened(parents, costs, unchanged)
 
 
@@ -231,7 +235,9 @@ def _tightened(parents: Bank, costs: Integers, unchanged: Integers) -> Bank:
     return replace(parents, literals=literals, boxes=boxes)
 
 
-def random_clauses(like: Bank, sliced: list[Bytes], images: Integers, *seed: object) -> Bank:
+def random_clauses(
+    like: Bank, sliced: list[Bytes], images: Integers, *seed: object, length: int = _SEED_LITERALS
+) -> Bank:
     """Makes a clause with zero weights for each of `images`. It matches a random patch by a few rare literals."""
     geometry, count = like.geometry, len(images)
     sizes = np.array([geometry.patch_rows, geometry.patch_columns])
@@ -245,9 +251,7 @@ def random_clauses(like: Bank, sliced: list[Bytes], images: Integers, *seed: obj
         y, x, image = corner[own, :1] + row[own], corner[own, 1:] + column[own], images[own, None] % LINE_BITS
         bits[own] = planes[y, plane[own], x, image // 8] >> (image % 8) & 1
     density = np.bitwise_count(sliced[0]).mean((0, 2, 3))[plane] / 8
-    rarest = np.where(bits, density, 1 - density).argsort(1, kind="stable")[
-        :, : min(_SEED_LITERALS, like.literals.shape[1])
-    ]
+    rarest = np.where(bits, density, 1 - density).argsort(1, kind="stable")[:, : min(length, like.literals.shape[1])]
     literals = np.take_along_axis(2 * features + 1 - bits, rarest, 1)
     return replace(like.blank(count), literals=literals, boxes=boxes.reshape(count, 4).astype(np.int16)).with_width(
         like.literals.shape[1]
@@ -272,6 +276,7 @@ def _new_clauses(banks: Banks, sample: ImportanceSample, count: int, *seed: obje
     images = _draw(np.abs(weighted).sum(1), count, *seed, "images")
     homes = _draw(np.array([len(bank) for bank in banks]), count, *seed, "banks")
     added = [random_clauses(bank, scorer.sliced(k), images[homes == k], *seed, k) for k, bank in enumerate(banks)]
+    added = [bank.unboxed() for bank in added] if sample.anywhere else added
     fired = [scorer.outputs(index, bank) for index, bank in enumerate(added)]
     whole = backend.put(np.rint(weighted * (2**20 / (np.abs(weighted).max() + 1e-9))).astype(np.int32))
     for step in range(_STEPS):

@@ -211,7 +211,7 @@ class StepRunner:
         if not step.sweeps:
             return state
         sample, fired = draw_sample(state, self.train, transforms, misses, self.backend, *seed)
-        banks = state.banks
+        banks, sample = state.banks, replace(sample, anywhere=self.recipe.anywhere)
         for sweep in range(step.sweeps):
             banks = refine(banks, fired, sample, True, *seed, sweep)
         banks, _ = simplified(banks, self.train.image_shape[2])

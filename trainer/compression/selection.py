@@ -50,6 +50,8 @@ class Target:
     """Its name in messages. A run resumes only from one whose target had the same name."""
     fits: Callable[[Composite], bool]
     """Says whether a model fits. It is called some hundreds of times, mostly with synthetic models."""
+    keep_views: bool = False
+    """Whether to keep every view for as long as any clauses fit beside them, and not to try which are worth it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class _Trials:
         learned, held_out = parts or (stratified_sample(train, _IMAGES),) * 2
         # A part of even data may be uneven by chance.
         recipe = structs.replace(runner.recipe, priors="equal" if runner.balanced else "data")
-        self._runner = replace(runner, train=learned, recipe=recipe, backend=worker.backend(learned.images))
+        self._runner = replace(runner, train=learned, recipe=recipe, backend=worker.training_backend(learned))
         self._validation, self._seed = Validation(held_out, worker.backend(held_out.images), runner.balanced), seed
         self.ranked = self._after(self._runner.start(list(banks)), plan_ranking(clause_count(banks)), "ranking")
         """All of the clauses, refitted together."""
@@ -188,7 +190,7 @@ class Selector:
 
     def select(self, runner: StepRunner, worker: Worker, console: Console, seed: int) -> Selection:
         everything = {number: tuple(range(self._banks[number].geometry.planes)) for number in self._present}
-        if size := self._size(everything, self._most, self._most):
+        if size := self._size(everything, self._fewest if self._capacity.target.keep_views else self._most, self._most):
             return self._selection(_Candidate(everything, size), {})
 
         trials = _Trials(runner, self._banks, worker, seed)

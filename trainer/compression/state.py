@@ -81,6 +81,10 @@ class Bank:
     def whole_box(self) -> Integers:
         return np.array([0, self.geometry.patch_rows, 0, self.geometry.patch_columns], np.int16)
 
+    def unboxed(self) -> Self:
+        """Returns the clauses free to match anywhere."""
+        return replace(self, boxes=np.tile(self.whole_box, (len(self), 1)))
+
     def with_width(self, width: int) -> Self:
         """Pads or cuts the rows of literals to `width`, which is no less than the longest clause."""
         spare = ((0, 0), (0, max(0, width - self.literals.shape[1])))

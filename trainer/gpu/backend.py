@@ -27,10 +27,10 @@ from .program import MAX_THREADS, REPEAT_DIGITS, SHARE_CLAUSES, WORD_IMAGES
 class GpuBackend:
     """In a refit, only `get` waits for the device."""
 
-    def __init__(self, images: Images, threads: int, gpu: int) -> None:
+    def __init__(self, images: Images, threads: int, gpu: int, scale: int = 1) -> None:
         self._gpu = gpu
         with self.current():
-            self._encoder = ViewEncoder(images, threads)
+            self._encoder = ViewEncoder(images, threads, scale)
             self._match, self._class_sums, self._clause_sums = map(BitKernel, ("match", "class_sums", "clause_sums"))
 
     def current(self) -> AbstractContextManager[object]:

@@ -20,7 +20,7 @@ from clausewright.views import StreamingView, View
 from clausewright.views.graph import Map, Step
 from clausewright.views.numpy_backend import Array, compute_views
 
-from ..augmentation import Transforms, blend, locate, relight, transform_images
+from ..augmentation import Transforms, blend, in_source, locate, relight, transform_images
 from .launch import BitKernel, upload, using
 from .program import MAP_RUN, SHARE_CLAUSES, WORD_IMAGES, bytes_per_image, chunk_images
 
@@ -29,11 +29,14 @@ _HOST_BATCH_IMAGES, _HOST_BATCH_BITS = 256, 1 << 25
 _MOST_WORK = 1 << 38  # clauses × patches × images in a chunk, so that a launch takes a fraction of a second
 
 
-def transform_on_gpu(images: Array, transforms: Transforms) -> Array:
+def transform_on_gpu(images: Array, transforms: Transforms, scale: int = 1) -> Array:
     """Applies the formulas of `augmentation.py` to `images`, and returns (channels, height, width, transforms)."""
     (_, height, width, channels), count = images.shape, len(transforms)
-    image, top, down, drift, left, lean, right, gain, offset = upload(transforms.T)
-    y, x = cupy.arange(height, dtype=np.int32).reshape(-1, 1, 1), cupy.arange(width, dtype=np.int32).reshape(-1, 1)
+    image, top, down, drift, left, lean, right, gain, offset = upload(in_source(transforms, scale).T)
+    y, x = (
+        cupy.arange(height // scale, dtype=np.int32).reshape(-1, 1, 1),
+        cupy.arange(width // scale, dtype=np.int32).reshape(-1, 1),
+    )
     *rows, downward = locate(top + y * down + x * drift, height)
     *columns, rightward = locate(left + y * lean + x * right, width)
 
@@ -84,8 +87,10 @@ def _filled(images: int) -> int:
 class ViewEncoder:
     """Turns images into the lines of bits that `bits.cu` reads. It is made and used with one GPU current."""
 
-    def __init__(self, images: Images, threads: int) -> None:
-        self.images, self._threads = images, threads
+    def __init__(self, images: Images, threads: int, scale: int = 1) -> None:
+        """The `images` are `scale` times as high and wide as those that the views see."""
+        self.images, self._threads, self._scale = images, threads, scale
+        self._shape = images.shape[1] // scale, images.shape[2] // scale, images.shape[3]
         self._pack_eights, self._stencils = BitKernel("pack_eights"), Stencils()
 
     @cached_property
@@ -95,7 +100,7 @@ class ViewEncoder:
     def chunk_images(self, views: Sequence[View], more_bytes: int = 0) -> int:
         """How many transforms to give to `lines` at once, if the caller takes `more_bytes` for each."""
         waiting = 0 if "_uploaded" in vars(self) else self.images.nbytes
-        return chunk_images(bytes_per_image(views, self.images.shape[1:]) + more_bytes, free_bytes() - waiting)
+        return chunk_images(bytes_per_image(views, self._shape, self._scale) + more_bytes, free_bytes() - waiting)
 
     def lines(self, views: Sequence[View], transforms: Transforms) -> dict[View, Array]:
         """Bytes shaped (planes, height, width, bytes) for each view. Repeated images fill up a line's last word."""
@@ -103,8 +108,8 @@ class ViewEncoder:
         return self._lines(
             views,
             len(whole),
-            lambda: transform_on_gpu(self._uploaded, whole),
-            lambda part: transform_images(self.images, whole[part]),
+            lambda: transform_on_gpu(self._uploaded, whole, self._scale),
+            lambda part: transform_images(self.images, whole[part], self._scale),
         )
 
     def plain_lines(self, views: Sequence[View]) -> dict[View, Array]:
@@ -136,7 +141,7 @@ class ViewEncoder:
         return packed
 
     def _host_lines(self, view: View, count: int, images: Callable[[slice], Images]) -> Bytes:
-        height, width, planes = shape = view.output_shape(self.images.shape[1:])
+        height, width, planes = shape = view.output_shape(self._shape)
         lines = np.empty((planes, height, width, count // 8), np.uint8)
 
         def fill(batch: slice) -> None:

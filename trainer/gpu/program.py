@@ -95,9 +95,9 @@ def _with_constants(constants: Mapping[str, object], *names: str) -> str:
     return "\n".join([*lines, *(files(__package__).joinpath(name).read_text(encoding="utf-8") for name in names)])
 
 
-def bytes_per_image(views: Sequence[View], shape: Shape) -> int:
-    """An estimate from above of what each image of a chunk takes."""
-    augmenting = shape[0] * shape[1] * (_BYTES_PER_PLACE + shape[2] * _BYTES_PER_VALUE)
+def bytes_per_image(views: Sequence[View], shape: Shape, scale: int = 1) -> int:
+    """An estimate from above of what each image of a chunk takes, if its source is `scale` times as high and wide."""
+    augmenting = shape[0] * shape[1] * (_BYTES_PER_PLACE + shape[2] * _BYTES_PER_VALUE * scale**2)
     streaming = [view.operations for view in views if isinstance(view, StreamingView)]
     lines = sum(prod(view.output_shape(shape)) for view in views) // 8
     # A chunk's lines are still in use while the next one's are made.

@@ -117,6 +117,9 @@ def outputs_and_products(worker, counts, classes):
     assert len(expected) == 6 and expected[0].any() == any(counts)
     for got, wanted in zip(results(worker.backend(images)), expected, strict=True):
         np.testing.assert_array_equal(got, wanted, strict=True)
+    larger = images.repeat(2, 1).repeat(2, 2)
+    for got, wanted in zip(results(worker.backend(larger, 2)), results(CPU.backend(larger, 2)), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 def refit_epoch(worker, learning_rates=(1.0, 0.3), scale=1, **options):
