@@ -93,8 +93,8 @@ class Augmentation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
         upright = np.where(more[1] < 0.5 * bool(self.flip), -1, 1)
         turned, aspect = more[2] < 0.5 * bool(self.quarter_turns), shape[0] / shape[1]
         for (by_row, by_column), centre, move, part in zip(steps, middle, (down, right), more[3:], strict=True):
-            by_row, by_column = np.where(turned, [-by_column / aspect, by_row * aspect], [by_row, by_column])
             by_row, by_column = by_row * (1 - cut) * upright, by_column * (1 - cut)
+            by_row, by_column = np.where(turned, [-by_column / aspect, by_row * aspect], [by_row, by_column])
             moved = (
                 centre * (1 + cut * (2 * part - 1)) + np.floor((move + 1) * (int(self.shift) + 0.5)) - int(self.shift)
             )

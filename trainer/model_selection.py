@@ -67,11 +67,12 @@ class Trial(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     loss: float | None
     """The cross-entropy on validation images. It is None if the setting does not fit, or nothing could be held out."""
     accuracy: float | None
-    """That of the trial's random clauses, which is lower than the finished model's."""
+    """That of the trial's random clauses, which is lower than the finished model's. It counts no teacher's label."""
     chosen: bool
 
     def describe(self) -> str:
-        score = "not scored" if self.loss is None else f"loss {self.loss:.3f}, {self.accuracy:.1%} right"
+        score = "not scored" if self.loss is None else f"loss {self.loss:.3f}"
+        score += "" if self.accuracy is None else f", {self.accuracy:.1%} right"
         return f"{self.setting}: {score}{', taken' * self.chosen}."
 
 
@@ -82,10 +83,13 @@ class _Scores:
     labels: Integers
     groups: Integers
     weights: Floats
+    is_given: Bits
+    """Whether the label is the user's. A teacher's may guide the choice, but counts in no accuracy."""
 
     def trial(self, setting: str, chosen: bool) -> Trial:
-        loss, accuracy = (float(np.average(each, weights=self.weights)) for each in (self.losses, self.right))
-        return Trial(setting, loss, accuracy, chosen)
+        given = self.is_given
+        accuracy = float(np.average(self.right[given], weights=self.weights[given])) if given.any() else None
+        return Trial(setting, float(np.average(self.losses, weights=self.weights)), accuracy, chosen)
 
     def beat(self, other: "_Scores", errors: float) -> bool:
         """Whether the loss is lower by so many standard errors, which are taken over the groups."""
@@ -165,9 +169,9 @@ class CrossValidation:
             sums[held] = (own - np.average(own, 0, weights) + state.centre)[held]
         counted = slice(None) if self._validation else folds >= 0
         sums, labels, weights = sums[counted], scored.labels[counted], weights[counted]
-        return _Scores(
-            calibrate(sums, labels, weights)[1], sums.argmax(1) == labels, labels, scored.related[counted], weights
-        )
+        given = np.ones(len(scored), np.bool_) if scored.model_labelled is None else ~scored.model_labelled
+        losses, right = calibrate(sums, labels, weights)[1], sums.argmax(1) == labels
+        return _Scores(losses, right, labels, scored.related[counted], weights, given[counted])
 
 
 def random_banks(recipe: Recipe, train: Split, clauses: int, seed: int) -> list[Bank]:

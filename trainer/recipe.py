@@ -339,15 +339,13 @@ def photo_recipe(train: Split, scales: Scales = "all", clauses: int | None = Non
     side, classes = math.isqrt(height * width), len(train.class_names)
     small, large = (max(1, min(size, min(height, width) // 4)) for size in (max(2, side // 32), side // 16))
     views: dict[str, dict[str, Any]] = {"spots": {"name": "spots", "pool": small}}
-    views |= {name: {"name": name, "pool": small if scales == "fine" else large} for name in ("edges", "texture")}
+    is_fine = scales == "fine" or channels < 3  # with no colour to go by, detail gets the room
+    views |= {name: {"name": name, "pool": small if is_fine else large} for name in ("edges", "texture")}
     if scales == "all":
         views["broad-edges"] = {"name": "edges", "signed": False, "span": 3, "levels": 6, "pool": large}
         coarse = {"shrink": max(1, large // 2), "pool": min(2, large)}
         views["coarse-edges"] = {"name": "edges", **coarse}
-        views["coarse-colour" if channels >= 3 else "coarse-lines"] = {
-            "name": "colour" if channels >= 3 else "lines",
-            **coarse,
-        }
+        views |= {"coarse-colour": {"name": "colour", **coarse}} if channels >= 3 else {}
     if channels >= 3:
         views["hues"] = {"name": "hues", "shrink": large}
     if clauses is None:

@@ -168,7 +168,7 @@ class _Teacher:
             order = sorted(new, key=lambda key: new[key].position)
             with self._console.bar("Embedding", len(order)) as progress:
                 for part in (order[batch] for batch in batches(len(order), _DECODED)):
-                    images = decoder.read([new[key] for key in part], np.ones(len(part), np.int64), no_progress)
+                    [images] = decoder.read([new[key] for key in part], np.ones(len(part), np.int64), no_progress)
                     images = images.repeat(3 // images.shape[3], axis=3)
                     for batch in batches(len(part), _BATCH):
                         # Rounded as they are kept, so that a later run gives the same labels.
