@@ -214,7 +214,8 @@ def fit(
             seed=seed,
             console=console,
         )
-        dataset, chosen, trials, keep_views, clauses = found.data, found.recipe, found.trials, found.keep_views, None
+        dataset, chosen, trials, keep_views = found.data, found.recipe, found.trials, found.keep_views
+        clauses = chosen.compress.clauses if chosen.compress else None
         split = training_split(dataset)
     else:
         asked.check_feasible(_smallest_model(split), console)

@@ -58,7 +58,7 @@ def test_fit_finds_a_small_defect_near_the_edge(pictures, tmp_path, capsys):
     made = fit(pictures, "cortex-m4", tmp_path, clauses=300, effort=0.4, images=2)
     model, said = made.model, capsys.readouterr().err
     assert (model.image_shape, model.preparation.resize) == ((96, 96, 1), "stretch")
-    assert made.evaluation.accuracy >= 0.9 and made.verification.passed
+    assert made.evaluation.accuracy >= 0.9 and model.clause_count <= 300 and made.verification.passed
     assert all(trial.describe() in said for trial in made.trials) and "Chosen: 96×96 in grey; stretched" in said
     assert not next(trial for trial in made.trials if "cropped to" in trial.setting).chosen
     assert evaluate(model, load_split(pictures, like=model)).accuracy == made.evaluation.accuracy
