@@ -11,7 +11,7 @@ from amaranth.utils import exact_log2
 from ..pipeline import batched, later, register, registered_mux, shift_register, staged, successor
 from .compiler import CHUNK
 from .config import EngineConfig
-from .memory import WORD_LATENCY, PlaneMemory, chunk_layout, tile_latency
+from .memory import WORD_LATENCY, PlaneMemory, plane_ports, tile_latency
 
 
 def _step_layout(engine: EngineConfig) -> data.StructLayout:
@@ -25,6 +25,7 @@ def _step_layout(engine: EngineConfig) -> data.StructLayout:
             "clause_ends": 1,
             "bias": 1,
             "slot": range(engine.slots),
+            **({"negated": 1} if engine.streaming else {}),
         }
     )
 
@@ -74,6 +75,8 @@ class _ClauseSequencer(wiring.Component):
         slot, part = register(range(engine.slots), "slot"), Signal(range(engine.slot_words))
         clock = Signal(range(header_words + WORD_LATENCY))
         m.d.comb += [self.pointer.eq(pointer), step.slot.eq(slot), step.bias.eq(header.bias)]
+        if engine.streaming:
+            m.d.comb += step.negated.eq(left["literals"] < header.negated)
         with m.FSM() as fsm:
             with m.State("idle"):
                 m.d.sync += pointer.eq(self.entry)
@@ -181,7 +184,7 @@ class ClauseUnit(wiring.Component):
         self._engine = engine
         super().__init__(
             {
-                "chunks": In(chunk_layout(engine)),
+                **plane_ports(engine),
                 "start": In(1),
                 "entry": In(engine.pointer_bits),
                 "busy": Out(1),
@@ -195,11 +198,13 @@ class ClauseUnit(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
         m.submodules.sequencer = sequencer = _ClauseSequencer(engine)
-        m.d.comb += [sequencer.start.eq(self.start), sequencer.entry.eq(self.entry), sequencer.word.eq(self.word)]
+        # The banks' latency is in clocks, and the pipeline's in steps.
+        word = later(m, "early_word", self.word, WORD_LATENCY - WORD_LATENCY // engine.step_clocks)
+        m.d.comb += [sequencer.start.eq(self.start), sequencer.entry.eq(self.entry), sequencer.word.eq(word)]
         m.d.comb += [self.busy.eq(sequencer.busy), self.pointer.eq(sequencer.pointer)]
         voting = vote_latency(engine)
         steps = staged(m, "step", sequencer.step, voting)
-        words = staged(m, "word", self.word, voting - 1 - WORD_LATENCY)
+        words = staged(m, "word", word, voting - 1 - WORD_LATENCY)
 
         m.submodules.planes = planes = PlaneMemory(engine)
         step, tile_chunk = steps[WORD_LATENCY], register(range(engine.plane_chunks), "tile_chunk")
@@ -207,11 +212,16 @@ class ClauseUnit(wiring.Component):
             m.d.sync += tile_chunk.eq(sequencer.header.page)
         with m.Elif(step.tile_ends):
             m.d.sync += tile_chunk.eq(tile_chunk + engine.tile_chunks)
-        address = later(m, "address", self.word[1:] + (tile_chunk << exact_log2(CHUNK)))
-        m.d.comb += [planes.address.eq(address), planes.chunks.eq(self.chunks)]
+        address = later(m, "address", (word if engine.streaming else word[1:]) + (tile_chunk << exact_log2(CHUNK)))
+        m.d.comb += planes.address.eq(address)
+        if engine.streaming:
+            m.d.comb += [self.tile_rows.eq(planes.tile_rows), planes.values.eq(self.values)]
+        else:
+            m.d.comb += planes.chunks.eq(self.chunks)
 
         # A bit stays set while all of the literals so far hold at its patch.
-        patches, negated = register(engine.width, "patches"), words[-2][0]
+        patches = register(engine.width, "patches")
+        negated = steps[voting - 2].negated if engine.streaming else words[-2][0]
         fresh = later(m, "fresh", ~steps[voting - 2].literal | steps[voting - 2].tile_ends)
         holds = planes.tile ^ negated.replicate(engine.width)
         m.d.sync += patches.eq(Mux(fresh, holds, patches & holds))

@@ -3,12 +3,15 @@
 The steps of the view graph become *passes* over the image, each of which reads a few taps for every pixel. The passes
 are scheduled so that few maps are live at once, and the maps are allocated in each lane's scratch memory. Whatever
 memory they leave holds the model. The hardware fixes everything about the views but their levels.
+
+A streaming engine runs the same passes on one *band* of rows after another, and keeps only a few rows of each map.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from itertools import count
+from math import lcm
 from typing import NamedTuple
 
 import msgspec
@@ -275,11 +278,17 @@ class ViewPasses:
 class PassProgram:
     """The passes for a number of lanes: the reads of each, and the address of each map in a lane's scratch memory."""
 
+    bands = 1
+    """How many times the passes run for one image."""
+
     def __init__(self, views: ViewPasses, lanes: int) -> None:
         self.views, self.lanes = views, lanes
         self.reads = [[read for tap in each.taps for read in self._reads(each, tap)] for each in views.passes]
         self.bases = self._allocate()
-        self.scratch_words = max(base + self.words(each) for each, base in self.bases.items())
+
+    @cached_property
+    def scratch_words(self) -> int:
+        return max(base + self.words(each) for each, base in self.bases.items())
 
     def rows(self, of: Map) -> int:
         """The rows of a map in one lane's strip."""
@@ -319,6 +328,107 @@ class PassProgram:
                 }
                 bases[new] = size * next(place for place in count() if place not in taken)
         return bases
+
+
+class BandProgram(PassProgram):
+    """The passes of a streaming engine, which has one lane, and holds the planes at the start of its banks.
+
+    In band `n`, a map's pass makes `rows` rows, from row `n * rows - lag` on. Rows outside the map are made too, but
+    never used. The `history` rows before them are still held from earlier bands.
+
+    Maps of one size share a region, in which each column takes `pitch` words. The value at (x, y) is at
+    `origin + x * pitch + base + y`, so all of a region's maps slide up through it together, over each other's oldest
+    rows. That makes a line buffer of any length with no wrapping of addresses. A map takes one bank, or two if wide.
+    """
+
+    def __init__(self, views: ViewPasses, banks: int, first_rows: int) -> None:
+        """The first band has `first_rows` rows of pixels, at most as many as the others have."""
+        self._banks, self._band_rows = banks, band_rows(views)
+        self.lags = self._lags(views, self._band_rows - first_rows)
+        self.history = dict.fromkeys(views.maps, 0)
+        for each in views.passes:
+            for tap in each.taps:
+                behind = self.lags[each.result] * each.stride - min(tap.down, 0) - self.lags[tap.source]
+                self.history[tap.source] = max(self.history[tap.source], behind)
+        self.bands = max(-(-(views.height // each.block + self.lags[each]) // self.rows(each)) for each in views.maps)
+        self.last_pixel_rows = [*range(first_rows - 1, views.height - 1, self._band_rows), views.height - 1]
+        """The image's last row in each band. Further bands take no pixels."""
+        self.first_banks: dict[Map, int] = {}
+        self.pitches: dict[int, int] = {}
+        super().__init__(views, 1)
+        self.origins, self._end = dict[int, int](), -(-sum(views.view_chunks) // banks)
+        for block, pitch in sorted(self.pitches.items()):
+            self.origins[block] = self._end
+            self._end += views.width // block * pitch + (self.bands - 1) * (self._band_rows // block)
+
+    @cached_property
+    def scratch_words(self) -> int:
+        return self._end
+
+    def rows(self, of: Map) -> int:
+        """The rows of a map in one band."""
+        return self._band_rows // of.block
+
+    @staticmethod
+    def is_wide(of: Map) -> bool:
+        return bits_for(of.bounds).width > CHUNK
+
+    @staticmethod
+    def _lags(views: ViewPasses, pixel_lag: int) -> dict[Map, int]:
+        """Planes are made as soon as they can be, and all else as late, so that few maps need a history."""
+        steps = [each for each in views.passes if each.kind != PassKind.COMPARE]
+        soonest = dict.fromkeys(views.pixels, pixel_lag)
+
+        def ahead(of: Pass, tap: PassTap) -> int:
+            return max(0, tap.down + 1 - of.stride)
+
+        for each in steps:
+            soonest[each.result] = max(-(-(soonest[tap.source] + ahead(each, tap)) // each.stride) for tap in each.taps)
+        lags = {each: soonest[each] for each in (*views.pixels, *views.compared)}
+        for each in reversed(steps):
+            for tap in each.taps:
+                latest = lags[each.result] * each.stride - ahead(each, tap)
+                lags[tap.source] = min(lags.get(tap.source, latest), latest)
+        return lags
+
+    def _allocate(self) -> dict[Map, int]:
+        """First fit, row by row. Sets of (row, time) are integers, with a bit for the pixels' time and each pass's."""
+        passes, pixels = self.views.passes, self.views.pixels
+        times = len(passes) + 1
+        made = {each.result: time for time, each in enumerate(passes, 1) if each.kind != PassKind.COMPARE}
+        last_reads = {source: time for time, each in enumerate(passes, 1) for source in each.sources}
+        taken, bases = dict[int, list[int]](), {}
+        for each in sorted(self.views.maps, key=lambda each: (not self.history[each], not self.is_wide(each))):
+            history, rows, live = self.history[each], self.rows(each), 0
+            for row in range(history + rows):
+                first = 0 if row < history or each in pixels else made[each]
+                stop = times if row >= rows else last_reads.get(each, 0) + 1
+                live |= (1 << stop) - (1 << first) << row * times
+            banks, size = taken.setdefault(each.block, [0] * self._banks), 1 + self.is_wide(each)
+            offset, bank = next(
+                (offset, bank)
+                for offset in count()
+                for bank in range(0, self._banks, size)
+                if not (banks[bank] | banks[bank + size - 1]) >> offset * times & live
+            )
+            for index in range(bank, bank + size):
+                banks[index] |= live << offset * times
+            bases[each], self.first_banks[each] = offset + history + self.lags[each], bank
+            self.pitches[each.block] = max(self.pitches.get(each.block, 0), offset + history + rows)
+        return bases
+
+
+def band_rows(views: ViewPasses) -> int:
+    """The image's rows in a band, which holds whole blocks of every size."""
+    return lcm(*(each.block for each in views.maps))
+
+
+@lru_cache(maxsize=64)
+def band_program_for(views: ViewPasses, banks: int) -> BandProgram:
+    """A short first band can put the pixels just far enough ahead of the blocks. It tries a few for the least memory."""
+    rows = band_rows(views)
+    programs = (BandProgram(views, banks, first) for first in sorted({rows, *range(1, min(rows, _TRIES))}))
+    return min(programs, key=lambda each: (each.scratch_words, each.bands))
 
 
 view_passes = lru_cache(maxsize=64)(ViewPasses)

@@ -13,7 +13,7 @@ from clausewright.capture import Capture
 from clausewright.errors import require
 from clausewright.views.operations import Operations
 
-from .compiler import CHUNK, PassProgram, ViewPasses, program_for, view_passes
+from .compiler import CHUNK, PassProgram, ViewPasses, band_program_for, program_for, view_passes
 
 FORMAT_VERSION = 1
 MAX_RUN = 32  # clauses; a bias has no more digits than this
@@ -51,6 +51,11 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
     """A digest of the camera or readings that it takes, or None if it takes images."""
     unsure: bool = False
     """Whether it has the gates for a margin. The margin itself comes in the packet."""
+    streaming: bool = False
+    """Whether it computes the views on a band of rows at a time, as they arrive, and holds the planes in its banks.
+
+    It then has one lane, one unit, and a bank for each 16 bits of its width, which is at least 32.
+    """
 
     def __post_init__(self) -> None:
         narrowest, most_lanes = CHUNK * self.passes.widest_row, self.passes.most_lanes
@@ -66,6 +71,12 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
             )
         for name, value in (("weight", self.weight_bits), ("sum", self.sum_bits), ("length", self.length_bits)):
             require(2 <= value <= 64, f"an engine cannot have {name}_bits = {value}; use 2 to 64")
+        if self.streaming:
+            require(
+                (self.lanes, self.units, self.banks) == (1, 1, max(2, self.tile_chunks)) and self.width > CHUNK,
+                f"a streaming engine has one lane, one unit, and a bank for each {CHUNK} bits of a width from 32",
+            )
+            require(can_stream(self.passes), f"a streaming engine's views may each have at most {1 << CHUNK:,} bits")
 
     @cached_property
     def passes(self) -> ViewPasses:
@@ -73,11 +84,26 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
 
     @property
     def program(self) -> PassProgram:
-        return program_for(self.passes, self.lanes)
+        return band_program_for(self.passes, self.banks) if self.streaming else program_for(self.passes, self.lanes)
 
     @cached_property
     def word_bits(self) -> int:
-        return word_bits_for(self.passes)
+        return CHUNK if self.streaming else word_bits_for(self.passes)
+
+    @property
+    def page_chunks(self) -> int:
+        """The chunks that a literal's address spans. A streaming engine's literal has no bit for negation."""
+        return (1 << self.word_bits - (not self.streaming)) // CHUNK
+
+    @property
+    def map_banks(self) -> int:
+        """The number of banks that hold maps."""
+        return self.banks if self.streaming else self.lanes
+
+    @property
+    def step_clocks(self) -> int:
+        """The clocks of a clause unit's step. A streaming engine reads its word and its tile from the banks in turn."""
+        return 1 + self.streaming
 
     @property
     def model_rows(self) -> int:
@@ -137,6 +163,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
                 "shared": 1,  # a clause has weights for every slot, not only for `slot`
                 "bias": 1,  # a clause always fires, and first shifts the sums up by a weight's width
                 "last": 1,
+                **({"negated": self.length_bits + 1} if self.streaming else {}),  # so many of the last literals
             }
         )
 
@@ -156,7 +183,7 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
     def digest(self) -> bytes:
         """A hash of every field that a packet's meaning depends on. The lanes and the depth are not among them."""
         fixed = msgspec.structs.asdict(self) | {"depth": 0, "lanes": 0, "version": FORMAT_VERSION}
-        for name in ("capture", "unsure"):  # released engines had neither
+        for name in ("capture", "unsure", "streaming"):  # released engines had none of them
             if not fixed[name]:
                 del fixed[name]
         return hashlib.sha256(msgspec.json.encode([fixed, self.passes.compared])).digest()[:4]
@@ -166,6 +193,11 @@ def capture_id(capture: Capture | None) -> str | None:
     """A digest of the capture, as readings have too many levels for a board to report. Their names do not count."""
     fixed = capture and capture.without_names()
     return None if fixed is None else hashlib.sha256(msgspec.json.encode(fixed, enc_hook=int)).hexdigest()[:16]
+
+
+def can_stream(passes: ViewPasses) -> bool:
+    """Whether 16 bits address any bit of one view."""
+    return CHUNK * max(passes.view_chunks) <= 1 << CHUNK
 
 
 def word_bits_for(passes: ViewPasses) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import ClassVar
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, EnableInserter, Module, Mux, Signal
 from amaranth.lib import wiring
 from amaranth.utils import ceil_log2
 from msgspec.structs import replace
@@ -20,11 +20,12 @@ from ..pipeline import delayed, later
 from ..ports import Ports, input_streams
 from .clause_unit import ClauseUnit, Readout, vote_latency
 from .compiler import CHUNK, blank_views, view_passes
-from .config import MAX_WEIGHTS_A_SLOT, EngineConfig, capture_id, word_bits_for
+from .config import MAX_WEIGHTS_A_SLOT, EngineConfig, can_stream, capture_id, word_bits_for
 from .cost import ROWS_IN_FLIGHT, Timing, capture_cost, estimate, fixed_block_rams, timing
 from .loader import ImageLoader, PacketLoader
 from .memory import MemoryBanks
 from .packet import check_views, pack, runs_for, voting_clauses
+from .streaming import BandLoader, BandViewUnit, microcode_for
 from .view_unit import ViewUnit
 
 
@@ -40,9 +41,10 @@ class EngineCore(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
         m.submodules.loader = loader = PacketLoader(engine)
-        m.submodules.intake = intake = ImageLoader(engine)
+        m.submodules.intake = intake = (BandLoader if engine.streaming else ImageLoader)(engine)
         m.submodules.store = store = MemoryBanks(engine, self._bulk)
-        m.submodules.views = views = ViewUnit(engine)
+        code = microcode_for(engine.program, engine.word_bits)
+        m.submodules.views = views = (BandViewUnit if engine.streaming else ViewUnit)(engine, code)
         m.submodules.readout = readout = Readout(engine)
         m.submodules.winner = winner = Argmax(engine.classes, engine.sum_bits, engine.unsure)
         wiring.connect(m, wiring.flipped(self.model), loader.model)
@@ -58,14 +60,19 @@ class EngineCore(wiring.Component):
         m.d.comb += [store.results.eq(views.results), views.values.eq(store.values), views.word.eq(store.words[0])]
 
         # The views' last chunks are stored while the units read their biases.
-        voting, chunks, busy = Signal(), later(m, "chunks", views.chunks), []
+        voting, chunks, busy = Signal(), None if engine.streaming else later(m, "chunks", views.chunks), []
+        stepping = Signal(init=1)  # a streaming engine's unit steps on every second clock, while it tests clauses
         for index in range(engine.units):
-            m.submodules[f"unit{index}"] = unit = ClauseUnit(engine)
+            unit = ClauseUnit(engine)
+            m.submodules[f"unit{index}"] = EnableInserter(stepping)(unit) if engine.streaming else unit
             # Unit 0's words follow the level entries.
             entry = views.pointer if index == 0 else engine.program.scratch_words * engine.unit_banks
             pointer = Mux(views.fetching, views.pointer, unit.pointer) if index == 0 else unit.pointer
             m.d.comb += [unit.entry.eq(entry), store.pointers[index].eq(pointer), unit.word.eq(store.words[index])]
-            m.d.comb += [unit.chunks.eq(chunks), unit.start.eq(views.done)]
+            if engine.streaming:
+                m.d.comb += [store.tiling.eq(~stepping), store.tile_rows.eq(unit.tile_rows)]
+            m.d.comb += unit.values.eq(store.values) if engine.streaming else unit.chunks.eq(chunks)
+            m.d.comb += unit.start.eq(views.done)
             m.d.comb += [unit.slot.eq(readout.slot), readout.sums[index].eq(unit.sums)]
             busy.append(unit.busy)
         m.d.comb += store.fetching.eq(views.fetching | voting)
@@ -78,9 +85,17 @@ class EngineCore(wiring.Component):
             with m.If(running):
                 m.d.sync += winner.slack.eq(loader.slack)
         fetched = voting & ~Cat(busy).any()
-        finished = delayed(m, fetched, vote_latency(engine) - 1)
+        if engine.streaming:
+            fetched &= stepping
+        release = finished = delayed(m, fetched, engine.step_clocks * (vote_latency(engine) - 1))
+        if engine.streaming:  # an image runs from its first band on, so that band waits for the last image's results
+            usable = running | usable & ~readout.busy & ~(winner.comparing if engine.unsure else Const(0))
+            release, testing = finished | views.release, Signal()
+            m.d.comb += views.full.eq(intake.full)
+            m.d.sync += testing.eq(views.done | testing & ~finished)
+            m.d.sync += stepping.eq(~stepping | ~(views.done | testing & ~finished))
         m.d.comb += [loader.open.eq(~running), intake.open.eq(usable), views.start.eq(delayed(m, start, 1))]
-        m.d.comb += [readout.start.eq(finished), intake.release.eq(finished)]
+        m.d.comb += [readout.start.eq(finished), intake.release.eq(release)]
         m.d.sync += [running.eq(start | running & ~finished), voting.eq(views.done | voting & ~fetched)]
         return m
 
@@ -148,6 +163,7 @@ _HEADROOM = 1.5
 _SPARE_ROWS = 256
 _LEAST_SUM_BITS, _MOST_SUM_BITS = 16, 63
 _LEAST_LENGTH_BITS = 6
+_LEAST_STREAMING_GAIN = 1.25  # in the words left for a model; for less, it is not worth the loss of the lanes
 
 
 def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) -> list[Engine]:  # noqa: B008
@@ -155,6 +171,7 @@ def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) 
 
     They have the memory that `chip` has left beside `reserved`. Where that is too little, an engine has what the model
     needs, and so costs more than the chip has. With no chip, they have at least half as much again as it needs.
+    They are streaming engines where the views of a whole image would crowd the model out of the chip's bulk RAM.
     """
     narrowest = _narrowest(model)
     if chip:
@@ -164,14 +181,38 @@ def engine_shapes(model: Composite, chip: Chip | None, reserved: Cost = Cost()) 
         for width in sorted({max(width, narrowest.width) for width in _WIDTHS})
         for each in _arrangements(replace(narrowest, width=width), model, chip, reserved)
     ]
+    if chip and not any(_has_memory(each, chip, reserved) for each in engines):
+        engines = _streaming(narrowest, model, chip, reserved) or engines
     return sorted(engines, key=lambda each: estimate(each, chip or LARGE_CHIP).luts)
 
 
-def _narrowest(model: Composite) -> Engine:
+def _has_memory(engine: Engine, chip: Chip, reserved: Cost) -> bool:
+    cost = estimate(engine, chip) + reserved
+    return cost.block_rams <= chip.cells.block_rams and cost.bulk_rams <= chip.cells.bulk_rams
+
+
+def _streaming(whole: Engine, model: Composite, chip: Chip, reserved: Cost) -> list[Engine]:
+    """The streaming engines for `chip`, if they have clearly more room than `whole`, which holds an image, can have."""
+    bulk = bulk_ram_of(chip)
+    if not bulk or not can_stream(whole.passes):
+        return []
+    rams, engines = chip.cells.bulk_rams - reserved.bulk_rams, []
+    narrowest = _narrowest(model, streaming=True)
+    for banks in (each for each in _BANKS if narrowest.banks <= each <= rams):
+        shape = replace(narrowest, width=CHUNK * banks, banks=banks)
+        engines.append(replace(shape, depth=max(rams // banks * bulk.depth, _least_depth(shape, model))))
+    words = rams * bulk.depth
+    held = words * bulk.width // whole.word_bits - whole.program.scratch_words
+    if fixed_block_rams(whole, chip) + reserved.block_rams > chip.cells.block_rams:
+        held = -words
+    return [each for each in engines if words - each.banks * each.program.scratch_words > _LEAST_STREAMING_GAIN * held]
+
+
+def _narrowest(model: Composite, *, streaming: bool = False) -> Engine:
     """The smallest engine, with number widths that leave room for another training of the same recipe."""
     views, voters = blank_views(model), voting_clauses(model)
     passes = view_passes(views, model.image_shape)
-    word_bits = word_bits_for(passes)
+    word_bits, chunks = (CHUNK, max(2, passes.widest_row)) if streaming else (word_bits_for(passes), passes.widest_row)
     # Compression sets the width of weights. Training does not.
     quantised = all(each.owners is None and each.multiplier == 1 for each in model.specialists)
     weight_bits = max(each.weight_bits for each in voters) + (0 if quantised else 2)
@@ -184,16 +225,17 @@ def _narrowest(model: Composite) -> Engine:
         model.image_shape,
         model.classes,
         views,
-        width=CHUNK * passes.widest_row,
+        width=CHUNK * chunks,
         lanes=1,
         units=1,
-        banks=1,
+        banks=chunks if streaming else 1,
         depth=0,
         weight_bits=weight_bits,
         sum_bits=min(max(signed_width(model.sum_bounds) + 1, _LEAST_SUM_BITS), _MOST_SUM_BITS),
         length_bits=max(ceil_log2(4 * longest), _LEAST_LENGTH_BITS),
         capture=capture_id(model.capture),
         unsure=bool(model.margin),
+        streaming=streaming,
     )
 
 

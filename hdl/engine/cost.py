@@ -17,7 +17,8 @@ from .compiler import CHUNK, PassKind
 from .config import EngineConfig
 from .memory import plane_depth
 from .packet import runs_for
-from .view_unit import DECODE_CLOCKS, DRAIN_CLOCKS, entry_clocks, microcode_for
+from .streaming import band_program, microcode_for
+from .view_unit import DECODE_CLOCKS, drain_clocks, entry_clocks
 
 ROWS_IN_FLIGHT = 4  # of readings: one leaves as results, one runs, and two wait in the capture
 
@@ -37,8 +38,8 @@ def capture_cost(model: Composite, chip: Chip) -> Cost:
 def fixed_block_rams(engine: EngineConfig, chip: Chip) -> int:
     """The block RAMs that do not hold the model."""
     code = microcode_for(engine.program, engine.word_bits)
-    roms = sum(block_rams(chip, rom.width, rom.depth) for rom in (code.passes, code.reads) if rom.in_block_ram)
-    planes = engine.tile_chunks * block_rams(chip, CHUNK, plane_depth(engine))
+    roms = sum(block_rams(chip, rom.width, rom.depth) for rom in code.roms if rom.in_block_ram)
+    planes = 0 if engine.streaming else engine.tile_chunks * block_rams(chip, CHUNK, plane_depth(engine))
     sums = block_rams(chip, engine.slot_weights * engine.sum_bits, engine.slots) if engine.slots > 1 else 0
     return roms + engine.units * (planes + sums)
 
@@ -56,13 +57,13 @@ def parts(engine: EngineConfig, chip: Chip) -> dict[str, int]:
     moves = any(tap.down or tap.right for each in passes for tap in each.taps)
     computes = kinds != {PassKind.COMPARE}
     bank_bits, tile_bits = engine.banks * engine.word_bits, engine.units * engine.width
-    plane_layers = _layers(plane_depth(engine), chip)
+    plane_layers = 1 if engine.streaming else _layers(plane_depth(engine), chip)
     bulk = bulk_ram_of(chip)
     bank_layers = -(-engine.depth // bulk.depth) if bulk else _layers(engine.depth, chip)
     return {
         "engine": 1,
         "scan bit": (moves + computes) * ceil_log2(engine.program.scratch_words),
-        "ROM bit": sum(rom.width * rom.length for rom in (code.passes, code.reads) if not rom.in_block_ram),
+        "ROM bit": sum(rom.width * rom.length for rom in code.roms if not rom.in_block_ram),
         "lane": engine.lanes,
         "lane bit": lane_bits,
         "adder bit": lane_bits * computes,
@@ -86,12 +87,14 @@ def _layers(depth: int, chip: Chip) -> int:
 
 
 _HANDOVER_CLOCKS = 3  # from the intake to the views, and from those to the clause units
+_START_CLOCKS = 1  # by which the first band's views start later than the others'
+_BAND_CLOCKS = 2  # from a band's views to the next one's pixels, and back
 
 
 class Timing(NamedTuple):
     """The clocks of each phase of an engine's work on one image. They depend on the model, but not on the pixels.
 
-    One image's results leave while the next one's pixels come.
+    One image's results leave while the next one's pixels come, except in a streaming engine.
     """
 
     pixels: int
@@ -108,10 +111,13 @@ class Timing(NamedTuple):
     """The clocks from one frame of a capture to the next, if the engine were always ready for an image."""
     unsure: bool = False
     """Whether the margin is tested, which takes a clock."""
+    pause: int = 0
+    """The clocks for which a streaming engine takes no pixels after each band. They are part of `views`."""
 
     @property
     def cycles_per_image(self) -> int:
-        return max(self.capture, max(self.pixels, self.results + self.unsure) + self.views + self.clauses)
+        ends = self.pixels, self.results + self.unsure
+        return max(self.capture, (sum(ends) if self.pause else max(ends)) + self.views + self.clauses)
 
     @property
     def latency(self) -> int:
@@ -120,22 +126,37 @@ class Timing(NamedTuple):
 
 def timing(model: Composite, engine: EngineConfig) -> Timing:
     program, runs = engine.program, runs_for(model, engine)
-    views = _HANDOVER_CLOCKS
+    passes, drain = 0, drain_clocks(engine)
     for each, reads in zip(program.views.passes, program.reads, strict=True):
         pixels = program.rows(each.result) * program.columns_visited(each)
         if each.kind == PassKind.COMPARE:
-            planes = len(runs.placement.levels[each.result])
-            views += DECODE_CLOCKS + (planes + 1) * entry_clocks(engine) + planes * (pixels + DRAIN_CLOCKS)
+            planes, clocks = len(runs.placement.levels[each.result]), pixels * (1 + engine.streaming) + drain
+            passes += DECODE_CLOCKS + (planes + 1) * entry_clocks(engine) + planes * clocks
         else:
-            views += DECODE_CLOCKS + pixels * (len(reads) + 1) + DRAIN_CLOCKS
-    clauses = runs.cycles + vote_latency(engine)
+            passes += DECODE_CLOCKS + pixels * (len(reads) + 1) + drain
+    pause = (passes + _BAND_CLOCKS) * engine.streaming
     plain = Timing(
-        prod(engine.image_shape), views, clauses, engine.classes * class_clocks(engine), unsure=engine.unsure
+        prod(engine.image_shape),
+        _HANDOVER_CLOCKS + passes + (program.bands - 1) * pause,
+        engine.step_clocks * (runs.cycles + vote_latency(engine)),
+        engine.classes * class_clocks(engine),
+        unsure=engine.unsure,
+        pause=pause,
     )
     if model.capture is None:
         return plain
     # The intake takes a channel a clock, and the whole capture waits for it.
     stage, channels = stage_for(model.capture), engine.image_shape[2]
-    waits = int((channels - np.diff(stage.offers)).clip(0).sum())
+    busy, paused = np.full(len(stage.offers) - 1, channels), paused_pixels(engine)
+    busy[paused] += pause
+    busy[paused[:1]] += _START_CLOCKS
+    waits = int((busy - np.diff(stage.offers)).clip(0).sum())
     first, last = stage.offers[[0, -1]].tolist()
-    return plain._replace(pixels=last - first + waits + channels, lead_in=first, capture=stage.period + waits)
+    pixels = last - first + waits + channels - len(paused) * pause - _START_CLOCKS * bool(paused)
+    return plain._replace(pixels=pixels, lead_in=first, capture=stage.period + waits)
+
+
+def paused_pixels(engine: EngineConfig) -> list[int]:
+    """The pixels after which an engine pauses, with more of the image to come."""
+    rows = band_program(engine).last_pixel_rows[:-1] if engine.streaming else []
+    return [(row + 1) * engine.image_shape[1] - 1 for row in rows]

@@ -1,6 +1,6 @@
 """The two blocks that write the engine's input into its banks: the packet loader and the image loader."""
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import crc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -148,9 +148,8 @@ class ImageLoader(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, program = Module(), self._engine.program
         channels = program.views.pixels
-        columns, rows = program.views.columns(channels[0]), program.rows(channels[0])
+        columns, rows = program.views.width, program.views.height // program.lanes
         channel, x, y = Signal(range(len(channels))), Signal(range(columns)), Signal(range(rows))
-        lane = Signal(program.lanes, init=1)
 
         m.d.comb += self.pixels.ready.eq(self.open & ~self.full & (channel == 0))
         step = transfer(m, "take", self.pixels) | (channel != 0)
@@ -159,10 +158,9 @@ class ImageLoader(wiring.Component):
             m.d.sync += pixel.eq(self.pixels.payload)
         with m.Else():
             m.d.sync += pixel.eq(pixel >> 8)
-        row = register(range(program.scratch_words), "row")
-        registered_mux(m, channel, [Cat(x, y) | program.bases[each] for each in channels], row)
-        banks = register(program.lanes, "banks")
-        m.d.sync += [self.writing.eq(step), banks.eq(lane)]
+        row, banks = register(range(program.scratch_words), "row"), register(self._engine.map_banks, "banks")
+        self._locate(m, channel, x, y, row, banks)
+        m.d.sync += self.writing.eq(step)
         m.d.comb += [self.write.banks.eq(banks), self.write.row.eq(row), self.write.word.eq(pixel[:8])]
 
         with m.If(self.release):
@@ -171,8 +169,22 @@ class ImageLoader(wiring.Component):
             m.d.sync += channel.eq(successor(channel, len(channels)))
             with m.If(channel == len(channels) - 1):
                 m.d.sync += x.eq(successor(x, columns))
+                self._end_pixel(m)
                 with m.If(x == columns - 1):
                     m.d.sync += y.eq(successor(y, rows))
-                    with m.If(y == rows - 1):
-                        m.d.sync += [lane.eq(lane.rotate_left(1)), self.full.eq(lane[-1])]
+                    self._end_row(m, y == rows - 1)
         return m
+
+    def _locate(self, m: Module, channel: Value, x: Value, y: Value, row: Value, banks: Value) -> None:
+        """Registers the `row` and the `banks` of a channel of the pixel."""
+        program = self._engine.program
+        self._lane = Signal(program.lanes, init=1, name="lane")
+        registered_mux(m, channel, [Cat(x, y) | program.bases[each] for each in program.views.pixels], row)
+        m.d.sync += banks.eq(self._lane)
+
+    def _end_pixel(self, m: Module) -> None:
+        """The address is only the pixel's place, so there is no more to count."""
+
+    def _end_row(self, m: Module, last: Value) -> None:
+        with m.If(last):
+            m.d.sync += [self._lane.eq(self._lane.rotate_left(1)), self.full.eq(self._lane[-1])]

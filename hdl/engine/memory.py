@@ -71,16 +71,28 @@ def write_layout(engine: EngineConfig) -> data.StructLayout:
     return data.StructLayout({"banks": engine.banks, "row": range(engine.depth), "word": engine.word_bits})
 
 
+def store_bits(engine: EngineConfig) -> int:
+    """Lanes all store at once, but a streaming engine has an enable for each bank."""
+    return engine.banks if engine.streaming else 1
+
+
+def tile_rows(engine: EngineConfig) -> data.ArrayLayout:
+    return data.ArrayLayout((plane_depth(engine) - 1).bit_length(), engine.banks)
+
+
 class MemoryBanks(wiring.Component):
     """The banks of single-port memory that the lanes and the clause units use in turn.
 
     A `write` has priority. Otherwise, while `fetching`, each unit gets the word at its pointer, counted along the rows
     of its own banks. At other times every lane reads or writes its bank at `row`.
+
+    A streaming engine's one lane reads every bank, and writes any of them. While its unit is `tiling`, each bank gives
+    the planes at its own row among `tile_rows`.
     """
 
     def __init__(self, engine: EngineConfig, bulk: BulkRam | None) -> None:
         self._engine, self._bulk = engine, bulk
-        lane_words = data.ArrayLayout(engine.word_bits, engine.lanes)
+        lane_words = data.ArrayLayout(engine.word_bits, engine.map_banks)
         super().__init__(
             {
                 "write": In(write_layout(engine)),
@@ -89,9 +101,10 @@ class MemoryBanks(wiring.Component):
                 "pointers": In(engine.pointer_bits).array(engine.units),
                 "words": Out(engine.word_bits).array(engine.units),
                 "row": In(range(engine.depth)),
-                "store_results": In(1),
+                "store_results": In(store_bits(engine)),
                 "results": In(lane_words),
                 "values": Out(lane_words),
+                **({"tiling": In(1), "tile_rows": In(tile_rows(engine))} if engine.streaming else {}),
             }
         )
 
@@ -100,18 +113,20 @@ class MemoryBanks(wiring.Component):
         bank_bits = exact_log2(engine.unit_banks)
         for unit, banks in enumerate(batched(range(engine.banks), engine.unit_banks)):
             pointer, outputs = self.pointers[unit], []
-            row = later(
-                m, f"row{unit}", Mux(self.writing, write.row, Mux(self.fetching, pointer[bank_bits:], self.row))
-            )
+            wanted = Mux(self.writing, write.row, Mux(self.fetching, pointer[bank_bits:], self.row))
+            row = wire(m, "wanted", wanted) if engine.streaming else later(m, f"row{unit}", wanted)
             for bank in banks:
-                word, enable = write.word, self.writing & write.banks[bank]
-                if bank < engine.lanes:
-                    word, enable = Mux(self.writing, word, self.results[bank]), enable | self.store_results
-                ports = row, later(m, f"in{bank}", word), later(m, f"write{bank}", enable)
+                word, enable, own_row = write.word, self.writing & write.banks[bank], row
+                if engine.streaming:
+                    own_row = later(m, f"row{bank}", Mux(self.tiling, self.tile_rows[bank], row))
+                if bank < engine.map_banks:
+                    stored = self.store_results[bank if engine.streaming else 0]
+                    word, enable = Mux(self.writing, word, self.results[bank]), enable | stored
+                ports = own_row, later(m, f"in{bank}", word), later(m, f"write{bank}", enable)
                 name = f"bank{bank}"
                 read = self._bulk_rams(m, self._bulk, name, *ports) if self._bulk else self._memory(m, name, *ports)
                 outputs.append(later(m, f"out{bank}", read))
-                if bank < engine.lanes:
+                if bank < engine.map_banks:
                     m.d.comb += self.values[bank].eq(outputs[-1])
             fetched = register(engine.word_bits, f"word{unit}")
             registered_mux(m, later(m, f"bank_of{unit}", pointer[:bank_bits], BANK_LATENCY), outputs, fetched)
@@ -198,34 +213,39 @@ def tile_latency(engine: EngineConfig) -> int:
     return _READ_CLOCKS + len(_rotation_stages(engine))
 
 
+def plane_ports(engine: EngineConfig) -> dict[str, wiring.Member]:
+    """How a unit comes by its planes: it is sent them, or if streaming reads the banks, and has their values a step on."""
+    if engine.streaming:
+        return {"tile_rows": Out(tile_rows(engine)), "values": In(data.ArrayLayout(CHUNK, engine.banks))}
+    return {"chunks": In(chunk_layout(engine))}
+
+
 class PlaneMemory(wiring.Component):
     """Holds an image's planes, and reads a `tile` of them from any bit `address`.
 
     Chunks are interleaved over one memory for each chunk of a tile, and a barrel shifter rotates them to start at that
-    bit. The bits that wrap round are wrong, but they lie to the right of any box.
+    bit. The bits that wrap round are wrong, but they lie to the right of any box. In a streaming engine, those
+    memories are the banks.
     """
 
     def __init__(self, engine: EngineConfig) -> None:
         self._engine = engine
         address = exact_log2(engine.width) + (plane_depth(engine) - 1).bit_length()
-        super().__init__({"chunks": In(chunk_layout(engine)), "address": In(address), "tile": Out(engine.width)})
+        super().__init__({**plane_ports(engine), "address": In(address), "tile": Out(engine.width)})
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        chunks, memory_bits = later(m, "chunks", self.chunks), exact_log2(engine.tile_chunks)
+        chunks = None if engine.streaming else later(m, "chunks", self.chunks)
         rotation, first_row = self.address[: exact_log2(engine.width)], self.address[exact_log2(engine.width) :]
         outputs = []
         for index in range(engine.tile_chunks):
-            memory = blank_ram(CHUNK, plane_depth(engine))
-            m.submodules[f"planes{index}"] = memory
-            write, read = memory.write_port(), memory.read_port()
-            m.d.comb += [write.addr.eq(chunks.address[memory_bits:]), write.data.eq(chunks.bits)]
-            m.d.comb += write.en.eq(chunks.valid & (chunks.address[:memory_bits] == index))
             turn = rotation[exact_log2(CHUNK) :]
             row = first_row + (turn > index if index < (1 << len(turn)) - 1 else 0)
-            # Where a read could meet a write, Yosys would add logic to settle which comes first.
-            m.d.comb += [read.addr.eq(later(m, f"row{index}", row)), read.en.eq(~chunks.valid)]
-            outputs.append(read.data)
+            if engine.streaming:
+                m.d.comb += self.tile_rows[index].eq(row)
+                outputs.append(later(m, f"chunk{index}", self.values[index]))
+            else:
+                outputs.append(self._memory(m, index, chunks, row))
 
         tile: Value = Cat(outputs)
         stages = _rotation_stages(engine)
@@ -236,6 +256,16 @@ class PlaneMemory(wiring.Component):
             tile = later(m, f"tile{bits[0]}", tile)
         m.d.comb += self.tile.eq(tile)
         return m
+
+    def _memory(self, m: Module, index: int, chunks: Any, row: Value) -> Value:
+        memory, memory_bits = blank_ram(CHUNK, plane_depth(self._engine)), exact_log2(self._engine.tile_chunks)
+        m.submodules[f"planes{index}"] = memory
+        write, read = memory.write_port(), memory.read_port()
+        m.d.comb += [write.addr.eq(chunks.address[memory_bits:]), write.data.eq(chunks.bits)]
+        m.d.comb += write.en.eq(chunks.valid & (chunks.address[:memory_bits] == index))
+        # Where a read could meet a write, Yosys would add logic to settle which comes first.
+        m.d.comb += [read.addr.eq(later(m, f"row{index}", row)), read.en.eq(~chunks.valid)]
+        return read.data
 
 
 def _rotation_stages(engine: EngineConfig) -> list[Sequence[int]]:

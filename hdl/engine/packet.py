@@ -25,7 +25,7 @@ from ..argmax import slack_for
 from ..link.protocol import CHECKSUM_BYTES, with_checksum
 from .clause_unit import LEAST_LITERALS
 from .compiler import CHUNK, ViewPasses, levels_of, operations_of, without_levels
-from .config import MAX_RUN, EngineConfig, capture_id, word_bits_for
+from .config import MAX_RUN, EngineConfig, capture_id
 from .memory import WORD_LATENCY
 
 
@@ -46,6 +46,10 @@ class VotingClauses:
         return self.specialist.clauses.decoded(self.chosen)
 
     @cached_property
+    def literal_clauses(self) -> Integers:
+        return np.repeat(np.arange(len(self.chosen)), self.lengths)
+
+    @cached_property
     def weight_bits(self) -> int:
         return signed_width(self.specialist.scaled_weights(self.chosen))
 
@@ -60,12 +64,18 @@ class PlacedSpecialist:
     planes: Integers
     """The first chunk of each of the view's planes, counted from `page`."""
 
-    def literal_words(self) -> Integers:
-        """For each literal, its bit's address at the top-left patch of the box, above a bit that negates it."""
+    def literal_words(self, *, streaming: bool) -> Integers:
+        """For each literal, its bit's address at the top-left patch of the box, above a bit that negates it.
+
+        For a streaming engine it is the address alone, and each clause's negated literals come last.
+        """
         voters, literals = self.voters, self.voters.literals
         row, column = (np.repeat(corner, voters.lengths) for corner in (voters.top, voters.left))
         chunk = self.planes[literals.plane] + (row + literals.row) * self.row_chunks
-        return (chunk * CHUNK + column + literals.column) << 1 | literals.negated
+        addresses = chunk * CHUNK + column + literals.column
+        if streaming:
+            return addresses[np.argsort(2 * voters.literal_clauses + literals.negated, kind="stable")]
+        return addresses << 1 | literals.negated
 
 
 class Placement:
@@ -74,12 +84,12 @@ class Placement:
     A literal's address spans one page. Views share a page, and equal planes in it, for as long as they fit.
     """
 
-    def __init__(self, model: Composite, passes: ViewPasses) -> None:
+    def __init__(self, model: Composite, passes: ViewPasses, page_chunks: int) -> None:
         self.levels: dict[Map, list[tuple[int, int]]] = {each: [] for each in passes.compared}
         """For each map, the level and the first chunk of each plane."""
         self.specialists: list[PlacedSpecialist] = []
         self.chunks = 0
-        self._passes, self._page = passes, 0
+        self._passes, self._page, self._page_chunks = passes, 0, page_chunks
         self._in_page: dict[tuple[Map, int], int] = {}
         sharing: dict[tuple[tuple[Map, int], ...], list[VotingClauses]] = {}
         for voters in voting_clauses(model):
@@ -100,8 +110,7 @@ class Placement:
         passes, first_map = self._passes, planes[0][0]
         read = np.bincount(np.concatenate([voters.literals.plane for voters in sharers]))
         used, size = [planes[index] for index in np.flatnonzero(read)], passes.plane_chunks(first_map)
-        reach = (1 << word_bits_for(passes) - 1) // CHUNK
-        if self.chunks + size * len(set(used) - set(self._in_page)) > self._page + reach:
+        if self.chunks + size * len(set(used) - set(self._in_page)) > self._page + self._page_chunks:
             self._page, self._in_page = self.chunks, {}
         for source, level in used:
             if (source, level) not in self._in_page:
@@ -122,7 +131,7 @@ def voting_clauses(model: Composite) -> list[VotingClauses]:
 _placement_for = lru_cache(maxsize=2)(Placement)
 
 
-_FIELDS = ("literals", "tiles", "tail_chunks", "row_chunks", "columns", "page", "slot", "shared")
+_FIELDS = ("literals", "tiles", "tail_chunks", "row_chunks", "columns", "page", "slot", "shared", "negated")
 
 
 class ClauseRuns:
@@ -133,8 +142,10 @@ class ClauseRuns:
 
     def __init__(self, model: Composite, engine: EngineConfig) -> None:
         self._engine = engine
-        self.placement = _placement_for(model, engine.passes)
-        self.order, self.starts, self.headers = _sorted(self.placement, engine.tile_chunks, engine.slot_weights)
+        self.placement = _placement_for(model, engine.passes, engine.page_chunks)
+        self.order, self.starts, self.headers = _sorted(
+            self.placement, engine.tile_chunks, engine.slot_weights, engine.streaming
+        )
         digits = -(-engine.sum_bits // engine.weight_bits)
         self.bias_header = {"clauses": digits - 1, "literals": LEAST_LITERALS - 1, "tiles": 0, "shared": 1, "bias": 1}
         """Each of its clauses has one digit of the biases."""
@@ -169,24 +180,28 @@ _runs = lru_cache(maxsize=64)(ClauseRuns)
 
 @lru_cache(maxsize=16)  # engines of one width share it
 def _sorted(
-    placement: Placement, tile_chunks: int, slot_weights: int
+    placement: Placement, tile_chunks: int, slot_weights: int, streaming: bool
 ) -> tuple[Integers, Integers, dict[str, Integers]]:
     """Returns the order of all voting clauses, where each run starts in that order, and the runs' headers."""
-    keys = np.concatenate([_keys(each, tile_chunks, slot_weights) for each in placement.specialists], axis=1)
+    keys = np.concatenate([_keys(each, tile_chunks, slot_weights, streaming) for each in placement.specialists], axis=1)
     keys = keys.astype(np.min_scalar_type(keys.max(initial=0)))  # narrow numbers get a radix sort
     order = np.lexsort(keys)
     starts = _run_starts(keys.take(order, axis=1))
-    headers = dict(zip(_FIELDS, keys[:, order[starts]].astype(np.int64), strict=True))
+    headers = dict(zip(_FIELDS[: len(keys)], keys[:, order[starts]].astype(np.int64), strict=True))
     return order, starts, headers | {"clauses": np.diff(starts, append=len(order)) - 1}
 
 
-def _keys(placed: PlacedSpecialist, tile_chunks: int, slot_weights: int) -> Integers:
+def _keys(placed: PlacedSpecialist, tile_chunks: int, slot_weights: int, streaming: bool) -> Integers:
     """The header fields that each clause needs, as an array of (fields, clauses)."""
     voters, owners = placed.voters, placed.voters.specialist.owners
     tiles, tail_chunks = np.divmod(voters.rows * placed.row_chunks - 1, tile_chunks)
     slot = 0 if owners is None else owners[voters.chosen] // slot_weights
-    fields = (tiles, tail_chunks, placed.row_chunks - 1, voters.columns - 1, placed.page, slot, owners is None)
-    return np.stack(np.broadcast_arrays(np.maximum(voters.lengths, LEAST_LITERALS) - 1, *fields), dtype=np.int64)
+    lengths = np.maximum(voters.lengths, LEAST_LITERALS)
+    fields = [tiles, tail_chunks, placed.row_chunks - 1, voters.columns - 1, placed.page, slot, owners is None]
+    if streaming:
+        negated = np.bincount(voters.literal_clauses[voters.literals.negated != 0], minlength=len(lengths))
+        fields.append(np.where(negated, negated + lengths - voters.lengths, 0))  # the last literal is what repeats
+    return np.stack(np.broadcast_arrays(lengths - 1, *fields), dtype=np.int64)
 
 
 def _run_starts(sorted_keys: Integers) -> Integers:
@@ -282,7 +297,9 @@ class _Writer:
     def __init__(self, model: Composite, engine: EngineConfig, runs: ClauseRuns) -> None:
         self._engine, self._runs = engine, runs
         voters = [each.voters for each in runs.placement.specialists]
-        self._literals = np.concatenate([each.literal_words() for each in runs.placement.specialists])
+        self._literals = np.concatenate(
+            [each.literal_words(streaming=engine.streaming) for each in runs.placement.specialists]
+        )
         self._first_literals = np.cumsum(np.concatenate([[0], *(each.lengths for each in voters)]))
         self._slots = self._slot_words(
             np.concatenate([each.specialist.class_weights(model.classes, each.chosen) for each in voters])

@@ -4,8 +4,7 @@ A sequencer steps through the microcode of the view program, and one lane of ari
 image.
 """
 
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
@@ -15,50 +14,51 @@ from amaranth.utils import exact_log2
 from ..pipeline import later, register, registered_mux, shift_register, staged, wire
 from .compiler import Pass, PassKind, PassProgram, Read, bits_for
 from .config import EngineConfig
-from .memory import BANK_LATENCY, WORD_LATENCY, PlaneWriter, Rom, chunk_layout
-
-
-class _Scan(NamedTuple):
-    """How a pass moves over its sources' strips, and where its results go. Few passes differ in this."""
-
-    stride: int
-    last_x: int
-    last_y: int
-    last_column: int
-    rows: int
-    column_bits: int
-    result_column_mask: int
-    strip_chunks: int
+from .memory import BANK_LATENCY, WORD_LATENCY, PlaneWriter, Rom, chunk_layout, store_bits
 
 
 class Microcode:
     """The view program as ROMs. `passes` has a record for each pass, and `reads` has one for each of their reads.
 
-    Some of their fields are indices into `shifts`, `starts` and `scans`.
+    Some of their fields are indices into `shifts`, `starts` and `scans`. A scan says how a pass moves over its
+    sources, and where its results go. Few passes differ in that.
     """
 
     def __init__(self, program: PassProgram, word_bits: int) -> None:
         self._program, passes = program, program.views.passes
+        self.lane_bits = word_bits
+        """The width of what a lane reads."""
         self._extends = program.views.value_bits > word_bits
-        self.base_shift = exact_log2(min(map(program.words, program.views.maps)))
+        self.base_shift = self._base_shift()
         self.shifts = sorted({tap.shift for each in passes for tap in each.taps})
         self.starts = sorted({each.start for each in passes})
-        self.scans = sorted(set(map(self._scan, passes)))
+        scans = {tuple(scan.values()): scan for scan in map(self._scan, passes)}
+        self.scans = [scans[key] for key in sorted(scans)]
         self.passes = Rom([self._pass(each, reads) for each, reads in zip(passes, program.reads, strict=True)])
         self.reads = Rom([self._read(read) for reads in program.reads for read in reads])
+        self.roms = [self.passes, self.reads]
 
-    def _scan(self, of: Pass) -> _Scan:
+    def _base_shift(self) -> int:
+        return exact_log2(min(map(self._program.words, self._program.views.maps)))
+
+    def _scan(self, of: Pass) -> dict[str, int]:
+        program = self._program
+        return {
+            "stride": of.stride,
+            "last_x": (program.columns_visited(of) - 1) * of.stride,
+            "last_y": (program.rows(of.result) - 1) * of.stride,
+            "last_column": program.views.columns(of.taps[0].source) - 1,
+            **self._addressing(of),
+        }
+
+    def _addressing(self, of: Pass) -> dict[str, int]:
         program, source = self._program, of.taps[0].source
-        return _Scan(
-            stride=of.stride,
-            last_x=(program.columns_visited(of) - 1) * of.stride,
-            last_y=(program.rows(of.result) - 1) * of.stride,
-            last_column=program.views.columns(source) - 1,
-            rows=program.rows(source),
-            column_bits=program.column_bits(source),
-            result_column_mask=(1 << program.column_bits(of.result)) - 1,
-            strip_chunks=program.rows(of.result) * program.views.row_chunks(of.result),
-        )
+        return {
+            "rows": program.rows(source),
+            "column_bits": program.column_bits(source),
+            "result_column_mask": (1 << program.column_bits(of.result)) - 1,
+            "strip_chunks": program.rows(of.result) * program.views.row_chunks(of.result),
+        }
 
     def _pass(self, of: Pass, reads: list[Read]) -> dict[str, int]:
         return {
@@ -88,28 +88,31 @@ class Microcode:
         }
 
 
-microcode_for = lru_cache(maxsize=256)(Microcode)
-
-
 DECODE_CLOCKS = Rom.latency + 2
-DRAIN_CLOCKS = 12
-"""After its last read, a pass's settings stay until its last result has left the lanes."""
+
+
+def drain_clocks(engine: EngineConfig) -> int:
+    """After its last read, a pass's settings stay until its last result has left the lanes."""
+    return 16 if engine.streaming else 12
 
 
 def entry_clocks(engine: EngineConfig) -> int:
     return engine.words_for(engine.level_entry.size) + WORD_LATENCY + 1
 
 
-class _ViewSequencer(wiring.Component):
+class ViewSequencer(wiring.Component):
     """Steps through the view program, in nested loops over passes, levels, pixels and reads.
 
     For each pixel it is `reading` once for each read, and then, unless it compares, leaves a clock for a write.
+    A streaming engine's does so in a comparison too, and runs all of the passes for each `band`.
     """
 
     def __init__(self, engine: EngineConfig, code: Microcode) -> None:
         self._engine, self._code = engine, code
-        scan = {name: bits_for([0, *(getattr(each, name) for each in code.scans)]) for name in _Scan._fields}
+        scan = {name: bits_for([0, *(each[name] for each in code.scans)]) for name in code.scans[0]}
         self._scan = data.StructLayout(scan)
+        banded = {"band": Out(range(engine.program.bands)), "record": Out(code.passes.layout)}
+        banded |= {"band_ends": Out(1), "full": In(1)}
         super().__init__(
             {
                 "start": In(1),
@@ -132,6 +135,7 @@ class _ViewSequencer(wiring.Component):
                 "read": Out(range(code.reads.length)),
                 "x": Out(scan["last_x"]),
                 "y": Out(scan["last_y"]),
+                **(banded if engine.streaming else {}),
             }
         )
 
@@ -146,7 +150,7 @@ class _ViewSequencer(wiring.Component):
         )
         compares = later(m, "compares", record.kind == PassKind.COMPARE)
         last_pass = later(m, "last_pass", number == code.passes.length - 1)
-        registered_mux(m, record.scan, [self._scan.const(each._asdict()) for each in code.scans], self.scan)
+        registered_mux(m, record.scan, [self._scan.const(each) for each in code.scans], self.scan)
         with m.If(compares):
             m.d.sync += self.constant.eq(entry.level)
         with m.Else():
@@ -154,7 +158,7 @@ class _ViewSequencer(wiring.Component):
         m.d.comb += [self.kind.eq(record.kind), self.chunk.eq(entry.chunk)]
         m.d.comb += [self.result_base.eq(record.base << code.base_shift), self.row_ends.eq(self.x == self.scan.last_x)]
 
-        clock = register(range(max(DECODE_CLOCKS, DRAIN_CLOCKS, entry_clocks(engine))), "clock")
+        clock = register(range(max(DECODE_CLOCKS, drain_clocks(engine), entry_clocks(engine))), "clock")
         reads_left = register(record.last_read.shape(), "reads_left")
         m.d.sync += [clock.eq(clock + 1), self.done.eq(0), self.begins.eq(0)]
         with m.If(self.fetching):
@@ -182,12 +186,28 @@ class _ViewSequencer(wiring.Component):
             m.d.sync += [number.eq(number + 1), first_read.eq(first_read + record.last_read + 1)]
             enter("decode")
 
+        def begin_passes(when: Value) -> None:
+            m.d.sync += [number.eq(0), first_read.eq(0), clock.eq(0)]
+            with m.If(when):
+                m.next = "decode"
+                m.d.sync += self.pointer.eq(engine.program.scratch_words * engine.unit_banks)
+
+        ends = last_pass  # which is always a comparison
+        if engine.streaming:
+            m.d.comb += self.record.eq(record)
+            ends = last_pass & later(m, "last_band", self.band == engine.program.bands - 1)
+
         with m.FSM():
             with m.State("idle"):
-                m.d.sync += [number.eq(0), first_read.eq(0), clock.eq(0)]
-                with m.If(self.start):
-                    m.next = "decode"
-                    m.d.sync += self.pointer.eq(engine.program.scratch_words * engine.unit_banks)
+                begin_passes(self.start)
+            if engine.streaming:
+                with m.State("next band"):
+                    m.next = "pixels"
+                    m.d.comb += self.band_ends.eq(1)
+                    m.d.sync += self.band.eq(self.band + 1)
+                with m.State("pixels"):
+                    begin_passes(self.full)
+
             with m.State("decode"):
                 begin_pixel()
                 with m.If(clock == DECODE_CLOCKS - 1), m.If(compares):
@@ -200,21 +220,26 @@ class _ViewSequencer(wiring.Component):
                 with m.If(clock == entry_clocks(engine) - 1):
                     with m.If(entry.valid):
                         enter("read")
-                    with m.Elif(last_pass):  # the last pass is always a comparison
+                    with m.Elif(ends):
                         m.next = "idle"
                         m.d.sync += self.done.eq(1)
+                        if engine.streaming:
+                            m.d.sync += self.band.eq(0)
+                    if engine.streaming:
+                        with m.Elif(last_pass):
+                            m.next = "next band"
                     with m.Else():
                         end_pass()
             with m.State("read"):
                 m.d.comb += self.reading.eq(1)
                 m.d.sync += [self.read.eq(self.read + 1), reads_left.eq(reads_left - 1)]
-                with m.If(compares):
+                with m.If(0 if engine.streaming else compares):
                     end_pixel()
                 with m.Elif(reads_left == 0):
                     m.next = "write"
             with m.State("write"):
                 end_pixel()
-            with m.State("drain"), m.If(clock == DRAIN_CLOCKS - 1):
+            with m.State("drain"), m.If(clock == drain_clocks(engine) - 1):
                 with m.If(compares):
                     enter("entry")
                 with m.Else():
@@ -226,13 +251,14 @@ PICK, SHIFT, SLOPE, FOLD = range(4)
 """A lane's stages."""
 
 
-def _control_layout(code: Microcode) -> data.StructLayout:
+def control_layout(code: Microcode) -> data.StructLayout:
     flags = ("reading", "above", "below", "clamped", "inside", "extend")
     slopes = ("drop_negative", "negate_negative", "drop_positive", "negate_positive")
-    return data.StructLayout({**dict.fromkeys((*flags, *slopes), 1), "shift": range(len(code.shifts))})
+    banks = {name: field.shape for name, field in code.reads.layout if name in ("bank", "wide")}
+    return data.StructLayout({**dict.fromkeys((*flags, *slopes), 1), "shift": range(len(code.shifts)), **banks})
 
 
-class _Lane(wiring.Component):
+class Lane(wiring.Component):
     """The arithmetic for one strip of the image.
 
     It folds a value a clock into `total`, which returns to `constant` on a clock with no read, or in a comparison.
@@ -243,8 +269,8 @@ class _Lane(wiring.Component):
         self._value = signed(engine.passes.value_bits)
         super().__init__(
             {
-                "controls": In(_control_layout(code)).array(FOLD),
-                "values": In(data.ArrayLayout(engine.word_bits, engine.lanes)),
+                "controls": In(control_layout(code)).array(FOLD),
+                "values": In(data.ArrayLayout(code.lane_bits, engine.lanes)),
                 "kind": In(2),
                 "constant": In(self._value),
                 "total": Out(self._value),
@@ -285,18 +311,20 @@ class _Lane(wiring.Component):
         return m
 
 
-# Clocks from the sequencer: the read's record, its place, that place within the strip, the banks' row, their values.
-_CLAMPED = Rom.latency + 2
-_ADDRESSED = _CLAMPED + 1
-_FOLDED = _ADDRESSED + BANK_LATENCY + FOLD
+# Clocks from the sequencer: the read's record, its place, and that place within the strip.
+CLAMPED = Rom.latency + 2
 
 
 class ViewUnit(wiring.Component):
     """From `start` until `done`, runs the view program on the banks, and gives the planes as `chunks`."""
 
-    def __init__(self, engine: EngineConfig) -> None:
-        self._engine, self._code = engine, microcode_for(engine.program, engine.word_bits)
-        lane_words = data.ArrayLayout(engine.word_bits, engine.lanes)
+    addressed = CLAMPED + 1
+    """The clocks from the sequencer to the banks' row."""
+
+    def __init__(self, engine: EngineConfig, code: Microcode) -> None:
+        self._engine, self._code = engine, code
+        self._folded = self.addressed + BANK_LATENCY + FOLD
+        lane_words = data.ArrayLayout(engine.word_bits, engine.map_banks)
         super().__init__(
             {
                 "start": In(1),
@@ -305,32 +333,40 @@ class ViewUnit(wiring.Component):
                 "pointer": Out(engine.pointer_bits),
                 "word": In(engine.word_bits),
                 "row": Out(range(engine.program.scratch_words)),
-                "store_results": Out(1),
+                "store_results": Out(store_bits(engine)),
                 "results": Out(lane_words),
                 "values": In(lane_words),
-                "chunks": Out(chunk_layout(engine)),
+                **({"full": In(1), "release": Out(1)} if engine.streaming else {"chunks": Out(chunk_layout(engine))}),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m, engine = Module(), self._engine
-        m.submodules.sequencer = sequencer = _ViewSequencer(engine, self._code)
+        m.submodules.sequencer = sequencer = ViewSequencer(engine, self._code)
         m.d.comb += [sequencer.start.eq(self.start), self.done.eq(sequencer.done), sequencer.word.eq(self.word)]
         m.d.comb += [self.fetching.eq(sequencer.fetching), self.pointer.eq(sequencer.pointer)]
-        reading = staged(m, "reading", sequencer.reading, _ADDRESSED)
-        source_row, control = self._locate(m, sequencer, reading[_CLAMPED])
-        controls = staged(m, "control", control, _FOLDED - 1 - _CLAMPED)[-FOLD:]
+        reading = staged(m, "reading", sequencer.reading, self.addressed)
+        source_row, control = self._locate(m, sequencer, reading[CLAMPED])
+        controls = staged(m, "control", control, self._folded - 1 - CLAMPED)[-FOLD:]
 
         kind, constant = later(m, "kind", sequencer.kind), later(m, "constant", sequencer.constant)
-        lanes = [_Lane(engine, self._code, index) for index in range(engine.lanes)]
+        lanes = [Lane(engine, self._code, index) for index in range(engine.lanes)]
+        values = self._lane_values(m, controls[PICK])
         for index, lane in enumerate(lanes):
             m.submodules[f"lane{index}"] = lane
             m.d.comb += [port.eq(value) for port, value in zip(lane.controls, controls, strict=True)]
-            m.d.comb += [lane.values.eq(self.values), lane.kind.eq(kind), lane.constant.eq(constant)]
+            m.d.comb += [lane.values.eq(values), lane.kind.eq(kind), lane.constant.eq(constant)]
+        self._store(m, sequencer, lanes, reading[-1], source_row)
+        return m
 
-        pixel_ends = later(m, "pixel_ends", sequencer.pixel_ends, _FOLDED - 1)
+    def _lane_values(self, m: Module, control: Any) -> Value:
+        return self.values
+
+    def _store(self, m: Module, sequencer: ViewSequencer, lanes: list[Lane], reading: Value, source_row: Value) -> None:
+        """Sends on what the lanes make. While `reading`, the banks are needed for `source_row`."""
+        kind, pixel_ends = lanes[0].kind, later(m, "pixel_ends", sequencer.pixel_ends, self._folded - 1)
         compared = later(m, "compared", pixel_ends & (kind == PassKind.COMPARE), 2)
-        m.submodules.planes = planes = PlaneWriter(engine)
+        m.submodules.planes = planes = PlaneWriter(self._engine)
         m.d.comb += [planes.begins.eq(sequencer.begins), planes.chunk.eq(sequencer.chunk), self.chunks.eq(planes.o)]
         m.d.comb += [planes.strip_chunks.eq(sequencer.scan.strip_chunks), planes.valid.eq(compared)]
         m.d.comb += planes.bits.eq(later(m, "bits", Cat(lane.reaches for lane in lanes)))
@@ -339,43 +375,49 @@ class ViewUnit(wiring.Component):
         folded = later(m, "folded", pixel_ends & (kind != PassKind.COMPARE))
         results, waiting = register(self.results.shape(), "held"), Signal()
         result_row, row_ended = register(self.row.shape(), "result_row"), register(1, "row_ended")
-        m.d.comb += [self.results.eq(results), self.store_results.eq(waiting & ~reading[-1])]
-        m.d.comb += self.row.eq(Mux(reading[-1], source_row, result_row))
+        m.d.comb += [self.results.eq(results), self.store_results.eq(waiting & ~reading)]
+        m.d.comb += self.row.eq(Mux(reading, source_row, result_row))
         with m.If(sequencer.begins):
             m.d.sync += result_row.eq(sequencer.result_base)
         with m.Elif(self.store_results):
             m.d.sync += result_row.eq((result_row | Mux(row_ended, sequencer.scan.result_column_mask, 0)) + 1)
-        row_ends = later(m, "row_ends", sequencer.row_ends, _FOLDED)
-        m.d.sync += waiting.eq(folded | waiting & reading[-1])
+        row_ends = later(m, "row_ends", sequencer.row_ends, self._folded)
+        m.d.sync += waiting.eq(folded | waiting & reading)
         with m.If(folded):
             m.d.sync += [row_ended.eq(row_ends), *(results[index].eq(lane.total) for index, lane in enumerate(lanes))]
-        return m
 
-    def _locate(self, m: Module, sequencer: _ViewSequencer, reading: Value) -> tuple[Value, Any]:
+    def _locate(self, m: Module, sequencer: ViewSequencer, reading: Value) -> tuple[Value, Any]:
         """The row of the banks that a read wants, and what the lanes are to do with it."""
         code, scan = self._code, sequencer.scan
         reads = staged(m, "read", code.reads.read(m, "reads", sequencer.read), 2)
         x = later(m, "place_x", later(m, "x", sequencer.x, Rom.latency) + reads[0].right)
-        y = later(m, "place_y", later(m, "y", sequencer.y, Rom.latency) + reads[0].down)
+        y = later(m, "place_y", self._y(m, sequencer) + reads[0].down)
 
         above, below = wire(m, "above", _negative(y)), wire(m, "below", y >= scan.rows)
         column = register(scan.last_column.shape(), "column")
-        row = register(range(max(each.rows for each in code.scans)), "strip_row")
+        row = register(range(max(each["rows"] for each in code.scans)), "strip_row")
         m.d.sync += column.eq(Mux(_negative(x), 0, Mux(x > scan.last_column, scan.last_column, x)))
         with m.If(reads[1].clamped):
             m.d.sync += row.eq(Mux(above, 0, Mux(below, scan.rows - 1, y)))
         with m.Else():
             m.d.sync += row.eq(Mux(above, y + scan.rows, Mux(below, y - scan.rows, y)))
 
-        control = Signal(_control_layout(code))
+        control = Signal(control_layout(code))
         own = {"reading": reading, "above": later(m, "above", above), "below": later(m, "below", below)}
         m.d.comb += [control[name].eq(own[name] if name in own else reads[2][name]) for name, _ in control.shape()]
+        return self._address(m, scan, reads[2].base, row, column), control
+
+    def _y(self, m: Module, sequencer: ViewSequencer) -> Value:
+        """The pixel's row in its sources, when its read's record comes."""
+        return later(m, "y", sequencer.y, Rom.latency)
+
+    def _address(self, m: Module, scan: Any, base: Value, row: Value, column: Value) -> Value:
         address = register(self.row.shape(), "source_row")
         with m.Switch(scan.column_bits):
-            for bits in sorted({each.column_bits for each in code.scans}):
+            for bits in sorted({each["column_bits"] for each in self._code.scans}):
                 with m.Case(bits):
-                    m.d.sync += address.eq(reads[2].base << code.base_shift | row << bits | column)
-        return address, control
+                    m.d.sync += address.eq(base << self._code.base_shift | row << bits | column)
+        return address
 
 
 def _negative(value: Value) -> Value:

@@ -47,6 +47,14 @@ def test_random_models_on_random_engines(seed):
     assert_exact(model, random_engine(rng, model), harsh_images(rng, 2, shape), rng if seed % 3 == 0 else None)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_random_models_on_streaming_engines(seed):
+    rng, shape = np.random.default_rng(100 + seed), SHAPES[seed % len(SHAPES)]
+    model = random_streaming_model(rng, shape)
+    engine = engine_for(model, streaming=True, width=64 if seed % 4 == 1 else 32)
+    assert_exact(model, engine, harsh_images(rng, 2, shape), rng if seed % 3 == 0 else None)
+
+
 VIEWS = {
     "there and back": (Stencil(BEFORE, AFTER), Stencil(AFTER, BEFORE), Stencil(AFTER, BEFORE), Compare((128,))),
     "slopes of slopes": (
@@ -65,11 +73,11 @@ VIEWS = {
 
 
 @pytest.mark.parametrize("name", VIEWS)
-@pytest.mark.parametrize("lanes", [1, 4])
-def test_every_bit_of_a_view(name, lanes):
+@pytest.mark.parametrize("kind", [{}, {"lanes": 4, "banks": 4}, {"streaming": True}], ids=["plain", "lanes", "bands"])
+def test_every_bit_of_a_view(name, kind):
     shape = (8, 3, 1)
     model = every_bit(StreamingView(name, VIEWS[name]), shape)
-    engine = engine_for(model, lanes=lanes, banks=lanes)
+    engine = engine_for(model, **kind)
     assert_exact(model, engine, harsh_images(np.random.default_rng(1), 2, shape))
 
 

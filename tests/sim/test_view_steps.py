@@ -170,11 +170,11 @@ def test_c(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("core", ["wired", "engine"])
+@pytest.mark.parametrize("core", ["wired", "engine", "streaming"])
 def test_the_cores(core, seed):
     views, images, _ = case(seed)
     model = probing(views)
-    shape = Wired(1 + seed % 2) if core == "wired" else engine_for(model)
+    shape = Wired(1 + seed % 2) if core == "wired" else engine_for(model, streaming=core == "streaming")
     assert verify(model, images[seed % 2 :][:1], simulator="amaranth", core=shape).passed
 
 

@@ -119,7 +119,11 @@ def random_streaming_model(rng, shape, views=None):
 
 def engine_for(model, **changes):
     """The smallest engine, changed, with just the memory that `model` needs unless `depth` is given."""
-    engine = replace(engine_shapes(model, None)[0], **changes)
+    smallest = engine_shapes(model, None)[0]
+    if changes.get("streaming"):
+        width = max(smallest.width, changes.get("width", 32))
+        changes |= {"width": width, "banks": width // 16}
+    engine = replace(smallest, **changes)
     depth = engine.program.scratch_words + engine.bytes_needed(model) // engine.row_bytes
     return replace(engine, depth=changes.get("depth", depth))
 
