@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from amaranth.lib import wiring
+from msgspec.structs import replace
 from scipy.optimize import nnls
 from skimage import data
 
@@ -47,6 +48,7 @@ class Case(NamedTuple):
     width: int = 1
     lanes: int = 0
     """The most that an engine is to have; 0 for the wired core."""
+    streaming: bool = False
 
 
 CALIBRATION = [
@@ -68,6 +70,10 @@ CALIBRATION = [
     Case("edges colour texture", (32, 32, 3), 3, 40, 8, 10, 4, width=64, lanes=4),
     Case("gradients", (32, 32, 3), 4, 100, 8, 3, 4, width=256, lanes=1),
     Case("texture", (16, 24, 1), 2, 60, 4, 3, 3, width=32, lanes=8),
+]
+STREAMING = [
+    Case("edges colour texture", (96, 96, 3), 3, 40, 5, 5, 4, width=32, streaming=True),
+    Case("lines", (128, 128, 1), 3, 40, 5, 2, 4, width=64, streaming=True),
 ]
 HELD_OUT = [
     Case("adaptive-gaussian", (24, 24, 1), 6, 80, 10, 5, 5),
@@ -117,6 +123,9 @@ def packed(block: wiring.Component, chip: Chip, folder: Path) -> Cost:
 
 
 def shape_of(case: Case, model: Composite, chip: Chip) -> CoreShape:
+    if case.streaming:  # none is proposed for a chip without bulk RAM
+        shape = next(each for each in engine_shapes(model, UP5K) if each.streaming and each.width == case.width)
+        return shape if chip == UP5K else replace(shape, depth=8192)
     if not case.lanes:
         return Wired(case.width)
     shapes = engine_shapes(model, ECP5_25F if chip == ECP5_85F else chip)  # less memory is quicker to map
@@ -160,11 +169,15 @@ def print_fit(block: str, chip: Chip, samples: Sequence[Sequence[Any]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fit", choices=["wired", "engine"])
+    parser.add_argument("--fit", choices=["wired", "engine", "streaming"])
     parser.add_argument("--folder", type=Path, default=Path("build/cost-model"))
     arguments = parser.parse_args()
     print("| Chip | Core | Width | Views | Clauses | LUTs, estimated | Packed | Error | RAMs, estimated | Packed |")
-    if arguments.fit:
+    if arguments.fit == "streaming":
+        for chip in PACKERS:
+            found = measured(STREAMING, chip, arguments.folder)
+            print_fit("streaming", chip, [(estimate.streaming_parts(shape), *costs) for _, shape, *costs in found])
+    elif arguments.fit:
         for chip in PACKERS:
             fit(
                 [each for each in CALIBRATION if bool(each.lanes) == (arguments.fit == "engine")],

@@ -17,7 +17,7 @@ from clausewright.hdl import Engine, boards, choice
 from clausewright.hdl.boards import Board, Build, Plan, find_board
 from clausewright.hdl.boards.bitstream import build_files
 from clausewright.hdl.families import family_of
-from clausewright.hdl.rates import core_rate_for, host_rate, link_rate
+from clausewright.hdl.rates import core_rate_for, host_rate, link_rate, paced_host_rate
 from clausewright.sim import CVerification, Verification
 
 from .device import ESTIMATED, Derating, Device, ShortfallError, halvings, size_budget, unfit_hardware
@@ -91,7 +91,11 @@ class Fpga(Device):
 
     def fits(self, model: Composite) -> bool:
         keywords = self.keywords(model)
-        return keywords["min_rate"] != math.inf and choice.fits(model, **keywords) is not None
+        if keywords["min_rate"] == math.inf or not (chosen := choice.fits(model, **keywords)):
+            return False
+        if self.min_rate and self.through_link and chosen.shape.pacing(model).after:  # its stops slow the link
+            return self.host_rate(model, self.estimate(model)) >= self.min_rate * self.derating.timing_margin
+        return True
 
     def estimate(self, model: Composite) -> Plan:
         return boards.estimate(model, clock=self.clock, baud=self.baud, **self.keywords(model))
@@ -166,7 +170,10 @@ class Fpga(Device):
         return build
 
     def host_rate(self, model: Composite, build: Plan) -> float:
-        return host_rate(model, self._board, build.images_per_second, build.link_images_per_second)
+        chosen, rates = self.choose(model), (build.images_per_second, build.link_images_per_second)
+        if (pacing := chosen.shape.pacing(model)).after:
+            return paced_host_rate(chosen.ports, pacing, *rates)
+        return host_rate(model, self._board, *rates)
 
     def build_fields(self, build: Build, folder: Path) -> dict[str, Any]:
         places = {"bitstream": folder / build.bitstream, "flash_image": folder / build.flash_image}

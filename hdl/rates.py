@@ -7,7 +7,7 @@ from clausewright.export.masks import signed_width
 
 from .boards.catalogue import Board, find_board
 from .choice import slowest_mhz
-from .link.protocol import Description, baud_for, bytes_per_second
+from .link.protocol import Description, Pacing, baud_for, bytes_per_second
 from .ports import Ports, input_streams
 
 
@@ -21,6 +21,11 @@ def link_rate(model: Composite, board: str | Board, link: str = "uart", baud: in
 def host_rate(model: Composite, board: Board, core: float, link: float) -> float:
     """From the rates of the `core` and the `link`."""
     return min(link, 1 / (1 / core + _unhidden(model, board) / link))
+
+
+def paced_host_rate(ports: Ports, pacing: Pacing, core: float, link: float) -> float:
+    """For a core that stops within an image. The link's rate allows for the stops, and all else comes on top."""
+    return 1 / (1 / link + (1 - len(pacing.after) * pacing.clocks / ports.cycles_per_image) / core)
 
 
 def core_rate_for(model: Composite, board: Board, host: float, link: float) -> float:

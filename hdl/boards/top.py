@@ -297,7 +297,9 @@ class BoardDesign:
         return Const(phase_step(hz, self.baud, bits), bits)
 
     def link_images_per_second(self, hz: float) -> float:
-        return bytes_per_second(self.baud, hz) / self.description.bytes_per_image
+        pacing = self.shape.pacing(self.model)
+        idle_bytes = len(pacing.after) * pacing.idle_bytes(self.baud)
+        return bytes_per_second(self.baud, hz) / (self.description.bytes_per_image + idle_bytes)
 
     def flash_image(self, bitstream: bytes) -> bytes:
         """All that the flash must hold, from its first byte."""

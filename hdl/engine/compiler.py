@@ -425,7 +425,7 @@ def band_rows(views: ViewPasses) -> int:
 
 @lru_cache(maxsize=64)
 def band_program_for(views: ViewPasses, banks: int) -> BandProgram:
-    """A short first band can put the pixels just far enough ahead of the blocks. It tries a few for the least memory."""
+    """A short first band can put the pixels just far enough ahead of the blocks, so it tries a few."""
     rows = band_rows(views)
     programs = (BandProgram(views, banks, first) for first in sorted({rows, *range(1, min(rows, _TRIES))}))
     return min(programs, key=lambda each: (each.scratch_words, each.bands))

@@ -16,12 +16,13 @@ from ..argmax import Argmax
 from ..capture import CaptureStage, connect_input, connect_results, float_readings, stage_for
 from ..cost import Chip, Cost
 from ..families import LARGE_CHIP, BulkRam, bulk_ram_of, family_of
+from ..link.protocol import Pacing
 from ..pipeline import delayed, later
 from ..ports import Ports, input_streams
 from .clause_unit import ClauseUnit, Readout, vote_latency
 from .compiler import CHUNK, blank_views, view_passes
 from .config import MAX_WEIGHTS_A_SLOT, EngineConfig, can_stream, capture_id, word_bits_for
-from .cost import ROWS_IN_FLIGHT, Timing, capture_cost, estimate, fixed_block_rams, timing
+from .cost import ROWS_IN_FLIGHT, Timing, capture_cost, estimate, fixed_block_rams, paused_pixels, timing
 from .loader import ImageLoader, PacketLoader
 from .memory import MemoryBanks
 from .packet import check_views, pack, runs_for, voting_clauses
@@ -119,6 +120,16 @@ class Engine(EngineConfig, frozen=True, tag_field="core", tag="engine"):
         """Returns the clocks of each phase when this engine runs `model`."""
         check_views(model, self)
         return timing(model, self)
+
+    def pacing(self, model: Composite) -> Pacing:
+        """Returns where in an input the engine stops taking it, and for how long. Only a streaming engine does."""
+        if not (ends := paused_pixels(self)):
+            return Pacing()
+        height, width, channels = model.input_shape
+        if model.capture:  # by the time that a pixel is offered, all of its beats are in
+            stage = stage_for(model.capture)
+            ends = (stage.offers[ends] // stage.beat_clocks).clip(max=height * width - 1).tolist()
+        return Pacing(tuple((end + 1) * channels for end in ends), self.timing(model).pause)
 
     def cost(self, model: Composite, chip: Chip) -> Cost:
         """Estimates the LUTs and RAMs on `chip`. They are the same for every model that the engine runs."""

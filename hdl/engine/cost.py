@@ -25,6 +25,8 @@ ROWS_IN_FLIGHT = 4  # of readings: one leaves as results, one runs, and two wait
 
 def estimate(engine: EngineConfig, chip: Chip) -> Cost:
     logic = logic_cost(chip, "engine", parts(engine, chip))
+    if engine.streaming:
+        logic += logic_cost(chip, "streaming", streaming_parts(engine))
     margin = margin_cost(chip, engine.sum_bits, loaded=True) if engine.unsure else Cost()
     return logic + Cost(block_rams=fixed_block_rams(engine, chip)) + _banks(engine, chip) + margin
 
@@ -77,6 +79,12 @@ def parts(engine: EngineConfig, chip: Chip) -> dict[str, int]:
         "sum bit": (engine.units * engine.slot_weights + 1) * engine.sum_bits,
         "sum register": engine.units * engine.slot_weights * engine.sum_bits * (engine.slots == 1),
     }
+
+
+def streaming_parts(engine: EngineConfig) -> dict[str, int]:
+    """What a streaming engine has beyond `parts`."""
+    scans = microcode_for(engine.program, engine.word_bits).scans
+    return {"engine": 1, "bank": engine.banks, "scan": len(scans)}
 
 
 def _layers(depth: int, chip: Chip) -> int:

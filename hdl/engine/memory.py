@@ -214,7 +214,7 @@ def tile_latency(engine: EngineConfig) -> int:
 
 
 def plane_ports(engine: EngineConfig) -> dict[str, wiring.Member]:
-    """How a unit comes by its planes: it is sent them, or if streaming reads the banks, and has their values a step on."""
+    """A unit is sent its planes. In a streaming engine it reads the banks, and has their `values` a step later."""
     if engine.streaming:
         return {"tile_rows": Out(tile_rows(engine)), "values": In(data.ArrayLayout(CHUNK, engine.banks))}
     return {"chunks": In(chunk_layout(engine))}

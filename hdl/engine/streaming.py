@@ -12,7 +12,7 @@ from amaranth.utils import ceil_log2, exact_log2
 from clausewright.views.graph import Map
 
 from ..pipeline import later, register, registered_mux, shift_register, successor, wire
-from .compiler import CHUNK, BandProgram, Pass, PassKind, PassProgram, Read
+from .compiler import CHUNK, BandProgram, Pass, PassKind, PassProgram, Read, band_program_for
 from .config import EngineConfig
 from .loader import ImageLoader
 from .memory import Rom
@@ -74,8 +74,7 @@ def microcode_for(program: PassProgram, word_bits: int) -> Microcode:
 
 
 def band_program(engine: EngineConfig) -> BandProgram:
-    assert isinstance(program := engine.program, BandProgram)
-    return program
+    return band_program_for(engine.passes, engine.banks)
 
 
 class BandLoader(ImageLoader):
@@ -104,7 +103,7 @@ class BandLoader(ImageLoader):
 
 
 class BandViewUnit(ViewUnit):
-    """After each band but the last, it waits until the loader is `full`, and first gives it `release` if rows remain."""
+    """Between bands it gives the loader `release`, if rows remain, and waits until that is `full`."""
 
     addressed = CLAMPED + Rom.latency + 1
     _code: BandMicrocode

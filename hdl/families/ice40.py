@@ -76,6 +76,7 @@ class Ice40(Family):
             "sum bit": 3.96,
             "sum register": 0.4,
         },
+        "streaming": {"engine": 300, "bank": 30, "scan": 6},
         "capture": {
             "capture": 10,
             "counter bits": 2.49,

@@ -32,6 +32,7 @@ from .protocol import (
     SLOWEST_MHZ,
     Command,
     Description,
+    Pacing,
     Reply,
     ReplyReader,
     Status,
@@ -51,6 +52,7 @@ _POLL_SECONDS = 0.02
 _CHUNK_BYTES = 1024
 _NOTHING = memoryview(b"")
 _TIMEOUT = 1.0
+_NO_PACING = Pacing()
 _BOOT_SECONDS = 3.0  # to read the largest model from the flash, as a board does after a load that fails
 _LONG_REPLY = 512
 
@@ -112,14 +114,15 @@ class BoardDriver:
         """Returns the board's class sums, of the shape (images, classes), and its answers. It must hold `model`."""
         stimulus, state = Stimulus(model, images), self.describe()
         self._check_holds(state, model)
-        facts = state.description
+        facts, pacing = state.description, state.shape.pacing(model)
         sums, classes = np.zeros((len(stimulus), model.classes), np.int64), np.zeros(len(stimulus), np.int64)
         for index, reply in self._exchange.run(
             Command.CLASSIFY,
             _bodies(model, stimulus),
             reply_bytes=facts.bytes_per_image,
             work_seconds=facts.latency / (SLOWEST_MHZ * 1e6),
-            backlog=facts.backlog,
+            backlog=0 if pacing.after else facts.backlog,  # a gap is of no use before the core has come to it
+            pacing=pacing,
         ):
             require(
                 reply.loaded and reply.model_id == state.model_id,
@@ -244,7 +247,14 @@ class _Exchange:
         self._line.close()
 
     def run(
-        self, command: Command, bodies: Iterable[bytes], *, reply_bytes: int, work_seconds: float, backlog: int = 0
+        self,
+        command: Command,
+        bodies: Iterable[bytes],
+        *,
+        reply_bytes: int,
+        work_seconds: float,
+        backlog: int = 0,
+        pacing: Pacing = _NO_PACING,
     ) -> Iterator[tuple[int, Reply]]:
         """Gives one reply for each body, with the body's index. Those that were sent again come out of order.
 
@@ -255,7 +265,7 @@ class _Exchange:
         while True:
             room = awaited[0].end + backlog - sent if awaited else 1
             if room > 0 and not unsent and (following := again.popleft() if again else next(fresh, None)):
-                unsent = memoryview(self._encode(command, following))  # so that a long one is not copied
+                unsent = memoryview(self._encode(command, following, pacing))  # so that a long one is not copied
                 following.end = sent + len(unsent)
                 awaited.append(following)
                 continue
@@ -283,10 +293,11 @@ class _Exchange:
             if not awaited:
                 unsent = _NOTHING  # the next request's first flag ends this frame
 
-    def _encode(self, command: Command, request: _Request) -> bytes:
+    def _encode(self, command: Command, request: _Request, pacing: Pacing) -> bytes:
         self._sequence = request.sequence = (self._sequence + 1) % _SEQUENCES
         header = HEADER.pack(command, request.sequence)
-        return frame((with_checksum(header) if command == Command.LOAD else header) + request.body)
+        content = (with_checksum(header) if command == Command.LOAD else header) + request.body
+        return frame(content, [HEADER.size + count for count in pacing.after], pacing.idle_bytes(self._baud))
 
     def _trade(self, chunk: bytes) -> list[Reply]:
         """Sends `chunk`, or with none waits a moment, and gives the replies that have come."""

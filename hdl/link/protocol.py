@@ -1,9 +1,12 @@
 """The protocol between a board and its host: rates, frames, requests and replies. docs/link.md sets it out."""
 
+import math
 import re
 import struct
 import zlib
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import msgspec
@@ -102,6 +105,20 @@ class Description(NamedTuple):
         return 2 + HEADER.size + max(self.image_bytes, self.answer_bytes + TRAILER.size) + CHECKSUM_BYTES
 
 
+class Pacing(NamedTuple):
+    """When a core stops taking an image part of the way through. No link can make its host wait, so the host must."""
+
+    after: tuple[int, ...] = ()
+    """The counts of the input's bytes after which it stops."""
+    clocks: int = 0
+    """How long it stops each time."""
+
+    def idle_bytes(self, baud: int | None) -> int:
+        """The IDLE bytes that outlast one stop, even at the slowest clock. For SPI, `baud` is None."""
+        hz = SLOWEST_MHZ * 1e6
+        return math.ceil(self.clocks / hz * bytes_per_second(baud, hz))
+
+
 def check_link(link: str) -> None:
     require(link in LINKS, f"link is {link!r}; use {' or '.join(LINKS)}")
 
@@ -156,10 +173,12 @@ def with_checksum(content: bytes) -> bytes:
     return content + zlib.crc32(content).to_bytes(CHECKSUM_BYTES, "little")
 
 
-def frame(content: bytes) -> bytes:
-    """The bytes to send: `content` and its checksum, escaped and between two flags."""
-    escaped = _RESERVED.sub(lambda found: bytes([ESCAPE, found[0][0] ^ ESCAPED_BIT]), with_checksum(content))
-    return _FLAG + escaped + _FLAG
+def frame(content: bytes, gaps: Sequence[int] = (), idle_bytes: int = 0) -> bytes:
+    """The bytes to send: `content` and its checksum, escaped and between two flags, with IDLE at each of `gaps`."""
+    whole = with_checksum(content)
+    parts = (whole[start:stop] for start, stop in pairwise([0, *gaps, len(whole)]))
+    escaped = (_RESERVED.sub(lambda found: bytes([ESCAPE, found[0][0] ^ ESCAPED_BIT]), part) for part in parts)
+    return _FLAG + (_IDLE * idle_bytes).join(escaped) + _FLAG
 
 
 class ReplyReader:

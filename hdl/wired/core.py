@@ -15,6 +15,7 @@ from ..capture import connect_input, connect_results
 from ..cost import Chip, Cost
 from ..datapath import Datapath
 from ..families import family_of
+from ..link.protocol import Pacing
 from ..pipeline import concatenate, wire
 from ..ports import PIXELS, Ports
 from .clauses import build_bank, guard_sizes
@@ -90,6 +91,10 @@ class Wired(msgspec.Struct, frozen=True, tag="wired", tag_field="core"):
     def ports(self, model: Composite) -> Ports:
         """Returns the streams and the timing of this core for `model`."""
         return _plan(model, self.width).ports
+
+    def pacing(self, model: Composite) -> Pacing:
+        """Returns where in an input the core stops taking it, which is nowhere."""
+        return Pacing()
 
     def cost(self, model: Composite, chip: Chip) -> Cost:
         """Estimates the LUTs and RAMs that this core for `model` takes on `chip`."""

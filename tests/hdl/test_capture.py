@@ -23,7 +23,7 @@ from clausewright.hdl.wired.plan import WiredPlan
 from clausewright.preparation import Preparation
 from clausewright.sim import verify
 from clausewright.stimulus import Stimulus
-from support.captures import model_taking, random_camera, random_readings, raw_input
+from support.captures import model_taking, random_camera, random_readings, raw_input, with_middling_margin
 from support.engines import drive as drive_engine
 from support.engines import engine_for
 from support.hardware import resampled
@@ -134,10 +134,20 @@ def test_the_wired_core_s_sums_and_clocks(seed):
         random_readings(np.random.default_rng(0), "float32", 5, 3),
     ],
 )
-def test_the_engine_s_sums_and_clocks(capture):
+@pytest.mark.parametrize("streaming", [False, True])
+def test_the_engine_s_sums_and_clocks(capture, streaming):
     rng = np.random.default_rng(1)
     model = model_taking(rng, capture)
-    check_core(model, raw_input(rng, capture, 3), core=engine_for(model))
+    check_core(model, raw_input(rng, capture, 3), core=engine_for(model, streaming=streaming))
+
+
+@pytest.mark.parametrize("frame_width", [30, 300], ids=["rows quicker than a band", "slower"])
+def test_a_streaming_engine_with_a_margin_keeps_time_with_a_camera(frame_width):
+    rng, camera = np.random.default_rng(2), Camera("grey", 7, frame_width, 0, 1, 2, 3, 2, "grey")
+    model = model_taking(rng, camera, make_view("threshold"), classes=9)
+    model = replace(model, specialists=model.specialists[1:])
+    model = with_middling_margin(model, raw := raw_input(rng, camera, 3))
+    check_core(model, raw, core=engine_for(model, streaming=True))
 
 
 def test_a_camera_never_waits_for_the_wired_core():

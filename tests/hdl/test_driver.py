@@ -10,11 +10,15 @@ import pytest
 
 from clausewright import ClausewrightError, make_view
 from clausewright.hdl.families.ice40 import Ice40
+from clausewright.hdl.link import protocol
 from clausewright.hdl.link.driver import BoardDriver, BoardState, run_on_board
 from clausewright.hdl.link.protocol import FLAG, frame
-from support.boards import BAUD, SimulatedBoard, booted, design_of, engine_case, on_terminal, wired_case
+from clausewright.views import BlockSum, Compare, Stencil, StreamingView
+from support.boards import BAUD, HZ, SimulatedBoard, booted, design_of, engine_case, on_terminal, wired_case
 from support.commands import run, run_json
+from support.engines import engine_for
 from support.hardware import with_changed_weight, with_first_specialist
+from support.models import composite_of, random_images, random_specialist
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs a pseudo-terminal")
 
@@ -62,6 +66,23 @@ def test_the_line_stays_busy_and_a_small_backlog_is_not_overrun(monkeypatch):
         assert driver.retries == 0 and sum(done) == len(IMAGES)
     # Two flags a request, after the description's: three images left before any reply, and the fifth had to wait.
     assert replies_before[7] == 0 and replies_before[11] > 0
+
+
+def test_the_driver_leaves_gaps_where_a_streaming_engine_stops(monkeypatch):
+    monkeypatch.setattr(Ice40, "block_ram_bytes", 8)  # less than arrives during one stop
+    monkeypatch.setattr(protocol, "SLOWEST_MHZ", HZ / 1e6)
+    rng, shape = np.random.default_rng(0), (4, 16, 1)
+    view = StreamingView("blocks", (Stencil((1,), (85,) * 9), BlockSum(2), Compare((350_000, 420_000))))
+    model = composite_of(shape, random_specialist(rng, view, shape, (1, 2), clauses=4))
+    engine, images = engine_for(model, streaming=True), random_images(rng, 2, shape)
+    board = booted(model, engine)
+    assert engine.pacing(model).after == (32,)
+    board.talk()
+    (unpaced,) = board.talk(frame(b"C\1\0" + images[0].tobytes()))
+    assert unpaced.status != protocol.Status.OK
+    with on_terminal(board) as port, BoardDriver(port, baud=BAUD) as driver:
+        assert_right(driver.classify(model, images), model, images)
+        assert driver.retries == 0
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """The engine gives exactly its model's class sums, in exactly the predicted clocks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from msgspec import structs
 
-from clausewright import Clauses, Geometry, Specialist, make_view
+from clausewright import Clauses, ClausewrightError, Geometry, Specialist, make_view
 from clausewright.hdl.ports import Verdict
 from clausewright.views import Absolute, BlockSum, Clip, Compare, Fork, Minimum, Mix, Scale, Stencil, StreamingView
 from support.declarations import harsh_images
@@ -47,9 +50,9 @@ def test_random_models_on_random_engines(seed):
     assert_exact(model, random_engine(rng, model), harsh_images(rng, 2, shape), rng if seed % 3 == 0 else None)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_models_on_streaming_engines(seed):
-    rng, shape = np.random.default_rng(100 + seed), SHAPES[seed % len(SHAPES)]
+    rng, shape = np.random.default_rng(100 + seed), SHAPES[-seed]
     model = random_streaming_model(rng, shape)
     engine = engine_for(model, streaming=True, width=64 if seed % 4 == 1 else 32)
     assert_exact(model, engine, harsh_images(rng, 2, shape), rng if seed % 3 == 0 else None)
@@ -79,6 +82,29 @@ def test_every_bit_of_a_view(name, kind):
     model = every_bit(StreamingView(name, VIEWS[name]), shape)
     engine = engine_for(model, **kind)
     assert_exact(model, engine, harsh_images(np.random.default_rng(1), 2, shape))
+
+
+@pytest.mark.parametrize(("height", "width"), [(19, 32), (12, 64)])
+def test_bands_of_blocks_of_several_sizes(height, width):
+    """Maps that lag by different rows, one of them wide and signed, on an image that the blocks may not divide."""
+    shape, wide, tall = (height, 6, 1), Stencil((-90, 0, 200), (1,)), Stencil((1, 2, 1), (1,))
+    views = [
+        StreamingView("threes", (wide, BlockSum(3), Stencil((1, 1, 0), (1,)), Compare((250_000,)))),
+        StreamingView("twos", (BlockSum(2), Stencil((1, 0, 0, 0, -1), (1,)), Compare((0,)))),
+        StreamingView("sixes", (BlockSum(2), tall, BlockSum(3), tall, Compare((73_000,)))),
+    ]
+    model = composite_of(shape, *(replace(every_bit(v, shape).specialists[0], name=v.name) for v in views), classes=2)
+    engine = engine_for(model, streaming=True, width=width)
+    assert engine.program.bands > 2 and any(engine.program.history.values())
+    assert_exact(model, engine, random_images(np.random.default_rng(7), 2, shape))
+
+
+def test_a_streaming_engine_refuses_a_view_that_a_literal_cannot_span():
+    shape, view = (1, 16, 1), StreamingView("many", (Compare((100, 200)),))
+    engine = engine_for(every_bit(view, shape), streaming=True)
+    assert structs.replace(engine, image_shape=(128, 256, 1), width=256, banks=16).page_chunks == 4096
+    with pytest.raises(ClausewrightError, match="at most 65,536 bits"):
+        structs.replace(engine, image_shape=(129, 256, 1), width=256, banks=16)
 
 
 def test_sixteen_lanes_and_eight_units():

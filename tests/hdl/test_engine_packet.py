@@ -140,6 +140,25 @@ def test_a_load_loses_no_image_and_waits_for_no_result(pixels, wait):
     drive(ENGINE.core(FIRST), script)
 
 
+@pytest.mark.parametrize("pixels", [3, 6])
+def test_a_load_waits_for_an_image_whose_first_band_has_run(pixels):
+    engine = engine_for(FIRST, streaming=True, depth=200)
+
+    async def script(host):
+        await host.load(engine.pack(FIRST))
+        await host.send_pixels(PIXELS[:pixels])
+        started, host.listening = pixels > 4, False
+        assert host.context.get(host.core.model.ready) != started
+        if started:
+            await host.send_pixels(PIXELS[pixels:12])
+        assert await host.load(engine.pack(SECOND)) == Verdict.ACCEPTED
+        host.listening = True
+        await host.send_pixels(PIXELS[12 if started else pixels :])
+        assert await host.results(0, 2) == [sums(FIRST if started else SECOND)[0], sums(SECOND)[1]]
+
+    drive(engine.core(FIRST), script)
+
+
 @pytest.mark.parametrize("share", [0.3, 0.9])
 def test_one_clock_of_reset_drops_the_image_and_the_model(share):
     core, top = ENGINE.core(FIRST), Module()

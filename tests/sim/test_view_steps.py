@@ -18,7 +18,7 @@ from clausewright.views.numpy_backend import compute_maps
 from clausewright.views.operations import trace
 from support.c_tools import assert_c_matches
 from support.declarations import harsh_images
-from support.engines import engine_for
+from support.engines import drive, engine_for
 from support.models import composite_of
 
 SHAPE = (4, 8, 2)
@@ -170,12 +170,25 @@ def test_c(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("core", ["wired", "engine", "streaming"])
+@pytest.mark.parametrize("core", ["wired", "engine"])
 def test_the_cores(core, seed):
     views, images, _ = case(seed)
     model = probing(views)
-    shape = Wired(1 + seed % 2) if core == "wired" else engine_for(model, streaming=core == "streaming")
+    shape = Wired(1 + seed % 2) if core == "wired" else engine_for(model)
     assert verify(model, images[seed % 2 :][:1], simulator="amaranth", core=shape).passed
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_streaming_engine(seed):
+    views, images, _ = case(seed)
+    model, image = probing(views), images[seed % 2 :][:1]
+    engine = engine_for(model, streaming=True, width=32 << seed % 2)
+
+    async def script(host):
+        await host.load(engine.pack(model))
+        assert await host.classify(image) == model.class_sums(image).tolist()
+
+    drive(engine.core(model), script)
 
 
 A, B = Graph(2).pixels
