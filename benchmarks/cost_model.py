@@ -73,7 +73,7 @@ CALIBRATION = [
 ]
 STREAMING = [
     Case("edges colour texture", (96, 96, 3), 3, 40, 5, 5, 4, width=32, streaming=True),
-    Case("lines", (128, 128, 1), 3, 40, 5, 2, 4, width=64, streaming=True),
+    Case("lines", (112, 112, 1), 3, 40, 5, 2, 4, width=64, streaming=True),
 ]
 HELD_OUT = [
     Case("adaptive-gaussian", (24, 24, 1), 6, 80, 10, 5, 5),
@@ -123,9 +123,10 @@ def packed(block: wiring.Component, chip: Chip, folder: Path) -> Cost:
 
 
 def shape_of(case: Case, model: Composite, chip: Chip) -> CoreShape:
-    if case.streaming:  # none is proposed for a chip without bulk RAM
-        shape = next(each for each in engine_shapes(model, UP5K) if each.streaming and each.width == case.width)
-        return shape if chip == UP5K else replace(shape, depth=8192)
+    if case.streaming:
+        banks = case.width // 16
+        depth = (65536 if chip == UP5K else 16384) // banks
+        return replace(engine_shapes(model, None)[0], streaming=True, width=case.width, banks=banks, depth=depth)
     if not case.lanes:
         return Wired(case.width)
     shapes = engine_shapes(model, ECP5_25F if chip == ECP5_85F else chip)  # less memory is quicker to map

@@ -13,7 +13,7 @@ from clausewright.capture import Capture
 from clausewright.errors import require
 from clausewright.views.operations import Operations
 
-from .compiler import CHUNK, PassProgram, ViewPasses, band_program_for, program_for, view_passes
+from .compiler import CHUNK, PassProgram, ViewPasses, band_program_for, band_rows, program_for, view_passes
 
 FORMAT_VERSION = 1
 MAX_RUN = 32  # clauses; a bias has no more digits than this
@@ -76,7 +76,11 @@ class EngineConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict
                 (self.lanes, self.units, self.banks) == (1, 1, max(2, self.tile_chunks)) and self.width > CHUNK,
                 f"a streaming engine has one lane, one unit, and a bank for each {CHUNK} bits of a width from 32",
             )
-            require(can_stream(self.passes), f"a streaming engine's views may each have at most {1 << CHUNK:,} bits")
+            require(
+                can_stream(self.passes),
+                f"a streaming engine's views may each have at most {1 << CHUNK:,} bits, and their block sizes need a "
+                "common multiple within the image's height",
+            )
 
     @cached_property
     def passes(self) -> ViewPasses:
@@ -196,8 +200,8 @@ def capture_id(capture: Capture | None) -> str | None:
 
 
 def can_stream(passes: ViewPasses) -> bool:
-    """Whether 16 bits address any bit of one view."""
-    return CHUNK * max(passes.view_chunks) <= 1 << CHUNK
+    """Whether 16 bits address any bit of one view, and a band is no higher than the image."""
+    return CHUNK * max(passes.view_chunks) <= 1 << CHUNK and band_rows(passes) <= passes.height
 
 
 def word_bits_for(passes: ViewPasses) -> int:

@@ -43,7 +43,7 @@ image. {ties}
 ## Timing
 
 When no stream waits, an image takes {cycles:,} clocks, and its last result comes {latency:,} clocks
-after its first beat.
+after its first beat.{stops}
 
 ## Estimated cost
 
@@ -64,6 +64,11 @@ For the core alone, from Clausewright's cost model; synthesis has the last word.
 
 _CAPTURE = "\n\nIt makes those images itself. What it is fed is {raw}."
 
+_STOPS = """
+
+The core stops taking pixels {count:,} times within an image, for {clocks:,} clocks each time, so their source
+must be able to wait. A camera needs a frame buffer."""
+
 _LOADING = """
 After every reset, send the model as one frame. No pixel is taken until `loaded` is high; `model_id` (32 bits) then
 identifies the model. `verdict` (3 bits) says what became of the last one sent:
@@ -77,6 +82,7 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
     raw = ports.inputs[0].name == PIXELS
     chips = dict.fromkeys([design.chip] if design.chip else [find_board(name).chip for name in BOARD_NAMES])
     units = {chip.name: family_of(chip).lut_name for chip in chips}
+    pacing = design.shape.pacing(model)
     return _PAGE.format(
         module=names.axi,
         shape=describe_shape(model.image_shape),
@@ -92,6 +98,7 @@ def data_sheet(model: Composite, design: Design, packet_bytes: int, bench: str) 
         loading=_LOADING.format(verdicts=verdicts) if ports.loads_model else "",
         cycles=ports.cycles_per_image,
         latency=ports.latency,
+        stops=_STOPS.format(count=len(pacing.after), clocks=pacing.clocks) if pacing.after else "",
         lut_notes="".join(f" The {name}'s LUTs are its {unit}." for name, unit in units.items() if unit != "LUTs"),
         costs="\n".join(_cost_row(model, design, chip) for chip in chips),
         class_names=", ".join(f"{index} `{quoted(name)}`" for index, name in enumerate(model.class_names)),

@@ -61,7 +61,7 @@ class Ecp5(Family):
             "sum bit": 3.03,
             "sum register": 0.1,
         },
-        "streaming": {"engine": 300, "bank": 30, "scan": 6},
+        "streaming": {"engine": 199, "bank": 20, "scan": 5.76},
         "capture": {
             "capture": 0,
             "counter bits": 2.86,

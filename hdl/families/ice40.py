@@ -76,7 +76,7 @@ class Ice40(Family):
             "sum bit": 3.96,
             "sum register": 0.4,
         },
-        "streaming": {"engine": 300, "bank": 30, "scan": 6},
+        "streaming": {"engine": 168, "bank": 28, "scan": 5.68},
         "capture": {
             "capture": 10,
             "counter bits": 2.49,

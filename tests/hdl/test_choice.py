@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from clausewright import ClausewrightError, Composite, make_view
+from clausewright.deploy.fpga import Fpga
 from clausewright.hdl.boards import find_board
 from clausewright.hdl.choice import choose, fits, thinned
 from clausewright.hdl.cost import UP5K, Cost, ram_cost, rom_cost
@@ -16,10 +17,11 @@ from clausewright.hdl.engine import Engine
 from clausewright.hdl.export.data_sheet import data_sheet
 from clausewright.hdl.export.design import Design
 from clausewright.hdl.families.ecp5 import ECP5_85F
+from clausewright.hdl.link.protocol import frame
 from clausewright.hdl.rates import core_rate_for, host_rate
 from clausewright.hdl.shapes import shape_for
 from clausewright.hdl.wired import Wired
-from clausewright.views import Compare, Minimum, Mix, StreamingView
+from clausewright.views import BlockSum, Compare, Minimum, Mix, Stencil, StreamingView
 from support.models import composite_of, random_specialist
 
 MODELS = Path(__file__).parents[2] / "models"
@@ -131,3 +133,31 @@ def test_a_host_waits_for_the_core_and_for_the_bytes_that_the_backlog_cannot_tak
     assert core_rate_for(model, board, rate, link=100) == pytest.approx(50)
     assert host_rate(model, board, core=1e6, link=100) == 100
     assert core_rate_for(model, board, 101, link=100) == float("inf")
+
+
+def filtered_in_full(side, clauses):
+    """A model whose view filters every pixel of a colour image, and then adds up blocks."""
+    shape, levels = (side, side, 3), tuple(range(-4000, 4000, 500))
+    view = StreamingView("fine", (Stencil((-1, 0, 1), (1, 2, 1)), BlockSum(side // 16), Compare(levels)))
+    return composite_of(shape, random_specialist(np.random.default_rng(0), view, shape, (3, 3), clauses=clauses, top=7))
+
+
+def test_an_engine_streams_only_where_a_whole_image_leaves_no_room():
+    large, small = filtered_in_full(96, 2000), filtered_in_full(32, 2000)
+    streaming, whole = (choose(model, "icebreaker", core="engine") for model in (large, small))
+    assert (streaming.shape.streaming, whole.shape.streaming) == (True, False)
+    assert streaming.shape.bytes_held > 100_000 and streaming.images_per_second > 10
+    for model, choice in (large, streaming), (small, whole):
+        design = Design("core", model.class_names, choice.ports, "", "", choice.shape, UP5K)
+        assert ("must be able to wait" in data_sheet(model, design, 0, "")) == choice.shape.streaming
+
+
+def test_the_gaps_for_a_streaming_engine_count_in_the_rates():
+    model = filtered_in_full(96, 2000)
+    device = Fpga(board="icebreaker", core="engine")
+    plan, pacing = device.estimate(model), device.choose(model).shape.pacing(model)
+    sent = len(frame(bytes(3 + 96 * 96 * 3), pacing.after, pacing.idle_bytes(plan.baud)))
+    assert plan.link_images_per_second == pytest.approx(300_000 / sent, rel=1e-3)
+    rest = (plan.cycles_per_image - len(pacing.after) * pacing.clocks) / (1e6 * plan.clock_mhz)
+    assert (rate := device.host_rate(model, plan)) == pytest.approx(1 / (sent / 300_000 + rest), rel=1e-3)
+    assert [replace(device, min_rate=share * rate, through_link=True).fits(model) for share in (0.99, 1.01)] == [1, 0]
