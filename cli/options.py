@@ -109,7 +109,7 @@ _DATA_OPTIONS: dict[str, tuple[str, dict[str, Any]]] = {
         "--size",
         {
             "metavar": "WxH",
-            "help": "The size of the model's images.  [default: the pictures' own up to 64x64, else 32x32, or chosen by fit]",
+            "help": "The images' size.  [default: the pictures' own up to 64x64, else 32x32 or fit's choice]",
         },
     ),
     "resize": (

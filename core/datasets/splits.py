@@ -269,7 +269,7 @@ class Split:
         return self._parts(held)
 
     def folds(self, count: int, seed: int = 0) -> Integers:
-        """Returns each image's fold, for stratified cross-validation over groups. What must always be learned has -1."""
+        """Returns each image's fold, for stratified cross-validation over groups, or -1 if it must be learned."""
         folds = np.full(len(self), -1)
         for fold in range(count - 1):
             left = np.flatnonzero(folds < 0)
