@@ -32,6 +32,13 @@ def compressed(bench: Bench) -> Verdict:
     return passed, f"the default recipe's files from the CPU and the GPU, with {training.augmentation.describe()}"
 
 
+def photographs(bench: Bench) -> Verdict:
+    part = bench.train[:1000]
+    larger = [part.images.repeat(scale, 1).repeat(scale, 2) for scale in (2, 4)]
+    same, _ = _trained_twice(Split(larger[0], part.labels, part.class_names, originals=larger[1]), None)
+    return same, "model files from the CPU and the GPU, at 64×64 with cross-validation and augmentation from originals"
+
+
 def uneven(bench: Bench) -> Verdict:
     counts = np.geomspace(2000, 100, len(bench.train.class_names)).round().astype(int)
     kept = [np.flatnonzero(bench.train.labels == label)[:count] for label, count in enumerate(counts)]
@@ -86,4 +93,4 @@ def _same_files(write: Callable[[str, Path], None]) -> bool:
         return files["cpu"].read_bytes() == files["cuda"].read_bytes()
 
 
-CHECKS = oracle, identical, compressed, uneven, sums, board, tuned
+CHECKS = oracle, identical, compressed, photographs, uneven, sums, board, tuned

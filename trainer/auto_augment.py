@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from msgspec import structs
+from msgspec import structs, to_builtins
 
 from clausewright import Geometry, Split
 from clausewright.arrays import Floats
@@ -95,7 +95,7 @@ def choose_augmentation(
         )
     wanted = as_augmentation(setting)
     if mirror is not None:
-        wanted = checked(Augmentation, structs.asdict(wanted) | {"mirror": mirror})
+        wanted = checked(Augmentation, to_builtins(wanted) | {"mirror": mirror})
     chosen = structs.replace(wanted, **{kind: getattr(UNCHANGED, kind) for kind in wanted.undecided})
     if chosen != UNCHANGED:
         _check_not_a_table(train, f"augmentation asks for {chosen.describe().removeprefix('no mirroring, ')}")

@@ -26,14 +26,14 @@ def test_a_composite_of_all_seven_booleanizers_has_no_mismatch():
         assert np.ptp(sums, axis=1).any(1).all(), "each specialist's sums must vary, or its gates go untested"
 
 
-def test_a_compressed_model_of_the_six_fitted_views_and_their_twins_has_no_mismatch():
+def test_a_compressed_model_of_the_fitted_views_and_their_twins_has_no_mismatch():
     images = photo_crops(200, (5, 7, 3))
     split = Split.from_arrays(images, np.arange(200) % 4)
     recipe = {"clauses_per_class": 10, "T": 5, "s": 3, "epochs": 2, "augment": {"mirror": True}}
     recipe["specialist"] = [{"view": name, "window": 2} for name in FITTED_VIEWS]
     recipe["compress"] = {"clauses": 240, "literals": 4, "rounds": 1, "twins": True}
     model = train(split, recipe).model
-    assert len(model.specialists) == 12 and not host_views(model)
+    assert len(model.specialists) == 2 * len(FITTED_VIEWS) and not host_views(model)
     result = verify(model, images[:8], simulator=need("icarus"))
     assert result.passed and result.verilog_simulated
     for sums in model.batch_sums(images[:8], threads=1):

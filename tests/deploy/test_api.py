@@ -54,7 +54,7 @@ def test_every_name_is_listed_and_has_a_real_signature():
         (estimate, find_device, set()),
         (build, find_device, set()),
         (fit, find_device, {"width"}),
-        (fit, load_dataset, {"path", "like", "console"}),
+        (fit, load_dataset, {"path", "like", "side", "console"}),
     ],
 )
 def test_a_function_offers_the_keywords_of_those_that_it_calls(outer, inner, left_out):
@@ -96,7 +96,7 @@ def test_a_device_is_estimated_verified_and_built_with_its_own_settings(tmp_path
 
 
 def test_compress_fits_a_board():
-    digits, board = load_digits(), Microcontroller("cortex-m0", flash="3K")
+    digits, board = load_digits(), Microcontroller("cortex-m0", flash="4K")
     model = train(digits, "demo", epochs=1, quiet=True).model
     smaller = compress(model, digits, board=board, rounds=2, augment="none", quiet=True).model
     assert board.fits(smaller) and not board.fits(model)

@@ -182,7 +182,7 @@ def test_twins_do_not_double_a_single_clause(streaming):
         ({"augment": "yes"}, "augment"),
         ({"augment": {"shift": -1}}, "shift is -1"),
         ({"augment": {"light": float("nan")}}, "light is nan"),
-        ({"augment": {"flip": True}}, "flip"),
+        ({"augment": {"blur": True}}, "blur"),
         ({"mirror": "no"}, "mirror"),
         ({"device": "tpu"}, "no device called 'tpu'"),
         ({"threads": 0}, "threads is 0"),

@@ -1,4 +1,4 @@
-"""The six fitted views, against a plain statement of what each measures."""
+"""The fitted views, against a plain statement of what each measures."""
 
 import numpy as np
 import pytest
@@ -41,7 +41,7 @@ class Plain:
     def __init__(self, images, shrink, halve):
         divisor = {1: 1, 2: 4, 3: 16}[shrink]
         channels = [blocks(each, shrink) // divisor for each in images.astype(np.int64).transpose(3, 0, 1, 2)]
-        self.luma, self.opponents = channels[0], []
+        self.channels, self.luma, self.opponents = channels, channels[0], []
         if len(channels) >= 3:
             red, green, blue = channels[:3]
             self.luma, self.opponents = (red + 2 * green + blue) // 4, [red - blue, 2 * green - red - blue]
@@ -57,9 +57,9 @@ class Plain:
     def tones(self, pooled):
         return [self.pooled([each], 1) if pooled else [each] for each in (*self.opponents, self.luma)]
 
-    def directions(self):
-        angles = np.arange(8) * np.pi / 4
-        along = [round(np.cos(angle)) * self.steps[0] + round(np.sin(angle)) * self.steps[1] for angle in angles]
+    def directions(self, vector=None):
+        (x, y), angles = vector or self.steps, np.arange(8) * np.pi / 4
+        along = [round(np.cos(angle)) * x + round(np.sin(angle)) * y for angle in angles]
         return [np.maximum(np.minimum(along[k - 1], along[(k + 1) % 8]), 0) for k in range(8)]
 
     def edges(self, span, signed):
@@ -80,6 +80,19 @@ class Plain:
         ]
         return [*changes, self.pooled(self.directions(), span), *self.tones(True)]
 
+    def spots(self):
+        spot = less_surround(self.luma, 5)
+        smooth = sum((2 - abs(y)) * (2 - abs(x)) * at(spot, y, x) for y in (-1, 0, 1) for x in (-1, 0, 1))
+        slopes = [at(self.luma, 0, 1) - at(self.luma, 0, -1), at(self.luma, 1, 0) - at(self.luma, -1, 0)]
+        groups = both_signs([smooth]), map(np.abs, self.ridges), both_signs(slopes)
+        return [*(self.pooled(group, 1) for group in groups), *self.tones(True)]
+
+    def hues(self):
+        if len(self.channels) < 3:
+            return [[self.luma]]
+        r, g, b = self.channels[:3]
+        return [self.directions((2 * r - 2 * g, r + g - 2 * b)), [r + 2 * g + b, r - g, r + g - 2 * b, g - b, r - b]]
+
     def gradients(self):
         return [self.steps, *self.tones(False)]
 
@@ -95,6 +108,8 @@ OPTIONS = [
     ("lines", {"span": 1}),
     ("texture", {"span": 2}),
     ("colour", {"span": 3}),
+    ("spots", {}),
+    ("hues", {}),
     ("gradients", {}),
     ("contrast", {}),
 ]
@@ -120,6 +135,6 @@ def test_a_view_compares_what_it_says_with_its_levels(name, options, shape, shri
 
 
 @pytest.mark.parametrize("name", FITTED_VIEWS)
-def test_large_images_are_shrunk_unless_told_otherwise(name):
+def test_large_images_give_small_planes_unless_told_otherwise(name):
     sides = [make_view(name, **options).output_shape((256, 256, 3))[0] for options in ({}, {"shrink": 1})]
     assert sides[0] <= 64 and sides[1] >= 128
