@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
@@ -40,10 +40,20 @@ SIDES = (96, 64, 48, 32)
 _IMAGES, _FOLDS, _BATCHES = 3072, 4, 12
 _EPOCHS, _LITERALS = 6, 4
 _AUGMENTATION_CLAUSES, _MEASURED_CLAUSES = 3000, 700
-_CLEARLY, _PROBABLY, _AT_ALL = 2.0, 1.0, 0.0  # standard errors
+_SLIGHT_RISE = 0.01  # of the loss. A trial overfits less than a real model, so it underrates augmentation
 _HARM = 0.25  # two classes that become one lose log 2 = 0.69
 _FEWEST_CLAUSES = 1000  # with room for fewer, a smaller image is taken
 _LEAST_EFFORT = 0.3
+
+
+class _Evidence(NamedTuple):
+    """An alternative must lower the loss by so many standard errors, less this share of the loss."""
+
+    errors: float
+    tolerance: float = 0
+
+
+_CLEARLY, _PROBABLY, _HARMLESS = _Evidence(2), _Evidence(1), _Evidence(0, _SLIGHT_RISE)
 
 
 def photo_augmentation(train: Split, mirror: bool | None = None) -> Augmentation:
@@ -91,14 +101,15 @@ class _Scores:
         accuracy = float(np.average(self.right[given], weights=self.weights[given])) if given.any() else None
         return Trial(setting, float(np.average(self.losses, weights=self.weights)), accuracy, chosen)
 
-    def beat(self, other: "_Scores", errors: float) -> bool:
-        """Whether the loss is lower by so many standard errors, which are taken over the groups."""
+    def beat(self, other: "_Scores", needed: _Evidence) -> bool:
+        """Whether the loss is as much lower as `needed`. The standard error is taken over the groups."""
         gains = other.losses - self.losses
         mean = np.average(gains, weights=self.weights)
         error = np.linalg.norm(np.bincount(self.groups, self.weights * (gains - mean))) / self.weights.sum()
         if harms_a_class(-gains, self.labels):
             return False
-        return bool(mean > errors * error) or (mean > 0 and harms_a_class(gains, self.labels))
+        least = needed.errors * error - needed.tolerance * np.average(other.losses, weights=self.weights)
+        return bool(mean > least) or (mean > 0 and harms_a_class(gains, self.labels))
 
 
 class _Cached:
@@ -286,10 +297,10 @@ def search(
     record(_trial(_describe(best, *prepared(best)[:2]), scores, True))
     if scores:
         shown = training_split(prepared(best)[0])
-        for name, change, errors in _alternatives(best, shown, smaller[:1], fixed, mirror is None, clauses is None):
+        for name, change, needed in _alternatives(best, shown, smaller[:1], fixed, mirror is None, clauses is None):
             other = change(best)
             new = scored(other)
-            taken = bool(new and new.beat(scores, errors))
+            taken = bool(new and new.beat(scores, needed))
             record(_trial(name, new, taken))
             if new and taken:
                 best, scores = other, new
@@ -302,8 +313,8 @@ def search(
 
 def _alternatives(
     start: Settings, train: Split, sides: list[int], fixed: Collection[str], may_mirror: bool, may_shrink: bool
-) -> Iterator[tuple[str, Callable[[Settings], Settings], float]]:
-    """Each one's name, its change, and by how many standard errors it must lower the loss."""
+) -> Iterator[tuple[str, Callable[[Settings], Settings], _Evidence]]:
+    """Each one's name, its change, and the evidence that it needs."""
 
     def setting(**changes: Any) -> Callable[[Settings], Settings]:
         return lambda settings: replace(settings, **changes)
@@ -313,8 +324,8 @@ def _alternatives(
 
     if "resize" not in fixed and train.preparation.resize == "stretch":
         yield "cropped to the middle", setting(resize="crop"), _CLEARLY
-    for name, changes, errors in _augmentation_alternatives(start.augmentation, may_mirror):
-        yield name, augmenting(changes), errors
+    for name, changes, needed in _augmentation_alternatives(start.augmentation, may_mirror):
+        yield name, augmenting(changes), needed
     yield "only the finest views", setting(scales="fine"), _CLEARLY
     yield "clauses with boxes", setting(anywhere=False), _CLEARLY
     if may_shrink:
@@ -325,10 +336,12 @@ def _alternatives(
         yield f"about {side}×{side} pixels", setting(side=side), _CLEARLY
 
 
-def _augmentation_alternatives(start: Augmentation, may_mirror: bool) -> Iterator[tuple[str, dict[str, Any], float]]:
+def _augmentation_alternatives(
+    start: Augmentation, may_mirror: bool
+) -> Iterator[tuple[str, dict[str, Any], _Evidence]]:
     if may_mirror:
         yield "no mirroring", {"mirror": False}, _CLEARLY
-    yield "random crops, turns and stretches", {"zoom": 0.3, "warp": 0.1}, _AT_ALL
+    yield "random crops, turns and stretches", {"zoom": 0.3, "warp": 0.1}, _HARMLESS
     if start.mirror:  # a flip and a half turn make a mirror image
         yield "vertical flips and quarter turns", {"flip": True, "quarter_turns": True}, _PROBABLY
     yield "no changes of light", {"light": 0}, _CLEARLY
@@ -343,9 +356,9 @@ def choose_photo_augmentation(
     if not (scores := validation.scores(banks, best)):
         console.say(f"Augmentation: {best.describe()}, as there are too few unrelated images to validate on.")
         return best
-    for _, changes, errors in _augmentation_alternatives(best, mirror is None):
+    for _, changes, needed in _augmentation_alternatives(best, mirror is None):
         other = structs.replace(best, **changes)
-        if (new := validation.scores(banks, other)) and new.beat(scores, errors):
+        if (new := validation.scores(banks, other)) and new.beat(scores, needed):
             best, scores = other, new
     console.say(f"Augmentation: {best.describe()} (chosen on {len(scores.losses):,} validation images).")
     return best
