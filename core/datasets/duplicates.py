@@ -111,6 +111,13 @@ def join_near_duplicates(images: Images, labels: Integers, groups: Integers) -> 
     """`groups`, joined wherever two pictures show the same thing, but for exposure, noise and a small movement."""
     if min(images.shape[1:3]) < _LEAST_SIDE or len(images) < 2:
         return groups
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, "blas"):  # our own threads already use every core
+        return _search(images, labels, groups)
+
+
+def _search(images: Images, labels: Integers, groups: Integers) -> Integers:
     signatures, searched, is_video = _Signatures(images, labels), np.arange(len(images)), False
     for number in range(_ROUNDS):
         first, second = _candidates(signatures.descriptors, labels, groups, searched, number)

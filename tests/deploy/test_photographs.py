@@ -73,6 +73,12 @@ def test_a_small_board_gets_smaller_images_of_the_same_split(pictures, tmp_path)
     assert len(load_split(pictures, like=made.model)) == made.evaluation.images
 
 
+def test_a_camera_model_is_verified_on_frames_at_the_chosen_size(pictures, tmp_path):
+    made = fit(pictures, "cortex-m4", tmp_path, camera="160x120:grey", clauses=100, effort=0.1, images=1, quiet=True)
+    assert (made.model.image_shape, made.model.input_shape[:2]) == ((60, 60, 1), (120, 160))
+    assert made.verification.passed and len(load_split(pictures, like=made.model)) == made.evaluation.images
+
+
 def test_what_the_user_fixes_is_not_tried(pictures):
     found = searched(pictures, lambda model: model.image_shape[0] == 96, fixed={"size", "resize"}, mirror=False)
     tried = " ".join(trial.setting for trial in found.trials[1:])
