@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
     print(
-        "| Data | HOG and SVM | Teacher | Board | Size | Clauses | A second | `fit` | Without repeats | CPU seconds |"
+        "| Data | HOG and SVM | Teacher | Board | Size | Clauses | Rate | `fit` | Without repeats | CPU seconds |"
     )
     print("|---|--:|--:|---|---|--:|--:|--:|--:|--:|")
     for job in options.jobs:
