@@ -62,9 +62,7 @@ def main() -> None:
     parser.add_argument("--no-teacher", action="store_true", help="Leave out the column of the teacher alone.")
     parser.add_argument("--threads", type=int)
     options = parser.parse_args()
-    print(
-        "| Data | HOG and SVM | Teacher | Board | Size | Clauses | Rate | `fit` | Without repeats | CPU seconds |"
-    )
+    print("| Data | HOG and SVM | Teacher | Board | Size | Clauses | Rate | `fit` | Without repeats | CPU seconds |")
     print("|---|--:|--:|---|---|--:|--:|--:|--:|--:|")
     for job in options.jobs:
         with tempfile.TemporaryDirectory() as scratch:
